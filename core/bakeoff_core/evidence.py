@@ -1,0 +1,108 @@
+"""The records that runners make and the store keeps. There are millions, so they are msgspec structs."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Case(Struct, omit_defaults=True):
+    """One row of a dataset."""
+
+    id: str
+    key: str  # A digest of the inputs, with equal rows numbered. An output is reused for the same key.
+    inputs: dict[str, Any]  # All that a variant may see. An image is a data URI.
+    hidden: dict[str, Any] = {}  # `expected`, and the columns that a metric or `recorded` names.
+    group: str | None = None
+    slices: dict[str, str] = {}
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return self.inputs | self.hidden
+
+
+class Snapshot(Struct):
+    """What loading found. Its cases are in one seeded order, with each group's rows together."""
+
+    digest: str
+    size: int
+    columns: list[str] = []
+    files: dict[str, str] = {}  # A digest for each of `Variant.reads` that could be found.
+    redirected: list[str] = []  # Providers that the environment points at another endpoint, as OPENAI_BASE_URL does.
+    majority: Any = None  # The commonest `expected`.
+
+
+class Usage(Struct, omit_defaults=True):
+    """What some calls used."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+    unpriced: int = 0  # Calls whose price or token count is unknown, and so are not in `usd`.
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.usd
+
+    def add(self, other: "Usage") -> None:
+        self.calls += other.calls
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        self.usd += other.usd
+        self.unpriced += other.unpriced
+
+
+class Output(Struct, omit_defaults=True):
+    """What a variant gave for one case."""
+
+    value: Any = None
+    error: str | None = None  # The variant's own fault. It scores 0, and is never reused.
+    usage: Usage = field(default_factory=Usage)
+    latency: float | None = None  # Seconds, without waits for limits and retries. None if it was never measured.
+    trajectory: list[dict[str, Any]] = []  # Chat-completions messages, each with an optional "agent".
+    truncated: bool = False
+
+
+class Score(Struct, array_like=True, omit_defaults=True):
+    """One metric of one output: 0..1, or None where a fault left it missing, with the cause as the reason."""
+
+    value: float | None
+    reason: str = ""
+
+
+class Result(Struct, omit_defaults=True):
+    """One (Trial, case, repeat)."""
+
+    trial: int
+    slot: int  # The case's position, times `repeats`, plus the repeat.
+    output: Output | None = None
+    missing: str | None = None  # Why there is no output, or no score at all.
+    scores: dict[str, Score] | None = None  # None until it is scored. A metric that does not apply is left out.
+    reused: bool = False
+
+    @property
+    def final(self) -> bool:
+        return self.scores is not None or self.missing is not None
+
+
+class HumanLabel(Struct):
+    """A person's answer about one output of a random sample, as `bakeoff label` draws it."""
+
+    question: str
+    trial: str
+    case: str
+    output: str  # digest(value), so that a label counts only for the text that was read.
+    value: float
+
+
+class Calibration(Struct):
+    """What calibrating a Judge gave."""
+
+    questions: list[dict[str, Any]] = []  # Each a QuestionAgreement.
+    examples: dict[str, list[dict[str, Any]]] = {}  # By question: the worked examples that tuning kept.
+    labels: list[HumanLabel] = []
+    usage: Usage = field(default_factory=Usage)

@@ -1,0 +1,52 @@
+"""Where an Experiment's cases come from."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from bakeoff_core.resources.base import Duration, Json, Model, Name
+
+
+class Traffic(Model):
+    """Requests captured by a gateway, or by the Python decorator."""
+
+    source: Name = Field(description="The name that the gateway or the decorator reports under.")
+    sample: float = Field(0.1, gt=0, le=1, description="The share of conversations to capture.")
+    cases: int = Field(200, ge=1, le=1_000_000, description="The verdict comes at this many cases.")
+    wait_at_most: Duration = Field(86400, description="With fewer cases by then, the verdict is Inconclusive.")
+    keep: Duration = Field(7 * 86400, description="Captured text, and all text derived from it, is deleted after this.")
+
+
+class Table(Model):
+    """Rows: exactly one of cases, path and url."""
+
+    cases: list[Json] | None = Field(None, description="The rows themselves.")
+    path: str | None = Field(None, description="A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file.")
+    url: str | None = Field(None, pattern="^(https?|s3|gs|hf)://", description="Such a file at https, s3, gs or hf.")
+    sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$", description="The digest that the file must have.")
+
+    def sources(self) -> tuple[str, ...]:
+        return ("cases", "path", "url")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.chosen(self.sources())
+        if self.cases == []:
+            raise ValueError("`cases` is empty; add at least one row")
+        return self
+
+
+class Dataset(Table):
+    """The cases: exactly one of cases, path, url and traffic."""
+
+    traffic: Traffic | None = Field(None, description="Live requests.")
+    id: str | None = Field(None, description="The column that names a case. Default: a digest of its inputs.")
+    expected: str | None = Field(None, description="The column of right answers, hidden from variants.")
+    images: list[str] = Field([], description="Columns of paths, URLs or data URIs, sent as images.")
+    turns: str | None = Field(None, description="A column of scripted user turns.")
+    group: str | None = Field(None, description="A column that ties together rows that are not independent.")
+    slices: list[str] = Field([], max_length=8, description="Columns whose values are also reported apart.")
+    limit: int | None = Field(None, ge=1, description="Use a seeded sample of this many cases.")
+
+    def sources(self) -> tuple[str, ...]:
+        return (*super().sources(), "traffic")

@@ -1,0 +1,168 @@
+"""What a run returns: results.json. It holds no case text."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from bakeoff_core.resources.base import Json, Model
+
+RunPhase = Literal["Pending", "Running", "Suspended", "Stalled", "Succeeded", "Failed"]
+TrialPhase = Literal["Pending", "Running", "Paused", "Succeeded", "Pruned", "Failed"]
+Verdict = Literal["Passed", "Failed", "Inconclusive"]
+
+
+class Estimate(Model):
+    """A mean with its 95% interval. A bound is null where too few cases give none."""
+
+    mean: float = Field(description="The mean over cases, or groups.")
+    stderr: float = Field(description="Its standard error.")
+    low: float | None = Field(None, description="The interval's lower end.")
+    high: float | None = Field(None, description="The interval's upper end.")
+
+
+class Difference(Model):
+    """A paired difference, with its interval corrected for the number of comparisons."""
+
+    delta: float = Field(description="This Trial's mean less the baseline's, on the cases that both have.")
+    stderr: float = Field(description="Its standard error.")
+    low: float | None = Field(None, description="The interval's lower end.")
+    high: float | None = Field(None, description="The interval's upper end.")
+    fixed: int = Field(description="Cases that got better.")
+    broke: int = Field(description="Cases that got worse.")
+
+
+class MetricResult(Estimate):
+    """One metric of one Trial."""
+
+    cases: int = Field(description="The cases that it was measured on.")
+    vs_baseline: Difference | None = Field(None, description="Against the baseline.")
+    p50: float | None = Field(None, description="The median, for cost, latency and tokens.")
+    p95: float | None = Field(None, description="The 95th percentile, for cost, latency and tokens.")
+    pass_at_k: list[float] | None = Field(None, description="With repeats: any of k tries passes, for k = 1, 2, ...")
+    pass_all_k: list[float] | None = Field(None, description="With repeats: all of k tries pass (pass^k).")
+    corrected: Estimate | None = Field(None, description="A judge's mean, corrected by people's labels.")
+
+
+class SliceResult(Estimate):
+    """`score` on the cases that share one value of a column."""
+
+    column: str = Field(description="The column.")
+    value: str = Field(description="Its value.")
+    cases: int = Field(description="How many cases have it.")
+
+
+class TrialResult(Model):
+    """One variant with one set of parameters."""
+
+    name: str = Field("", description="The variant's name, then its parameters in brackets.")
+    variant: str = Field("", description="The variant.")
+    params: Json = Field({}, description="What was set over it.")
+    phase: TrialPhase = Field("Pending", description="Pending, Running, Paused, Succeeded, Pruned or Failed.")
+    message: str | None = Field(None, description="Why it failed or was pruned.")
+    role: Literal["contestant", "anchor", "earlierRun"] = Field("contestant", description="An anchor never wins.")
+    number: int = Field(0, description="Its place in the order in which Trials were made.")
+    split: Literal["search", "holdout"] | None = Field(None, description="With a holdout: where it was measured.")
+    search_score: float | None = Field(None, description="A fair estimate of its score on all of the search's cases.")
+    parent: str | None = Field(None, description="The Trial that a prompt optimizer derived it from.")
+    cases: int = Field(0, description="Cases evaluated.")
+    errors: int = Field(0, description="Outputs that the variant failed to give. Each scores 0.")
+    missing: int = Field(0, description="Outputs or scores lost to a fault around the variant.")
+    truncated: int = Field(0, description="Replies that `maxTokens` cut short.")
+    metrics: dict[str, MetricResult] = Field({}, description="By name.")
+    slices: list[SliceResult] = Field([], description="`score` for each value of `dataset.slices`.")
+
+
+class Spent(Model):
+    """What the run used."""
+
+    usd: float | None = Field(0, description="Dollars; null when a price is unknown.")
+    calls: int = Field(0, description="Model and HTTP requests.")
+    tokens: int = Field(0, description="Input and output tokens.")
+    evaluated: int = Field(0, description="Outputs produced.")
+    reused: int = Field(0, description="Outputs taken from earlier runs.")
+
+
+class Progress(Model):
+    """In (Trial, case, repeat) outputs."""
+
+    done: int = Field(0, description="Outputs scored.")
+    planned: int = Field(0, description="Outputs asked for so far. A search or a race adds more.")
+    saved: int = Field(0, description="Outputs that racing skipped.")
+
+
+class DatasetSummary(Model):
+    """The snapshot that all Trials saw."""
+
+    cases: int = Field(0, description="How many cases.")
+    digest: str | None = Field(None, description="Of their content.")
+    unit: Literal["case", "group", "repeat"] = Field("case", description="What intervals treat as independent.")
+    holdout: int = Field(0, description="Cases kept from the search.")
+
+
+class RuleResult(Model):
+    """One rule of the gate, with its evidence."""
+
+    rule: str = Field(description="The rule, in words.")
+    verdict: Verdict = Field(description="Passed, Failed or Inconclusive.")
+    value: float | None = Field(None, description="What was measured.")
+    low: float | None = Field(None, description="Its lower bound, at the gate's confidence.")
+    high: float | None = Field(None, description="Its upper bound.")
+    threshold: float | None = Field(None, description="What the bounds are compared with.")
+    cases_needed: int | None = Field(None, description="If Inconclusive: about how many cases would decide.")
+    message: str = Field(description="The evidence, in words.")
+
+
+class GateResult(Model):
+    """The evidence for the verdict."""
+
+    candidate: str | None = Field(None, description="The Trial that was judged.")
+    comparisons: int = Field(1, description="How many Trials it was chosen from. Bounds are widened to match.")
+    rules: list[RuleResult] = Field([], description="Each rule.")
+
+
+class SearchResult(Model):
+    """How the search went."""
+
+    variant: str = Field(description="The variant that was tuned.")
+    algorithm: str = Field(description="What proposed.")
+    trials: int = Field(description="Trials made.")
+    stopped: str | None = Field(None, description="Why it ended.")
+    front: list[str] = Field([], description="The Trials that no other beats on every `pareto` metric.")
+    importances: dict[str, float] = Field({}, description="How much each path matters; they sum to 1.")
+    original: Json = Field({}, description="The value, as written, of each path that the winner changes.")
+
+
+class Scorecard(Model):
+    """A run's results so far."""
+
+    experiment: str
+    run: int = 0
+    phase: RunPhase = "Pending"
+    reason: str = "Pending"
+    message: str = ""
+    description: str = ""
+    verdict: Verdict | None = None
+    best: str | None = None
+    baseline: str | None = None
+    tied: list[str] = Field([], description="Finished Trials that the data cannot tell from `best`.")
+    ranked_by: str | None = Field(None, description="The metric that orders the results.")
+    dataset: DatasetSummary = Field(default_factory=DatasetSummary)
+    spent: Spent = Field(default_factory=Spent)
+    progress: Progress = Field(default_factory=Progress)
+    gate: GateResult | None = None
+    search: SearchResult | None = None
+    findings: list[str] = Field([], description="What a reader should know before trusting the table.")
+    best_variant: Json | None = Field(None, description="The winner, as a variant to paste.")
+    results: list[TrialResult] = Field([], description="Best first.")
+
+    @property
+    def ended(self) -> bool:
+        """Whether nothing more happens unless something is changed."""
+        return self.phase not in ("Pending", "Running")
+
+    @property
+    def ready(self) -> bool:
+        return self.phase == "Succeeded" and self.verdict in (None, "Passed")
+
+    def result(self, name: str | None) -> TrialResult | None:
+        return next((result for result in self.results if result.name == name), None)

@@ -1,0 +1,228 @@
+"""The runner API: what a runner says to the coordinator, and what it hears back.
+
+The same messages travel in process, over HTTP and through a Ray driver. Each is safe to send twice.
+"""
+
+import math
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+
+from msgspec import Struct, field
+
+from bakeoff_core.evidence import Calibration, Case, Output, Result, Snapshot, Usage
+
+# A lease lapses this long after its runner was last heard from.
+LEASE_SECONDS = 30.0
+
+Role = Literal["evaluate", "produce", "score", "optimize"]
+R = TypeVar("R")
+
+
+class Pool(NamedTuple):
+    """The runners that do one kind of work: one Job, in a cluster.
+
+    `evaluate` produces and scores, for one variant or (locally) for any. A variant with its own image has a `produce`
+    pool, and the one `score` pool scores for it. `optimize` runs a prompt optimizer.
+    """
+
+    role: Role
+    variant: str | None = None
+
+
+class Caller(NamedTuple):
+    """Who sent a message. The transport establishes this; a message never says it."""
+
+    run: int  # The run's id in the store.
+    pool: Pool
+    owner: str  # The pod's UID, or the local process.
+
+
+class Refused(Exception):
+    """The caller may not send this, or its run is over. Sending it again does not help."""
+
+
+class Amount(Struct, frozen=True, array_like=True):
+    """A quantity of what a budget caps."""
+
+    usd: float = 0.0
+    calls: float = 0.0
+    tokens: float = 0.0
+
+    @classmethod
+    def of(cls, usage: Usage) -> Self:
+        return cls(usage.usd, usage.calls, usage.tokens)
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(self.usd + other.usd, self.calls + other.calls, self.tokens + other.tokens)
+
+    def __sub__(self, other: "Amount") -> "Amount":
+        return self + other * -1
+
+    def __mul__(self, factor: float) -> "Amount":
+        return Amount(self.usd * factor, self.calls * factor, self.tokens * factor)
+
+    def within(self, other: "Amount") -> bool:
+        # A billionth of a cent absorbs the rounding of sums.
+        return self.usd <= other.usd + 1e-11 and self.calls <= other.calls and self.tokens <= other.tokens
+
+    def capped_by(self, other: "Amount") -> "Amount":
+        return Amount(min(self.usd, other.usd), min(self.calls, other.calls), min(self.tokens, other.tokens))
+
+    def at_least(self, other: "Amount") -> "Amount":
+        return Amount(max(self.usd, other.usd), max(self.calls, other.calls), max(self.tokens, other.tokens))
+
+
+UNLIMITED = Amount(math.inf, math.inf, math.inf)
+
+
+class Request(Struct, Generic[R], tag=True, omit_defaults=True):
+    """A message, whose answer has the type `answer`."""
+
+    answer: ClassVar[Any] = None
+
+
+class Link(Protocol):
+    """A runner's way to the coordinator."""
+
+    async def send(self, request: Request[R], /) -> R: ...
+
+
+class Assignment(Struct):
+    """What a runner needs to know about its run."""
+
+    namespace: str
+    experiment: str
+    run: int
+    pool: Pool
+    spec: dict[str, Any]  # An ExperimentSpec. Inline cases are left out, except for the runner that loads.
+    judges: dict[str, dict[str, Any]] = {}  # JudgeSpecs by name.
+    calibrations: dict[str, Calibration] = {}
+    snapshot: Snapshot | None = None  # Until there is one, the runner loads if told to, or else asks again.
+    load: bool = False
+
+
+class Hello(Request[Assignment]):
+    answer: ClassVar[Any] = Assignment
+
+
+class AddCases(Request[None]):
+    """Part of the dataset. Nobody sees it before FinishLoad."""
+
+    start: int
+    cases: list[Case]
+
+
+class FinishLoad(Request[None]):
+    snapshot: Snapshot
+
+
+class Fail(Request[None]):
+    """Something that no retry mends: a wrong key, an unknown column."""
+
+    reason: str
+    message: str
+    trial: int | None = None  # None if it concerns the whole run.
+
+
+class Task(Struct, omit_defaults=True):
+    """Produce and score one (Trial, case, repeat)."""
+
+    trial: int
+    slot: int
+    case: Case
+    output: Output | None = None  # Only score this.
+    reused: bool = False
+    baseline: Output | None = None  # For pairwise questions.
+
+
+class TrialBrief(Struct):
+    """What to run for a Trial."""
+
+    name: str
+    variant: dict[str, Any]  # Resolved.
+    is_baseline: bool = False
+    examples: list[Case] = []  # The cases that `chat.examples` names.
+
+
+class Funds(Struct):
+    """A runner's side of its allowance. All but `need` are totals since it started."""
+
+    spent: Usage = field(default_factory=Usage)
+    committed: Amount = Amount()  # Spent, and the worst case of calls in flight.
+    keeps: Amount = Amount()  # The ceiling that it goes on using until it hears back.
+    wanted: Amount = Amount()  # The ceiling that it would like.
+    need: Amount | None = None  # The worst case of the next call, if that has to wait.
+
+
+class Grant(Struct, omit_defaults=True):
+    tasks: list[Task] = []
+    trials: dict[int, TrialBrief] = {}  # For each Trial among the tasks.
+    cancel: list[int] = []  # Trials whose tasks should be dropped.
+    concurrency: int = 0  # This runner's share of the limits.
+    requests_per_minute: float | None = None
+    case_timeout: float = 120.0
+    pause: float = 0.0  # Seconds for which to send no request, after any runner was throttled.
+    capped: list[str] = []  # Which of usd, calls and tokens have a cap.
+    ceiling: Amount | None = None  # The most that it may have spent in all. None with no cap.
+    exhausted: bool = False  # No allowance will come: give up the calls that wait for one.
+    done: bool = False  # No more work will come for this pool.
+
+
+class Report(Request[Grant]):
+    """Posts results, renews the lease, and asks for more work and allowance."""
+
+    answer: ClassVar[Any] = Grant
+
+    worker: str  # Unique to one runner process.
+    sequence: int
+    results: list[Result] = []
+    memos: dict[str, Any] = {}
+    holding: list[tuple[int, int]] = []  # The (trial, slot) of each task that it has and is not posting now.
+    running: int = 0
+    appetite: int = 0  # How many tasks it would like to hold beyond its concurrency, so as never to wait for more.
+    funds: Funds = field(default_factory=Funds)
+    throttled: float = 0.0  # Seconds that a 429 asked for.
+    leaving: bool = False
+
+
+class Recall(Request[Any]):
+    """A memo that a runner of this Experiment posted, or None: a paid verdict, embedding or proposal."""
+
+    answer: ClassVar[Any] = Any
+
+    key: str
+
+
+class SearchCases(Request[list[Case]]):
+    """For a prompt optimizer: the search's cases from a position on. It never reaches the holdout."""
+
+    answer: ClassVar[Any] = list[Case]
+
+    start: int
+    count: int
+
+
+class Feedback(Struct):
+    trial: str | None  # None if the run has no room for another Trial.
+    results: list[Result] | None = None  # In the order asked for; None until all are in, so ask again.
+    failure: str | None = None
+
+
+class Evaluate(Request[Feedback]):
+    """For a prompt optimizer: evaluate these parameters on the cases at these positions. They become a Trial."""
+
+    answer: ClassVar[Any] = Feedback
+
+    params: dict[str, Any]
+    positions: list[int]
+    parent: str | None = None
+    reason: str = ""
+
+
+class Conclude(Request[None]):
+    """A prompt optimizer has finished. Its choice must be a Trial that it evaluated."""
+
+    choice: str | None
+    why: str
+
+
+AnyRequest = Hello | AddCases | FinishLoad | Fail | Report | Recall | SearchCases | Evaluate | Conclude

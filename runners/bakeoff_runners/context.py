@@ -1,0 +1,31 @@
+"""What variants, metrics and optimizers are given to work with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from bakeoff_core.evidence import Calibration, Snapshot
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec
+from bakeoff_runners.models import ModelClient
+
+
+class Memos(Protocol):
+    """Paid answers, kept in the store for this Experiment: verdicts, embeddings, proposals."""
+
+    async def recall(self, key: str) -> Any:
+        """The JSON value stored under a digest of all that it depends on, or None."""
+
+    def keep(self, key: str, value: Any) -> None: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    spec: ExperimentSpec
+    snapshot: Snapshot
+    folder: Path
+    models: ModelClient
+    memos: Memos
+    run: int = 0  # Put this in the key of a memo that depends on something that can change unseen.
+    judges: Mapping[str, JudgeSpec] = field(default_factory=dict)
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict)

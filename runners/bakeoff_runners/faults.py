@@ -1,0 +1,25 @@
+"""Failures, typed by what happens next."""
+
+
+class VariantError(Exception):
+    """The variant's own fault: the case scores 0 and counts in `errors`."""
+
+
+class Unavailable(Exception):
+    """A fault around the variant that outlasted its retries: the case counts as `missing`."""
+
+
+class Fatal(Exception):
+    """No retry can mend it, as with a wrong key: the work stops with this reason."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class OutOfBudget(Exception):
+    """The cap leaves no room for a call. The case goes back, to be run if the cap is raised."""
