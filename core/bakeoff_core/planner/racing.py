@@ -1,4 +1,7 @@
-"""Racing: spend evaluations only on the Trials that could still win."""
+"""Racing: spend evaluations only on the Trials that could still win. docs/statistics.md explains the rule.
+
+Scores are in 0..1. A pause is final only once the leader has finished, so a wrong leader delays a Trial and no more.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,14 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-FIRST_RUNG = 16
+Floats = NDArray[np.float64]
+
+FIRST_RUNG = 8
+SHORTEST_STEP = 4
 GROWTH = 1.25
 CONFIDENCE = 0.985
+DOUBT = 0.5  # added to every sum of squares, so that a few equal scores do not pass for certainty
 
 
 @dataclass(frozen=True)
 class Entrant:
-    scores: NDArray[np.float64]  # on the first units of the shared order; NaN where one is missing
+    scores: Floats  # on the first units of the shared order; NaN where one is missing
     busy: bool = False  # more scores are on the way
     finishes: bool = False  # runs to the end whatever the race says
 
@@ -30,25 +37,79 @@ def first_rung(total: int) -> int:
 
 
 def race(entrants: Sequence[Entrant], total: int, tolerance: float) -> Standing:
-    from scipy.special import stdtrit
+    """Advance the leader and whoever could still beat it by more than `tolerance`. The others pause."""
+    estimates = np.full(len(entrants), np.nan)
+    contends = np.ones(len(entrants), dtype=bool)
+    if scored := [index for index, entrant in enumerate(entrants) if not np.isnan(entrant.scores).all()]:
+        field = _Field([entrants[index].scores for index in scored], total)
+        estimates[scored], contends[scored] = field.against(field.leader(), tolerance)
+    advance = {
+        index: _next_rung(len(entrant.scores), total)
+        for index, entrant in enumerate(entrants)
+        if contends[index] and len(entrant.scores) < total and not (entrant.busy or entrant.finishes)
+    }
+    return Standing(advance, estimates.tolist())
 
-    means = [float(np.nanmean(e.scores)) if np.isfinite(e.scores).any() else math.nan for e in entrants]
-    scored = [index for index, mean in enumerate(means) if not math.isnan(mean)]
-    leader = max(scored, key=lambda index: (len(entrants[index].scores), means[index]), default=-1)
-    advance, estimates = {}, list(means)
-    for index, entrant in enumerate(entrants):
-        upside = math.inf
-        if index != leader and index in scored:
-            lead = np.nan_to_num(entrants[leader].scores, nan=means[leader])
-            seen = np.flatnonzero(np.isfinite(entrant.scores))
-            x, y, n = lead[seen], entrant.scores[seen], len(seen)
-            dx, dy = x - x.mean(), y - y.mean()
-            b = np.clip((dx @ dy + 0.5) / (dx @ dx + 1), 0, 1)
-            r = (np.square(dy - b * dx).sum() + 0.5) / n
-            estimates[index] = float(y.mean() + b * (means[leader] - x.mean()))
-            variance = r * (1 / n - 1 / total) + (1 - b) ** 2 * lead.var() * (1 / len(lead) - 1 / total)
-            upside = estimates[index] - means[leader] + stdtrit(max(n - 1, 1), CONFIDENCE) * math.sqrt(variance)
-        done = len(entrant.scores)
-        if upside > tolerance and done < total and not entrant.busy and not entrant.finishes:
-            advance[index] = min(total, max(FIRST_RUNG, int(done * GROWTH)))
-    return Standing(advance, estimates)
+
+def _next_rung(done: int, total: int) -> int:
+    return min(max(FIRST_RUNG, done + SHORTEST_STEP, math.ceil(done * GROWTH)), total)
+
+
+class _Field:
+    """Every entrant's scores laid end to end, so that the work grows with the scores that exist."""
+
+    def __init__(self, rows: Sequence[Floats], total: int) -> None:
+        from scipy.special import stdtrit
+
+        self.total = total
+        self.lengths = np.array([len(row) for row in rows])
+        self.starts = self.lengths.cumsum() - self.lengths
+        scores = np.concatenate(rows, dtype=float)
+        self.present = ~np.isnan(scores)
+        self.counts = self._sums(self.present)
+        self.means = self._sums(np.where(self.present, scores, 0)) / self.counts
+        self.centred = np.where(self.present, scores - self.means.repeat(self.lengths), 0)
+        self.squares = self._sums(self.centred**2)
+        self.t = stdtrit(np.maximum(self.counts - 1, 1), CONFIDENCE)
+
+    def leader(self) -> int:
+        """The best lower bound, which favours neither a lucky start nor a poor entrant that is merely fast."""
+        return int(np.argmax(self.means - self.t * np.sqrt(self._variance_of_mean(self.squares))))
+
+    def against(self, leader: int, tolerance: float) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each entrant's estimated mean over all units, and whether it contends with the leader."""
+        start, length, best = self.starts[leader], self.lengths[leader], self.means[leader]
+        ease = np.zeros(self.lengths.max())  # of each unit, as the leader found it
+        ease[:length] = self.centred[start : start + length]
+
+        # Regressing on the leader takes out the luck of an easy or a hard prefix, and the noise that both share.
+        x = np.concatenate([ease[:n] for n in self.lengths]) * self.present
+        luck = self._sums(x) / self.counts
+        sxx, sxy = self._sums(x * x) - self.counts * luck**2, self._sums(x * self.centred)
+        slope = np.clip((sxy + DOUBT) / (sxx + 2 * DOUBT), 0, 1)
+        estimates = np.clip(self.means - slope * luck, 0, 1)
+
+        unseen = 1 / np.maximum(self.lengths, length) - 1 / self.total
+        variance = self._variance_of_mean(self.squares - 2 * slope * sxy + slope**2 * sxx)
+        variance += (1 - slope) ** 2 * self.squares[leader] / self.counts[leader] * unseen
+
+        # Bounded scores vary less near 0 and 1, and what counts is how they would vary if the entrant were the better
+        # one. The variance two thirds of the way there makes the test agree with a likelihood ratio.
+        goal = best + tolerance
+        variance *= self._room(estimates + (min(goal, 1) - estimates) * 2 / 3) / self._room(self.means)
+
+        contends = estimates + self.t * np.sqrt(variance) > goal
+        contends[leader] = True
+        return estimates, contends
+
+    def _sums(self, values: NDArray[np.generic]) -> Floats:
+        return np.add.reduceat(values, self.starts, dtype=float)
+
+    def _variance_of_mean(self, squares: Floats) -> Floats:
+        """As an estimate of the mean of these `total` units, so it is 0 for an entrant that has seen them all."""
+        return (squares + DOUBT) / self.counts**2 * np.maximum(1 - self.lengths / self.total, 0)
+
+    def _room(self, means: Floats) -> Floats:
+        """The largest variance that scores with these means can have, kept clear of 0."""
+        smoothed = (means * self.counts + DOUBT) / (self.counts + 2 * DOUBT)
+        return smoothed * (1 - smoothed)
