@@ -1,0 +1,163 @@
+"""The model client."""
+
+import asyncio
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Self
+
+import msgspec
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Usage
+from bakeoff_core.prices import tariff_of
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_runners.allowance import Allowance
+from bakeoff_runners.faults import Fatal, Unavailable, VariantError
+from bakeoff_runners.models.attempts import persist
+from bakeoff_runners.models.checks import check_cappable, check_extra
+from bakeoff_runners.models.meter import Meter
+from bakeoff_runners.models.protocol import Completion, Embeddings, Rejected, Reply, Tokens, response_format
+from bakeoff_runners.models.routes import direct_route
+from bakeoff_runners.models.transports import Answer, Direct, LiteLLM, Transport
+from bakeoff_runners.models.web import Web
+
+# A token is at least a byte. These bound what a provider adds to the bytes that it is sent.
+_TEMPLATE_TOKENS = 64
+_TOOL_PREAMBLE_TOKENS = 1024
+_IMAGE_TOKENS = 50_000  # gpt-4o-mini bills 48,169 for the largest image.
+_EMBEDDING_BATCH = 96
+_REMEMBERED_SETTINGS = 4096
+
+
+class _Model:
+    """All that is worked out once for some settings."""
+
+    def __init__(self, settings: ModelSettings, web: Web) -> None:
+        check_extra(settings, settings.model)
+        self.settings = settings
+        route = direct_route(settings)
+        self.transport: Transport = Direct(settings, route, web) if route else LiteLLM(settings)
+        self.tariff = tariff_of(settings)
+        chosen = {"temperature": settings.temperature, self.transport.limit_field: settings.max_tokens}
+        self.parameters = {key: value for key, value in chosen.items() if value is not None} | settings.extra
+        self.accepted: set[tuple[str, ...]] = set()  # The sets of request fields that it has answered.
+
+    def usage(self, tokens: Tokens | None) -> Usage | None:
+        # LiteLLM and some servers turn an absent count into 0.
+        if tokens is None or not (read := tokens.prompt_tokens or 0):
+            return None
+        # Some providers count reasoning in the total alone.
+        written = max(tokens.completion_tokens or 0, (tokens.total_tokens or 0) - read)
+        if self.tariff is None:
+            return Usage(1, read, written, unpriced=1)
+        cached = (tokens.prompt_tokens_details.cached_tokens or 0) if tokens.prompt_tokens_details else 0
+        return Usage(1, read, written, self.tariff.cost(read, written, cached, tokens.cache_creation_input_tokens or 0))
+
+    def worst(self, request: Json, capped: Sequence[str]) -> Usage | None:
+        if "usd" not in capped and "tokens" not in capped:
+            return None
+        embedding = "messages" not in request
+        # User code and optimizers name models that nobody could check before the run.
+        check_cappable(self.settings, self.tariff, capped, self.settings.model, embedding=embedding)
+        read, written = _most_input_tokens(request), 0 if embedding else self.settings.max_tokens or 0
+        if self.tariff is None:
+            return Usage(1, read, written, unpriced=1)
+        return Usage(1, read, written, self.tariff.worst(read, written))
+
+
+def _most_input_tokens(request: Json) -> int:
+    tokens = len(msgspec.json.encode(request)) + _TEMPLATE_TOKENS
+    if "tools" in request or "response_format" in request:
+        tokens += _TOOL_PREAMBLE_TOKENS
+    for message in request.get("messages", ()):
+        for part in content if isinstance(content := message.get("content"), list) else ():
+            if isinstance(part, dict) and part.get("type") == "image_url":
+                tokens += _IMAGE_TOKENS - len(msgspec.json.encode(part))
+    return tokens
+
+
+class ModelClient:
+    """Calls raise VariantError, Unavailable, Fatal or OutOfBudget, and nothing else."""
+
+    def __init__(self, allowance: Allowance) -> None:
+        self.allowance = allowance
+        self.web = Web()
+        self._models: dict[int, _Model] = {}
+        self._preparing = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.web.close()
+
+    async def chat(
+        self,
+        settings: ModelSettings,
+        messages: Sequence[Json],
+        *,
+        meter: Meter,
+        tools: Sequence[Json] | None = None,
+        response_schema: Json | None = None,
+    ) -> Reply:
+        """Pass the same `settings` object each time: the work of reading it is then done once."""
+        model = self._models.get(id(settings)) or await self._prepare(settings, meter)
+        request = {"messages": messages, **model.parameters}
+        if tools:
+            request["tools"] = tools
+        if response_schema is not None:
+            request["response_format"] = response_format(response_schema)
+        reply = (await self._ask(model, request, Completion, meter)).reply()
+        if reply.finish_reason == "length":
+            meter.truncated = True
+        elif reply.finish_reason == "content_filter" and not reply.text:
+            raise VariantError(f"ContentFiltered: {settings.model} withheld its reply")
+        elif reply.finish_reason == "error":
+            raise Unavailable(f"BadResponse: {settings.model} failed part of the way through its reply")
+        return reply
+
+    async def embed(self, settings: ModelSettings, texts: Sequence[str], *, meter: Meter) -> list[list[float]]:
+        model = self._models.get(id(settings)) or await self._prepare(settings, meter)
+        vectors: list[list[float]] = []
+        for start in range(0, len(texts), _EMBEDDING_BATCH):
+            batch = list(texts[start : start + _EMBEDDING_BATCH])
+            data = (await self._ask(model, {"input": batch, **settings.extra}, Embeddings, meter)).data
+            if len(data) != len(batch):
+                raise Unavailable(f"BadResponse: {settings.model} gave {len(data)} embeddings for {len(batch)} texts")
+            vectors += (vector.embedding for vector in sorted(data, key=lambda vector: vector.index))
+        return vectors
+
+    async def _prepare(self, settings: ModelSettings, meter: Meter) -> _Model:
+        meter.hold(perf_counter())  # Imports are no part of a model's latency.
+        try:
+            async with self._preparing:
+                # A _Model holds its settings, so their id is not given to others while it is here.
+                if id(settings) not in self._models:
+                    model = _Model(settings, self.web)
+                    await model.transport.prepare()
+                    if len(self._models) >= _REMEMBERED_SETTINGS:
+                        del self._models[next(iter(self._models))]
+                    self._models[id(settings)] = model
+                return self._models[id(settings)]
+        except InvalidInput as error:
+            raise Fatal("InvalidModel", str(error)) from None
+        finally:
+            meter.release()
+
+    async def _ask(self, model: _Model, request: Json, kind: type[Answer], meter: Meter) -> Answer:
+        async def send() -> tuple[Answer, Usage | None]:
+            answer = await model.transport.send(request, kind)
+            return answer, model.usage(answer.usage)
+
+        try:
+            worst = model.worst(request, self.allowance.capped)
+            answer = await persist(send, model.settings.model, self.allowance, meter, worst=worst)
+        except InvalidInput as error:
+            raise Fatal("InvalidModel", str(error)) from None
+        except Rejected as error:
+            if tuple(request) in model.accepted:  # The settings work, so this input is at fault.
+                raise VariantError(f"RequestRejected: {error}") from None
+            raise Fatal("RequestRejected", f"Check the model's settings. {error}") from None
+        model.accepted.add(tuple(request))
+        return answer

@@ -1,0 +1,41 @@
+"""What one case used, and how long it was held up."""
+
+from time import perf_counter
+
+from bakeoff_core.evidence import Usage
+
+
+class Meter:
+    """Give one to every call that is made for a case."""
+
+    __slots__ = ("_held", "_held_since", "_started", "_waited", "truncated", "usage")
+
+    def __init__(self) -> None:
+        self.usage = Usage()
+        self.truncated = False  # Whether a reply stopped at its token limit.
+        self._started = self._held_since = perf_counter()
+        self._waited = 0.0
+        self._held = 0
+
+    @property
+    def waited(self) -> float:
+        """Seconds lost to limits, failed attempts and backoff. Calls that wait together count once."""
+        return self._waited + (perf_counter() - self._held_since if self._held else 0.0)
+
+    @property
+    def latency(self) -> float:
+        """Seconds since it was made, less `waited`."""
+        return max(perf_counter() - self._started - self.waited, 0.0)
+
+    def hold(self, since: float) -> None:
+        """A wait began at this `perf_counter` time. It lasts until `release`."""
+        if not self._held:
+            self._held_since = max(since, self._held_since)
+        self._held += 1
+
+    def release(self) -> None:
+        self._held -= 1
+        if not self._held:
+            now = perf_counter()
+            self._waited += now - self._held_since
+            self._held_since = now

@@ -1,0 +1,135 @@
+"""The two ways to a model: aiohttp for OpenAI-compatible endpoints, and LiteLLM for every other provider."""
+
+import asyncio
+import os
+import re
+from functools import cache
+from importlib import import_module
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_runners.faults import Fatal
+from bakeoff_runners.models.attempts import Transient
+from bakeoff_runners.models.keys import read_key, scrub
+from bakeoff_runners.models.protocol import Completion, Embeddings, error_in, failure
+from bakeoff_runners.models.routes import OPENAI, Route
+from bakeoff_runners.models.web import JSON_HEADERS, Web
+
+Answer = TypeVar("Answer", Completion, Embeddings)
+NEEDS_LITELLM = (
+    "is called through LiteLLM, which is not installed. In bakeoff's checkout, run `pip install '.[litellm]'`. "
+    "For an OpenAI-compatible endpoint, set `baseUrl` instead."
+)
+
+
+class Transport(Protocol):
+    limit_field: str  # What it calls `maxTokens`.
+
+    async def prepare(self) -> None:
+        """Slow work that is no part of any request."""
+
+    async def send(self, request: Json, answer: type[Answer]) -> Answer:
+        """One attempt."""
+
+
+class Direct:
+    def __init__(self, settings: ModelSettings, route: Route, web: Web) -> None:
+        from yarl import URL
+
+        self._name, self._model, self._web = settings.model, route.model, web
+        try:
+            base = URL(route.base)
+            root = base.path.rstrip("/").removesuffix("/chat/completions")
+            self._urls = {
+                Completion: base.with_path(f"{root}/chat/completions", keep_query=True),
+                Embeddings: base.with_path(f"{root}/embeddings", keep_query=True),
+            }
+            if base.scheme not in ("http", "https") or not base.host:
+                raise ValueError("it must start with http:// or https://")
+        except ValueError as error:
+            raise Fatal("BadEndpoint", scrub(f"{route.base} is not an address for {self._name}: {error}")) from None
+        key = route.key()
+        self._headers = JSON_HEADERS | ({"Authorization": f"Bearer {key}"} if key else {})
+        # OpenAI's reasoning models reject the older name, and other servers may ignore the newer one.
+        is_openai = route.base == OPENAI or re.match(r"o\d|gpt-[5-9]", route.model)
+        self.limit_field = "max_completion_tokens" if is_openai else "max_tokens"
+
+    async def prepare(self) -> None:
+        import aiohttp  # noqa: F401
+
+    async def send(self, request: Json, answer: type[Answer]) -> Answer:
+        body = msgspec.json.encode({"model": self._model, **request})
+        response = await self._web.request("POST", self._urls[answer], self._headers, body)
+        if response.status != 200:
+            raise failure(self._name, response.status, response.headers, response.text)
+        try:
+            return msgspec.json.decode(response.body, type=answer)
+        except (ValueError, RecursionError) as error:
+            # A router that has already sent its 200 reports the provider's status in the body.
+            if isinstance(status := error_in(response.body).get("code"), int) and status >= 400:
+                raise failure(self._name, status, response.headers, response.text) from None
+            raise _unreadable(self._name, f"{error}: {scrub(response.text, 200)}") from None
+
+
+class LiteLLM:
+    limit_field = "max_tokens"
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._name = settings.model
+        # We retry and keep the time, and a dropped parameter would make two variants the same.
+        self._fixed: Json = {"model": settings.model, "num_retries": 0, "max_retries": 0, "drop_params": False}
+        self._fixed["timeout"] = 86400
+        if settings.base_url:
+            # With no key given, LiteLLM would send one from the environment.
+            self._fixed |= {"api_base": settings.base_url, "api_key": "none"}
+        if settings.api_key_env:
+            self._fixed["api_key"] = read_key(settings.api_key_env, f"The model {settings.model}")
+
+    async def prepare(self) -> None:
+        try:
+            await asyncio.to_thread(_litellm)
+        except ImportError:
+            raise Fatal("MissingDependency", f"{self._name} {NEEDS_LITELLM}") from None
+
+    async def send(self, request: Json, answer: type[Answer]) -> Answer:
+        litellm = _litellm()
+        call = litellm.acompletion if answer is Completion else litellm.aembedding
+        try:
+            # LiteLLM edits the messages and schemas that it is given, so it gets a copy.
+            response = await call(**msgspec.to_builtins(request) | self._fixed)
+        except Exception as error:
+            raise self._meaning(error) from None
+        try:
+            return msgspec.convert(response.model_dump(warnings=False), answer)
+        except msgspec.ValidationError as error:
+            raise _unreadable(self._name, str(error)) from None
+
+    def _meaning(self, error: Exception) -> Exception:
+        said = f"{str(error).partition('Traceback (most recent call last)')[0]} {getattr(error, 'body', None) or ''}"
+        status = getattr(error, "status_code", None)
+        if "LLM Provider NOT provided" in said:
+            return Fatal("UnknownModel", f"No provider is known for {self._name}. Write it as provider/model.")
+        # LiteLLM reports some missing credentials and packages as a server's or a connection's fault.
+        if re.search(r"Missing \w* ?(API Key|credentials)|api_key client option|locate credentials", said, re.I):
+            return Fatal("MissingKey", scrub(f"{self._name} has no key. {said}"))
+        if not isinstance(status, int) or "No module named" in said:
+            return Fatal("ModelUnusable", scrub(f"{self._name}: {said}"))
+        if "Cannot connect to host" in said:
+            return Transient("NoConnection", said)
+        return failure(self._name, status, getattr(error, "litellm_response_headers", None) or {}, said)
+
+
+def _unreadable(model: str, detail: str) -> Transient:
+    return Transient("BadResponse", f"{model} did not answer in the protocol: {detail}", maybe_billed=True)
+
+
+@cache
+def _litellm() -> Any:
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Or the import downloads a price list.
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # Or it loads whichever .env it finds.
+    litellm: Any = import_module("litellm")
+    litellm.suppress_debug_info = True  # Or it prints on standard output.
+    return litellm
