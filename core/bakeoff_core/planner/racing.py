@@ -73,8 +73,8 @@ class _Field:
         self.t = stdtrit(np.maximum(self.counts - 1, 1), CONFIDENCE)
 
     def leader(self) -> int:
-        """The best lower bound, which favours neither a lucky start nor a poor entrant that is merely fast."""
-        return int(np.argmax(self.means - self.t * np.sqrt(self._variance_of_mean(self.squares))))
+        """The best mean less half its margin: all of it would favour the fast, and none of it the lucky."""
+        return int(np.argmax(self.means - self.t / 2 * np.sqrt(self._variance_of_mean(self.squares))))
 
     def against(self, leader: int, tolerance: float) -> tuple[Floats, NDArray[np.bool_]]:
         """Each entrant's estimated mean over all units, and whether it contends with the leader."""
@@ -107,7 +107,8 @@ class _Field:
 
     def _variance_of_mean(self, squares: Floats) -> Floats:
         """As an estimate of the mean of these `total` units, so it is 0 for an entrant that has seen them all."""
-        return (squares + DOUBT) / self.counts**2 * np.maximum(1 - self.lengths / self.total, 0)
+        remaining: Floats = np.maximum(1 - self.lengths / self.total, 0)
+        return (squares + DOUBT) / self.counts**2 * remaining
 
     def _room(self, means: Floats) -> Floats:
         """The largest variance that scores with these means can have, kept clear of 0."""

@@ -49,9 +49,9 @@ def lower_bound(sample: Sample, alpha: float, lowest: float) -> float:
         return lowest
     from scipy.special import stdtrit
 
-    # With no known limit, allow for one unseen value beyond the worst seen. That covers a long tail, and
-    # Student's t covers a sample too small to show its spread.
-    unseen = sample.least - (sample.mean - sample.least)
+    # With no known limit, allow for one unseen value half as far out again as the worst seen. That covers a
+    # long tail, and Student's t covers a sample too small to show its spread.
+    unseen = sample.least - (sample.mean - sample.least) / 2
     student = sample.mean + float(stdtrit(sample.size - 1, alpha)) * sample.stderr
     return min(_gaffke(sample, alpha, unseen), student)
 

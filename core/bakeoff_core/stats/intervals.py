@@ -26,7 +26,10 @@ def bounded_interval(values: ArrayLike, alpha: float = 0.025, *, lowest: float =
 
 
 def unbounded_interval(values: ArrayLike, alpha: float = 0.025, *, seed: int = 0) -> Interval:
-    """The mean of costs, latencies, token counts or their paired differences."""
+    """The mean of costs, latencies, token counts or their paired differences.
+
+    The bootstrap is in closed form, so every `seed` gives the same interval.
+    """
     return bounded_interval(values, alpha, lowest=-math.inf, highest=math.inf)
 
 
