@@ -41,7 +41,7 @@ def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> st
     """Equal for two resolved variants that give the same outputs for the same inputs."""
     runner = runner_of(spec, variant.name)
     return digest(
-        {field: value for field, value in variant.filled().items() if field not in ("name", "runner")},
+        variant.filled(exclude={"name", "runner"}),
         [model.filled() for model in models_of(spec, variant) if variant.anchor],
         [snapshot.files.get(reference) for reference in variant.reads],
         runner.behaviour() if variant.python or variant.tools else runner.env,

@@ -3,7 +3,6 @@
 The same messages travel in process, over HTTP and through a Ray driver. Each is safe to send twice.
 """
 
-import math
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 from msgspec import Struct, field
@@ -71,9 +70,6 @@ class Amount(Struct, frozen=True, array_like=True):
         return Amount(max(self.usd, other.usd), max(self.calls, other.calls), max(self.tokens, other.tokens))
 
 
-UNLIMITED = Amount(math.inf, math.inf, math.inf)
-
-
 class Request(Struct, Generic[R], tag=True, omit_defaults=True):
     """A message, whose answer has the type `answer`."""
 
@@ -98,6 +94,7 @@ class Assignment(Struct):
     calibrations: dict[str, Calibration] = {}
     snapshot: Snapshot | None = None  # Until there is one, the runner loads if told to, or else asks again.
     load: bool = False
+    done: bool = False  # The run has stopped, so there is nothing to wait for.
 
 
 class Hello(Request[Assignment]):

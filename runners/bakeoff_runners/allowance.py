@@ -19,7 +19,7 @@ class Allowance:
         self.spent = Usage()
         self.capped: list[str] = []
         self.case_timeout = 120.0
-        self.starved = asyncio.Event()
+        self.news = asyncio.Event()  # Set when the coordinator should hear from this runner soon.
         self._ceiling: Amount | None = None
         self._reserved = Amount()
         self._in_flight = 0
@@ -39,7 +39,7 @@ class Allowance:
             return
         admitted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiting.append((worst, admitted))
-        self.starved.set()
+        self.news.set()
         try:
             await admitted
         except asyncio.CancelledError:
@@ -62,6 +62,11 @@ class Allowance:
         """After a 429: no runner of this Experiment sends a request for this long."""
         self._throttled = max(self._throttled, seconds)
         self._pause(seconds)
+        self.news.set()
+
+    @property
+    def starved(self) -> bool:
+        return bool(self._waiting)
 
     def take_throttled(self) -> float:
         throttled, self._throttled = self._throttled, 0.0
@@ -70,7 +75,6 @@ class Allowance:
     def funds(self, upcoming: int) -> Funds:
         """What to report, with `upcoming` tasks still to start. Allowance that it has no use for is given back."""
         self._admit()
-        self.starved.clear()
         committed = Amount.of(self.spent) + self._reserved
         wanted = sum((worst for worst, _ in self._waiting), committed + self._dearest * upcoming)
         need = self._waiting[0][0] if self._waiting else None

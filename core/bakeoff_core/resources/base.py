@@ -57,9 +57,9 @@ class Model(BaseModel):
         """Only the fields that were set, as in a manifest."""
         return dict(whole_floats_as_ints(self.model_dump(mode="json", exclude_unset=True)))
 
-    def filled(self) -> Json:
+    def filled(self, exclude: Any = None) -> Json:
         """Every field, so that spelling out a default changes no digest."""
-        return dict(whole_floats_as_ints(self.model_dump(mode="json")))
+        return dict(whole_floats_as_ints(self.model_dump(mode="json", exclude=exclude)))
 
     def chosen(self, fields: Sequence[str]) -> str:
         """Which one of these alternative fields is set."""

@@ -6,6 +6,10 @@ from pydantic import Field, model_validator
 
 from bakeoff_core.resources.base import Duration, Json, Model, Name
 
+# What production did with a captured request. No variant sees these.
+TRAFFIC_OUTCOMES = ("response", "usage", "latency")
+TRAFFIC_COLUMNS = ("messages", "tools", "request", *TRAFFIC_OUTCOMES, "conversation")
+
 
 class Traffic(Model):
     """Requests captured by a gateway, or by the Python decorator."""

@@ -81,6 +81,11 @@ class ExperimentSpec(Model):
                 _known(f"metrics.{metric.name}.variants", name, variants, "variant")
         if self.search:
             _known("search.variant", self.search.variant, variants, "variant")
+            tuned = self.variant(self.search.variant or variants[0])
+            if tuned.matrix or tuned.anchor or tuned.recorded:
+                raise ValueError(f"search.variant: {tuned.name} has a matrix, or nothing to tune; name another variant")
+            if self.dataset.traffic:
+                raise ValueError("search: live traffic cannot be searched; export it, and search that file")
             for name in self.search.pareto:
                 _known("search.pareto", name, measured, "metric")
         if self.gate:

@@ -120,7 +120,7 @@ def declared_points(spec: ExperimentSpec) -> Iterator[tuple[str, Json]]:
             if not values:
                 raise InvalidInput(f"spec.variants.{variant.name}.matrix.{path}: list at least one value.")
         points = [dict(zip(matrix, values, strict=True)) for values in itertools.product(*matrix.values())]
-        if matrix and variant.name in (spec.baseline_name, spec.searched):
+        if matrix and variant.name == spec.baseline_name:
             points = _with_as_written(spec, variant.name, points)
         yield from ((variant.name, point) for point in points)
 
@@ -141,9 +141,7 @@ def value_as_written(spec: ExperimentSpec, name: str, path: str) -> Any:
 
 def possible_variants(spec: ExperimentSpec) -> Iterator[Variant]:
     """Every declared Trial's variant, and one for each choice and bound of a search: all that is checked up front."""
-    first: dict[str, Json] = {}
     for name, params in declared_points(spec):
-        first.setdefault(name, params)
         yield resolve(spec, name, params)
     if spec.search and spec.searched:
         for path, dimension in spec.search.space.items():
@@ -155,6 +153,6 @@ def possible_variants(spec: ExperimentSpec) -> Iterator[Variant]:
             written = dimension.written()
             for value in written.get("values") or [written[end] for end in ("min", "max") if end in written]:
                 try:
-                    yield resolve(spec, spec.searched, first[spec.searched] | {path: value})
+                    yield resolve(spec, spec.searched, {path: value})
                 except InvalidInput:
                     continue  # That proposal fails alone, when it is made.

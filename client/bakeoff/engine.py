@@ -1,0 +1,89 @@
+"""The local engine: the operator's coordinator and a runner, in this process."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bakeoff_core.coordinator import Coordinator, LiveRun, Setup, check_spec
+from bakeoff_core.evidence import Calibration, Case, Snapshot
+from bakeoff_core.resources import Experiment, JudgeSpec, Scorecard
+from bakeoff_core.resources.trial import TrialSpec
+from bakeoff_core.store import Store
+from bakeoff_core.wire import Caller, Hello, Pool, Request
+from bakeoff_runners import preparation, session
+
+LOCAL_NAMESPACE = ""
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Job:
+    """An Experiment to run here, with what it names."""
+
+    experiment: Experiment
+    folder: Path
+    judges: Mapping[str, JudgeSpec] = field(default_factory=dict)
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict)
+    trials: Sequence[TrialSpec] = ()
+    tags: Sequence[str] = ()
+    fresh: bool = False
+
+    def prepare(self) -> tuple[Snapshot, list[Case]]:
+        """Checks all that can be checked without a call. Raises InvalidInput."""
+        check_spec(self.experiment.spec, self.judges)
+        return preparation.prepare(self.experiment.spec, self.judges, self.folder)
+
+
+class LocalLink:
+    """The runner API, as a call. It runs in a thread, so that a write to disk delays no reply's timing."""
+
+    def __init__(self, run: LiveRun, pool: Pool, owner: str) -> None:
+        self._run = run
+        self._caller = Caller(run.id, pool, owner)
+
+    async def send(self, request: Request[R], /) -> R:
+        answer: R = await asyncio.to_thread(self._run.handle, self._caller, request)
+        return answer
+
+
+def store_location(folder: Path = Path()) -> str | Path:
+    return os.environ.get("BAKEOFF_STORE") or folder / ".bakeoff"
+
+
+async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda _: None) -> Scorecard:
+    """Runs to the end. If it is cancelled, every finished result is kept, and the next call goes on from there.
+
+    `started` is given the run, whose `progress` and `refresh` any thread may call.
+    """
+    spec, name = job.experiment.spec, job.experiment.name
+    snapshot, cases = job.prepare()
+    setup = Setup(LOCAL_NAMESPACE, name, spec, job.judges, job.calibrations, snapshot, tags=job.tags)
+    if job.fresh:
+        setup = replace(setup, triggers={"rerun": secrets.token_hex(8)})
+    with store.claim(LOCAL_NAMESPACE, name):
+        live = Coordinator(store).open(setup, reopen_finished=False)
+        owner = secrets.token_hex(8)
+        link = LocalLink(live, Pool("evaluate"), owner)
+        live.release(alive=())
+        if (await link.send(Hello())).load:
+            await preparation.upload(link, spec, snapshot, cases)
+        del cases
+        live.adopt(job.trials)
+        started(live)
+        try:
+            await _work(live, job, owner)
+        except BaseException:
+            with contextlib.suppress(Exception):  # What went wrong first is what to report.
+                live.refresh(alive=())
+            raise
+        return live.refresh(alive=()).scorecard
+
+
+async def _work(live: LiveRun, job: Job, owner: str) -> None:
+    await session.work(LocalLink(live, Pool("evaluate"), owner), job.folder)

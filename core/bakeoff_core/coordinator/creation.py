@@ -1,0 +1,83 @@
+"""Turns the planner's new Trials into records: their names, and whose outputs they share."""
+
+import json
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from bakeoff_core.digests import digest, whole_floats_as_ints
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.planner.planning import NewTrial
+from bakeoff_core.planner.state import RunState
+from bakeoff_core.records import RunRecord, TrialRecord
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.resolve import resolve
+from bakeoff_core.resources.variants import Recorded
+from bakeoff_core.reuse import can_change_unseen, output_key
+from bakeoff_core.store import runs, trials
+
+_LONGEST_VALUE = 48
+
+
+def draft(run: RunState, new: NewTrial) -> TrialRecord:
+    """Invalid parameters give a Trial that has failed, so that it fails alone."""
+    spec, snapshot = run.spec, run.record.snapshot
+    assert snapshot
+    params = whole_floats_as_ints(new.params)
+    record = TrialRecord(
+        number=len(run.trials),
+        name=trial_name(new.variant, params, {trial.name for trial in run.trials}),
+        variant=new.variant,
+        params=params,
+        origin=new.origin,
+        point=digest(new.variant, params),
+        parent=new.parent,
+        reason=new.reason,
+    )
+    try:
+        variant = resolve(spec, new.variant, params)
+    except InvalidInput as error:
+        record.failure = str(error)
+        return record
+    record.point = digest(variant.filled(exclude={"runner"}))
+    free = variant.recorded or variant.anchor in ("majority", "oracle")
+    # A file that came with an edit to the space was not read at the start, so nothing vouches for its content.
+    unread = variant.chat and any(reference not in snapshot.files for reference in variant.reads)
+    if not (free or unread or can_change_unseen(spec, variant, snapshot)):
+        record.key = output_key(spec, variant, snapshot)
+    return record
+
+
+def trial_name(variant: str, params: Json, taken: Collection[str] = ()) -> str:
+    """As rag[top_k=5,rerank=true]. A value that is too long to read gives way to a digest."""
+    if not params:
+        return variant
+    ends = [path.rpartition(".")[2] for path in params]
+    parts = []
+    for (path, value), end in sorted(zip(params.items(), ends, strict=True)):
+        text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+        readable = len(text) <= _LONGEST_VALUE and text.isprintable() and " " not in text and text
+        parts.append(f"{end if ends.count(end) == 1 else path.partition('.')[2]}={readable or '#' + digest(value)[:6]}")
+    name = f"{variant}[{','.join(parts)}]"
+    return name if name not in taken and len(name) <= 200 else f"{variant}[#{digest(params)[:12]}]"
+
+
+def earlier_trial(db: sa.Connection, run: RunRecord, recorded: Recorded) -> int | None:
+    """The finished Trial that `recorded.run` means, if there is one."""
+    earlier = [
+        each for each in runs.find(db, run.namespace, run.name) if each.id < run.id and each.phase == "Succeeded"
+    ]
+    if recorded.run == "lastPassed":
+        earlier = [each for each in earlier if each.verdict == "Passed"]
+    elif recorded.run != "previous":
+        earlier = [each for each in earlier if recorded.run in each.tags]
+    if not earlier or (card := runs.scorecard(db, earlier[0].id)) is None:
+        return None
+    chosen = card.gate.candidate if card.gate else card.best
+    finished = [result for result in card.results if result.phase == "Succeeded" and result.role == "contestant"]
+    named = [result.name for result in finished if recorded.variant in (None, result.name, result.variant)]
+    if not named:
+        known = ", ".join(sorted({result.variant for result in finished}))
+        raise InvalidInput(f"Run {card.run} has no finished variant {recorded.variant!r}; it has {known}.")
+    wanted = chosen if chosen in named else named[0]
+    return next(trial.id for trial in trials.of_run(db, earlier[0].id) if trial.name == wanted)

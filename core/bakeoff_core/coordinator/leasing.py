@@ -1,0 +1,137 @@
+"""Answers a runner's report: stores its results, renews its lease, and grants work and allowance."""
+
+import itertools
+
+import msgspec
+import sqlalchemy as sa
+
+from bakeoff_core.coordinator import dispatch, shares
+from bakeoff_core.coordinator.ledger import Ledger
+from bakeoff_core.digests import digest
+from bakeoff_core.evidence import Result
+from bakeoff_core.records import Lease
+from bakeoff_core.store import leases, memos, runs
+from bakeoff_core.wire import LEASE_SECONDS, Amount, Caller, Grant, Pool, Refused, Report
+
+MOST_TASKS = 2000
+LONGEST_PAUSE = 300.0
+# For a runner that holds no case, such as a prompt optimizer between its evaluations.
+_IDLE_PORTION = 0.05
+
+
+def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) -> Grant:
+    run = ledger.run
+    known = ledger.leases.get(report.worker)
+    lease = known or Lease(report.worker, caller.owner, caller.pool)
+    if (lease.owner, lease.pool) != (caller.owner, caller.pool):
+        raise Refused("That lease is another runner's.")
+    if report.sequence < lease.sequence:
+        raise Refused("That report was overtaken by a later one.")
+    mine = [result for result in report.results if (result.trial, result.slot) in lease.tasks]
+    for result in mine:
+        _check(ledger, caller.pool, result)
+    before = msgspec.structs.replace(known, sequence=report.sequence) if known else None
+
+    ledger.leases[lease.worker] = lease
+    ledger.deadlines[lease.worker] = run.now + LEASE_SECONDS
+    lease.sequence, lease.live, lease.spent = report.sequence, True, report.funds.spent
+    lease.tasks = lease.tasks.intersection(report.holding)
+    ledger.lapse(db, ledger.overdue())
+    ledger.record(db, mine)
+    if caller.pool.role != "produce":
+        memos.keep(db, run.record, report.memos)
+    ledger.paused_until = max(ledger.paused_until, run.now + min(report.throttled, LONGEST_PAUSE))
+    _count_time(db, ledger)
+
+    others = [other for other in ledger.leases.values() if other is not lease]
+    grant = Grant(case_timeout=run.spec.limits.case_timeout, pause=max(ledger.paused_until - run.now, 0))
+    _fund(db, ledger, lease, others, report, grant)
+    ledger.stale |= ledger.step.halted
+    ledger.advance(db)
+    if report.leaving:
+        lease.ceiling = Amount()
+        lease.tasks = set()
+        ledger.lapse(db, [lease])
+        return Grant(done=True)
+    _assign(db, ledger, lease, others, report, grant)
+    if lease != before:  # An idle runner's asking writes nothing.
+        leases.save(db, run.record.id, lease)
+    return grant
+
+
+def _check(ledger: Ledger, pool: Pool, result: Result) -> None:
+    if result.scores is not None and pool.role == "produce":
+        raise Refused("A variant's own image may only produce outputs.")
+    if result.output is None and result.missing is None:
+        raise Refused("A result needs an output, or the reason that it has none.")
+    metrics = {metric.name for metric in ledger.run.spec.metrics}
+    for name, score in (result.scores or {}).items():
+        if name.partition(".")[0] not in metrics or not (score.value is None or 0 <= score.value <= 1):
+            raise Refused("A score must be from 0 to 1, and of one of the Experiment's metrics.")
+
+
+def _count_time(db: sa.Connection, ledger: Ledger) -> None:
+    run, status = ledger.run, ledger.run.record.status
+    if ledger.step.halted or run.spec.budget.time is None:
+        ledger.last_report = run.now
+    elif (passed := run.now - ledger.last_report) >= min(1, run.spec.budget.time - status.seconds):
+        status.seconds += min(passed, LEASE_SECONDS)
+        ledger.last_report = run.now
+        runs.update(db, run.record.id, status=status)
+        ledger.stale |= status.seconds >= run.spec.budget.time
+
+
+def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], report: Report, grant: Grant) -> None:
+    budget, status = ledger.run.spec.budget, ledger.run.record.status
+    grant.capped = shares.capped(budget)
+    if not grant.capped:
+        lease.ceiling = Amount()
+        return
+    lease.ceiling, exhausted = shares.allot(budget, report.funds, others)
+    this_budget = digest(budget.filled())
+    if exhausted and status.exhausted != this_budget:
+        status.exhausted = this_budget
+        ledger.save_status(db)
+    grant.ceiling, grant.exhausted = lease.ceiling, status.exhausted == this_budget
+
+
+def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], report: Report, grant: Grant) -> None:
+    run, limits = ledger.run, ledger.run.spec.limits
+    concurrency, portion = shares.share(limits.concurrency, others)
+    open_work = False
+    while not ledger.step.halted and run.layout and lease.pool.role != "optimize":
+        want = min(concurrency + report.appetite - len(lease.tasks), MOST_TASKS) if concurrency else 0
+        work = list(itertools.islice(dispatch.open_work(run, lease.pool, ledger.held), max(want, 1)))
+        open_work = bool(work)
+        if not work or want <= 0:
+            break
+        tasks, settled = dispatch.make_tasks(db, run, lease.pool, work)
+        grant.tasks += tasks
+        lease.tasks = lease.tasks | {(task.trial, task.slot) for task in tasks}
+        if not settled:
+            break
+        ledger.record(db, settled)
+        ledger.advance(db)
+    grant.trials = {id_: dispatch.brief(db, run, ledger.by_id[id_]) for id_ in {task.trial for task in grant.tasks}}
+    holding = [ledger.by_id[id_] for id_ in {id_ for id_, _ in lease.tasks}]
+    grant.cancel = [t.record.id for t in holding if ledger.step.halted or not (t.busy or t.asked) or t.halted]
+    grant.done = _no_more_work(ledger, lease.pool)
+
+    # What it cannot use now is left for the others. What it is using cannot be taken back.
+    lease.hungry = bool(lease.tasks) or open_work or report.funds.committed != Amount.of(report.funds.spent)
+    grant.concurrency = min(concurrency, len(lease.tasks))
+    lease.concurrency = max(grant.concurrency, report.running)
+    lease.portion = (portion or lease.portion) if lease.hungry else 0
+    if limits.requests_per_minute:
+        grant.requests_per_minute = limits.requests_per_minute * (lease.portion or _IDLE_PORTION)
+
+
+def _no_more_work(ledger: Ledger, pool: Pool) -> bool:
+    run = ledger.run
+    if ledger.step.halted or ledger.step.phase in ("Succeeded", "Failed"):
+        return True
+    if pool.role == "optimize":
+        return run.conclusion is not None
+    if run.layout is None or run.collecting or (run.spec.search and pool.variant in (None, run.spec.searched)):
+        return False
+    return all(t.halted or t.tally.cases >= run.layout.size for t in run.trials if dispatch.serves(pool, t))

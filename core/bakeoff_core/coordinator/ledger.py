@@ -1,0 +1,180 @@
+"""One run in memory, and the writes that keep the store in step with it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+import sqlalchemy as sa
+
+from bakeoff_core.coordinator import creation, shares
+from bakeoff_core.digests import digest
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Result
+from bakeoff_core.planner import planning, scoring
+from bakeoff_core.planner.layout import Layout
+from bakeoff_core.planner.planning import NewTrial, Plan
+from bakeoff_core.planner.state import TOLERATED, RunState, TrialState
+from bakeoff_core.planner.tally import FINAL, PRODUCED, Tally, measure
+from bakeoff_core.records import Lease, RunRecord, TrialRecord
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Scorecard
+from bakeoff_core.store import cases, leases, results, runs, trials
+from bakeoff_core.wire import LEASE_SECONDS
+
+
+class Ledger:
+    """It holds nothing that the store does not, but for deadlines, which start again with a restart."""
+
+    def __init__(self, db: sa.Connection, record: RunRecord, now: float) -> None:
+        definition = record.definition
+        judges = {name: JudgeSpec.model_validate(judge) for name, judge in definition.judges.items()}
+        self.run = RunState(record, ExperimentSpec.model_validate(definition.spec), judges, now=now)
+        self.leases = {lease.worker: lease for lease in leases.of_run(db, record.id)}
+        self.deadlines = {worker: now + LEASE_SECONDS for worker, lease in self.leases.items() if lease.live}
+        self.by_id: dict[int, TrialState] = {}
+        self.step = Plan()
+        self.stale = True  # Whether the planner could say something new.
+        self.loader: tuple[str, float] | None = None  # Who is loading the dataset, and until when.
+        self.paused_until = 0.0
+        self.last_report = now
+        if record.snapshot:
+            self.lay_out(db)
+            for trial in map(self._track, trials.of_run(db, record.id)):
+                for row in results.measures(db, trial.record.id):
+                    trial.tally.add(*row)
+
+    def lay_out(self, db: sa.Connection) -> None:
+        run = self.run
+        run.layout = Layout(run.spec, cases.count(db, run.record.id), cases.strata(db, run.record.id))
+        for trial in run.trials:
+            trial.tally.layout = run.layout
+        self.stale = True
+
+    @property
+    def live_leases(self) -> list[Lease]:
+        return [self.leases[worker] for worker in self.deadlines]
+
+    @property
+    def held(self) -> set[tuple[int, int]]:
+        return set().union(*(lease.tasks for lease in self.live_leases))
+
+    def lapse(self, db: sa.Connection, lapsed: Iterable[Lease]) -> None:
+        """Their tasks are open again, and their allowances count as spent."""
+        for lease in lapsed:
+            lease.live = False
+            del self.deadlines[lease.worker]
+            leases.save(db, self.run.record.id, lease)
+            self.stale = True
+
+    def release(self, db: sa.Connection, alive: Collection[str] | None) -> None:
+        """Lets go of what runners hold that are overdue or known to be gone, and plans again."""
+        self.lapse(db, self.overdue())
+        if alive is not None:
+            self.lapse(db, [lease for lease in self.live_leases if lease.owner not in alive])
+            if self.loader and self.loader[0] not in alive:
+                self.loader = None
+        self.stale = True
+        self.advance(db)
+
+    def overdue(self) -> list[Lease]:
+        return [self.leases[worker] for worker, deadline in self.deadlines.items() if deadline < self.run.now]
+
+    def save_status(self, db: sa.Connection) -> None:
+        runs.update(db, self.run.record.id, status=self.run.record.status)
+        self.stale = True
+
+    def record(self, db: sa.Connection, batch: Iterable[Result]) -> None:
+        """The first write of an output wins, and so does the first of its scores."""
+        weights, accepted = self.run.spec.weights, []
+        for result in batch:
+            trial = self.by_id[result.trial]
+            state = trial.tally.state[result.slot]
+            if state == FINAL or (state == PRODUCED and not result.final):
+                continue
+            measures, missing = measure(result, weights), trial.tally.missing
+            trial.tally.add(result.slot, measures, result.reused, bool(result.output and result.output.truncated))
+            accepted.append((result, measures))
+            if result.final:
+                trial.asked.discard(result.slot)
+            self.stale |= not trial.busy or trial.tally.missing > missing
+        results.add(db, accepted)
+
+    def add_trial(self, db: sa.Connection, new: NewTrial) -> TrialState:
+        """The Trial at this point, which may be one that the run has already."""
+        record = creation.draft(self.run, new)
+        if existing := self.at_point(record.point):
+            return existing
+        recorded = self.run.spec.variant(new.variant).recorded
+        if recorded and recorded.run:
+            try:
+                record.source = creation.earlier_trial(db, self.run.record, recorded)
+            except InvalidInput as error:
+                record.failure = str(error)
+        trials.add(db, self.run.record.id, record)
+        self.stale = True
+        return self._track(record)
+
+    def at_point(self, point: str) -> TrialState | None:
+        return next((trial for trial in self.run.trials if trial.record.point == point), None)
+
+    def change(self, db: sa.Connection, changed: Sequence[TrialState]) -> None:
+        trials.save(db, [trial.record for trial in changed])
+        self.stale = True
+
+    def advance(self, db: sa.Connection) -> None:
+        """Applies the planner's changes until it has none."""
+        run = self.run
+        while self.stale:
+            run.in_flight = any(lease.tasks for lease in self.live_leases)
+            step = self.step = planning.plan(run)
+            known = len(run.trials)
+            for new in step.new:
+                self.add_trial(db, new)
+            for trial, target in step.targets.items():
+                trial.record.target = target
+            for trial in step.too_many_missing:
+                trial.record.failure = self._missing_cause(db, trial)
+            self.change(db, [*step.targets, *step.too_many_missing])
+            self.stale = step.changes
+            assert len(run.trials) > known or not step.new, "the planner proposed only points that exist"
+
+    def scorecard(self, db: sa.Connection) -> Scorecard:
+        self.run.spent = shares.total_spent(self.leases.values())
+        return scoring.scorecard(self.run, self.step, self._human_scores(db))
+
+    def _track(self, record: TrialRecord) -> TrialState:
+        assert self.run.layout
+        trial = self.by_id[record.id] = TrialState(
+            record, self.run.spec.variant(record.variant), Tally(self.run.layout)
+        )
+        self.run.trials.append(trial)
+        return trial
+
+    def _missing_cause(self, db: sa.Connection, trial: TrialState) -> str:
+        slot = trial.tally.last_missing
+        assert slot is not None
+        last = results.at(db, trial.record.id, [slot])[slot]
+        unscored = (f"{name}: {score.reason}" for name, score in (last.scores or {}).items() if score.value is None)
+        return f"Over {TOLERATED:.0%} of its results are missing. The last: {(last.missing or next(unscored))[:500]}"
+
+    def _human_scores(self, db: sa.Connection) -> scoring.HumanScores:
+        """People's labels of this run's own outputs. A sample of other outputs says nothing about these."""
+        run, found = self.run, {}
+        by_name = {trial.name: trial for trial in run.trials}
+        for metric in run.spec.metrics:
+            if not (metric.judge and (calibration := run.record.definition.calibrations.get(metric.judge.name))):
+                continue
+            question = run.judges[metric.judge.name].question_for(metric)
+            samples = defaultdict(list)
+            for label in calibration.labels:
+                if label.question == question.name and label.trial in by_name:
+                    samples[label.trial].append(label)
+            for name, labels in samples.items():
+                named = cases.named(db, run.record.id, {label.case for label in labels})
+                slots = {label.case: named[label.case][0] * run.spec.repeats for label in labels if label.case in named}
+                stored = results.at(db, by_name[name].record.id, slots.values())
+                outputs = {case: stored[slot].output for case, slot in slots.items() if slot in stored}
+                # Keeping only the outputs that stayed the same would leave a sample that is no longer random.
+                if all(
+                    (output := outputs.get(label.case)) and digest(output.value) == label.output for label in labels
+                ):
+                    found[name, metric.name] = {named[label.case][0]: label.value for label in labels}
+        return found

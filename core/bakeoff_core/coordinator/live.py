@@ -1,0 +1,275 @@
+"""One run, as the operator and the local engine drive it. Safe to call from any thread."""
+
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from bakeoff_core.coordinator import dispatch, leasing, loading, proposals
+from bakeoff_core.coordinator.ledger import Ledger
+from bakeoff_core.digests import digest, whole_floats_as_ints
+from bakeoff_core.evidence import Case
+from bakeoff_core.planner import scoring
+from bakeoff_core.planner.planning import NewTrial
+from bakeoff_core.records import Definition, RunRecord, TrialRecord
+from bakeoff_core.resources import Scorecard
+from bakeoff_core.resources.scorecard import Progress
+from bakeoff_core.resources.trial import TrialSpec
+from bakeoff_core.store import Store, cases, memos, runs, trials
+from bakeoff_core.wire import (
+    AddCases,
+    Caller,
+    Conclude,
+    Evaluate,
+    Fail,
+    FinishLoad,
+    Hello,
+    Pool,
+    Recall,
+    Refused,
+    Report,
+    Request,
+    SearchCases,
+)
+
+_SAVE_EVERY = 5.0
+
+
+@dataclass(frozen=True)
+class View:
+    """What to show of a run, and which runners it needs."""
+
+    scorecard: Scorecard
+    trials: list[TrialRecord]
+    pools: dict[Pool, int]  # Each pool that has work, and how many tasks (counted up to `limits.concurrency`).
+
+
+class LiveRun:
+    def __init__(self, store: Store, record: RunRecord, clock: Callable[[], float]) -> None:
+        self.id = record.id
+        self.record = record
+        self._store = store
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._ledger: Ledger | None = None
+        self._ended: View | None = None
+        self._saved: tuple[Scorecard | None, float] = (None, 0.0)
+
+    def handle(self, caller: Caller, request: Request[Any]) -> Any:
+        """Answers one message of the runner API, in one transaction."""
+        if isinstance(request, Recall):
+            if caller.pool.role == "produce":
+                raise Refused("A variant's own image may not read verdicts.")
+            with self._store.read() as db:
+                return memos.recall(db, self.record, request.key)
+        with self._open() as (db, ledger):
+            match request:
+                case Report():
+                    return leasing.exchange(db, ledger, caller, request)
+                case Hello():
+                    return loading.greet(db, ledger, caller)
+                case AddCases():
+                    return loading.add_cases(db, ledger, caller, request)
+                case FinishLoad():
+                    return loading.finish(db, ledger, caller, request)
+                case Fail():
+                    return _fail(db, ledger, caller, request)
+                case SearchCases():
+                    return proposals.search_cases(db, ledger, caller, request)
+                case Evaluate():
+                    return proposals.evaluate(db, ledger, caller, request)
+                case Conclude():
+                    return proposals.conclude(db, ledger, caller, request)
+            raise Refused("That is no request.")
+
+    def refresh(self, alive: Collection[str] | None = None) -> View:
+        """Plans, and gives the result so far. An ended run that nothing has changed costs no write and no sum.
+
+        `alive` names every owner that may still be running. The leases of all others lapse at once.
+        """
+        with self._lock:
+            if self._ledger is None and (ended := self._stored_end()):
+                return ended
+            with self._open() as (db, ledger):
+                ledger.release(db, alive)
+            # The sums hold no transaction, so that other runs go on meanwhile.
+            with self._store.read() as db:
+                view = View(ledger.scorecard(db), [trial.record for trial in ledger.run.trials], _pools(ledger))
+            self._save(view.scorecard)
+            if view.scorecard.ended and not ledger.live_leases:
+                self._ledger, self._ended = None, view
+            return view
+
+    def release(self, alive: Collection[str]) -> None:
+        """As `refresh`, without the sums."""
+        with self._open() as (db, ledger):
+            ledger.release(db, alive)
+
+    def progress(self) -> Progress:
+        """Far cheaper than `refresh`, and as of the last report."""
+        with self._lock:
+            return scoring.progress(self._ledger.run, self._ledger.step) if self._ledger else Progress()
+
+    def adopt(self, wanted: Sequence[TrialSpec]) -> list[str | None]:
+        """Lets hand-made Trials join, and applies `stop`. Gives each one's name in the scorecard.
+
+        The name is None until the dataset is loaded, and for a variant that the Experiment does not have.
+        """
+        with self._lock:
+            ended = self._stored_end() if self._ledger is None else None
+            known = (
+                ended.trials if ended else [trial.record for trial in self._ledger.run.trials] if self._ledger else []
+            )
+            variants = {variant["name"] for variant in self.record.definition.spec["variants"]}
+            by_params = {digest(record.variant, record.params): record for record in known}
+            found = [by_params.get(digest(spec.variant, whole_floats_as_ints(spec.params))) for spec in wanted]
+            joinable = [spec.variant in variants and self.record.snapshot is not None for spec in wanted]
+            if any(
+                can and (record is None or record.stop != spec.stop)
+                for spec, record, can in zip(wanted, found, joinable, strict=True)
+            ):
+                with self._open() as (db, ledger):
+                    found = _adopt(db, ledger, wanted, found, joinable)
+            return [record and record.name for record in found]
+
+    def add_traffic(self, captured: Sequence[Case]) -> int:
+        """Appends captured cases, up to the planned count. Gives how many it took; a case sent twice counts once."""
+        with self._open() as (db, ledger):
+            run = ledger.run
+            if run.layout is None or not run.collecting or run.spec.suspend or run.record.status.superseded:
+                return 0
+            present = cases.keys_among(db, self.id, {case.key for case in captured})
+            new = list({case.key: case for case in captured if case.key not in present}.values())
+            new = new[: run.layout.planned - run.layout.size]
+            cases.add(db, self.id, run.layout.size, new)
+            ledger.lay_out(db)
+            return len(new)
+
+    def revise(self, definition: Definition, tags: Sequence[str]) -> None:
+        """Takes an edit that continues this run."""
+        with self._lock:
+            if tags := [tag for tag in tags if tag not in self.record.tags]:
+                with self._store.write() as db:
+                    runs.update(db, self.id, tags=[*self.record.tags, *tags])
+                self.record.tags += tags
+            if digest(definition) != digest(self.record.definition):
+                # Whatever happens next, the old verdict no longer stands.
+                with self._store.write() as db:
+                    runs.update(db, self.id, definition=definition, phase="Running", verdict=None, ended_at=None)
+                self._forget()
+
+    def supersede(self) -> None:
+        with self._lock:
+            if self.record.phase not in ("Succeeded", "Failed"):
+                with self._open() as (db, ledger):
+                    self.record.status.superseded = True
+                    ledger.save_status(db)
+                self.refresh()
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[sa.Connection, Ledger]]:
+        with self._lock:
+            try:
+                if self._ledger is None:
+                    with self._store.read() as db:
+                        if (record := runs.get(db, self.id)) is None:
+                            raise Refused("That run is no longer in the store.")
+                        self.record = record
+                        self._ledger, self._ended = Ledger(db, record, self._clock()), None
+                self._ledger.run.now = self._clock()
+                with self._store.write() as db:
+                    yield db, self._ledger
+            except Refused:
+                raise
+            except BaseException:
+                self._ledger = None  # The transaction was undone, and memory was not.
+                raise
+
+    def _forget(self) -> None:
+        loader = self._ledger and self._ledger.loader
+        self._ledger, self._ended, self._saved = None, None, (None, 0.0)
+        with self._open() as (_, ledger):
+            ledger.loader = loader
+
+    def _stored_end(self) -> View | None:
+        if self._ended is None and self.record.ended_at is not None:
+            with self._store.read() as db:
+                if card := runs.scorecard(db, self.id):
+                    self._ended, self._saved = View(card, trials.of_run(db, self.id), {}), (card, 0.0)
+        return self._ended
+
+    def _save(self, card: Scorecard) -> None:
+        record, now = self.record, self._clock()
+        saved, when = self._saved
+        if card.phase == record.phase and (card == saved or not (card.ended or now > when + _SAVE_EVERY)):
+            return
+        ended_at = (record.ended_at or now) if card.ended else None
+        with self._store.write() as db:
+            runs.update(
+                db, self.id, scorecard=card.model_dump_json(), phase=card.phase, verdict=card.verdict, ended_at=ended_at
+            )
+        record.phase, record.verdict, record.ended_at = card.phase, card.verdict, ended_at
+        self._saved = (card, now)
+
+
+def _pools(ledger: Ledger) -> dict[Pool, int]:
+    run, step = ledger.run, ledger.step
+    if step.phase not in ("Pending", "Running"):
+        return {}
+    if step.halted:
+        return {lease.pool: 1 for lease in ledger.live_leases if lease.tasks}
+    if run.layout is None:
+        return dict.fromkeys(dispatch.all_pools(run.spec), 1)
+    pools = dispatch.demand(run, ledger.held, run.spec.limits.concurrency)
+    if run.spec.search and not run.spec.search.sampled and not run.conclusion:
+        pools[Pool("optimize")] = 1
+    return pools
+
+
+def _adopt(
+    db: sa.Connection,
+    ledger: Ledger,
+    wanted: Sequence[TrialSpec],
+    found: Sequence[TrialRecord | None],
+    joinable: Sequence[bool],
+) -> list[TrialRecord | None]:
+    ledger.advance(db)  # The declared Trials come first.
+    before = len(ledger.run.trials)
+    adopted = [
+        ledger.by_id[record.id]
+        if record
+        else ledger.add_trial(db, NewTrial(spec.variant, spec.params, "manual"))
+        if can
+        else None
+        for spec, record, can in zip(wanted, found, joinable, strict=True)
+    ]
+    stopped = {trial for spec, trial in zip(wanted, adopted, strict=True) if spec.stop}
+    changed = [trial for trial in set(adopted) if trial and trial.record.stop != (trial in stopped)]
+    for trial in changed:
+        trial.record.stop = trial in stopped
+    ledger.change(db, changed)
+    if changed or len(ledger.run.trials) > before:
+        record = ledger.run.record
+        record.phase, record.verdict, record.ended_at = "Running", None, None
+        runs.update(db, record.id, phase="Running", verdict=None, ended_at=None)
+    return [trial and trial.record for trial in adopted]
+
+
+def _fail(db: sa.Connection, ledger: Ledger, caller: Caller, request: Fail) -> None:
+    """A proposal or a hand-made Trial fails alone. A declared one stops the run, before more is spent on it."""
+    record, message = ledger.run.record, request.message[:2000]
+    trial = None if request.trial is None else ledger.by_id.get(request.trial)
+    if request.trial is not None and not (trial and dispatch.serves(caller.pool, trial)):
+        raise Refused("That Trial is not this runner's.")
+    if record.ended_at is not None:
+        return
+    if trial and trial.record.failure is None:
+        trial.record.failure = message
+        ledger.change(db, [trial])
+    if (trial is None or trial.record.origin == "declared") and record.status.failure is None:
+        reason = request.reason if request.reason.isascii() and request.reason.isalpha() else "RunnerFailed"
+        record.status.failure = (reason[:64], f"{trial.name}: {message}" if trial else message)
+        ledger.save_status(db)

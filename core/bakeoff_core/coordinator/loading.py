@@ -1,0 +1,67 @@
+"""Greets a runner, and takes the dataset from the first that can load it."""
+
+import msgspec
+import sqlalchemy as sa
+
+from bakeoff_core.coordinator.ledger import Ledger
+from bakeoff_core.store import cases, runs
+from bakeoff_core.wire import AddCases, Assignment, Caller, FinishLoad, Refused
+
+# A download may be slow. A loader whose pod has gone is replaced at once, whatever is left of this.
+LOAD_SECONDS = 900.0
+
+
+def greet(db: sa.Connection, ledger: Ledger, caller: Caller) -> Assignment:
+    record, now = ledger.run.record, ledger.run.now
+    owner, deadline = ledger.loader or (caller.owner, 0.0)
+    can_load = caller.pool.role in ("evaluate", "score")
+    load = record.snapshot is None and can_load and (owner == caller.owner or deadline < now)
+    spec, snapshot = record.definition.spec, record.snapshot
+    if load:
+        ledger.loader = (caller.owner, now + LOAD_SECONDS)
+        cases.clear(db, record.id)
+    elif "cases" in spec["dataset"]:
+        spec = spec | {"dataset": spec["dataset"] | {"cases": [{}]}}
+    if snapshot and not can_load:
+        snapshot = msgspec.structs.replace(snapshot, majority=None)
+    calibrations = {
+        name: msgspec.structs.replace(found, labels=[])
+        for name, found in record.definition.calibrations.items()
+        if can_load
+    }
+    judges = {name: judge | {"calibration": None} for name, judge in record.definition.judges.items()}
+    ledger.advance(db)
+    return Assignment(
+        record.namespace,
+        record.name,
+        record.number,
+        caller.pool,
+        spec,
+        judges,
+        calibrations,
+        snapshot,
+        load,
+        ledger.step.halted,
+    )
+
+
+def add_cases(db: sa.Connection, ledger: Ledger, caller: Caller, request: AddCases) -> None:
+    _require_loader(ledger, caller)
+    cases.add(db, ledger.run.record.id, request.start, request.cases)
+
+
+def finish(db: sa.Connection, ledger: Ledger, caller: Caller, request: FinishLoad) -> None:
+    record = ledger.run.record
+    if record.snapshot == request.snapshot:
+        return
+    _require_loader(ledger, caller)
+    if cases.count(db, record.id) != request.snapshot.size:
+        raise Refused("Not all of the dataset's cases have come.")
+    record.snapshot, ledger.loader = request.snapshot, None
+    runs.update(db, record.id, snapshot=request.snapshot)
+    ledger.lay_out(db)
+
+
+def _require_loader(ledger: Ledger, caller: Caller) -> None:
+    if ledger.run.record.snapshot or not ledger.loader or ledger.loader[0] != caller.owner:
+        raise Refused("This runner is not the one that loads the dataset.")

@@ -1,0 +1,80 @@
+"""Finds or starts the run that an Experiment calls for."""
+
+import threading
+import time
+from collections.abc import Callable
+from weakref import WeakValueDictionary
+
+from bakeoff_core.coordinator.live import LiveRun
+from bakeoff_core.coordinator.setup import FRESH_TRIGGERS, Setup, check_spec
+from bakeoff_core.store import Store, runs
+
+
+class Coordinator:
+    """Only one may drive an Experiment at a time. Its calls block, so make them off the event loop."""
+
+    def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
+        self.store = store
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._by_id: WeakValueDictionary[int, LiveRun] = WeakValueDictionary()
+        self._latest: dict[tuple[str, str], LiveRun] = {}
+
+    def run(self, run_id: int) -> LiveRun | None:
+        with self._lock:
+            if (live := self._by_id.get(run_id)) is None:
+                with self.store.read() as db:
+                    record = runs.get(db, run_id)
+                if record:
+                    live = self._by_id[run_id] = LiveRun(self.store, record, self._clock)
+            return live
+
+    def latest(self, namespace: str, name: str) -> LiveRun | None:
+        if (namespace, name) not in self._latest:
+            with self.store.read() as db:
+                newest = runs.find(db, namespace, name, limit=1)
+            if newest and (live := self.run(newest[0].id)):
+                self._latest[namespace, name] = live
+        return self._latest.get((namespace, name))
+
+    def open(self, setup: Setup, *, reopen_finished: bool) -> LiveRun:
+        """The last run if the setup continues it, or else a new one. Raises InvalidInput, and then changes nothing.
+
+        A cluster reopens a finished run, so that a new gate judges the same evidence. A laptop starts another.
+        """
+        last = self.latest(setup.namespace, setup.name)
+        definition, fingerprint = setup.definition, setup.fingerprint
+        before = last.record.triggers if last else {}
+        pulled = [name for name, value in setup.triggers.items() if before.get(name) != value]
+        if last is None or definition != last.record.definition:
+            check_spec(setup.spec, setup.judges)
+        if last and last.record.fingerprint == fingerprint and not pulled and not last.record.status.superseded:
+            finished = last.record.phase in ("Succeeded", "Failed")
+            if reopen_finished or not finished:
+                last.revise(definition, setup.tags)
+                return last
+        if last:
+            last.supersede()
+        with self.store.write() as db:
+            run_id = runs.start(
+                db,
+                setup.namespace,
+                setup.name,
+                definition,
+                epoch=last.record.epoch if last and not set(pulled) & set(FRESH_TRIGGERS) else None,
+                fingerprint=fingerprint,
+                triggers={**before, **setup.triggers},
+                tags=list(setup.tags),
+                repeats=setup.spec.repeats,
+                created_at=self._clock(),
+            )
+        live = self.run(run_id)
+        assert live
+        self._latest[setup.namespace, setup.name] = live
+        return live
+
+    def close(self, namespace: str, name: str) -> None:
+        """For a deleted Experiment: its unfinished run ends, and its evidence stays."""
+        if last := self.latest(namespace, name):
+            last.supersede()
+            del self._latest[namespace, name]

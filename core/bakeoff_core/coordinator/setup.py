@@ -1,0 +1,69 @@
+"""What starts a new run, and what continues the current one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bakeoff_core.digests import digest
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.evidence import Calibration
+from bakeoff_core.planner.space import Space
+from bakeoff_core.records import Definition
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec
+from bakeoff_core.resources.resolve import possible_variants, runner_of
+
+# Triggers that measure afresh, reusing nothing. Any other trigger starts a run that pays only for what it lacks.
+FRESH_TRIGGERS = ("rerun", "schedule")
+
+_CONTINUES: dict[str, Any] = {
+    **dict.fromkeys(("description", "gate", "budget", "limits", "suspend", "schedule", "runner"), True),
+    "search": {"space", "trials", "parallel"},
+    "variants": {"__all__": {"runner"}},
+    "dataset": {"traffic": {"wait_at_most", "keep"}},
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An Experiment, with all that it depends on."""
+
+    namespace: str  # "" on a laptop.
+    name: str
+    spec: ExperimentSpec
+    judges: Mapping[str, JudgeSpec] = field(default_factory=dict)
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict)
+    sources: Any = None  # Any JSON value that changes with the files it reads.
+    triggers: Mapping[str, str] = field(default_factory=dict)  # A new value for any of these starts a new run.
+    tags: Sequence[str] = ()
+
+    @property
+    def definition(self) -> Definition:
+        judges = {name: judge.written() for name, judge in self.judges.items()}
+        return Definition(self.spec.written(), judges, dict(self.calibrations))
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(
+            self.spec.filled(exclude=_CONTINUES),
+            [runner_of(self.spec, variant.name).behaviour() for variant in self.spec.variants],
+            self.spec.runner.behaviour(),
+            {name: judge.filled(exclude={"calibration"}) for name, judge in self.judges.items()},
+            {name: found.examples for name, found in self.calibrations.items() if found.examples},
+            self.sources,
+        )
+
+
+def check_spec(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec]) -> None:
+    """Raises InvalidInput for what is wrong even before the dataset is seen."""
+    for _ in possible_variants(spec):
+        pass
+    if spec.search:
+        Space(spec)
+    for metric in spec.metrics:
+        if metric.judge:
+            if metric.judge.name not in judges:
+                raise InvalidInput(
+                    f"spec.metrics.{metric.name}.judge.name: there is no Judge {metric.judge.name!r}. "
+                    f"{suggest(metric.judge.name, judges) if judges else 'Give its manifest too.'}"
+                )
+            judges[metric.judge.name].question_for(metric)

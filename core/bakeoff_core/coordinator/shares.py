@@ -1,0 +1,55 @@
+"""Divides the budget and the limits among a run's runners. It does no I/O."""
+
+import math
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from bakeoff_core.evidence import Usage
+from bakeoff_core.records import Lease
+from bakeoff_core.resources.experiment import Budget
+from bakeoff_core.wire import Amount, Funds
+
+_DIMENSIONS = ("usd", "calls", "tokens")
+
+
+class Allotment(NamedTuple):
+    ceiling: Amount
+    exhausted: bool
+
+
+def capped(budget: Budget) -> list[str]:
+    return [name for name in _DIMENSIONS if getattr(budget, name) is not None]
+
+
+def allot(budget: Budget, funds: Funds, others: Collection[Lease]) -> Allotment:
+    """A runner's new ceiling. All ceilings together never pass the cap."""
+    names = capped(budget)
+    cap = Amount(*(getattr(budget, name) if name in names else math.inf for name in _DIMENSIONS))
+    room = cap - sum((lease.charged for lease in others), Amount())
+    need = funds.need or Amount()
+    # Others will give back what they do not use. What is gone for good decides whether to wait for that.
+    gone = sum((Amount.of(lease.spent) if lease.live else lease.charged for lease in others), Amount.of(funds.spent))
+    ceiling = funds.keeps
+    if (funds.committed + need).within(room):
+        ceiling = ceiling.at_least(funds.wanted.capped_by(room))
+    only_capped = Amount(*(getattr(ceiling, name) if name in names else 0 for name in _DIMENSIONS))
+    return Allotment(only_capped, not (gone + need).within(cap))
+
+
+def total_spent(leases: Iterable[Lease]) -> Usage:
+    total = Usage()
+    for lease in leases:
+        total.add(lease.spent)
+        if not lease.live:
+            lapsed = lease.charged - Amount.of(lease.spent)
+            total.add(Usage(calls=round(lapsed.calls), output_tokens=round(lapsed.tokens), usd=lapsed.usd))
+    return total
+
+
+def share(concurrency: int, others: Iterable[Lease]) -> tuple[int, float]:
+    """A runner's cases in flight, and its portion of the rate: an even share, as far as others have let go of it."""
+    live = [lease for lease in others if lease.live]
+    rivals = 1 + sum(lease.hungry for lease in live)
+    cases = min(math.ceil(concurrency / rivals), concurrency - sum(lease.concurrency for lease in live))
+    portion = min(1 / min(rivals, concurrency), 1 - sum(lease.portion for lease in live))
+    return (cases, portion) if cases > 0 and portion > 1e-6 else (0, 0.0)

@@ -1,0 +1,115 @@
+"""Who is in the running, and who is ahead."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+from bakeoff_core.digests import digest
+from bakeoff_core.planner import rules
+from bakeoff_core.planner.sampling import Observation
+from bakeoff_core.planner.space import Space
+from bakeoff_core.planner.state import RunState, TrialState, direction
+from bakeoff_core.resources.gate import Rule
+from bakeoff_core.resources.metrics import SCORE
+
+
+class Contest:
+    """A view of one loaded run at one moment. It looks at the search's cases only, never at the holdout."""
+
+    def __init__(self, run: RunState) -> None:
+        assert run.layout
+        self.run = run
+        self.cases = run.layout.search
+        self.baseline = run.baseline
+        search, gate = run.spec.search, run.spec.gate
+        self.space = Space(run.spec) if search and search.sampled else None
+        self.constraints = [rule for rule in gate.rules if not rule.relative] if gate and search else []
+        self._space_version = digest(search.filled()["space"]) if search else None
+        self._constraints_version = digest([rule.filled() for rule in self.constraints])
+
+    def coordinates(self, trial: TrialState) -> tuple[float, ...] | None:
+        space = self.space
+        if space is None or trial.record.variant != self.run.spec.searched:
+            return None
+        return trial.tally.cached("coordinates", lambda: space.locate(trial.record.params), self._space_version)
+
+    def retired(self, trial: TrialState) -> bool:
+        """A search proposed it, and the space has since been edited to leave it out."""
+        return self.space is not None and trial.record.origin == "search" and self.coordinates(trial) is None
+
+    @cached_property
+    def contestants(self) -> list[TrialState]:
+        return [trial for trial in self.run.trials if trial.role == "contestant" and not self.retired(trial)]
+
+    @cached_property
+    def searched(self) -> list[TrialState]:
+        """The Trials that count toward `search.trials`."""
+        name = self.run.spec.searched
+        return [t for t in self.contestants if t.record.variant == name and t.record.origin != "manual"]
+
+    @cached_property
+    def candidates(self) -> list[TrialState]:
+        """The Trials that the gate may choose from."""
+        gate = self.run.spec.gate
+        if gate is None:
+            return []
+        if gate.candidate is None:
+            return [trial for trial in self.contestants if trial is not self.baseline] or self.contestants
+        named = [trial for trial in self.contestants if gate.candidate in (trial.name, trial.record.variant)]
+        return [trial for trial in named if trial is not self.baseline] or named
+
+    def excess(self, trial: TrialState) -> dict[str, float]:
+        """For each absolute gate rule, how far the Trial's plain value is past it."""
+
+        def past(rule: Rule) -> float:
+            result = rules.judge(rule, trial, None, self.cases, alpha=0.5)
+            if result.value is None or result.threshold is None:
+                return 1.0
+            gap = abs(result.value - result.threshold)
+            return -gap if result.verdict == "Passed" else gap
+
+        def compute() -> dict[str, float]:
+            return {rules.describe(rule): past(rule) for rule in self.constraints}
+
+        return trial.tally.cached("excess", compute, self._constraints_version)
+
+    def broken_rule(self, trial: TrialState) -> str | None:
+        """An absolute gate rule that it surely breaks, so that it cannot be the search's answer."""
+
+        def compute() -> str | None:
+            if trial.finished(self.cases):
+                return next((rule for rule, gap in self.excess(trial).items() if gap > 0), None)
+            results = (rules.judge(rule, trial, None, self.cases, alpha=0.025) for rule in self.constraints)
+            return next((result.rule for result in results if result.verdict == "Failed"), None)
+
+        return trial.tally.cached("broken", compute, self._constraints_version) if self.constraints else None
+
+    def rank(self, trial: TrialState, cases: range) -> tuple[bool, float, bool, int]:
+        """Sorts best first. A tie goes to the baseline, since a change has to earn its place."""
+        objective = self.run.objective
+        value = -direction(objective) * trial.mean(objective, cases) if objective else math.nan
+        value = math.inf if math.isnan(value) else round(value, 12)
+        return self.broken_rule(trial) is not None, value, trial is not self.baseline, trial.record.number
+
+    def best_of(self, trials: Iterable[TrialState], cases: range) -> TrialState | None:
+        finished = [trial for trial in trials if trial.finished(cases)]
+        # A Trial that only fails costs nothing and takes no time, so it would win on either.
+        working = [trial for trial in finished if trial.tally.errors * 2 <= trial.tally.done]
+        eligible = finished if self.run.objective == SCORE else working or finished
+        return min(eligible, key=lambda trial: self.rank(trial, cases), default=None)
+
+    def observations(self, estimates: dict[TrialState, float]) -> list[Observation]:
+        """What Optuna is told. A raced Trial's score is its fair estimate, not the mean of its own few cases."""
+        assert self.run.spec.search
+        seen = []
+        for trial in self.contestants:
+            if (coordinates := self.coordinates(trial)) is None:
+                continue
+            values = None
+            if trial.record.failure is None and (trial in estimates or trial.finished(self.cases)):
+                values = [
+                    estimates[trial] if metric == SCORE and trial in estimates else trial.mean(metric, self.cases)
+                    for metric in self.run.spec.search.pareto
+                ]
+            seen.append(Observation(coordinates, values, self.excess(trial) if values else {}, running=trial.busy))
+        return seen

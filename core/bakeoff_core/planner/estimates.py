@@ -1,0 +1,90 @@
+"""One Trial's means and intervals, alone and against another."""
+
+import numpy as np
+
+from bakeoff_core import stats
+from bakeoff_core.planner.layout import Floats, known
+from bakeoff_core.planner.rules import finite
+from bakeoff_core.planner.state import TrialState, direction
+from bakeoff_core.resources.metrics import SCORE, UNBOUNDED
+from bakeoff_core.resources.scorecard import Difference, Estimate, MetricResult, SliceResult
+
+ALPHA = 0.025
+MOST_SLICE_VALUES = 50
+MOST_K = 10
+
+
+def as_estimate(interval: stats.Interval) -> Estimate:
+    return Estimate(mean=interval.mean, stderr=interval.stderr, low=finite(interval.low), high=finite(interval.high))
+
+
+def difference(trial: TrialState, other: TrialState, metric: str, cases: range, comparisons: int) -> Difference | None:
+    """Paired, on the cases that both have, and corrected for the number of comparisons."""
+    layout = trial.tally.layout
+    by_slot = trial.tally.by_slot(metric, cases) - other.tally.by_slot(metric, cases)
+    gaps = known(layout.by_unit(by_slot, cases))
+    if not len(gaps):
+        return None
+    alpha = ALPHA / max(comparisons, 1)
+    found = (
+        stats.unbounded_interval(gaps, alpha) if metric in UNBOUNDED else stats.bounded_interval(gaps, alpha, lowest=-1)
+    )
+    gains = direction(metric) * layout.by_case(by_slot)
+    return Difference(
+        delta=found.mean,
+        stderr=found.stderr,
+        low=finite(found.low),
+        high=finite(found.high),
+        fixed=int((gains > 1e-12).sum()),
+        broke=int((gains < -1e-12).sum()),
+    )
+
+
+def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult | None:
+    layout = trial.tally.layout
+    by_slot = trial.tally.by_slot(metric, cases)
+    units = known(layout.by_unit(by_slot, cases))
+    if not len(units):
+        return None
+    extras: dict[str, float | list[float]] = {}
+    if metric in UNBOUNDED:
+        interval = stats.unbounded_interval(units, ALPHA)
+        interval = interval._replace(low=max(interval.low, 0))
+        extras = dict(zip(("p50", "p95"), map(float, np.percentile(known(by_slot), (50, 95))), strict=True))
+    else:
+        interval = stats.bounded_interval(units, ALPHA)
+        if layout.repeats > 1 and metric != "errors":
+            extras = dict(_passes(by_slot.reshape(-1, layout.repeats)))
+    measured = len(known(layout.by_case(by_slot)))
+    return MetricResult.model_validate(dict(as_estimate(interval)) | extras | {"cases": measured})
+
+
+def _passes(by_case: Floats) -> dict[str, list[float]]:
+    """pass@k and pass^k, for a metric that only passes or fails, on the cases that have every repeat."""
+    whole = by_case[~np.isnan(by_case).any(axis=1)]
+    if not len(whole) or not np.isin(whole, (0, 1)).all():
+        return {}
+    successes, attempts = whole.sum(axis=1).astype(int), np.full(len(whole), whole.shape[1])
+    ks = range(1, min(whole.shape[1], MOST_K) + 1)
+    return {
+        name: [float(estimator(successes, attempts, k).mean()) for k in ks]
+        for name, estimator in (("pass_at_k", stats.pass_at_k), ("pass_all_k", stats.pass_all_k))
+    }
+
+
+def slice_results(trial: TrialState, cases: range) -> list[SliceResult]:
+    """For the commonest values. A column with more is an id rather than a slice."""
+    layout = trial.tally.layout
+    scores = trial.tally.by_slot(SCORE, range(layout.size)).reshape(-1, layout.repeats)
+    found = []
+    for column, value in sorted(sorted(layout.slices, key=lambda each: -len(layout.slices[each]))[:MOST_SLICE_VALUES]):
+        positions = layout.slices[column, value]
+        inside = np.full_like(scores, np.nan)
+        inside[positions] = scores[positions]
+        by_slot = inside[cases.start : cases.stop].ravel()
+        if len(units := known(layout.by_unit(by_slot, cases))):
+            estimate = as_estimate(stats.bounded_interval(units, ALPHA))
+            found.append(
+                SliceResult(**dict(estimate), column=column, value=value, cases=len(known(layout.by_case(by_slot))))
+            )
+    return found

@@ -1,0 +1,191 @@
+"""Judges one gate rule. Whatever is unknown counts against passing, and against failing too."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bakeoff_core import stats
+from bakeoff_core.planner.layout import Floats, known
+from bakeoff_core.planner.state import TOLERATED, TrialState, direction
+from bakeoff_core.resources.gate import Rule
+from bakeoff_core.resources.metrics import UNBOUNDED
+from bakeoff_core.resources.scorecard import RuleResult, Verdict
+
+# Keeps a mean of exactly 0.9 from failing `atLeast: 0.9` by rounding.
+_SLACK = 1e-12
+
+
+class _Undecidable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """A quantity, its bounds, and the threshold that it must be above (sign 1) or below (sign -1)."""
+
+    value: float
+    low: float
+    high: float
+    threshold: float
+    sign: int
+    units_needed: int | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        worst, best = sorted(self.sign * (bound - self.threshold) for bound in (self.low, self.high))
+        return "Passed" if worst >= -_SLACK else "Failed" if best < -_SLACK else "Inconclusive"
+
+
+def describe(rule: Rule) -> str:
+    subject = rule.metric if rule.statistic == "mean" else f"{rule.statistic} {rule.metric}"
+    if not rule.relative:
+        return (
+            f"{subject} at least {rule.at_least:g}" if rule.at_most is None else f"{subject} at most {rule.at_most:g}"
+        )
+    margin = _margin(rule)
+    amount = margin if isinstance(margin, str) else f"{margin:g}"
+    if rule.max_regression is None:
+        return f"{subject} better than the baseline by at least {amount}"
+    return f"{subject} no worse than the baseline by more than {amount}"
+
+
+def judge(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases: range, alpha: float) -> RuleResult:
+    try:
+        evidence = (
+            _relative(rule, candidate, baseline, cases, alpha)
+            if rule.relative
+            else _absolute(rule, candidate, cases, alpha)
+        )
+    except _Undecidable as cause:
+        return undecided(rule, str(cause))
+    verdict = evidence.verdict
+    subject = "The difference from the baseline" if rule.relative else f"The {rule.statistic}"
+    message = (
+        f"{subject} is {evidence.value:.3g} (bounds {evidence.low:.3g} to {evidence.high:.3g}), "
+        f"and must be {'at least' if evidence.sign > 0 else 'at most'} {evidence.threshold:.3g}."
+    )
+    needed = None
+    if verdict == "Inconclusive":
+        if candidate.tally.missing or (rule.relative and baseline and baseline.tally.missing):
+            message += " Missing results count against passing."
+        if evidence.units_needed:
+            units = len(known(candidate.tally.by_unit(rule.metric, cases)))
+            needed = math.ceil(max(evidence.units_needed, units + 1) * len(cases) / units)
+            message += f" About {needed:,} cases would decide; there are {len(cases):,}."
+    return RuleResult(
+        rule=describe(rule),
+        verdict=verdict,
+        value=evidence.value,
+        low=finite(evidence.low),
+        high=finite(evidence.high),
+        threshold=evidence.threshold,
+        cases_needed=needed,
+        message=message,
+    )
+
+
+def undecided(rule: Rule, cause: str) -> RuleResult:
+    return RuleResult(rule=describe(rule), verdict="Inconclusive", message=cause)
+
+
+def finite(bound: float) -> float | None:
+    return bound if math.isfinite(bound) else None
+
+
+def _margin(rule: Rule) -> float | str:
+    margin = rule.min_improvement if rule.max_regression is None else rule.max_regression
+    assert margin is not None
+    return margin
+
+
+def _span(trial: TrialState, metric: str, cases: range) -> tuple[Floats, Floats]:
+    """The lowest and the highest that each unit can be, given what is missing."""
+    tally = trial.tally
+    measured = known(tally.by_slot(metric, cases))
+    if not len(measured):
+        cause = "its price is unknown; set `price`" if metric == "cost" else "no case has it"
+        raise _Undecidable(f"{trial.name} has no {metric}: {cause}.")
+    if metric not in UNBOUNDED:
+        return tally.by_unit(metric, cases, missing=0), tally.by_unit(metric, cases, missing=1)
+    # A case that failed is often quick and cheap, which is no merit. So it is as unknown as one that was lost.
+    values, errors = tally.by_slot(metric, cases), tally.by_slot("errors", cases, missing=1)
+    unknown = (errors == 1) | (np.isnan(values) & ~np.isnan(errors))
+    if unknown.sum() > TOLERATED * len(known(errors)):
+        raise _Undecidable(
+            f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs, which failed or lack it."
+        )
+    low, high = (tally.layout.by_unit(np.where(unknown, fill, values), cases) for fill in (0, measured.max()))
+    return low, high
+
+
+def _mean(
+    lowest: Floats, highest: Floats, alpha: float, limits: tuple[float, float], threshold: float, sign: int
+) -> _Evidence:
+    lowest, highest = known(lowest), known(highest)
+    if not len(lowest):
+        raise _Undecidable("The candidate and the baseline have no case in common.")
+
+    def interval(values: Floats) -> stats.Interval:
+        if alpha >= 0.5 or math.isfinite(limits[0]):
+            return stats.bounded_interval(values, alpha, lowest=limits[0], highest=limits[1])
+        return stats.unbounded_interval(values, alpha)
+
+    below = interval(lowest)
+    above = below if np.array_equal(lowest, highest) else interval(highest)
+    evidence = _Evidence((below if sign > 0 else above).mean, below.low, above.high, threshold, sign)
+    if evidence.verdict != "Inconclusive":
+        return evidence
+    needed = stats.cases_to_decide(
+        lowest if sign > 0 else highest, threshold, alpha, lowest=limits[0], highest=limits[1]
+    )
+    return _Evidence(evidence.value, evidence.low, evidence.high, threshold, sign, needed)
+
+
+def _percentile(rule: Rule, trial: TrialState, cases: range, alpha: float) -> tuple[float, float, float]:
+    share = float(rule.statistic[1:]) / 100
+    below, above = (stats.percentile_interval(known(end), share, alpha) for end in _span(trial, rule.metric, cases))
+    return (above.mean, below.mean, above.mean) if alpha >= 0.5 else (above.mean, max(below.low, 0), above.high)
+
+
+def _absolute(rule: Rule, trial: TrialState, cases: range, alpha: float) -> _Evidence:
+    threshold, sign = (rule.at_least, 1) if rule.at_most is None else (rule.at_most, -1)
+    assert threshold is not None
+    if rule.statistic != "mean":
+        return _Evidence(*_percentile(rule, trial, cases, alpha), threshold, sign)
+    limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (0.0, 1.0)
+    return _mean(*_span(trial, rule.metric, cases), alpha, limits, threshold, sign)
+
+
+def _relative(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases: range, alpha: float) -> _Evidence:
+    """Bounds `candidate - scale * baseline`, so that a relative margin carries the baseline's own uncertainty."""
+    if baseline is None or not baseline.finished(cases):
+        cause = baseline.record.failure if baseline else None
+        raise _Undecidable(f"The baseline did not finish. {cause or ''}".strip())
+    if baseline is candidate:
+        raise _Undecidable("The candidate is the baseline itself. Name another `baseline` or `candidate`.")
+    errors = known(baseline.tally.by_slot("errors", cases))
+    if errors.sum() > TOLERATED * len(errors):
+        raise _Undecidable(f"The baseline failed on {errors.mean():.0%} of its cases, so matching it proves nothing.")
+    sign, margin = direction(rule.metric), _margin(rule)
+    toward = sign if rule.max_regression is None else -sign
+    scale, threshold = (
+        (max(1 + toward * float(margin[:-1]) / 100, 0), 0.0) if isinstance(margin, str) else (1, toward * margin)
+    )
+    if rule.statistic != "mean":
+        each = alpha if alpha >= 0.5 else alpha / 2
+        ours, theirs = _percentile(rule, candidate, cases, each), _percentile(rule, baseline, cases, each)
+        reference = theirs[0]
+        scaled = [scale * value if scale else 0 for value in theirs]
+        evidence = _Evidence(ours[0] - scaled[0], ours[1] - scaled[2], ours[2] - scaled[1], threshold, sign)
+    else:
+        (our_low, our_high), (their_low, their_high) = (_span(t, rule.metric, cases) for t in (candidate, baseline))
+        limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (-scale, 1.0)
+        evidence = _mean(our_low - scale * their_high, our_high - scale * their_low, alpha, limits, threshold, sign)
+        reference = baseline.mean(rule.metric, cases)
+    if isinstance(margin, str) and rule.min_improvement is not None and reference == 0 and scale != 1:
+        raise _Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
+    # Shown as a plain difference, against the margin in the metric's own units.
+    shift = (scale - 1) * reference
+    shifted = (each + shift for each in (evidence.value, evidence.low, evidence.high, threshold))
+    return _Evidence(next(shifted), next(shifted), next(shifted), next(shifted), sign, evidence.units_needed)

@@ -1,0 +1,131 @@
+"""Asks Optuna where to look next. The study is rebuilt from the stored Trials each time."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from bakeoff_core.digests import digest
+from bakeoff_core.planner.space import Axis, Space
+from bakeoff_core.planner.state import direction
+from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.resources.base import Json
+
+if TYPE_CHECKING:
+    from optuna import Study
+    from optuna.distributions import BaseDistribution
+
+# How often a sampler may repeat a point before a random one is taken.
+_PATIENCE = 4
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A Trial inside the space. It has no values while it has too few results, or if it failed."""
+
+    coordinates: tuple[float, ...]
+    values: Sequence[float] | None
+    excess: Mapping[str, float]  # By gate rule: how far it is past the limit.
+    running: bool = False
+
+
+def propose(spec: ExperimentSpec, space: Space, seen: Sequence[Observation], count: int) -> list[Json]:
+    """Up to `count` points that were never tried. Fewer means that the space is exhausted."""
+    assert spec.search
+    tried = {each.coordinates for each in seen}
+    wanted = count if space.size is None else min(count, space.size - len(tried))
+    if wanted <= 0:
+        return []
+    sampled = () if spec.search.algorithm == "grid" else _sampled(spec, space, seen, tried)
+    found: list[Json] = []
+    for params in itertools.chain(sampled, space.grid()):
+        if (coordinates := space.locate(params)) is not None and coordinates not in tried:
+            tried.add(coordinates)
+            found.append(params)
+            if len(found) == wanted:
+                break
+    return found
+
+
+def _sampled(
+    spec: ExperimentSpec, space: Space, seen: Sequence[Observation], tried: set[tuple[float, ...]]
+) -> Iterator[Json]:
+    import optuna
+
+    assert spec.search
+    seed = int(digest(spec.seed, len(seen))[:8], 16)
+    distributions = _distributions(space)
+    guided = spec.search.algorithm == "tpe"
+    study = _study(spec, space, seen if guided else ())
+    samplers: list[tuple[optuna.samplers.BaseSampler, int]] = [(optuna.samplers.RandomSampler(seed + 1), 100)]
+    if guided:
+        samplers.insert(0, (optuna.samplers.TPESampler(seed=seed), _PATIENCE))
+    for study.sampler, patience in samplers:
+        while patience:
+            asked = study.ask(distributions).params
+            params = space.params([asked[path] for path in space.axes])
+            patience -= space.locate(params) in tried
+            yield params
+
+
+def importances(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> dict[str, float]:
+    """How much each path matters to the first objective. Empty when the Trials are too few or all alike."""
+    import optuna
+
+    assert spec.search
+    scored = [each for each in seen if each.values and not each.running]
+    if len(scored) < 5 or len({each.values[0] for each in scored if each.values}) < 2:
+        return {}
+    sign = direction(spec.search.pareto[0])
+    with warnings.catch_warnings(action="ignore"):
+        shares = optuna.importance.get_param_importances(
+            _study(spec, space, scored),
+            evaluator=optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25),
+            target=lambda trial: -sign * trial.values[0],
+        )
+    return {path: round(float(share), 3) for path, share in shares.items()}
+
+
+def _distributions(space: Space) -> dict[str, "BaseDistribution"]:
+    from optuna import distributions
+
+    def of(axis: Axis) -> "BaseDistribution":
+        if axis.choices is not None:
+            return distributions.CategoricalDistribution(range(len(axis.choices)))
+        if axis.whole:
+            return distributions.IntDistribution(int(axis.low), int(axis.high), axis.log, int(axis.step or 1))
+        return distributions.FloatDistribution(axis.low, axis.high, axis.log, None if axis.log else axis.step)
+
+    with warnings.catch_warnings(action="ignore"):  # It warns where a sum of steps is off in the last binary digit.
+        return {path: of(axis) for path, axis in space.axes.items()}
+
+
+def _study(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> "Study":
+    import optuna
+    from optuna.trial import TrialState
+
+    assert spec.search
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(
+        directions=["maximize" if direction(metric) > 0 else "minimize" for metric in spec.search.pareto]
+    )
+    distributions = _distributions(space)
+    for each in seen:
+        # A paused Trial is told as complete, with its fair estimate: Optuna would rank it by how long it ran.
+        usable = each.values is not None and not any(map(math.isnan, each.values))
+        if usable or each.running:
+            study.add_trial(
+                optuna.trial.create_trial(
+                    state=TrialState.COMPLETE if usable else TrialState.RUNNING,
+                    values=each.values if usable else None,
+                    params={
+                        path: int(at) if axis.whole else min(at, getattr(distributions[path], "high", at))
+                        for (path, axis), at in zip(space.axes.items(), each.coordinates, strict=True)
+                    },
+                    distributions=distributions,
+                    constraints=dict(each.excess) if usable and each.excess else None,
+                )
+            )
+    return study

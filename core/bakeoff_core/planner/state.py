@@ -1,0 +1,112 @@
+"""All that the planner is told about a run."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bakeoff_core.digests import digest
+from bakeoff_core.evidence import Usage
+from bakeoff_core.planner.layout import Layout, known
+from bakeoff_core.planner.tally import Tally
+from bakeoff_core.records import Conclusion, RunRecord, TrialRecord
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
+from bakeoff_core.resources.metrics import LOWER_IS_BETTER, SCORE
+
+# Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
+TOLERATED = 0.05
+
+
+@dataclass(eq=False)
+class TrialState:
+    record: TrialRecord
+    variant: Variant  # As written; the Trial's parameters never change its kind.
+    tally: Tally
+    asked: set[int] = field(default_factory=set)  # Slots that a prompt optimizer is waiting for.
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def role(self) -> Literal["contestant", "anchor", "earlierRun"]:
+        return "anchor" if self.variant.anchor else "earlierRun" if self.variant.earlier_run else "contestant"
+
+    @property
+    def absent(self) -> bool:
+        """It stands for an earlier run that does not exist."""
+        return self.role == "earlierRun" and self.record.source is None
+
+    @property
+    def halted(self) -> bool:
+        return self.record.stop or self.record.failure is not None or self.absent
+
+    @property
+    def busy(self) -> bool:
+        return not self.halted and self.tally.cases < self.record.target
+
+    def finished(self, cases: range) -> bool:
+        return self.record.failure is None and self.tally.cases >= cases.stop > 0
+
+    def mean(self, metric: str, cases: range) -> float:
+        def compute() -> float:
+            values = known(self.tally.by_unit(metric, cases))
+            return float(values.mean()) if len(values) else math.nan
+
+        return self.tally.cached(("mean", metric, cases), compute)
+
+
+@dataclass(eq=False)
+class RunState:
+    record: RunRecord
+    spec: ExperimentSpec
+    judges: dict[str, JudgeSpec]
+    layout: Layout | None = None  # None until the dataset is loaded.
+    trials: list[TrialState] = field(default_factory=list)
+    spent: Usage = field(default_factory=Usage)
+    in_flight: bool = False
+    now: float = 0.0
+
+    @property
+    def baseline(self) -> TrialState | None:
+        name = self.spec.baseline_name
+        return next((trial for trial in self.trials if trial.record.variant == name), None)
+
+    @property
+    def objective(self) -> str | None:
+        """The metric that decides who is best."""
+        if self.spec.search:
+            return self.spec.search.pareto[0]
+        if self.spec.weights:
+            return SCORE
+        return self.spec.gate.rules[0].metric if self.spec.gate else None
+
+    @property
+    def racing(self) -> bool:
+        spec = self.spec
+        by_default = spec.search is not None and spec.search.pareto == [SCORE]
+        wanted = by_default if spec.race.enabled is None else spec.race.enabled
+        return (
+            wanted
+            and self.objective == SCORE
+            and not spec.dataset.traffic
+            and bool(self.layout and self.layout.size > 1)
+        )
+
+    @property
+    def collecting(self) -> bool:
+        """Whether live traffic may still add cases."""
+        traffic = self.spec.dataset.traffic
+        if traffic is None or self.layout is None:
+            return False
+        return self.layout.size < traffic.cases and self.now < self.record.created_at + traffic.wait_at_most
+
+    @property
+    def conclusion(self) -> Conclusion | None:
+        """A prompt optimizer's last word on the search as it now stands."""
+        said = self.record.status.conclusion
+        return said if said and self.spec.search and said.search == digest(self.spec.search.filled()) else None
+
+
+def direction(metric: str) -> int:
+    """1 where more is better, and -1 where less is."""
+    return -1 if metric in LOWER_IS_BETTER else 1

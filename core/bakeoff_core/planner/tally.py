@@ -1,0 +1,103 @@
+"""A Trial's numbers, in memory. The store holds the same, so this can be rebuilt at any time."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bakeoff_core.evidence import Result
+from bakeoff_core.planner.layout import Floats, Layout
+from bakeoff_core.resources.metrics import SCORE
+
+OPEN, PRODUCED, FINAL = 0, 1, 2
+# In an array, NaN is "not evaluated, or not applicable", and this is "lost to a fault".
+_MISSING = -math.inf
+_LOST = "errors"  # Every output has this measure, so where it is missing the output is.
+
+T = TypeVar("T")
+
+
+def measure(result: Result, weights: Mapping[str, float]) -> dict[str, float | None] | None:
+    """Every metric of a final result, the reserved ones too. None is missing."""
+    if not result.final:
+        return None
+    output = result.output
+    if output is None or result.scores is None:
+        return {_LOST: None}
+    measures = {name: score.value for name, score in result.scores.items()}
+    weighed = [(weight, measures[name]) for name, weight in weights.items() if name in measures]
+    if any(value is None for _, value in weighed):
+        measures[SCORE] = None
+    elif weighed:
+        measures[SCORE] = sum(w * (value or 0) for w, value in weighed) / sum(w for w, _ in weighed)
+    measures["errors"] = float(output.error is not None)
+    # An output that was never timed was only recorded, and nobody knows what it cost.
+    if output.latency is not None:
+        measures["latency"] = output.latency
+    if output.latency is not None or output.usage.calls or output.usage.tokens:
+        measures["tokens"] = output.usage.tokens
+        if output.usage.cost is not None:
+            measures["cost"] = output.usage.cost
+    return measures
+
+
+class Tally:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.state = np.zeros(layout.planned * layout.repeats, np.int8)
+        self.done = self.reused = self.errors = self.missing = self.lost = self.truncated = 0
+        self.prefix = 0  # All slots before this one are final.
+        self.last_missing: int | None = None
+        self._values: dict[str, Floats] = {}
+        self._cached: dict[Hashable, tuple[Hashable, Any]] = {}
+
+    def add(self, slot: int, measures: Mapping[str, float | None] | None, reused: bool, truncated: bool) -> None:
+        if measures is None:
+            self.state[slot] = PRODUCED
+            return
+        self.state[slot] = FINAL
+        self.done += 1
+        self.reused += reused
+        self.truncated += truncated
+        self.errors += measures[_LOST] == 1
+        self.lost += measures[_LOST] is None
+        if None in measures.values():
+            self.missing += 1
+            self.last_missing = slot
+        for name, value in measures.items():
+            if name not in self._values:
+                self._values[name] = np.full(len(self.state), np.nan)
+            self._values[name][slot] = _MISSING if value is None else value
+        while self.prefix < len(self.state) and self.state[self.prefix] == FINAL:
+            self.prefix += 1
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self._values)
+
+    @property
+    def cases(self) -> int:
+        """How many cases, from the first on, are complete."""
+        return self.prefix // self.layout.repeats
+
+    def by_slot(self, metric: str, cases: range, missing: float = math.nan) -> Floats:
+        """A copy of a metric's values, with `missing` in the place of each that a fault lost."""
+        slots = slice(cases.start * self.layout.repeats, cases.stop * self.layout.repeats)
+        if metric not in self._values:
+            return np.full(slots.stop - slots.start, np.nan)
+        values = self._values[metric][slots]
+        if not self.missing:
+            return values.copy()
+        return np.where((values == _MISSING) | (self._values[_LOST][slots] == _MISSING), missing, values)
+
+    def by_unit(self, metric: str, cases: range, missing: float = math.nan) -> Floats:
+        return self.layout.by_unit(self.by_slot(metric, cases, missing), cases)
+
+    def cached(self, name: Hashable, compute: Callable[[], T], depends_on: Hashable = None) -> T:
+        """Computes again only after a new result, as a search re-plans a thousand Trials for a change in one."""
+        version = (self.done, depends_on)
+        if name not in self._cached or self._cached[name][0] != version:
+            self._cached[name] = (version, compute())
+        value: T = self._cached[name][1]
+        return value

@@ -1,0 +1,99 @@
+"""What the store keeps about a run, a Trial and a lease."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from bakeoff_core.evidence import Calibration, Snapshot, Usage
+from bakeoff_core.wire import Amount, Pool
+
+Origin = Literal["declared", "search", "manual"]
+
+
+class Definition(Struct):
+    """The Experiment and its Judges, as a run saw them."""
+
+    spec: dict[str, Any]
+    judges: dict[str, dict[str, Any]] = {}
+    calibrations: dict[str, Calibration] = {}
+
+
+class Conclusion(Struct):
+    """How a prompt optimizer ended."""
+
+    search: str  # A digest of the search that it ran, so that an edit starts it again.
+    choice: str | None
+    why: str
+
+
+class RunStatus(Struct, omit_defaults=True):
+    """What has happened to a run, beyond its results."""
+
+    failure: tuple[str, str] | None = None  # A reason and a message.
+    superseded: bool = False
+    exhausted: str | None = None  # A digest of the budget that ran out.
+    seconds: float = 0.0  # With a runner at work.
+    conclusion: Conclusion | None = None
+
+
+class RunSummary(Struct):
+    """A run, without its large parts."""
+
+    id: int
+    experiment_id: int
+    namespace: str
+    name: str
+    number: int
+    tags: list[str]
+    created_at: float
+    ended_at: float | None
+    phase: str
+    verdict: str | None
+    repeats: int
+
+
+class RunRecord(RunSummary):
+    fingerprint: str
+    triggers: dict[str, str]
+    epoch: int  # The number of the last run that measured afresh. Nothing older is reused.
+    definition: Definition
+    snapshot: Snapshot | None
+    status: RunStatus
+
+
+class TrialRecord(Struct, kw_only=True):
+    id: int = 0
+    number: int
+    name: str
+    variant: str
+    params: dict[str, Any]
+    origin: Origin
+    point: str  # A digest of the resolved variant. No run has the same point twice.
+    key: str | None = None  # Trials with the same key share outputs. None if it shares with none.
+    source: int | None = None  # For `recorded.run`: the earlier Trial whose outputs it shows.
+    target: int = 0  # How many cases, from the first on, it is to finish.
+    stop: bool = False
+    failure: str | None = None
+    parent: str | None = None
+    reason: str = ""  # Why a prompt optimizer proposed it.
+
+
+class Lease(Struct):
+    """What one runner process holds and has spent. A run's spend is the sum over its leases."""
+
+    worker: str
+    owner: str
+    pool: Pool
+    sequence: int = 0
+    tasks: set[tuple[int, int]] = set()
+    spent: Usage = field(default_factory=Usage)
+    ceiling: Amount = Amount()
+    concurrency: int = 0
+    portion: float = 0.0  # Of the rate limit.
+    hungry: bool = False  # It has work, or would have with a share of the limits.
+    live: bool = True
+
+    @property
+    def charged(self) -> Amount:
+        """The most that it can have spent. If it lapsed, nobody will ever say that it was less."""
+        return self.ceiling.at_least(Amount.of(self.spent))

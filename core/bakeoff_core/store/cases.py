@@ -1,0 +1,58 @@
+"""A run's snapshot of its dataset."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import sqlalchemy as sa
+
+from bakeoff_core.evidence import Case
+from bakeoff_core.store.database import put
+from bakeoff_core.store.schema import cases
+
+_at = sa.select(cases.c.position, cases.c.body).where(
+    cases.c.run_id == sa.bindparam("run"), cases.c.position.in_(sa.bindparam("positions", expanding=True))
+)
+
+
+def add(db: sa.Connection, run: int, start: int, batch: Sequence[Case]) -> None:
+    rows = [
+        {
+            "run_id": run,
+            "position": position,
+            "key": case.key,
+            "id": case.id,
+            "strata": (case.group, case.slices) if case.group is not None or case.slices else None,
+            "body": case,
+        }
+        for position, case in enumerate(batch, start)
+    ]
+    put(db, cases, rows)
+
+
+def clear(db: sa.Connection, run: int) -> None:
+    db.execute(cases.delete().where(cases.c.run_id == run))
+
+
+def count(db: sa.Connection, run: int) -> int:
+    return db.execute(sa.select(sa.func.count()).where(cases.c.run_id == run)).scalar_one()
+
+
+def at(db: sa.Connection, run: int, positions: Collection[int]) -> dict[int, Case]:
+    """Up to some ten thousand cases, by position."""
+    return {position: case for position, case in db.execute(_at, {"run": run, "positions": list(positions)})}  # noqa: C416
+
+
+def named(db: sa.Connection, run: int, ids: Collection[str]) -> dict[str, tuple[int, Case]]:
+    """The position and the content of the cases with these ids."""
+    query = sa.select(cases.c.position, cases.c.body).where(cases.c.run_id == run, cases.c.id.in_(ids))
+    return {case.id: (position, case) for position, case in db.execute(query)}
+
+
+def keys_among(db: sa.Connection, run: int, keys: Collection[str]) -> set[str]:
+    return set(db.scalars(sa.select(cases.c.key).where(cases.c.run_id == run, cases.c.key.in_(keys))))
+
+
+def strata(db: sa.Connection, run: int) -> Iterator[tuple[int, str | None, dict[str, str]]]:
+    """The position, group and slices of each case that has any, in order."""
+    query = sa.select(cases.c.position, cases.c.strata).where(cases.c.run_id == run, cases.c.strata.is_not(None))
+    for position, (group, slices) in db.execute(query.order_by(cases.c.position)):
+        yield position, group, slices

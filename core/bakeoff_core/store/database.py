@@ -1,0 +1,173 @@
+"""Connections to SQLite or PostgreSQL, and the upgrade of a store to this release's format."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from bakeoff_core.digests import digest
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.store import schema
+
+FILE_NAME = "evidence.db"
+
+_version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+
+
+class StoreError(Exception):
+    """The store cannot be read or written just now. What it holds is unharmed."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Store:
+    """`location` is a folder for SQLite, or a postgresql:// URL."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.folder = None if "://" in str(location) else Path(location).resolve()
+        with self._explained():
+            self.engine = _sqlite(self.folder) if self.folder else _postgres(str(location))
+        # SQLite has one writer. Queueing here is fairer and quicker than its own sleep and retry.
+        self._writer = threading.RLock() if self.folder else nullcontext()
+        self._upgrade()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with self._explained(), self.engine.connect() as db:
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """One transaction, on disk by the time that it ends."""
+        with self._explained(), self._writer, self.engine.begin() as db:
+            if self.folder:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            yield db
+
+    @contextmanager
+    def claim(self, namespace: str, name: str) -> Iterator[None]:
+        """Keeps any other process from coordinating this Experiment meanwhile."""
+        key = digest(namespace, name)[:15]
+        taken = StoreError("AlreadyRunning", f"Another process is running {name} in this store. Wait for it to end.")
+        if self.folder:
+            from filelock import FileLock, Timeout
+
+            try:
+                lock = FileLock(self.folder / "locks" / key, thread_local=False).acquire(blocking=False)
+            except Timeout:
+                raise taken from None
+            with lock:
+                yield
+        else:
+            with self.read() as db:
+                if not db.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(sa.cast(int(key, 16), sa.BigInteger)))):
+                    raise taken
+                yield
+
+    def _upgrade(self) -> None:
+        with self.read() as db:
+            if _revision(db) == schema.REVISION:
+                return
+        with self.write() as db:
+            if not self.folder:
+                db.execute(sa.select(sa.func.pg_advisory_xact_lock(0)))
+            if _revision(db) is None:
+                # A new store skips Alembic, whose import alone would double the time of a first run.
+                schema.metadata.create_all(db, checkfirst=False)
+                _version.create(db)
+                db.execute(_version.insert().values(version_num=schema.REVISION))
+            else:
+                migrate(db)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            # SQLAlchemy's own message quotes the statement's parameters, which are case text.
+            cause = str(error.orig).strip().partition("\n")[0]
+            if "disk is full" in cause or "No space left" in cause:
+                message = f"The store's disk is full ({cause}). Enlarge it, or free room with `bakeoff prune`."
+                raise StoreError("StoreFull", message) from None
+            raise StoreError("StoreUnavailable", f"The store{self._place} cannot be used: {cause}") from None
+
+    @property
+    def _place(self) -> str:
+        return f" in {self.folder}" if self.folder else ""
+
+
+def _revision(db: sa.Connection) -> str | None:
+    return db.scalar(sa.select(_version.c.version_num)) if sa.inspect(db).has_table(_version.name) else None
+
+
+def migrate(db: sa.Connection) -> None:
+    from alembic import command, config, util
+
+    settings = config.Config(attributes={"connection": db})
+    settings.set_main_option("script_location", "bakeoff_core.store:migrations")
+    try:
+        command.upgrade(settings, "head")
+    except util.CommandError:
+        message = f"The store has format {_revision(db)}, from a later bakeoff. Upgrade bakeoff to open it."
+        raise StoreError("StoreTooNew", message) from None
+
+
+def _sqlite(folder: Path) -> sa.Engine:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreError("StoreUnavailable", f"The store's folder {folder} cannot be made: {error.strerror}.") from None
+    url = sa.URL.create("sqlite", database=str(folder / FILE_NAME))
+    engine = sa.create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, max_overflow=-1)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgres(location: str) -> sa.Engine:
+    scheme, _, rest = location.partition("://")
+    if scheme not in ("postgres", "postgresql"):
+        raise InvalidInput(f"A store is a folder or a postgresql:// URL, not {scheme}://.")
+    try:
+        return sa.create_engine(
+            f"postgresql+psycopg://{rest}", pool_pre_ping=True, connect_args={"connect_timeout": 10}
+        )
+    except ImportError:
+        raise InvalidInput("PostgreSQL needs the extra `postgres`. In a checkout: pip install '.[postgres]'") from None
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table, replace: bool) -> sa.Insert:
+    if dialect == "sqlite":
+        from sqlalchemy.dialects.sqlite import insert
+    else:
+        from sqlalchemy.dialects.postgresql import insert  # type: ignore[assignment]
+
+    statement = insert(table)
+    if not replace:
+        return statement.on_conflict_do_nothing()
+    changed = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
+
+
+def put(db: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]], *, replace: bool = True) -> None:
+    """Inserts rows. One whose key is taken replaces the old row, or else is dropped."""
+    if rows:
+        db.execute(_upsert(db.dialect.name, table, replace), rows)

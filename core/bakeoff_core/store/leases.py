@@ -1,0 +1,15 @@
+"""What each runner holds and has spent."""
+
+import sqlalchemy as sa
+
+from bakeoff_core.records import Lease
+from bakeoff_core.store.database import put
+from bakeoff_core.store.schema import leases
+
+
+def of_run(db: sa.Connection, run: int) -> list[Lease]:
+    return list(db.scalars(sa.select(leases.c.body).where(leases.c.run_id == run)))
+
+
+def save(db: sa.Connection, run: int, *changed: Lease) -> None:
+    put(db, leases, [{"run_id": run, "worker": lease.worker, "body": lease} for lease in changed])

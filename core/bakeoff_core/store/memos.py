@@ -1,0 +1,25 @@
+"""Paid answers other than outputs: verdicts, embeddings and an optimizer's proposals."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from bakeoff_core.digests import digest
+from bakeoff_core.records import RunRecord
+from bakeoff_core.store.database import put
+from bakeoff_core.store.schema import memos
+
+_recall = sa.select(memos.c.value).where(
+    memos.c.experiment_id == sa.bindparam("experiment"), memos.c.key == sa.bindparam("wanted")
+)
+
+
+def recall(db: sa.Connection, run: RunRecord, key: str) -> Any:
+    return db.scalar(_recall, {"experiment": run.experiment_id, "wanted": digest(run.epoch, key)})
+
+
+def keep(db: sa.Connection, run: RunRecord, values: Mapping[str, Any]) -> None:
+    owner = {"experiment_id": run.experiment_id, "run_id": run.id}
+    rows = [owner | {"key": digest(run.epoch, key), "value": value} for key, value in values.items()]
+    put(db, memos, rows, replace=False)

@@ -1,0 +1,72 @@
+"""Outputs and their scores."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from bakeoff_core.evidence import Output, Result, Score
+from bakeoff_core.resources.metrics import RESERVED
+from bakeoff_core.store.database import put
+from bakeoff_core.store.schema import cases, results, runs, trials
+
+Measures = dict[str, float | None]
+
+_trial = results.c.trial_id == sa.bindparam("trial")
+_at = sa.select(results).where(_trial, results.c.slot.in_(sa.bindparam("slots", expanding=True)))
+_run_of = sa.select(runs.c.id, runs.c.repeats).join(trials).where(trials.c.id == sa.bindparam("trial"))
+_positions = sa.select(cases.c.key, cases.c.position).where(
+    cases.c.run_id == sa.bindparam("run"), cases.c.key.in_(sa.bindparam("keys", expanding=True))
+)
+
+
+def add(db: sa.Connection, batch: Sequence[tuple[Result, Measures | None]]) -> None:
+    rows = [
+        {
+            "trial_id": result.trial,
+            "slot": result.slot,
+            "reused": result.reused,
+            "truncated": bool(result.output and result.output.truncated),
+            "measures": measures,
+            "missing": result.missing,
+            "reasons": {name: score.reason for name, score in (result.scores or {}).items() if score.reason} or None,
+            "output": result.output,
+        }
+        for result, measures in batch
+    ]
+    put(db, results, rows)
+
+
+def from_row(row: Any) -> Result:
+    scores = None
+    if row.measures is not None and row.missing is None:
+        reasons = row.reasons or {}
+        scores = {
+            name: Score(value, reasons.get(name, "")) for name, value in row.measures.items() if name not in RESERVED
+        }
+    return Result(row.trial_id, row.slot, row.output, row.missing, scores, row.reused)
+
+
+def at(db: sa.Connection, trial: int, slots: Collection[int]) -> dict[int, Result]:
+    """Up to some ten thousand results, by slot."""
+    return {row.slot: from_row(row) for row in db.execute(_at, {"trial": trial, "slots": list(slots)})}
+
+
+def measures(db: sa.Connection, trial: int) -> Iterator[tuple[int, Measures | None, bool, bool]]:
+    """Each result's slot and numbers, and whether it was reused and truncated. None of its text is read."""
+    query = sa.select(results.c.slot, results.c.measures, results.c.reused, results.c.truncated).where(_trial)
+    return iter(db.execute(query.execution_options(yield_per=5000), {"trial": trial}).tuples())
+
+
+def outputs_for(db: sa.Connection, trial: int, wanted: Mapping[int, tuple[str, int]]) -> dict[int, Output]:
+    """What a Trial of another run gave for these (case key, repeat) pairs, under the caller's own slots."""
+    run, repeats = db.execute(_run_of, {"trial": trial}).first() or (None, 0)  # It may have been pruned.
+    keys = list({key for key, _ in wanted.values()})
+    positions = dict(db.execute(_positions, {"run": run, "keys": keys}).tuples().all())
+    theirs = {
+        slot: positions[key] * repeats + repeat
+        for slot, (key, repeat) in wanted.items()
+        if key in positions and repeat < repeats
+    }
+    found = at(db, trial, theirs.values()) if theirs else {}
+    return {slot: output for slot, old in theirs.items() if old in found and (output := found[old].output)}

@@ -1,0 +1,154 @@
+"""The tables. A change here needs a migration; a test compares the two."""
+
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from bakeoff_core.evidence import Calibration, Case, Output, Snapshot
+from bakeoff_core.records import Definition, Lease, RunStatus
+
+REVISION = "0001"
+
+metadata = sa.MetaData()
+
+
+class Encoded(sa.TypeDecorator[Any]):
+    """A value as JSON text. All text from users and models is kept so, as PostgreSQL's own text cannot hold a NUL."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, shape: Any = Any) -> None:
+        super().__init__()
+        self.shape = shape
+        self._decode = msgspec.json.Decoder(shape).decode
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else msgspec.json.encode(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else self._decode(value)
+
+
+def _id() -> sa.Column[int]:
+    return sa.Column("id", sa.Integer, primary_key=True)
+
+
+def _part_of(table: str, *, primary_key: bool = False, index: bool = False) -> sa.Column[int]:
+    parent = sa.ForeignKey(f"{table}s.id", ondelete="CASCADE")
+    return sa.Column(f"{table}_id", sa.Integer, parent, nullable=False, primary_key=primary_key, index=index)
+
+
+experiments = sa.Table(
+    "experiments",
+    metadata,
+    _id(),
+    sa.Column("namespace", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("last_run", sa.Integer, nullable=False),  # A pruned run's number is never given out again.
+    sa.UniqueConstraint("namespace", "name"),
+)
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    _id(),
+    _part_of("experiment"),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("tags", Encoded(list[str]), nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("phase", sa.Text, nullable=False),
+    sa.Column("verdict", sa.Text),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("triggers", Encoded(dict[str, str]), nullable=False),
+    sa.Column("epoch", sa.Integer, nullable=False),
+    sa.Column("repeats", sa.Integer, nullable=False),
+    sa.Column("status", Encoded(RunStatus), nullable=False),
+    sa.UniqueConstraint("experiment_id", "number"),
+    sqlite_autoincrement=True,
+)
+
+# Apart from `runs`, so that noting a second of running time does not rewrite a megabyte.
+documents = sa.Table(
+    "documents",
+    metadata,
+    _part_of("run", primary_key=True),
+    sa.Column("definition", Encoded(Definition), nullable=False),
+    sa.Column("snapshot", Encoded(Snapshot)),
+    sa.Column("scorecard", sa.Text),
+)
+
+cases = sa.Table(
+    "cases",
+    metadata,
+    _part_of("run", primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("id", Encoded(str), nullable=False),
+    sa.Column("strata", Encoded(tuple[str | None, dict[str, str]])),  # Its group and slices, if it has any.
+    sa.Column("body", Encoded(Case), nullable=False),
+    sa.Index("cases_by_key", "run_id", "key"),
+)
+
+trials = sa.Table(
+    "trials",
+    metadata,
+    _id(),
+    _part_of("run"),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("name", Encoded(str), nullable=False),
+    sa.Column("variant", sa.Text, nullable=False),
+    sa.Column("params", Encoded(), nullable=False),
+    sa.Column("origin", sa.Text, nullable=False),
+    sa.Column("point", sa.Text, nullable=False),
+    sa.Column("key", sa.Text, index=True),
+    sa.Column("source", sa.Integer),
+    sa.Column("target", sa.Integer, nullable=False),
+    sa.Column("stop", sa.Boolean, nullable=False),
+    sa.Column("failure", Encoded(str)),
+    sa.Column("parent", Encoded(str)),
+    sa.Column("reason", Encoded(str), nullable=False),
+    sa.UniqueConstraint("run_id", "point"),
+    sqlite_autoincrement=True,
+)
+
+results = sa.Table(
+    "results",
+    metadata,
+    _part_of("trial", primary_key=True),
+    sa.Column("slot", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("reused", sa.Boolean, nullable=False),
+    sa.Column("truncated", sa.Boolean, nullable=False),
+    sa.Column("measures", Encoded(dict[str, float | None])),  # By metric; null until it is scored.
+    sa.Column("missing", Encoded(str)),
+    sa.Column("reasons", Encoded(dict[str, str])),
+    sa.Column("output", Encoded(Output)),
+)
+
+leases = sa.Table(
+    "leases",
+    metadata,
+    _part_of("run", primary_key=True),
+    sa.Column("worker", sa.Text, primary_key=True),
+    sa.Column("body", Encoded(Lease), nullable=False),
+)
+
+memos = sa.Table(
+    "memos",
+    metadata,
+    _part_of("experiment", primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    _part_of("run", index=True),
+    sa.Column("value", Encoded()),
+)
+
+calibrations = sa.Table(
+    "calibrations",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("body", Encoded(Calibration), nullable=False),
+)

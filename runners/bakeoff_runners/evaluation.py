@@ -1,0 +1,62 @@
+"""Evaluates one task: produces the output, unless it is given, and scores it."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Result
+from bakeoff_core.resources import Variant
+from bakeoff_core.wire import Fail, Task, TrialBrief
+from bakeoff_runners.context import Context
+from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable
+from bakeoff_runners.metrics import Scorer
+from bakeoff_runners.variants import Producer, check_variant, open_variant
+
+
+class Evaluator:
+    """With no scorer it only produces, as a variant's own image does."""
+
+    def __init__(self, context: Context, scorer: Scorer | None, stack: AsyncExitStack) -> None:
+        self._context = context
+        self._scorer = scorer
+        self._stack = stack
+        self._producers: dict[int, Producer] = {}
+        self._opening = asyncio.Lock()
+
+    async def evaluate(self, task: Task, trial: TrialBrief, result: Result) -> Fail | None:
+        """Fills in `result` as it goes, so that an output is kept even if its scoring is cut short."""
+        repeat = task.slot % self._context.spec.repeats
+        try:
+            if (output := task.output) is None:
+                producer = self._producers.get(task.trial) or await self._open(task, trial)
+                output = await producer(task.case, repeat)
+            result.output = output
+            if self._scorer:
+                result.scores = await self._scorer.score(
+                    trial.variant["name"],
+                    task.case,
+                    output,
+                    repeat=repeat,
+                    baseline=task.baseline,
+                    is_baseline=trial.is_baseline,
+                )
+        except Unavailable as fault:
+            result.missing = str(fault)
+        except OutOfBudget:
+            pass
+        except InvalidInput as fault:
+            return Fail("InvalidSpec", str(fault), task.trial)
+        except Fatal as fault:
+            # Once there is an output, the fault is a metric's, and every Trial would meet it.
+            return Fail(fault.reason, fault.message, None if result.output else task.trial)
+        return None
+
+    async def _open(self, task: Task, trial: TrialBrief) -> Producer:
+        async with self._opening:
+            if task.trial not in self._producers:
+                context, visible = self._context, task.case.inputs.keys()
+                # A proposal or a hand-made Trial was not there to be checked when the dataset was loaded.
+                hidden = set(context.snapshot.columns) - visible
+                check_variant(Variant.model_validate(trial.variant), context.spec, visible, hidden, context.folder)
+                self._producers[task.trial] = await open_variant(trial, context, self._stack)
+            return self._producers[task.trial]

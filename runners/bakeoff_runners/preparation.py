@@ -1,0 +1,56 @@
+"""Loads the dataset and checks the whole Experiment against it, before any call is made."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Case, Snapshot
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
+from bakeoff_core.resources.dataset import TRAFFIC_COLUMNS, TRAFFIC_OUTCOMES
+from bakeoff_core.resources.resolve import possible_variants
+from bakeoff_core.reuse import redirected_providers
+from bakeoff_core.wire import AddCases, FinishLoad, Link
+from bakeoff_runners.datasets import load_cases
+from bakeoff_runners.metrics import check_metrics, hidden_columns
+from bakeoff_runners.variants import check_variant, file_digests
+
+_CASES_A_MESSAGE = 2000
+_WITH_IMAGES = 50
+
+
+def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path) -> tuple[Snapshot, list[Case]]:
+    """Raises InvalidInput."""
+    hidden = hidden_columns(spec)
+    cases: list[Case] = []
+    if traffic := spec.dataset.traffic:
+        snapshot = Snapshot(f"traffic:{traffic.source}", 0, list(TRAFFIC_COLUMNS))
+        hidden |= set(TRAFFIC_OUTCOMES)
+    else:
+        snapshot, cases = load_cases(spec, hidden, folder)
+    hidden = (hidden | {spec.dataset.expected or ""}) & set(snapshot.columns)
+    visible = [column for column in snapshot.columns if column not in hidden]
+    check_metrics(spec, judges, cases, snapshot.columns, folder)
+    variants = list(possible_variants(spec))
+    for variant in variants:
+        check_variant(variant, spec, visible, hidden, folder)
+        _check_examples(variant, spec, cases)
+    snapshot.files = file_digests(variants, folder)
+    snapshot.redirected = redirected_providers(name for name, value in os.environ.items() if value)
+    return snapshot, cases
+
+
+def _check_examples(variant: Variant, spec: ExperimentSpec, cases: list[Case]) -> None:
+    if variant.chat and variant.chat.examples:
+        where = f"spec.variants.{variant.name}.chat.examples"
+        if not spec.dataset.expected:
+            raise InvalidInput(f"{where}: worked examples need `dataset.expected`, the column of their answers.")
+        if unknown := set(variant.chat.examples) - {case.id for case in cases}:
+            raise InvalidInput(f"{where}: the dataset has no case with the id {min(unknown)!r}.")
+
+
+async def upload(link: Link, spec: ExperimentSpec, snapshot: Snapshot, cases: list[Case]) -> None:
+    size = _WITH_IMAGES if spec.dataset.images else _CASES_A_MESSAGE
+    for start in range(0, len(cases), size):
+        await link.send(AddCases(start, cases[start : start + size]))
+    await link.send(FinishLoad(snapshot))

@@ -1,0 +1,73 @@
+"""A runner's whole life: join a run, load the dataset if asked to, and work."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec
+from bakeoff_core.wire import Assignment, Fail, Hello, Link
+from bakeoff_runners.context import Context
+from bakeoff_runners.evaluation import Evaluator
+from bakeoff_runners.faults import Fatal
+from bakeoff_runners.metrics import Scorer
+from bakeoff_runners.models import ModelClient
+from bakeoff_runners.preparation import prepare, upload
+from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.worker import Worker
+
+
+async def join(link: Link, folder: Path) -> Assignment | None:
+    """Waits until the dataset is loaded, by this runner or another. None if the run has stopped."""
+    while not (assignment := await link.send(Hello())).done:
+        if assignment.snapshot:
+            return assignment
+        if not assignment.load:
+            await asyncio.sleep(0.1)
+            continue
+        spec, judges = _definition(assignment)
+        try:
+            await upload(link, spec, *await asyncio.to_thread(prepare, spec, judges, folder))
+        except InvalidInput as error:
+            await link.send(Fail("InvalidSpec", str(error)))
+    return None
+
+
+async def work(link: Link, folder: Path, *, idle_seconds: float | None = None) -> None:
+    """Evaluates tasks in this process until there are no more."""
+    if (assignment := await join(link, folder)) is None:
+        return
+    worker = Worker(link)
+    try:
+        async with open_context(assignment, folder, worker) as context, AsyncExitStack() as stack:
+            scores = assignment.pool.role in ("evaluate", "score")
+            scorer = await stack.enter_async_context(Scorer(context)) if scores else None
+            await worker.run(Evaluator(context, scorer, stack), idle_seconds)
+    except Fatal as fault:
+        await link.send(Fail(fault.reason, fault.message))
+    except InvalidInput as error:
+        await link.send(Fail("InvalidSpec", str(error)))
+
+
+@asynccontextmanager
+async def open_context(assignment: Assignment, folder: Path, worker: Worker) -> AsyncIterator[Context]:
+    assert assignment.snapshot
+    spec, judges = _definition(assignment)
+    async with ModelClient(worker.allowance) as models, UserCode(folder, models) as code:
+        yield Context(
+            spec=spec,
+            snapshot=assignment.snapshot,
+            folder=folder,
+            models=models,
+            code=code,
+            memos=worker,
+            run=assignment.run,
+            judges=judges,
+            calibrations=assignment.calibrations,
+        )
+
+
+def _definition(assignment: Assignment) -> tuple[ExperimentSpec, dict[str, JudgeSpec]]:
+    judges = {name: JudgeSpec.model_validate(judge) for name, judge in assignment.judges.items()}
+    return ExperimentSpec.model_validate(assignment.spec), judges

@@ -1,0 +1,150 @@
+"""Holds a lease: takes tasks, keeps them in flight, and posts results as they finish."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections import deque
+from typing import Any
+
+from bakeoff_core.evidence import Result
+from bakeoff_core.wire import Fail, Grant, Link, Recall, Report, Task, TrialBrief
+from bakeoff_runners.allowance import Allowance
+from bakeoff_runners.evaluation import Evaluator
+
+_HEARTBEAT = 1.0
+# Results gather for this long while there is other work at hand, since a report costs as much as ten results.
+_GATHER = 0.05
+# It holds tasks for this many seconds of work, so that a quick variant never waits for a report to be answered.
+_LOOK_AHEAD = 0.2
+_MOST_AHEAD = 1000
+_IDLE_POLLS = (0.02, 0.25)
+
+
+class Worker:
+    """It also serves as its run's Memos, which travel with its reports."""
+
+    def __init__(self, link: Link) -> None:
+        self.allowance = Allowance()
+        self._link = link
+        self._name = secrets.token_hex(8)
+        self._sequence = 0
+        self._grant = Grant()
+        self._briefs: dict[int, TrialBrief] = {}
+        self._queue: deque[Task] = deque()
+        self._running: dict[asyncio.Task[None], Task] = {}
+        self._results: list[Result] = []
+        self._memos: dict[str, Any] = {}
+        self._posting: dict[str, Any] = {}
+        self._failures: dict[int | None, Fail] = {}
+        self._crash: BaseException | None = None
+        self._news = self.allowance.news
+        self._pace = 0.0
+        self._reported_at = time.monotonic()
+
+    async def recall(self, key: str) -> Any:
+        for unposted in (self._memos, self._posting):
+            if key in unposted:
+                return unposted[key]
+        return await self._link.send(Recall(key))
+
+    def keep(self, key: str, value: Any) -> None:
+        self._memos[key] = value
+        self._news.set()
+
+    async def run(self, evaluator: Evaluator, idle_seconds: float | None) -> None:
+        """Works until its pool is done, or it has been idle for this long. If cancelled, it first posts what it has."""
+        self._evaluator = evaluator
+        try:
+            idle_since = time.monotonic()
+            while self._crash is None:
+                await self.report()
+                if self._queue or self._running or self._results or self._failures:
+                    idle_since = time.monotonic()
+                    await self._gather()
+                    continue
+                idle = time.monotonic() - idle_since
+                if self._grant.done or (idle_seconds is not None and idle > idle_seconds):
+                    return
+                await self._wait(min(max(idle / 4, _IDLE_POLLS[0]), _IDLE_POLLS[1]))
+            raise self._crash
+        finally:
+            self._queue.clear()
+            for job in self._running:
+                job.cancel()
+            await asyncio.gather(*self._running, return_exceptions=True)
+            await self.report(leaving=True)
+
+    async def report(self, leaving: bool = False) -> None:
+        self._news.clear()
+        for trial in list(self._failures):
+            await self._link.send(self._failures[trial])
+            del self._failures[trial]
+        results, self._posting = self._results[:], dict(self._memos)
+        now = time.monotonic()
+        self._pace = (self._pace + len(results) / max(now - self._reported_at, 1e-3)) / 2
+        self._reported_at = now
+        self._sequence += 1
+        report = Report(
+            self._name,
+            self._sequence,
+            results,
+            self._posting,
+            holding=[(task.trial, task.slot) for task in (*self._running.values(), *self._queue)],
+            running=len(self._running),
+            appetite=min(int(self._pace * _LOOK_AHEAD), _MOST_AHEAD),
+            funds=self.allowance.funds(upcoming=min(len(self._queue), 2 * self._grant.concurrency)),
+            throttled=self.allowance.take_throttled(),
+            leaving=leaving,
+        )
+        grant = await self._link.send(report)
+        # Only now are they safe. A report that was cut short is made again, and the first write wins.
+        del self._results[: len(results)]
+        for key in self._posting:
+            self._memos.pop(key, None)
+        self._accept(grant)
+
+    def _accept(self, grant: Grant) -> None:
+        self._grant = grant
+        self._briefs |= grant.trials
+        self.allowance.accept(grant)
+        self._queue.extend(grant.tasks)
+        for trial in (*grant.cancel, *self._failures):
+            self._drop(trial)
+        self._fill()
+
+    def _drop(self, trial: int | None) -> None:
+        self._queue = deque(task for task in self._queue if trial not in (None, task.trial))
+
+    def _fill(self) -> None:
+        while self._queue and len(self._running) < self._grant.concurrency:
+            task = self._queue.popleft()
+            self._running[asyncio.create_task(self._evaluate(task))] = task
+
+    async def _evaluate(self, task: Task) -> None:
+        result = Result(task.trial, task.slot, reused=task.reused)
+        try:
+            if failure := await self._evaluator.evaluate(task, self._briefs[task.trial], result):
+                self._failures.setdefault(failure.trial, failure)
+                self._drop(failure.trial)
+        except Exception as crash:
+            self._crash = crash
+        finally:
+            if result.output or result.missing:
+                self._results.append(result)
+            del self._running[asyncio.current_task()]  # type: ignore[arg-type]
+            self._news.set()
+            self._fill()
+
+    async def _gather(self) -> None:
+        await self._wait(_HEARTBEAT)
+        deadline = time.monotonic() + _GATHER
+        # A report takes time to answer, so it goes while half of the tasks at hand are left.
+        enough = len(self._queue) // 2
+        while len(self._queue) > enough and not self.allowance.starved and time.monotonic() < deadline:
+            await asyncio.sleep(0.002)
+
+    async def _wait(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, _GATHER) if self.allowance.starved else seconds):
+                await self._news.wait()
