@@ -1,0 +1,125 @@
+"""What can be seen to be wrong with the metrics before any call."""
+
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.evidence import Case
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec
+from bakeoff_core.resources.base import yaml_name
+from bakeoff_core.resources.metrics import Metric
+from bakeoff_runners.faults import VariantError
+from bakeoff_runners.metrics import calls, checks
+from bakeoff_runners.metrics.selection import Selection, cell, template_columns
+from bakeoff_runners.metrics.values import quoted
+from bakeoff_runners.models import check_model
+from bakeoff_runners.templates import Template, check_column, check_template
+
+
+def hidden_columns(spec: ExperimentSpec) -> set[str]:
+    """The columns that no variant may see."""
+    named = {spec.dataset.expected}
+    named |= {variant.recorded.column for variant in spec.variants if variant.recorded}
+    for metric in spec.metrics:
+        with _blaming(f"spec.metrics.{metric.name}.contains.text"):
+            named |= {metric.expected, metric.when, *template_columns(metric)}
+    return {name for name in named if name}
+
+
+def check_metrics(
+    spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], cases: Sequence[Case], columns: Collection[str], folder: Path
+) -> None:
+    """Raises InvalidInput. `cases` is empty for live traffic."""
+    for metric in spec.metrics:
+        where = f"spec.metrics.{metric.name}"
+        for field, column in (("expected", metric.expected), ("when", metric.when)):
+            if column is not None:
+                check_column(column, f"{where}.{field}", columns)
+        _check_settings(spec, metric, f"{where}.{yaml_name(metric.kind)}", columns, folder)
+        template = _check_judge(spec, metric, judges, columns, folder) if metric.judge else None
+        with _blaming(f"{where}.extract.path"):
+            selection = Selection(metric, spec.dataset.expected)
+        if selection.needs_expected and not selection.column:
+            raise InvalidInput(
+                f"{where}: `{metric.kind}` compares with a right answer. Name its column in `dataset.expected`, "
+                f"or in this metric's `expected`. The columns are: {', '.join(list(columns)[:30])}."
+            )
+        _check_rows(metric, selection, template, cases, where)
+
+
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, VariantError) as error:
+        raise InvalidInput(f"{where}: {str(error).rstrip('.')}.") from None
+
+
+def _check_settings(spec: ExperimentSpec, metric: Metric, where: str, columns: Collection[str], folder: Path) -> None:
+    if metric.contains and metric.contains.text is not None:
+        check_template(metric.contains.text, f"{where}.text", columns)
+    if metric.similarity:
+        if not metric.similarity.model:
+            raise InvalidInput(f"{where}.model: name an embedding model, such as openai/text-embedding-3-small.")
+        check_model(metric.similarity, spec.budget, where, embedding=True)
+    if metric.python:
+        _check_module(metric.python.function, f"{where}.function", folder)
+    with _blaming(where):
+        if metric.plugin:
+            calls.plugin_function(metric.plugin.name)
+        if (tools := metric.tool_calls) and not (tools.required or tools.forbidden or tools.at_most is not None):
+            raise ValueError("set `required`, `forbidden` or `atMost`; without one it cannot fail")
+        if build := checks.PLAIN.get(metric.kind):
+            build(getattr(metric, metric.kind))
+
+
+def _check_module(function: str, where: str, folder: Path) -> None:
+    from importlib.machinery import PathFinder
+    from importlib.util import find_spec
+
+    package = function.partition(":")[0].partition(".")[0]
+    if not (package in sys.modules or PathFinder.find_spec(package, [str(folder)]) or find_spec(package)):
+        raise InvalidInput(f"{where}: there is no module {package!r}. Put {package}.py beside the manifest.")
+
+
+def _check_judge(
+    spec: ExperimentSpec, metric: Metric, judges: Mapping[str, JudgeSpec], columns: Collection[str], folder: Path
+) -> Template:
+    """Returns the question's template."""
+    assert metric.judge
+    name = metric.judge.name
+    if name not in judges:
+        raise InvalidInput(
+            f"spec.metrics.{metric.name}.judge.name: there is no Judge {name!r}. {suggest(name, judges)} "
+            "A Judge goes in the same file as the Experiment, or in another given with it."
+        )
+    judge, where = judges[name], f"Judge {name}: spec"
+    question = judge.question_for(metric)
+    check_template(question.ask, f"{where}.questions.{question.name}.ask", columns)
+    check_model(judge, spec.budget, where)
+    for tool in judge.tools:
+        if tool.python:
+            _check_module(tool.python, f"{where}.tools", folder)
+    return Template(question.ask)
+
+
+def _check_rows(metric: Metric, selection: Selection, ask: Template | None, cases: Sequence[Case], where: str) -> None:
+    applicable = [case for case in cases if selection.applies(case)]
+    if cases and not applicable:
+        raise InvalidInput(f"{where}.when: {metric.when!r} is empty or false in every case, so nothing is measured.")
+    text = Template(metric.contains.text) if metric.contains and metric.contains.text is not None else None
+    for case in applicable:
+        try:
+            selection.expected(case)
+        except (ValueError, TimeoutError) as error:
+            held = quoted(cell(case, selection.column or ""))
+            raise InvalidInput(f"{where}: in case {case.id}, {selection.column!r} ({held}) {error}.") from None
+        try:
+            if text:
+                checks.text_to_find(text, case)
+            if ask:
+                ask.render(case.columns)
+        except (ValueError, VariantError) as error:
+            raise InvalidInput(f"{where}: in case {case.id}, {error}.") from None
