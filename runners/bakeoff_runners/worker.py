@@ -141,8 +141,9 @@ class Worker:
         deadline = time.monotonic() + _GATHER
         # A report takes time to answer, so it goes while half of the tasks at hand are left.
         enough = len(self._queue) // 2
-        while len(self._queue) > enough and not self.allowance.starved and time.monotonic() < deadline:
-            await asyncio.sleep(0.002)
+        while len(self._queue) > enough and not self.allowance.starved and (left := deadline - time.monotonic()) > 0:
+            self._news.clear()
+            await self._wait(left)
 
     async def _wait(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):

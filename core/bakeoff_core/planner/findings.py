@@ -34,7 +34,7 @@ def findings(run: RunState, winner: TrialState | None, best: TrialState | None) 
     if run.record.number > run.record.epoch:
         unseen = {t.record.variant: None for t in run.trials if t.record.key is None and t.tally.done}
         if paid := [name for name in unseen if _is_paid_for(run, name)]:
-            yield f"{_some(paid)} ran again, since code or a model of your own can change unseen. Set `version` to reuse outputs."
+            yield f"{_some(paid)} ran again: your own code or model can change unseen. Set `version` to reuse outputs."
 
 
 def _is_paid_for(run: RunState, name: str) -> bool:
@@ -65,8 +65,8 @@ def _about_anchors(run: RunState) -> Iterator[str]:
     for floor in floors:
         if not all(beats(ceiling, floor) for ceiling in ceilings):
             yield (
-                f"The metrics cannot tell the floor ({floor.name}) from the ceiling ({ceilings[0].name}) on these cases, "
-                "so they cannot rank anything between. Use stricter metrics, or more or harder cases."
+                f"The metrics cannot tell the floor ({floor.name}) from the ceiling ({ceilings[0].name}) on these "
+                "cases, so they cannot rank anything between. Use stricter metrics, or more or harder cases."
             )
         elif contestants and not beats(max(contestants, key=lambda trial: trial.mean(SCORE, cases)), floor):
             yield f"No variant is clearly better than the floor, {floor.name}."

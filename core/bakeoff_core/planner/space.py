@@ -17,7 +17,7 @@ from bakeoff_core.resources.search import Dimension
 
 @dataclass(frozen=True)
 class Axis:
-    """One dimension. A coordinate on it is the index of a choice, since 1 and true are different choices, or a number."""
+    """One dimension. A coordinate is a number, or the index of a choice, since Optuna confuses 1 and true."""
 
     choices: Sequence[Any] | None
     low: float = 0

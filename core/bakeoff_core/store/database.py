@@ -77,6 +77,25 @@ class Store:
                     raise taken
                 yield
 
+    def shrink(self) -> None:
+        """Gives the room of deleted rows back to the disk. PostgreSQL sees to that by itself."""
+        if self.folder:
+            with self._writer, self.read() as db:
+                # Only a script is stepped to its end; a plain execute would free one page.
+                connection = db.connection.driver_connection
+                assert connection
+                connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+
+    def back_up(self, folder: Path) -> None:
+        """Writes a consistent copy, even while runs go on. The folder is itself a store."""
+        if self.folder is None:
+            raise InvalidInput("Back up a PostgreSQL store with pg_dump.")
+        if (folder / FILE_NAME).exists():
+            raise InvalidInput(f"{folder} holds a store already. Name a new folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        with self.read() as db:
+            db.execute(sa.text("VACUUM INTO :copy"), {"copy": str(folder / FILE_NAME)})
+
     def _upgrade(self) -> None:
         with self.read() as db:
             if _revision(db) == schema.REVISION:
@@ -135,7 +154,13 @@ def _sqlite(folder: Path) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        for pragma in (
+            "auto_vacuum=INCREMENTAL",
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "foreign_keys=ON",
+            "secure_delete=ON",
+        ):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
