@@ -1,0 +1,70 @@
+# Every routine job. `make test` needs only make and Python 3.11 or later; hack/README.md covers the cluster.
+PYTHON ?= python3
+VENV ?= .venv
+ARGS ?=
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+# Two scripts with the same verbs. The choice is made once, and only by a target that needs a cluster.
+CLUSTER ?= $(eval CLUSTER := $(shell docker info >/dev/null 2>&1 && echo hack/kind || echo hack/cluster))$(CLUSTER)
+NAMESPACE := bakeoff-system
+
+.PHONY: test lint venv lock crds images install cluster cluster-down e2e bench
+
+test: venv
+	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+lint: venv
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+venv: $(BIN)/bakeoff
+
+$(BIN)/bakeoff: | $(VENV)/.locked
+	$(UV) pip install -q --python $(BIN)/python --no-deps --editable .
+
+$(VENV)/.locked: requirements.lock | $(UV)
+	test -x $(BIN)/python || $(UV) venv -q --python $(PYTHON) $(VENV)
+	$(UV) pip install -q --python $(BIN)/python --require-hashes -r requirements.lock
+	touch $@
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install -q uv==0.14.0
+
+# Keeps the versions that are locked already. To raise one: make lock ARGS="--upgrade-package NAME"
+lock: | $(UV)
+	$(UV) pip compile -q pyproject.toml --all-extras --group dev --universal --generate-hashes \
+	  --python-version 3.11 --no-header --no-annotate -o requirements.lock $(ARGS)
+
+crds: venv
+	$(BIN)/python -m bakeoff_core.crds
+
+images:
+	$(CLUSTER) build bakeoff-operator:dev --quiet --file images/Dockerfile --target operator .
+	$(CLUSTER) build bakeoff-runner:dev --quiet --file images/Dockerfile --target runner .
+
+# The tag never changes, so only a restart makes the operator use a new image.
+install:
+	$(CLUSTER) exec helm upgrade --install bakeoff charts/bakeoff --namespace $(NAMESPACE) --create-namespace $(ARGS)
+	$(CLUSTER) exec kubectl --namespace $(NAMESPACE) rollout restart deployment/bakeoff-operator
+	$(CLUSTER) exec kubectl --namespace $(NAMESPACE) rollout status deployment/bakeoff-operator --timeout 180s
+
+cluster:
+	$(CLUSTER) up
+	$(MAKE) images CLUSTER=$(CLUSTER)
+	$(MAKE) install CLUSTER=$(CLUSTER)
+
+cluster-down:
+	$(CLUSTER) down
+
+e2e: venv
+	hack/model/serve --prepare
+	$(CLUSTER) exec hack/with-model "$$($(CLUSTER) address)" $(BIN)/pytest -o testpaths=tests/e2e \
+	  -o addopts=--import-mode=importlib $(ARGS)
+
+bench: venv
+	benchmarks/run $(ARGS)
