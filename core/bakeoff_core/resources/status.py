@@ -40,6 +40,17 @@ class TrialStatus(TrialResult):
     """The Trial's entry in the scorecard."""
 
 
+class Tuning(Model):
+    """Whether worked examples from half the labels helped on the other half."""
+
+    outcome: Literal["Kept", "NoBetter", "NoExamples", "NoVerdicts", "TooFewLabels"] = Field(
+        description="If Kept, the Judge is shown the examples, and the question's figures are of the other half."
+    )
+    examples: int = Field(0, description="The worked examples that were tried.")
+    kappa_before: float | None = Field(None, description="Kappa on the other half, without the examples.")
+    kappa_after: float | None = Field(None, description="Kappa on the other half, with the examples.")
+
+
 class QuestionAgreement(Model):
     """How far a Judge agrees with people on one question."""
 
@@ -49,6 +60,13 @@ class QuestionAgreement(Model):
     accuracy: Estimate = Field(description="The share of verdicts that equal the label.")
     kappa: Estimate = Field(description="Cohen's kappa.")
     confusion: dict[str, dict[str, int]] = Field(description="Counts by label, then by verdict.")
+    position_bias: Estimate | None = Field(
+        None, description="Pairwise: 1 if the answer shown first always wins, -1 if the second does, 0 with no bias."
+    )
+    consistency: Estimate | None = Field(None, description="Pairwise: the share judged alike in both orders.")
+    kappa_original: Estimate | None = Field(None, description="Pairwise: kappa with `output` shown first.")
+    kappa_swapped: Estimate | None = Field(None, description="Pairwise: kappa with `other` shown first.")
+    tuning: Tuning | None = Field(None, description="What `tune` found.")
 
 
 class JudgeStatus(Status):

@@ -1,0 +1,91 @@
+"""Puts a question to a Judge."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from typing import NamedTuple, Self
+
+from bakeoff_core.digests import digest
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.judge import JudgeSpec, Question
+from bakeoff_runners.faults import Unavailable, VariantError
+from bakeoff_runners.judges import prompts
+from bakeoff_runners.judges.prompts import Exhibit, Material
+from bakeoff_runners.judges.verdicts import Unreadable, Verdict, choices, parse_verdict, verdict_schema, worth
+from bakeoff_runners.metrics.spending import Answers, all_of
+from bakeoff_runners.metrics.values import quoted
+from bakeoff_runners.models import Meter, ModelClient
+from bakeoff_runners.usercode import UserCode
+
+ATTEMPTS = 3
+MAX_TOOL_STEPS = 8
+_OUTPUT_FIRST = {"A": "output", "B": "other", "tie": "tie"}
+_OTHER_FIRST = {"A": "other", "B": "output", "tie": "tie"}
+
+
+class Ruling(NamedTuple):
+    outcome: str  # One of the question's `scale`.
+    value: float
+    reason: str
+    by_order: tuple[str, ...] = ()  # Pairwise: the outcome with the output shown first, and shown second.
+
+
+class Bench:
+    """One Judge, with its tools connected while it is entered."""
+
+    def __init__(self, judge: JudgeSpec, models: ModelClient, answers: Answers, code: UserCode) -> None:
+        self.judge = judge
+        self.meter = Meter()
+        self._models, self._answers, self._code = models, answers, code
+        self._source = answers.source(judge, judge.version, [tool.filled() for tool in judge.tools])
+        self._exits = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exits.aclose()
+
+    async def rule(self, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]) -> Ruling:
+        """`ask` is the question as rendered for this case. Raises Unavailable if there is no verdict."""
+        shown = prompts.material(self.judge, exhibit)
+        if not question.pairwise:
+            answer, reason = await self._verdict(question, ask, shown, examples)
+            return Ruling(answer, worth(question, answer), f"{answer}: {reason}")
+        swapped = prompts.material(self.judge, exhibit.swapped())
+        if swapped == shown:
+            return Ruling("tie", 0.5, "the two answers are the same", ("tie", "tie"))
+        first, second = await all_of(self._verdict(question, ask, each, examples) for each in (shown, swapped))
+        by_order = _OUTPUT_FIRST[first.answer], _OTHER_FIRST[second.answer]
+        value = sum(worth(question, outcome) for outcome in by_order) / 2
+        reason = (
+            f"Shown as A, verdict {first.answer}: {first.reason}\nShown as B, verdict {second.answer}: {second.reason}"
+        )
+        return Ruling("tie" if value == 0.5 else "output" if value > 0.5 else "other", value, reason, by_order)
+
+    async def _verdict(self, question: Question, ask: str, shown: Material, examples: Sequence[Json]) -> Verdict:
+        messages = prompts.messages(self.judge, question, ask, shown, examples)
+
+        async def buy() -> list[str]:
+            try:
+                return list(await self._obtain(question, messages, shown.text))
+            except VariantError as error:  # The model client takes every caller for a variant.
+                raise Unavailable(f"The judge could not answer. {error}") from None
+
+        return Verdict(*await self._answers.once(digest(self._source, messages), buy))
+
+    async def _obtain(self, question: Question, messages: list[Json], judged: str) -> Verdict:
+        allowed = choices(question)
+        for _ in range(ATTEMPTS):
+            reply = await self._models.chat(
+                self.judge, messages, meter=self.meter, response_schema=verdict_schema(allowed)
+            )
+            try:
+                return parse_verdict(reply.text, allowed, judged)
+            except Unreadable as error:
+                fault = "stopped at its token limit" if reply.finish_reason == "length" else str(error)
+            # At temperature 0 the same request would fail in the same way.
+            again = f"That reply {fault}. Be brief. {prompts.reply_format(question)}"
+            said = "(an unreadable reply)"  # The reply itself could carry judged text out of its frame.
+            messages = [*messages, {"role": "assistant", "content": said}, {"role": "user", "content": again}]
+        fix = " Raise the Judge's `maxTokens`." if reply.finish_reason == "length" else ""
+        raise Unavailable(f"No verdict in {ATTEMPTS} tries: the judge's reply {fault}: {quoted(reply.text)}.{fix}")

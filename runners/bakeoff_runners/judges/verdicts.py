@@ -1,0 +1,72 @@
+"""What a judge may answer, and the strict reading of its reply."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.judge import Question
+from bakeoff_runners.metrics.values import as_text, caseless, quoted, unfenced
+
+MAX_REPLY = 200_000
+MAX_REASON = 900
+
+
+class Verdict(NamedTuple):
+    answer: str
+    reason: str
+
+
+class Unreadable(ValueError):
+    """Its message ends a sentence about the reply."""
+
+
+def scale(question: Question) -> Sequence[str]:
+    """A question's outcomes, from worst to best. Labels and confusion counts use these names."""
+    return ("other", "tie", "output") if question.pairwise else question.levels or ("no", "yes")
+
+
+def worth(question: Question, outcome: str) -> float:
+    outcomes = scale(question)
+    return outcomes.index(outcome) / (len(outcomes) - 1)
+
+
+def choices(question: Question) -> Sequence[str]:
+    """What the judge picks from. It knows two answers only by position."""
+    return ("A", "B", "tie") if question.pairwise else question.levels or ("yes", "no")
+
+
+def verdict_schema(allowed: Sequence[str]) -> Json:
+    """The reason comes first, so that the verdict follows from it."""
+    return {
+        "type": "object",
+        "properties": {"reason": {"type": "string"}, "verdict": {"type": "string", "enum": list(allowed)}},
+        "required": ["reason", "verdict"],
+        "additionalProperties": False,
+    }
+
+
+def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> Verdict:
+    """The whole reply must be the object. One found inside prose could be a quotation of the `judged` text."""
+    if len(reply) > MAX_REPLY:
+        raise Unreadable("is far too long")
+    if reply.lstrip().startswith("<think>"):  # Self-hosted reasoning models often leave this in.
+        reply = reply.partition("</think>")[2]
+    text = unfenced(reply)
+    try:
+        fields = json.loads(text, object_pairs_hook=tuple, strict=False)
+    except (ValueError, RecursionError):
+        raise Unreadable("is not one JSON object") from None
+    if not isinstance(fields, tuple) or sorted(key for key, _ in fields) != ["reason", "verdict"]:
+        raise Unreadable('does not have exactly the fields "reason" and "verdict"')
+    given: dict[str, Any] = dict(fields)
+    if not isinstance(given["reason"], str) or type(given["verdict"]) not in (str, int):
+        raise Unreadable("has a reason or a verdict that is not text")
+    # JSON can spell half of a surrogate pair, which no store accepts.
+    spelt, reason = (as_text(given[key]).encode(errors="replace").decode().strip() for key in ("verdict", "reason"))
+    answer = next((each for each in allowed if caseless(each.strip()) == caseless(spelt)), None)
+    if answer is None:
+        raise Unreadable(f"gives the verdict {quoted(spelt)}, which is not one of {quoted(list(allowed), 300)}")
+    if "".join(text.split()) in "".join(judged.split()):
+        raise Unreadable("only repeats the text under review")
+    return Verdict(answer, reason[:MAX_REASON])
