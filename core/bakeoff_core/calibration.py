@@ -10,7 +10,7 @@ from bakeoff_core.resources.status import QuestionAgreement
 
 def calibration_key(judge: JudgeSpec, sources: Any) -> str:
     """A digest of what a calibration depends on. `sources` is any JSON value that changes with its files."""
-    spec = judge.filled() | {"price": None}
+    spec: dict[str, Any] = judge.filled() | {"price": None}
     if judge.calibration:
         spec["calibration"] |= {"minKappa": None, "runner": judge.calibration.runner.behaviour()}
     return digest(spec, sources)

@@ -1,7 +1,7 @@
 import pytest
 
 from bakeoff_core.evidence import Output, Score, Usage
-from bakeoff_runners.metrics import patterns
+from bakeoff_runners.metrics import patterns, schemas
 from tests.runners.scoring import case, scoring
 from tests.stub_model import tool_call
 
@@ -149,6 +149,15 @@ async def test_a_pattern_that_backtracks_is_stopped(metric, monkeypatch):
         got = (await score({text: text} if "json" in metric else text, case("a")))["m"]
     assert got.value is None
     assert "took over" in got.reason
+
+
+async def test_a_recursive_schema_is_stopped(monkeypatch):
+    monkeypatch.setattr(schemas, "SECONDS", 0.05)
+    branch = {"type": "array", "items": {"$ref": "#"}}
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "anyOf": [branch, branch | {"maxItems": 5}]}
+    async with scoring({"json": {"schema": schema}}) as score:
+        assert (await score("[[[]]]"))["m"].value == 1
+        assert "took over" in (await score("[" * 40 + "1" + "]" * 40))["m"].reason
 
 
 @pytest.mark.parametrize("unit", ["[", '{"a":', "9", "1,111", "`", "```a", " ", "-", "'."], ids=ascii)

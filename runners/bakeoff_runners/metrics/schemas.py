@@ -1,5 +1,6 @@
-"""JSON Schema validation that fetches nothing, and that no output can hang."""
+"""JSON Schema validation that fetches nothing, with a time limit where an output could make it run on."""
 
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.resources.base import Json
 from bakeoff_runners.metrics.patterns import search
 
+SECONDS = 2.0
 _Errors = Iterator[ValidationError]
 
 
@@ -27,11 +29,22 @@ def fault_finder(schema: Json) -> Callable[[Any], str | None]:
         raise ValueError(f"not a JSON Schema: at {error.json_path}, {error.message}") from None
     except referencing.exceptions.Unresolvable as error:
         raise ValueError(f"the $ref {error.ref!r} is not in this schema; put what it names under $defs") from None
-    bounded = jsonschema.validators.extend(draft, _BOUNDED_KEYWORDS)  # type: ignore[no-untyped-call]
+    deadline = 0.0
+
+    def follow(*arguments: Any) -> Any:
+        """A recursive schema with alternatives can take twice as long for each level of an output's nesting."""
+        if time.thread_time() > deadline:
+            raise TimeoutError(f"the schema took over {SECONDS} s on this output")
+        return draft.VALIDATORS["$ref"](*arguments)
+
+    keywords = {"$ref": follow, **_BOUNDED_KEYWORDS}
+    bounded = jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
     # With $schema left in, a reference to the root would go back to the stock keywords.
     validator = bounded({key: schema[key] for key in schema if key != "$schema"}, registry=referencing.Registry())
 
     def first_fault(value: Any) -> str | None:
+        nonlocal deadline
+        deadline = time.thread_time() + SECONDS
         error = next(validator.iter_errors(value), None)
         return error and f"at {error.json_path[:100]}, {error.message[-200:]}"
 

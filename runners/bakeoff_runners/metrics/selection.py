@@ -109,7 +109,7 @@ def _compile_path(path: str) -> Any:
     from jmespath.functions import Functions
 
     expression = jmespath.compile(path)
-    known = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+    known = Functions.FUNCTION_TABLE
     nodes: list[Any] = [expression.parsed]
     for node in nodes:
         if node["type"] == "function_expression" and node["value"] not in known:
