@@ -26,9 +26,8 @@ RUN cd /source && /tools/bin/hatchling build -t wheel \
 
 FROM base AS operator
 COPY --from=pins /pins/requirements.lock /pins/operator.txt /usr/share/bakeoff/
-RUN --mount=type=bind,from=tools,source=/tools,target=/tools cd /usr/share/bakeoff \
- && /tools/bin/uv pip install -q --no-cache --compile-bytecode --python /usr/local/bin/python \
-      --require-hashes -r operator.txt -c requirements.lock
+COPY images/install-locked /usr/share/bakeoff/
+RUN sh /usr/share/bakeoff/install-locked operator.txt
 COPY --from=package /package /usr/local
 USER 65532:65532
 ENTRYPOINT ["python", "-m", "bakeoff_operator"]
@@ -37,9 +36,8 @@ FROM base AS runner
 # Any user id can write there, whichever one the cluster assigns.
 ENV HOME=/tmp
 COPY --from=pins /pins/requirements.lock /pins/runner.txt /usr/share/bakeoff/
-RUN --mount=type=bind,from=tools,source=/tools,target=/tools cd /usr/share/bakeoff \
- && /tools/bin/uv pip install -q --no-cache --compile-bytecode --python /usr/local/bin/python \
-      --require-hashes -r runner.txt -c requirements.lock
+COPY images/install-locked /usr/share/bakeoff/
+RUN sh /usr/share/bakeoff/install-locked runner.txt
 COPY --from=package /package /usr/local
 USER 65532:65532
 ENTRYPOINT ["python", "-m", "bakeoff_runners"]
