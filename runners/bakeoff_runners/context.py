@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from bakeoff_core.evidence import Calibration, Snapshot
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec
 from bakeoff_runners.models import ModelClient
+from bakeoff_runners.usercode import UserCode
 
 
 class Memos(Protocol):
@@ -26,6 +27,7 @@ class Context:
     folder: Path
     models: ModelClient
     memos: Memos
+    code: UserCode
     run: int = 0  # Put this in the key of a memo that depends on something that can change unseen.
     judges: Mapping[str, JudgeSpec] = field(default_factory=dict)
     calibrations: Mapping[str, Calibration] = field(default_factory=dict)

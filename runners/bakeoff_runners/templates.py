@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -24,6 +25,11 @@ def as_text(value: Any, indent: int = 0) -> str:
     return value if isinstance(value, str) else _as_json(value, indent)
 
 
+def _in_url(value: Any) -> str:
+    text = as_text(value)
+    return text.replace(".", "%2E") if text in (".", "..") else quote(text, safe="")
+
+
 def _as_json(value: Any, indent: int = 0) -> str:
     return msgspec.json.format(msgspec.json.encode(value, enc_hook=_unusual), indent=indent).decode()
 
@@ -36,17 +42,24 @@ def _unusual(value: Any) -> Any:
 
 
 class Template:
-    """Raises InvalidInput for bad syntax. `columns` are those that it names."""
+    """Raises InvalidInput for bad syntax. `columns` are those that it names. With `url`, values are URL-encoded."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, *, url: bool = False) -> None:
         self.source = source
+        self._show = _in_url if url else as_text
         # Most templates only fill in names, and need neither Jinja's import nor its time.
         parts = _PLAIN_FIELD.split(source)
         self._texts, self._names = parts[::2], parts[1::2]
         self._compiled: Compiled | None = None
         self.columns = frozenset(self._names)
         if self.columns & _NOT_COLUMNS or any(re.search(r"\{[{%#]|\{\Z|\r", text) for text in self._texts):
-            self._compiled, self.columns = _compile(source)
+            self._compiled, self.columns = _compile(source, url)
+
+    def value(self, columns: Mapping[str, Any]) -> Any:
+        """As `render`, but a template that is one name and nothing else gives that cell, with its type."""
+        if self._texts == ["", ""] and not self._compiled and self._names[0] in columns:
+            return columns[self._names[0]]
+        return self.render(columns)
 
     def render(self, columns: Mapping[str, Any]) -> str:
         """Raises VariantError if this case does not fit, as when it lacks a column."""
@@ -59,7 +72,7 @@ class Template:
         for name, text in zip(self._names, self._texts[1:], strict=True):
             if name not in columns:
                 raise VariantError(f"TemplateError: this case has no {name!r}")
-            rendered += as_text(columns[name]) + text
+            rendered += self._show(columns[name]) + text
         return rendered
 
 
@@ -90,7 +103,7 @@ def check_column(name: str, where: str, visible: Collection[str], hidden: Collec
 
 
 @cache
-def _environment() -> "Environment":
+def _environment(url: bool) -> "Environment":
     from jinja2 import StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -99,19 +112,21 @@ def _environment() -> "Environment":
             # `order.items` is the data's key, where it has one, and not the dict's method.
             return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
-    environment = KeysFirst(undefined=StrictUndefined, keep_trailing_newline=True, finalize=lambda v: as_text(v))
+    environment = KeysFirst(undefined=StrictUndefined, keep_trailing_newline=True, finalize=_in_url if url else as_text)
+    if url:
+        environment.filters["urlencode"] = as_text  # Or it would be encoded twice.
     environment.globals.clear()  # Or a column named `range` would go unseen.
     environment.filters["tojson"] = _as_json  # Jinja's own escapes for HTML.
     return environment
 
 
 @lru_cache(maxsize=1024)
-def _compile(source: str) -> tuple["Compiled", frozenset[str]]:
+def _compile(source: str, url: bool) -> tuple["Compiled", frozenset[str]]:
     from jinja2 import TemplateSyntaxError, meta, nodes
     from jinja2.defaults import DEFAULT_NAMESPACE
 
     try:
-        tree = _environment().parse(source)
+        tree = _environment(url).parse(source)
         names = meta.find_undeclared_variables(tree)
         called = [call.node for call in tree.find_all(nodes.Call)]
         functions = {node.name for node in called if isinstance(node, nodes.Name)} & DEFAULT_NAMESPACE.keys()
@@ -124,7 +139,7 @@ def _compile(source: str) -> tuple["Compiled", frozenset[str]]:
                     columns.add(node.attr)
                 elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const):
                     columns.add(str(node.arg.value))
-        compiled = _environment().from_string(tree, {name: DEFAULT_NAMESPACE[name] for name in functions})
+        compiled = _environment(url).from_string(tree, {name: DEFAULT_NAMESPACE[name] for name in functions})
     except TemplateSyntaxError as error:
         raise InvalidInput(
             f"line {error.lineno} of the template: {(error.message or '').rstrip('.')}. Write a column with spaces in "

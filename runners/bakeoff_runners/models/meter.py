@@ -27,6 +27,10 @@ class Meter:
         """Seconds since it was made, less `waited`."""
         return max(perf_counter() - self._started - self.waited, 0.0)
 
+    def rewind(self, latency: float) -> None:
+        """Counts all the time since it showed this latency as a wait."""
+        self._waited += self.latency - latency
+
     def hold(self, since: float) -> None:
         """A wait began at this `perf_counter` time. It lasts until `release`."""
         if not self._held:

@@ -1,0 +1,120 @@
+"""The two ways to reach a Host: in a child process, or in this one."""
+
+import asyncio
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, Protocol
+
+from bakeoff_runners.usercode.host import Host
+from bakeoff_runners.usercode.messages import LENGTH, Load, frame
+
+_SECONDS_TO_EXIT = 2
+_STANDARD_ERROR = 2
+
+
+class Channel(Protocol):
+    def send(self, message: Any) -> None: ...
+
+    def close(self, *, force: bool) -> None: ...
+
+    async def run(self) -> str:
+        """Lasts as long as the host does, and says how it ended."""
+
+
+class ToChild(asyncio.Protocol):
+    def __init__(self, folder: Path, receive: Callable[[Any], None]) -> None:
+        self._receive = receive
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-uP", "-m", "bakeoff_runners.usercode.child", str(theirs.fileno()), str(folder)],
+                cwd=folder,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path)},
+                stdin=subprocess.DEVNULL,
+                stdout=_STANDARD_ERROR,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # So that whatever it starts is stopped with it.
+            )
+        self._transport: Any = None
+        self._unsent: list[bytes] = []
+        self._unread = bytearray()
+        self._over = asyncio.Event()
+
+    def send(self, message: Any) -> None:
+        if self._transport is None:
+            self._unsent.append(frame(message))
+        elif not self._transport.is_closing():
+            self._transport.write(frame(message))
+
+    def close(self, *, force: bool) -> None:
+        if force:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._over.set()
+
+    async def run(self) -> str:
+        try:
+            await asyncio.get_running_loop().create_unix_connection(lambda: self, sock=self._socket)
+            # A process that it forked can keep the socket open after its death.
+            while self._process.poll() is None and not self._over.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._over.wait(), 0.5)
+            self._transport.abort()
+            with suppress(subprocess.TimeoutExpired):
+                await asyncio.to_thread(self._process.wait, _SECONDS_TO_EXIT)
+        finally:
+            self.close(force=True)
+        status = await asyncio.to_thread(self._process.wait)
+        return f"was ended by a signal: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+        transport.write(b"".join(self._unsent))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._over.set()
+
+    def data_received(self, data: bytes) -> None:
+        unread = self._unread
+        unread += data
+        while len(unread) >= LENGTH.size and len(unread) >= (end := LENGTH.size + LENGTH.unpack_from(unread)[0]):
+            message = pickle.loads(unread[LENGTH.size : end])
+            del unread[:end]
+            self._receive(message)
+
+
+class InProcess:
+    """For registered callables. A thread cannot be killed, so one that hangs is left behind."""
+
+    def __init__(self, receive: Callable[[Any], None]) -> None:
+        loop = asyncio.get_running_loop()
+
+        def deliver(message: Any) -> None:
+            with suppress(RuntimeError):  # The run ended first.
+                loop.call_soon_threadsafe(receive, message)
+
+        self._host = Host(deliver)
+        self._over = asyncio.Event()
+
+    def send(self, message: Any) -> None:
+        if isinstance(message, Load):
+            threading.Thread(target=self._host.load, args=(message,), daemon=True).start()
+        else:
+            self._host.receive(deepcopy(message))  # A function may edit its arguments, which other Trials share.
+
+    def close(self, *, force: bool) -> None:
+        self._over.set()
+
+    async def run(self) -> str:
+        await self._over.wait()
+        self._host.close()
+        return "was closed"

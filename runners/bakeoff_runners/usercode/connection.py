@@ -1,0 +1,147 @@
+"""The calls under way on one host: their deadlines, the models that they ask, and what becomes of them if it dies."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
+from bakeoff_runners.models import Meter, ModelClient
+from bakeoff_runners.usercode.channels import Channel
+from bakeoff_runners.usercode.chat import answer
+from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Stop, Told
+
+_SECONDS_TO_STOP = 0.25
+
+
+class Lost(Exception):
+    """A call ran out of time, or its host died. Unless it was alone there, another may be to blame."""
+
+    def __init__(self, message: str, alone: bool) -> None:
+        super().__init__(message)
+        self.alone = alone
+
+
+@dataclass(slots=True, eq=False)
+class _Pending:
+    message: Load | Call
+    meter: Meter
+    timeout: float
+    deadline: float  # On the meter's clock, which stands still during waits for limits and retries.
+    future: asyncio.Future[Done]
+    alone: bool
+    timer: asyncio.TimerHandle | None = None
+    overdue: bool = False
+    fault: Exception | None = None  # From `bakeoff.chat`. It stands even if the function catches it.
+    asks: set[asyncio.Task[None]] = field(default_factory=set)
+
+
+class Connection:
+    def __init__(self, open_channel: Callable[[Callable[[Any], None]], Channel], models: ModelClient) -> None:
+        self.loaded: dict[tuple[str, bool], Loaded] = {}
+        self.loading = asyncio.Lock()
+        self.retired = False  # It takes no new call, and is killed once those under way have ended.
+        self._models = models
+        self._loop = asyncio.get_running_loop()
+        self._pending: dict[int, _Pending] = {}
+        self._asks: set[asyncio.Task[None]] = set()
+        self._ids = itertools.count()
+        self._last: _Pending | None = None
+        self._channel = open_channel(self._receive)
+        self.ended = asyncio.create_task(self._outlive())
+
+    async def request(self, message: Load | Call, meter: Meter, timeout: float) -> Done:
+        message = message._replace(id=next(self._ids))
+        alone = not self._pending
+        if self._last and not alone:
+            self._last.alone = False
+        pending = _Pending(message, meter, timeout, meter.latency + timeout, self._loop.create_future(), alone)
+        self._channel.send(message)
+        self._last = self._pending[message.id] = pending
+        pending.timer = self._loop.call_later(timeout, self._check, pending)
+        try:
+            return await pending.future
+        except asyncio.CancelledError:
+            if isinstance(message, Call):
+                self._stop(pending)  # A function that does not stop still has until its deadline.
+            raise
+
+    def close(self) -> None:
+        self.retired = True
+        self._channel.close(force=bool(self._pending))
+
+    async def _outlive(self) -> None:
+        how = await self._channel.run()
+        self.retired = True
+        for pending in list(self._pending.values()):
+            self._end(pending, Lost(f"Crash: the process running {pending.message.function} {how}", pending.alone))
+        for task in self._asks:
+            task.cancel()
+        await asyncio.gather(*self._asks, return_exceptions=True)
+
+    def _receive(self, message: Done | Ask) -> None:
+        if isinstance(message, Done):
+            if pending := self._pending.get(message.id):
+                self._end(pending, message)
+            return
+        pending = None if message.call is None else self._pending.get(message.call)
+        if message.call is not None and (pending is None or pending.overdue or pending.future.done()):
+            self._channel.send(Told(message.id, Unavailable("This case has been stopped.")))
+            return
+        task = asyncio.create_task(self._answer(message, pending))
+        for tasks in (self._asks, pending.asks) if pending else (self._asks,):
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+
+    async def _answer(self, ask: Ask, pending: _Pending | None) -> None:
+        told: Any = Unavailable("This case has been stopped.")
+        try:
+            told = await answer(self._models, ask, pending.meter if pending else Meter())
+        except (Unavailable, Fatal, OutOfBudget) as fault:
+            told = fault
+            for each in [pending] if pending else self._pending.values():
+                each.fault = each.fault if isinstance(each.fault, Fatal) else fault
+        except Exception as error:
+            told = error if isinstance(error, VariantError) else VariantError(f"{type(error).__name__}: {error}")
+        finally:
+            if pending:
+                pending.asks.discard(asyncio.current_task())
+                self._check(pending, answered=True)
+            self._channel.send(Told(ask.id, told))
+
+    def _check(self, pending: _Pending, answered: bool = False) -> None:
+        if pending.overdue or pending.message.id not in self._pending:
+            return
+        assert pending.timer
+        pending.timer.cancel()
+        left = pending.deadline - pending.meter.latency
+        # A model that is silent is not the function's fault, so a request under way is seen to its end.
+        if left > 0 or (pending.asks and not answered):
+            pending.timer = self._loop.call_later(max(left, 0.05), self._check, pending)
+            return
+        pending.overdue = True
+        self._stop(pending)
+        pending.timer = self._loop.call_later(_SECONDS_TO_STOP, self._abandon, pending)
+
+    def _stop(self, pending: _Pending) -> None:
+        self._channel.send(Stop(pending.message.id))
+        for task in pending.asks:
+            task.cancel()
+
+    def _abandon(self, pending: _Pending) -> None:
+        self.retired = True
+        self._end(pending, Done(pending.message.id))
+
+    def _end(self, pending: _Pending, outcome: Done | Lost) -> None:
+        del self._pending[pending.message.id]
+        assert pending.timer
+        pending.timer.cancel()
+        if pending.overdue:
+            late = f"Timeout: {pending.message.function} did not finish in {pending.timeout:g} s"
+            outcome = Lost(late, pending.alone)
+        if not pending.future.done():
+            result = pending.fault or outcome
+            pending.future.set_exception(result) if isinstance(result, Exception) else pending.future.set_result(result)
+        if self.retired and not self._pending:
+            self._channel.close(force=True)

@@ -1,0 +1,61 @@
+"""What a supervisor and a host say to each other. Between processes, each is a pickle after its length."""
+
+import pickle
+import struct
+from typing import Any, NamedTuple
+
+LENGTH = struct.Struct("<Q")
+
+
+class Load(NamedTuple):
+    id: int
+    function: str
+    as_tool: bool
+
+
+class Loaded(NamedTuple):
+    positional: range  # How many positional arguments it can be called with.
+    description: str = ""
+    parameters: dict[str, Any] | None = None  # A JSON Schema, for a tool.
+
+
+class Call(NamedTuple):
+    id: int
+    function: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class Stop(NamedTuple):
+    id: int
+
+
+class Done(NamedTuple):
+    """Ends a Load or a Call."""
+
+    id: int
+    value: Any = None
+    error: str | None = None
+
+
+class Ask(NamedTuple):
+    """A `bakeoff.chat`, by the call that made it, if that is known."""
+
+    id: int
+    call: int | None
+    settings: bytes  # JSON.
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None
+    response_schema: dict[str, Any] | None
+
+
+class Told(NamedTuple):
+    """Ends an Ask, with a Reply or the exception to raise."""
+
+    id: int
+    answer: Any
+
+
+def frame(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return LENGTH.pack(len(body)) + body

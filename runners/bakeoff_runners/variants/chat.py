@@ -1,0 +1,135 @@
+"""The `chat` variant."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from bakeoff_core.evidence import Case
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.variants import Chat, ModelSettings
+from bakeoff_runners.context import Context
+from bakeoff_runners.faults import Unavailable, VariantError
+from bakeoff_runners.metrics.values import is_blank, parse_cell, parse_json, quoted
+from bakeoff_runners.models import Meter, Reply
+from bakeoff_runners.templates import Template, as_text
+from bakeoff_runners.variants.turn import message, output_of, without_images
+
+# What a captured request says about its answer. The rest is about its provider, its account or its transport.
+_REPLAYED = (
+    *("top_p", "stop", "seed", "presence_penalty", "frequency_penalty"),
+    *("response_format", "tool_choice", "parallel_tool_calls"),
+)
+
+T = TypeVar("T")
+
+
+def read_prompt_file(name: str, folder: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    data = (folder / name).read_bytes()
+    return str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or data.decode())
+
+
+class ChatVariant:
+    def __init__(self, chat: Chat, context: Context, examples: Sequence[Case] = ()) -> None:
+        self._chat, self._models, self._dataset = chat, context.models, context.spec.dataset
+        prompt = read_prompt_file(chat.prompt_file, context.folder) if chat.prompt_file else chat.prompt
+        written = [("system", chat.system), *((each.role, each.content) for each in chat.messages or ())]
+        templates = [(role, Template(text)) for role, text in (*written, ("user", prompt)) if text is not None]
+        opening = next((at for at, (role, _) in enumerate(templates) if role in ("user", "assistant")), len(templates))
+        self._instructions, self._conversation = templates[:opening], templates[opening:]
+        asked = [template for role, template in templates if role == "user"]
+        self._examples = {
+            example.id: (
+                message("user", asked[-1], example.inputs, self._dataset.images),
+                {"role": "assistant", "content": as_text(example.columns.get(self._dataset.expected or ""))},
+            )
+            for example in examples
+        }
+        self._replay_settings = lru_cache(maxsize=256)(self._settings_under)
+
+    async def __call__(self, case: Case, meter: Meter, trajectory: list[Json]) -> Any:
+        if self._chat.replay:
+            return await self._replay(case, meter, trajectory)
+        messages = self._render(self._instructions, case)
+        for name, pair in self._examples.items():
+            if name != case.id:  # A case is never shown its own answer.
+                messages += pair
+        if self._chat.history:
+            messages += _cell(case, self._chat.history, list[Json], "a list of messages") or ()
+        prompt = self._render(self._conversation, case)
+        if not self._dataset.turns:
+            return self._value(await self._ask(messages + prompt, meter))
+        scripted = _cell(case, self._dataset.turns, list[str | Json], "a list of the user's turns") or []
+        turns = [[{"role": "user", "content": turn} if isinstance(turn, str) else turn] for turn in scripted]
+        if not (turns := [prompt, *turns] if prompt else turns):
+            raise Unavailable(f"BadCase: {self._dataset.turns!r} is empty, so there is nothing to say")
+        for turn in turns:
+            messages += turn
+            trajectory += map(without_images, turn)
+            reply = await self._ask(messages, meter)
+            messages.append(reply.message)
+            trajectory.append(reply.message)
+        return self._value(reply)
+
+    def _render(self, templates: list[tuple[str, Template]], case: Case) -> list[Json]:
+        return [message(role, template, case.inputs, self._dataset.images) for role, template in templates]
+
+    async def _ask(self, messages: list[Json], meter: Meter) -> Reply:
+        return await self._models.chat(self._chat, messages, meter=meter, response_schema=self._chat.response_schema)
+
+    def _value(self, reply: Reply) -> Any:
+        if self._chat.response_schema is None or reply.tool_calls:
+            return output_of(reply.message)
+        try:
+            return parse_json(reply.text)
+        except ValueError as error:
+            fault = "stopped at `maxTokens`" if reply.finish_reason == "length" else error
+            raise VariantError(f"UnreadableReply: the reply {fault}: {quoted(reply.text, 200)}") from None
+
+    async def _replay(self, case: Case, meter: Meter, trajectory: list[Json]) -> Any:
+        if not (messages := _cell(case, "messages", list[Json], "a list of messages")):
+            raise Unavailable("BadCase: it has no `messages` to replay")
+        if self._instructions:
+            kept = [each for each in messages if each.get("role") not in ("system", "developer")]
+            messages = self._render(self._instructions, case) + kept
+        request = case.inputs.get("request")
+        request = request if isinstance(request, dict) else {}
+        captured = {
+            "temperature": request.get("temperature"),
+            "maxTokens": request.get("max_completion_tokens") or request.get("max_tokens"),
+            "extra": {name: request[name] for name in _REPLAYED if request.get(name) is not None},
+        }
+        reply = await self._models.chat(
+            self._replay_settings(msgspec.json.encode(captured)),
+            messages,
+            meter=meter,
+            tools=_cell(case, "tools", list[Json], "a list of tools"),
+            response_schema=self._chat.response_schema,
+        )
+        if reply.tool_calls:
+            trajectory.append(reply.message)
+        return self._value(reply)
+
+    def _settings_under(self, captured: bytes) -> ModelSettings:
+        """The variant's own settings, over those of a captured request."""
+        under, own = msgspec.json.decode(captured), self._chat.settings().written()
+        if "temperature" in self._chat.extra:
+            del under["temperature"]
+        try:
+            return ModelSettings.model_validate(under | own | {"extra": under["extra"] | self._chat.extra})
+        except ValueError:
+            raise Unavailable("BadCase: its `request` has a temperature or a token limit that is not valid") from None
+
+
+def _cell(case: Case, column: str, kind: type[T], described: str) -> T | None:
+    """A cell that is wrong is the dataset's fault, so its case is missing and not an error."""
+    if is_blank(cell := case.inputs.get(column)):
+        return None
+    try:
+        return msgspec.convert(parse_cell(cell), kind)
+    except ValueError:
+        raise Unavailable(f"BadCase: the column {column!r} must hold {described}, as JSON") from None

@@ -1,0 +1,50 @@
+"""Opens a variant of any kind, and records its usage, latency and faults in one way."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+
+from bakeoff_core.evidence import Case, Output
+from bakeoff_core.resources import Variant
+from bakeoff_core.resources.base import Json
+from bakeoff_core.wire import TrialBrief
+from bakeoff_runners.context import Context
+from bakeoff_runners.faults import VariantError
+from bakeoff_runners.models import Meter
+from bakeoff_runners.variants.anchors import open_anchor
+from bakeoff_runners.variants.chat import ChatVariant
+from bakeoff_runners.variants.http import HttpVariant
+from bakeoff_runners.variants.python import PythonVariant
+from bakeoff_runners.variants.recorded import RecordedVariant
+from bakeoff_runners.variants.team import TeamVariant
+from bakeoff_runners.variants.turn import Answerer
+
+Producer = Callable[[Case, int], Awaitable[Output]]
+
+
+async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStack) -> Producer:
+    """Calls nothing. Trials that are opened on one stack share their connections to tools."""
+    variant = Variant.model_validate(brief.variant)
+    answerer: Answerer
+    if variant.recorded:
+        return RecordedVariant(variant.recorded, context.spec.dataset)
+    if variant.chat:
+        answerer = ChatVariant(variant.chat, context, brief.examples)
+    elif variant.team:
+        answerer = TeamVariant(variant.team, context, stack)
+    elif variant.python:
+        answerer = PythonVariant(variant.python, context)
+    elif variant.http:
+        answerer = HttpVariant(variant.http, context.models)
+    else:
+        answerer = open_anchor(variant, context)
+
+    async def produce(case: Case, repeat: int) -> Output:
+        meter, value, error = Meter(), None, None
+        trajectory: list[Json] = []
+        try:
+            value = await answerer(case, meter, trajectory)
+        except VariantError as fault:
+            error = str(fault)
+        return Output(value, error, meter.usage, meter.latency, trajectory, meter.truncated)
+
+    return produce

@@ -1,0 +1,105 @@
+"""The `team` variant."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from bakeoff_core.digests import digest
+from bakeoff_core.evidence import Case
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.variants import Agent, Team
+from bakeoff_runners.context import Context
+from bakeoff_runners.metrics.spending import all_of
+from bakeoff_runners.metrics.values import folded
+from bakeoff_runners.models import Meter
+from bakeoff_runners.templates import Template, as_text
+from bakeoff_runners.tools import Offer, Steps, Toolbox, converse, one_text
+from bakeoff_runners.variants.turn import message, without_images
+
+_toolboxes: WeakKeyDictionary[AsyncExitStack, dict[str, Toolbox]] = WeakKeyDictionary()
+
+
+def _toolbox(agent: Agent, context: Context, stack: AsyncExitStack) -> Toolbox:
+    shared, key = _toolboxes.setdefault(stack, {}), digest([tool.filled() for tool in agent.tools])
+    if key not in shared:
+        shared[key] = Toolbox(agent.tools, context.code)
+        stack.push_async_exit(shared[key].__aexit__)
+    return shared[key]
+
+
+class TeamVariant:
+    def __init__(self, team: Team, context: Context, stack: AsyncExitStack) -> None:
+        self.team, self.models, self.images = team, context.models, context.spec.dataset.images
+        self.task = Template(team.task)
+        self.systems = {agent.name: Template(agent.system) for agent in team.agents if agent.system}
+        self.toolboxes = {agent.name: _toolbox(agent, context, stack) for agent in team.agents}
+
+    async def __call__(self, case: Case, meter: Meter, trajectory: list[Json]) -> str:
+        work = _Work(self, case, meter, trajectory)
+        return await {"sequence": work.sequence, "supervisor": work.supervise, "vote": work.vote}[self.team.mode]()
+
+
+class _Work:
+    """A team's work on one case."""
+
+    def __init__(self, variant: TeamVariant, case: Case, meter: Meter, trajectory: list[Json]) -> None:
+        self._variant, self._meter, self._trajectory = variant, meter, trajectory
+        self._agents, self._steps = variant.team.agents, Steps(variant.team.max_steps)
+        self._task = message("user", variant.task, case.inputs, variant.images)
+        self._systems = {name: system.render(case.inputs) for name, system in variant.systems.items()}
+        trajectory.append(without_images(self._task))
+
+    async def sequence(self) -> str:
+        so_far = ""
+        for agent in self._agents:
+            answer = await self._ask(agent, self._trajectory, so_far)
+            so_far += f"\n\n{agent.name} wrote:\n{answer}"
+        return answer
+
+    async def supervise(self) -> str:
+        lead, *members = self._agents
+        offers = [
+            Offer(
+                f"ask_{member.name}",
+                f"Give part of the task to {member.name}. {self._systems.get(member.name, '')}"[:1024].strip(),
+                one_text("request"),
+                partial(self._delegate, lead, member),
+            )
+            for member in members
+        ]
+        return await self._ask(lead, self._trajectory, also=offers)
+
+    async def vote(self) -> str:
+        # Each voter's messages stay together, and in the agents' order, whoever is quickest.
+        logs: list[list[Json]] = [[] for _ in self._agents]
+        try:
+            answers = await all_of(self._ask(agent, log) for agent, log in zip(self._agents, logs, strict=True))
+        finally:
+            self._trajectory += (each for log in logs for each in log)
+        votes = Counter(map(folded, answers))
+        return max(answers, key=lambda answer: votes[folded(answer)])
+
+    async def _delegate(self, lead: Agent, member: Agent, arguments: Json, _: Meter) -> str:
+        request = as_text(arguments.get("request", arguments))
+        return await self._ask(member, self._trajectory, f"\n\n{lead.name} asks you:\n{request}")
+
+    async def _ask(self, agent: Agent, log: list[Json], note: str = "", also: Sequence[Offer] = ()) -> str:
+        """The agent is given the task, with `note` after it."""
+        content = self._task["content"]
+        if note:
+            content = content + (note if isinstance(content, str) else [{"type": "text", "text": note}])
+        system = [{"role": "system", "content": self._systems[agent.name]}] if agent.name in self._systems else []
+        log += (each | {"agent": agent.name} for each in system)
+        reply = await converse(
+            self._variant.models,
+            agent,
+            [*system, {"role": "user", "content": content}],
+            self._variant.toolboxes[agent.name],
+            meter=self._meter,
+            max_steps=self._steps,
+            also=also,
+            record=lambda said: log.append(said | {"agent": agent.name}),
+        )
+        return reply.text
