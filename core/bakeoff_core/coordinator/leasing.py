@@ -97,7 +97,7 @@ def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], 
 
 def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], report: Report, grant: Grant) -> None:
     run, limits = ledger.run, ledger.run.spec.limits
-    concurrency, portion = shares.share(limits.concurrency, others)
+    concurrency, portion = shares.share(limits, others)
     open_work = False
     while not ledger.step.halted and run.layout and lease.pool.role != "optimize":
         want = min(concurrency + report.appetite - len(lease.tasks), MOST_TASKS) if concurrency else 0

@@ -133,7 +133,7 @@ class LiveRun:
             ):
                 with self._open() as (db, ledger):
                     found = _adopt(db, ledger, wanted, found, joinable)
-            return [record and record.name for record in found]
+            return [record.name if record else None for record in found]
 
     def add_traffic(self, captured: Sequence[Case]) -> int:
         """Appends captured cases, up to the planned count. Gives how many it took; a case sent twice counts once."""
@@ -189,7 +189,7 @@ class LiveRun:
                 raise
 
     def _forget(self) -> None:
-        loader = self._ledger and self._ledger.loader
+        loader = self._ledger.loader if self._ledger else None
         self._ledger, self._ended, self._saved = None, None, (None, 0.0)
         with self._open() as (_, ledger):
             ledger.loader = loader
@@ -236,7 +236,6 @@ def _adopt(
     found: Sequence[TrialRecord | None],
     joinable: Sequence[bool],
 ) -> list[TrialRecord | None]:
-    ledger.advance(db)  # The declared Trials come first.
     before = len(ledger.run.trials)
     adopted = [
         ledger.by_id[record.id]
@@ -255,7 +254,7 @@ def _adopt(
         record = ledger.run.record
         record.phase, record.verdict, record.ended_at = "Running", None, None
         runs.update(db, record.id, phase="Running", verdict=None, ended_at=None)
-    return [trial and trial.record for trial in adopted]
+    return [trial.record if trial else None for trial in adopted]
 
 
 def _fail(db: sa.Connection, ledger: Ledger, caller: Caller, request: Fail) -> None:

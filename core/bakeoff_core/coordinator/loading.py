@@ -60,6 +60,7 @@ def finish(db: sa.Connection, ledger: Ledger, caller: Caller, request: FinishLoa
     record.snapshot, ledger.loader = request.snapshot, None
     runs.update(db, record.id, snapshot=request.snapshot)
     ledger.lay_out(db)
+    ledger.advance(db)
 
 
 def _require_loader(ledger: Ledger, caller: Caller) -> None:

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from bakeoff_core.coordinator import creation
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case
+from bakeoff_core.evidence import Case, Result
 from bakeoff_core.planner.contest import Contest
 from bakeoff_core.planner.planning import NewTrial
 from bakeoff_core.planner.tally import FINAL
@@ -53,7 +53,7 @@ def evaluate(db: sa.Connection, ledger: Ledger, caller: Caller, request: Evaluat
     if waiting := {slot for slot in slots if trial.tally.state[slot] != FINAL}:
         trial.asked |= waiting
         return Feedback(trial.name)
-    found = {}
+    found: dict[int, Result] = {}
     for start in range(0, len(slots), MOST_CASES):
         found |= results.at(db, trial.record.id, slots[start : start + MOST_CASES])
     return Feedback(trial.name, [found[slot] for slot in slots])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bakeoff_core.evidence import Usage
 from bakeoff_core.records import Lease
-from bakeoff_core.resources.experiment import Budget
+from bakeoff_core.resources.experiment import Budget, Limits
 from bakeoff_core.wire import Amount, Funds
 
 _DIMENSIONS = ("usd", "calls", "tokens")
@@ -46,10 +46,13 @@ def total_spent(leases: Iterable[Lease]) -> Usage:
     return total
 
 
-def share(concurrency: int, others: Iterable[Lease]) -> tuple[int, float]:
+def share(limits: Limits, others: Iterable[Lease]) -> tuple[int, float]:
     """A runner's cases in flight, and its portion of the rate: an even share, as far as others have let go of it."""
     live = [lease for lease in others if lease.live]
+    concurrency = limits.concurrency
     rivals = 1 + sum(lease.hungry for lease in live)
     cases = min(math.ceil(concurrency / rivals), concurrency - sum(lease.concurrency for lease in live))
+    if limits.requests_per_minute is None:
+        return max(cases, 0), 0.0
     portion = min(1 / min(rivals, concurrency), 1 - sum(lease.portion for lease in live))
     return (cases, portion) if cases > 0 and portion > 1e-6 else (0, 0.0)

@@ -117,7 +117,7 @@ class _Table:
         k = self._comparisons(cases)
         version = (best.name, best.tally.done, objective, cases, k)
         gap = trial.tally.cached("gap", lambda: estimates.difference(best, trial, objective, cases, k), version)
-        bound = gap and (gap.low if direction(objective) > 0 else gap.high)
+        bound = None if gap is None else gap.low if direction(objective) > 0 else gap.high
         return bound is None or direction(objective) * bound <= 0
 
     def _phase(self, trial: TrialState) -> tuple[TrialPhase, str | None]:

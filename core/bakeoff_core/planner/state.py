@@ -34,7 +34,7 @@ class TrialState:
     @property
     def absent(self) -> bool:
         """It stands for an earlier run that does not exist."""
-        return self.role == "earlierRun" and self.record.source is None
+        return self.role == "earlierRun" and self.record.source is None and self.record.failure is None
 
     @property
     def halted(self) -> bool:

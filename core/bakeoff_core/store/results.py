@@ -55,14 +55,14 @@ def at(db: sa.Connection, trial: int, slots: Collection[int]) -> dict[int, Resul
 def measures(db: sa.Connection, trial: int) -> Iterator[tuple[int, Measures | None, bool, bool]]:
     """Each result's slot and numbers, and whether it was reused and truncated. None of its text is read."""
     query = sa.select(results.c.slot, results.c.measures, results.c.reused, results.c.truncated).where(_trial)
-    return iter(db.execute(query.execution_options(yield_per=5000), {"trial": trial}).tuples())
+    return iter(db.execute(query.execution_options(yield_per=5000), {"trial": trial}))
 
 
 def outputs_for(db: sa.Connection, trial: int, wanted: Mapping[int, tuple[str, int]]) -> dict[int, Output]:
     """What a Trial of another run gave for these (case key, repeat) pairs, under the caller's own slots."""
     run, repeats = db.execute(_run_of, {"trial": trial}).first() or (None, 0)  # It may have been pruned.
     keys = list({key for key, _ in wanted.values()})
-    positions = dict(db.execute(_positions, {"run": run, "keys": keys}).tuples().all())
+    positions = dict(db.execute(_positions, {"run": run, "keys": keys}).all())
     theirs = {
         slot: positions[key] * repeats + repeat
         for slot, (key, repeat) in wanted.items()

@@ -31,11 +31,14 @@ def save(db: sa.Connection, changed: Sequence[TrialRecord]) -> None:
 
 
 def sharing_outputs(db: sa.Connection, run: RunRecord, trial: TrialRecord) -> list[int]:
-    """The Trials of this Experiment's earlier runs whose outputs this one may reuse, newest first."""
+    """The Trials of this Experiment's earlier runs whose outputs this one may reuse.
+
+    Its namesakes come first, so that two equal variants, run to see the noise, each keep their own outputs.
+    """
     query = (
         sa.select(trials.c.id)
         .join(runs)
         .where(trials.c.key == trial.key, runs.c.experiment_id == run.experiment_id)
         .where(runs.c.epoch == run.epoch, runs.c.id != run.id)
     )
-    return list(db.scalars(query.order_by(trials.c.id.desc())))
+    return list(db.scalars(query.order_by(trials.c.variant != trial.variant, trials.c.id.desc())))
