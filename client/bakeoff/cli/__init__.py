@@ -1,0 +1,52 @@
+"""The command line. Command modules import nothing heavy at the top, so that --help is quick."""
+
+import signal
+
+import typer
+
+from bakeoff.cli import judge_commands, result_commands, run_commands
+from bakeoff.cli.errors import ExplainingGroup
+from bakeoff.cli.options import KUBECTL
+
+app = typer.Typer(
+    cls=ExplainingGroup,
+    help="Find out which prompt, model or configuration should ship, and how sure that is.",
+    epilog="Exit status: 0 finished and passed, 1 gate failed or inconclusive, 2 invalid input, 3 could not finish.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (run_commands, result_commands, judge_commands):
+    app.add_typer(commands.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"bakeoff {version('bakeoff')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True, help="Print the version."),
+) -> None:
+    pass
+
+
+def main() -> None:
+    _start("bakeoff", None)
+
+
+def kubectl_main() -> None:
+    """As `kubectl bakeoff`, which reads the cluster's store."""
+    _start("kubectl-bakeoff", KUBECTL)
+
+
+def _start(name: str, caller: str | None) -> None:
+    # SIGTERM takes the path of Ctrl-C, which asyncio turns into an orderly cancellation.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    app(prog_name=name, obj=caller)

@@ -1,0 +1,60 @@
+"""The one place where an error becomes a message and an exit status."""
+
+import os
+import sys
+import traceback
+from enum import IntEnum
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from bakeoff_core.errors import InvalidInput
+
+
+class Status(IntEnum):
+    OK = 0
+    NOT_PASSED = 1
+    INVALID = 2
+    UNFINISHED = 3
+
+
+class ExplainingGroup(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (typer.Exit, typer.TyperException):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            raise typer.Exit(report(error)) from None
+
+
+def reason_for(error: BaseException) -> tuple[str, str] | None:
+    """The reason and the message of an error that is no fault of bakeoff's."""
+    if isinstance(error, KeyboardInterrupt | EOFError | typer.Abort):
+        return "Interrupted", "Interrupted."
+    if isinstance(error, InvalidInput):
+        return "InvalidSpec", str(error)
+    if isinstance(error, OSError):
+        return "SystemError", f"{error.filename}: {error.strerror}." if error.filename else str(error)
+
+    from bakeoff_core.store import StoreError
+    from bakeoff_runners.faults import Fatal, Unavailable
+
+    if isinstance(error, StoreError | Fatal):
+        return error.reason, str(error)
+    return ("Unavailable", str(error)) if isinstance(error, Unavailable) else None
+
+
+def report(error: BaseException) -> Status:
+    """Says what went wrong, on standard error."""
+    from bakeoff_core.report.blocks import printable
+
+    if isinstance(error, BrokenPipeError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail again.
+    elif known := reason_for(error):
+        typer.echo(printable(known[1] if known[0] == "Interrupted" else f"Error: {known[1]}"), err=True)
+    else:
+        # Python's own status for a crash is 1, which a pipeline would read as a verdict.
+        typer.echo(printable("".join(traceback.format_exception(error))) + "This is a fault in bakeoff.", err=True)
+    return Status.INVALID if isinstance(error, InvalidInput) else Status.UNFINISHED

@@ -1,0 +1,94 @@
+"""Commands that check a Judge against people."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bakeoff.cli.errors import Status
+from bakeoff.cli.options import Files, Format, Namespace, Output, Variant, reader_for
+from bakeoff_core.errors import InvalidInput, suggest
+
+app = typer.Typer()
+
+Judge = Annotated[str | None, typer.Option(metavar="NAME", help="Only this Judge.")]
+
+
+@app.command()
+def label(
+    context: typer.Context,
+    files: Files,
+    judge: Judge = None,
+    question: Annotated[str | None, typer.Option(metavar="NAME", help="The question, if there are several.")] = None,
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Default: the Experiment's latest.")] = None,
+    variant: Variant = None,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="Stop when this many are labelled.")] = 50,
+    to: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .jsonl file. Default: the Judge's calibration.labels.")
+    ] = None,
+    namespace: Namespace = None,
+) -> None:
+    """Label a random sample of one Trial's outputs.
+
+    The Judge's own answer is hidden. Each answer is saved at once, and the same command goes on from there.
+
+    \b
+    Example:
+      bakeoff label experiment.yaml judge.yaml --question polite --count 100
+    """
+    from bakeoff import labelling
+    from bakeoff.cli.interview import interview
+    from bakeoff_core.manifests import load_bundle
+
+    topic = labelling.choose_topic(load_bundle(files), judge, question)
+    with reader_for(context, namespace) as reader:
+        interview(labelling.Session(reader, topic, run, variant, to), count)
+
+
+@app.command()
+def calibrate(
+    files: Files,
+    judge: Judge = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Measure again, though nothing has changed.")] = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """Measure Judges against people's labels, and tune them.
+
+    It exits 1 if a Judge is below its minKappa.
+
+    \b
+    Example:
+      bakeoff calibrate judge.yaml
+    """
+    from bakeoff import jobs
+    from bakeoff.cli.output import show, show_json, stdout_kept_clean
+    from bakeoff.cli.running import calibration_of
+    from bakeoff.readers import local_store_location
+    from bakeoff_core.calibration import shortfall
+    from bakeoff_core.report import agreement
+    from bakeoff_core.store import Store
+
+    with jobs.load(files) as work:
+        if judge is not None and judge not in work.judges:
+            raise InvalidInput(f"--judge: there is no Judge {judge!r}. {suggest(judge, work.judges)}")
+        chosen = [each for name, each in work.judges.items() if judge in (None, name) and each.spec.calibration]
+        if not chosen:
+            raise InvalidInput(
+                "No Judge here has labels. Write some with `bakeoff label`, then add "
+                "`calibration: {labels: {path: labels.jsonl}}` to the Judge's spec."
+            )
+        for each in chosen:
+            each.check()
+        with Store(local_store_location()) as store, stdout_kept_clean():
+            measured = {each.name: calibration_of(each, store, fresh=fresh) for each in chosen}
+    faults = {each.name: shortfall(each.spec, measured[each.name]) for each in chosen}
+    if output == Format.JSON:
+        show_json(
+            [
+                {"judge": name, "ready": not why, "message": why or "", "questions": measured[name].questions}
+                for name, why in faults.items()
+            ]
+        )
+    else:
+        show((block for name, why in faults.items() for block in agreement.blocks(name, measured[name], why)), output)
+    raise typer.Exit(Status.NOT_PASSED if any(faults.values()) else Status.OK)

@@ -1,0 +1,54 @@
+"""Arguments and options that several commands take."""
+
+from contextlib import AbstractContextManager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from bakeoff.readers import Reader
+
+KUBECTL = "kubectl"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MD = "md"
+    JSON = "json"
+
+
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Manifests, or folders of them.")]
+Output = Annotated[Format, typer.Option("--output", "-o", help="How to print it.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Change a field of the spec. May be repeated.")
+]
+Variants = Annotated[
+    list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this one and the baseline. May be repeated.")
+]
+Run = Annotated[
+    str,
+    typer.Argument(
+        metavar="[RUN]", show_default=False, help="NAME, NAME@3, a name's start or a tag. Default: the latest run."
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Read the cluster's store, in this namespace.")
+]
+Variant = Annotated[
+    str | None, typer.Option("--variant", "--trial", metavar="NAME", help="Only this variant or Trial.")
+]
+Model = Annotated[str | None, typer.Option("--model", metavar="TEXT", help="Only Trials whose model's name has this.")]
+Tag = Annotated[str | None, typer.Option("--tag", metavar="TAG", help="Only a run with this tag.")]
+Full = Annotated[bool, typer.Option("--full", help="Cut no text short, and show trajectories.")]
+
+
+def reader_for(context: typer.Context, namespace: str | None) -> "AbstractContextManager[Reader]":
+    from bakeoff.readers import open_reader
+
+    return open_reader(namespace, cluster=context.obj == KUBECTL)
+
+
+def tagged(run: str, tag: str | None) -> str:
+    return run if tag is None else f"{run}@{tag}" if run else tag

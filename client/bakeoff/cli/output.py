@@ -1,0 +1,62 @@
+"""What commands print. Results go to standard output, and everything else to standard error."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import msgspec
+import typer
+
+from bakeoff.cli.errors import Status
+from bakeoff_core.report import markdown, scorecard
+from bakeoff_core.report.blocks import Block, printable
+from bakeoff_core.resources import Scorecard
+
+
+def exit_status(card: Scorecard) -> int:
+    return Status.OK if card.ready else Status.NOT_PASSED if card.phase == "Succeeded" else Status.UNFINISHED
+
+
+def show_scorecard(card: Scorecard, output_format: str, only: Sequence[str] | None = None) -> None:
+    """The format is text, md or json. `only` names the Trials to show."""
+    if output_format != "json":
+        show(scorecard.blocks(card, only), output_format)
+        return
+    results = [result for result in card.results if only is None or result.name in only]
+    show_json(card.model_copy(update={"results": results}).model_dump(mode="json"))
+
+
+def show(blocks: Iterable[Block], output_format: str = "text") -> None:
+    if output_format == "md":
+        typer.echo(markdown.draw(blocks), nl=False)
+    else:
+        from bakeoff.cli import terminal
+
+        terminal.draw(blocks)
+
+
+def show_json(value: Any) -> None:
+    import json
+
+    # In ASCII, so that no text in it can steer a terminal.
+    typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def say(message: str) -> None:
+    typer.echo(printable(message), err=True)
+
+
+@contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """Meanwhile, whatever libraries, users' code and their child processes print goes to standard error."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,0 +1,257 @@
+"""Commands that read and manage results, in the local store or a cluster's."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bakeoff.cli.errors import Status
+from bakeoff.cli.options import Format, Full, Model, Namespace, Output, Run, Tag, Variant, reader_for, tagged
+from bakeoff_core.errors import InvalidInput
+
+app = typer.Typer()
+
+Limit = Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Show at most this many.")]
+Offset = Annotated[int, typer.Option(min=0, max=10**9, metavar="N", help="Skip this many first.")]
+Metric = Annotated[str | None, typer.Option(metavar="NAME", help="Judge cases by this metric. Default: score.")]
+
+
+@app.command("list")
+def list_runs(
+    context: typer.Context,
+    prefix: Annotated[str, typer.Argument(metavar="[NAME]", show_default=False, help="A name, or its start.")] = "",
+    tag: Tag = None,
+    variant: Variant = None,
+    model: Model = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
+    output: Output = Format.TEXT,
+    namespace: Namespace = None,
+) -> None:
+    """List runs, newest first.
+
+    \b
+    Examples:
+      bakeoff list
+      bakeoff list sentiment --model gpt-4o --tag v1.4
+    """
+    from bakeoff.cli.output import say, show, show_json
+    from bakeoff.readers import NoStore
+    from bakeoff_core.reading.queries import Filter, Listing, ListRuns
+    from bakeoff_core.report import runs
+
+    try:
+        with reader_for(context, namespace) as reader:
+            listing = reader.ask(ListRuns(prefix, tag, Filter(variant, model), offset, limit))
+        nothing = "No runs match."
+    except NoStore as absence:
+        listing, nothing = Listing([], more=False), str(absence)
+    if output == Format.JSON:
+        show_json([runs.as_json(each) for each in listing.runs])
+    elif listing.runs:
+        show([runs.table(listing.runs)], output)
+    if not listing.runs:
+        say(nothing)
+    if listing.more:
+        say(f"There are more: add --offset {offset + limit}.")
+
+
+@app.command("show")
+def show_run(
+    context: typer.Context,
+    run: Run = "",
+    tag: Tag = None,
+    variant: Variant = None,
+    model: Model = None,
+    output: Output = Format.TEXT,
+    namespace: Namespace = None,
+) -> None:
+    """Show a run's scorecard.
+
+    \b
+    Examples:
+      bakeoff show
+      bakeoff show sentiment@3 --output md
+    """
+    from bakeoff.cli.output import show_scorecard
+    from bakeoff_core.reading.queries import Filter, Show
+    from bakeoff_core.resources import Scorecard
+
+    with reader_for(context, namespace) as reader:
+        shown = reader.ask(Show(tagged(run, tag), Filter(variant, model)))
+    show_scorecard(Scorecard.model_validate_json(shown.scorecard), output, shown.trials)
+
+
+@app.command()
+def cases(
+    context: typer.Context,
+    run: Run = "",
+    tag: Tag = None,
+    variant: Variant = None,
+    model: Model = None,
+    metric: Metric = None,
+    failing: Annotated[bool, typer.Option("--failing", help="Only results that fall short on a metric.")] = False,
+    errors: Annotated[bool, typer.Option("--errors", help="Only errors and missing results, of every Trial.")] = False,
+    case: Annotated[str | None, typer.Option(metavar="ID", help="Only this case, of every Trial.")] = None,
+    full: Full = False,
+    limit: Limit = 10,
+    offset: Offset = 0,
+    output: Output = Format.TEXT,
+    namespace: Namespace = None,
+) -> None:
+    """Show outputs, worst first, with errors and reasons.
+
+    Unless others are chosen, they are those of the gate's candidate or the best Trial.
+
+    \b
+    Examples:
+      bakeoff cases
+      bakeoff cases sentiment --variant strict --failing
+      bakeoff cases --case 3f2a --full
+    """
+    from bakeoff.cli.output import show, show_json
+    from bakeoff_core.reading.queries import Filter, Worst
+    from bakeoff_core.report.cases import worst_first
+
+    query = Worst(tagged(run, tag), Filter(variant, model), metric, case=case, offset=offset, limit=limit)
+    query.only = "errors" if errors else "failing" if failing else "all"
+    with reader_for(context, namespace) as reader:
+        found = reader.ask(query)
+    if output == Format.JSON:
+        show_json({"experiment": found.run.name, "run": found.run.number, "total": found.total, "rows": found.rows})
+    else:
+        show(worst_first(found, offset, full=full), output)
+
+
+@app.command()
+def diff(
+    context: typer.Context,
+    before: Annotated[str, typer.Argument(metavar="[A]", show_default=False, help="A run, TRIAL or RUN/TRIAL.")] = "",
+    after: Annotated[
+        str, typer.Argument(metavar="[B]", show_default=False, help="Likewise. Default: the latest.")
+    ] = "",
+    variant: Variant = None,
+    model: Model = None,
+    metric: Metric = None,
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit 1 if any case got worse, or lost its result.")
+    ] = False,
+    full: Full = False,
+    limit: Annotated[int, typer.Option(min=0, max=1000, metavar="N", help="Fixed and broken cases to show.")] = 3,
+    output: Output = Format.TEXT,
+    namespace: Namespace = None,
+) -> None:
+    """Show what changed, what got fixed and what broke.
+
+    It compares two runs, by default the last two, or two Trials.
+
+    \b
+    Examples:
+      bakeoff diff
+      bakeoff diff v1.4 sentiment@7 --fail-on-regression
+      bakeoff diff current strict
+    """
+    from bakeoff.cli.output import say, show, show_json
+    from bakeoff_core.reading.queries import Compare, Filter
+    from bakeoff_core.report import comparison
+
+    with reader_for(context, namespace) as reader:
+        found = reader.ask(Compare(before, after, Filter(variant, model), metric, limit))
+    if output == Format.JSON:
+        show_json(found)
+    else:
+        show(comparison.blocks(found, full=full), output)
+    if fail_on_regression:
+        if found.after.phase != "Succeeded" or found.before.phase != "Succeeded":
+            say("A run did not finish, so a regression cannot be ruled out.")
+            raise typer.Exit(Status.UNFINISHED)
+        if found.regressed or not found.compared:
+            say("Some cases got worse." if found.regressed else "No case can be compared, so nothing is shown to hold.")
+            raise typer.Exit(Status.NOT_PASSED)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    run: Run = "",
+    to: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file. Default: standard output.")
+    ] = None,
+    file_format: Annotated[
+        str | None, typer.Option("--format", metavar="csv|jsonl|parquet", help="Default: as --to ends, or jsonl.")
+    ] = None,
+    dataset: Annotated[bool, typer.Option("--dataset", help="The cases or captured traffic, without results.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    tag: Tag = None,
+    variant: Variant = None,
+    model: Model = None,
+    namespace: Namespace = None,
+) -> None:
+    """Write results or cases as CSV, JSONL or Parquet.
+
+    \b
+    Examples:
+      bakeoff export sentiment --to results.csv
+      bakeoff export checkout-shadow -n shop --dataset --to traffic.jsonl
+    """
+    from bakeoff import exporting
+    from bakeoff.cli.output import say
+    from bakeoff_core.reading.queries import Filter
+    from bakeoff_core.report.wording import count
+
+    chosen = exporting.format_of(to, file_format)
+    if to and to.exists() and not force:
+        raise InvalidInput(f"{to} exists. Name another file, or replace it with --force.")
+    with reader_for(context, namespace) as reader:
+        run = tagged(run, tag)
+        sheet = exporting.dataset(reader, run) if dataset else exporting.results(reader, run, Filter(variant, model))
+        exporting.write(sheet, chosen, to)
+    if to:
+        say(f"Wrote {count(sheet.written, 'row')} to {to}.")
+    if sheet.guarded:
+        say(f"An apostrophe now starts {count(sheet.guarded, 'cell')} that a spreadsheet would run. JSONL is exact.")
+
+
+@app.command()
+def prune(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One Experiment. Default: all.")] = None,
+    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Runs that ended before, as 30d.")] = None,
+    keep: Annotated[int | None, typer.Option(min=0, max=10**9, metavar="N", help="Spare each one's newest N.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--everything", help="Also tagged runs, and the latest and last passed.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before --everything.")] = False,
+    namespace: Namespace = None,
+) -> None:
+    """Remove old runs and their evidence.
+
+    Unfinished and tagged runs stay, as do each Experiment's latest, last finished and last passed run.
+
+    \b
+    Examples:
+      bakeoff prune --older-than 30d --dry-run
+      bakeoff prune sentiment --keep 5
+    """
+    from msgspec.structs import replace
+    from pydantic import TypeAdapter, ValidationError
+
+    from bakeoff_core.reading.queries import Prune
+    from bakeoff_core.reading.references import reference_to
+    from bakeoff_core.report.wording import count, some
+    from bakeoff_core.resources.base import Duration
+
+    if older_than is None and keep is None and not everything:
+        raise InvalidInput("Say what to remove: --older-than 30d, --keep 5 or --everything.")
+    try:
+        seconds = None if older_than is None else TypeAdapter(Duration).validate_python(older_than)
+    except ValidationError:
+        raise InvalidInput(f"--older-than {older_than!r} is not an age. Write one such as 12h or 30d.") from None
+    query = Prune(name, seconds, keep, everything, dry_run)
+    with reader_for(context, namespace) as reader:
+        if everything and not (dry_run or yes) and (doomed := reader.ask(replace(query, dry_run=True))):
+            typer.confirm(f"Remove {count(len(doomed), 'run')} for good?", abort=True, err=True)
+        removed = reader.ask(query)
+    names = f": {some([reference_to(run) for run in removed], 20)}" if removed else ""
+    typer.echo(f"{'Would remove' if dry_run else 'Removed'} {count(len(removed), 'run')}{names}.")

@@ -1,0 +1,184 @@
+"""`bakeoff run`: drives the local engine, and says how it went however it ends."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bakeoff import engine
+from bakeoff.cli import errors
+from bakeoff.cli.output import exit_status, say, show_json, show_scorecard, stdout_kept_clean
+from bakeoff.cli.progress import ProgressDisplay
+from bakeoff.jobs import ExperimentSource, JudgeSource, Work
+from bakeoff.readers import local_store_location
+from bakeoff_core import kubeyaml
+from bakeoff_core.calibration import shortfall
+from bakeoff_core.coordinator import LiveRun
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Calibration
+from bakeoff_core.report import markdown, wording
+from bakeoff_core.resources import Scorecard
+from bakeoff_core.store import Store
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.2
+_SUM_SECONDS = 2.0
+_INTERRUPTED = "What finished is kept, and the same command goes on from there."
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        from uvloop import run
+    except ImportError:
+        return asyncio.run(work)
+    return run(work)
+
+
+def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
+    """Gives the worst exit status. JSON is one scorecard, or a list of them for several Experiments."""
+    if not work.experiments:
+        raise InvalidInput("These files hold no Experiment. To measure a Judge, use `bakeoff calibrate`.")
+    several = len(work.experiments) > 1
+    for source in work.experiments:
+        for note in source.notes:
+            say(note)
+        # The engine checks an Experiment too, but by then another, or a calibration, would have been paid for.
+        if several or any(judge.spec.calibration for judge in source.judges):
+            with stdout_kept_clean():
+                source.check()
+    cards: list[Scorecard] = []
+    try:
+        for source in work.experiments:
+            with stdout_kept_clean():
+                card, example = _Attempt(source).finish()
+            cards.append(card)
+            if output_format != "json":
+                show_scorecard(card, output_format)
+            elif not card.ready:
+                say(f"{card.experiment}: {card.message or f'the gate is {card.verdict}.'}")
+            if example:
+                say(f"\n{example}")
+            if card.run or save_to:
+                _save(card, save_to / card.experiment if save_to and several else save_to)
+            if card.reason == "Interrupted":
+                break
+    finally:
+        if output_format == "json" and cards:
+            documents = [card.model_dump(mode="json") for card in cards]
+            show_json(documents if several else documents[0])
+    return max(map(exit_status, cards))
+
+
+def calibration_of(judge: JudgeSource, store: Store, *, fresh: bool = False) -> Calibration:
+    """The stored one if it still stands, or else a new one."""
+    if not fresh and (stored := judge.stored_calibration(store)):
+        return stored
+    with ProgressDisplay(f"Calibrating {judge.name}"):
+        measured = wait_for(judge.calibrate(store))
+    calls, cost = wording.count(measured.usage.calls, "call"), wording.dollars(measured.usage.cost)
+    say(f"Calibrated the Judge {judge.name}: {calls}, cost {cost}.")
+    return measured
+
+
+class _Attempt:
+    def __init__(self, source: ExperimentSource) -> None:
+        self.source = source
+        self.live: LiveRun | None = None
+
+    def finish(self) -> tuple[Scorecard, str | None]:
+        """The scorecard, and one of its errors in words. Only invalid input is raised."""
+        with ExitStack() as stack:
+            try:
+                store = stack.enter_context(Store(local_store_location()))
+                card = self._run(store)
+                return card, _example_error(store, card)
+            except InvalidInput:
+                raise
+            except KeyboardInterrupt:
+                return self._cut_short("Suspended", "Interrupted", _INTERRUPTED), None
+            except Exception as error:
+                if (known := errors.reason_for(error)) is None:
+                    errors.report(error)
+                return self._cut_short("Failed", *(known or ("InternalError", repr(error)))), None
+
+    def _run(self, store: Store) -> Scorecard:
+        calibrations = {}
+        for judge in self.source.judges:
+            if judge.spec.calibration:
+                calibrations[judge.name] = calibration_of(judge, store)
+                if why := shortfall(judge.spec, calibrations[judge.name]):
+                    return self._cut_short("Stalled", "JudgeNotReady", f"The Judge {judge.name} is not ready. {why}")
+        job = replace(self.source.job, calibrations=calibrations)
+        with self.source.entered(), ProgressDisplay(self.source.name) as display:
+            return wait_for(self._watched(job, store, display))
+
+    async def _watched(self, job: engine.Job, store: Store, display: ProgressDisplay) -> Scorecard:
+        watchers = []
+
+        def started(live: LiveRun) -> None:
+            self.live = live
+            if display.visible:
+                watchers.append(asyncio.create_task(_watch(live, display)))
+
+        try:
+            return await engine.run(job, store, started)
+        finally:
+            for watcher in watchers:
+                watcher.cancel()
+            await asyncio.gather(*watchers, return_exceptions=True)
+
+    def _cut_short(self, phase: str, reason: str, message: str) -> Scorecard:
+        card = Scorecard(experiment=self.source.name)
+        try:
+            card = self.live.refresh(alive=()).scorecard if self.live else card
+        except Exception as error:
+            say(f"The partial results cannot be read: {error}")
+        verdict = "Inconclusive" if self.source.job.experiment.spec.gate else None
+        state = {"phase": phase, "reason": reason, "message": message, "verdict": verdict, "gate": None}
+        return card.model_copy(update=state)
+
+
+async def _watch(live: LiveRun, display: ProgressDisplay) -> None:
+    next_sum = time.monotonic() + _SUM_SECONDS
+    while True:
+        display.update(await asyncio.to_thread(live.progress))
+        if (start := time.monotonic()) >= next_sum:
+            display.show((await asyncio.to_thread(live.refresh)).scorecard)
+            # The sums hold the run's lock, so they get at most a twentieth of its time.
+            next_sum = start + max(_SUM_SECONDS, 20 * (time.monotonic() - start))
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _example_error(store: Store, card: Scorecard) -> str | None:
+    faulty = next((result for result in card.results if result.errors or result.missing), None)
+    if faulty is None:
+        return None
+    from bakeoff_core.reading import answer, queries
+    from bakeoff_core.report.cases import fault_of
+
+    run = f"{card.experiment}@{card.run}"
+    found = answer(
+        store, engine.LOCAL_NAMESPACE, queries.Worst(run, queries.Filter(faulty.name), only="errors", limit=1)
+    )
+    for row in found.rows:
+        fault = wording.clipped(fault_of(row) or "", 600)
+        return f"For example, {row.trial} on case {row.case.id}: {fault}\nSee them all: bakeoff cases {run} --errors"
+    return None
+
+
+def _save(card: Scorecard, folder: Path | None) -> None:
+    if folder is None:
+        location = str(local_store_location())
+        folder = Path(".bakeoff" if "://" in location else location) / "results" / card.experiment
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.md").write_text(markdown.render(card), encoding="utf-8")
+    (folder / "results.json").write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    if card.best_variant and card.phase == "Succeeded":
+        (folder / "best.yaml").write_text(kubeyaml.dump(card.best_variant), encoding="utf-8")
+    else:
+        (folder / "best.yaml").unlink(missing_ok=True)  # An earlier run's winner is not this one's.
+    say(f"\nSaved as {folder / 'results.md'}")

@@ -1,0 +1,82 @@
+"""Draws a report in a terminal. All text goes through `_text`, so none of it is markup or an escape sequence."""
+
+import sys
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.segment import Segment, Segments
+from rich.table import Table as Grid
+from rich.text import Text
+
+from bakeoff_core.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Patch, Table, printable
+
+_WIDEST = 120
+_NARROWEST_PROSE = 12
+_TONES = {"plain": "", "good": "bold green", "bad": "bold red", "unsure": "bold yellow", "quiet": "dim"}
+_SIGNS = {"+": "green", "-": "red"}
+_UNDERLINED = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1, which is a verdict here.
+
+
+def draw(blocks: Iterable[Block]) -> None:
+    console = _Console(file=sys.stdout, highlight=False)
+    console.width = min(console.width, _WIDEST)
+    previous: Block | None = None
+    for block in blocks:
+        attached = isinstance(previous, Heading) or (isinstance(previous, Paragraph) and isinstance(block, Bullets))
+        if previous and not attached:
+            console.line()
+        for line in console.render_lines(_renderable(block, console.width), pad=False):
+            while line and not line[-1].text.strip():
+                line.pop()
+            trimmed = [*line[:-1], *(Segment(last.text.rstrip(), last.style) for last in line[-1:])]
+            console.print(Segments([*trimmed, Segment.line()]), end="")
+        previous = block
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style, overflow="fold", tab_size=4)
+
+
+def _renderable(block: Block, width: int) -> RenderableType:
+    match block:
+        case Heading(text, level):
+            return _text(text, "bold underline" if level == 1 else "bold")
+        case Paragraph(text, tone):
+            return _text(text, _TONES[tone])
+        case Bullets(items):
+            return _labelled([("-", item) for item in items], gap=1)
+        case Fields(items):
+            return _labelled([(f"  {label}", text) for label, text in items], gap=2)
+        case Patch(lines):
+            return Group(*(_text(line, _SIGNS.get(line[:1], "dim")) for line in lines))
+        case Table():
+            return _table(block, width)
+
+
+def _labelled(items: Iterable[tuple[str, str]], gap: int) -> Grid:
+    grid = Grid.grid(padding=(0, gap, 0, 0))
+    grid.add_column(max_width=24)
+    grid.add_column()
+    for label, text in items:
+        grid.add_row(_text(label, "dim"), _text(text))
+    return grid
+
+
+def _table(table: Table, width: int) -> Grid:
+    """Names wrap before figures do. A figure is never cut."""
+    widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    needed = sum(min(size, _NARROWEST_PROSE) if at in table.prose else size for at, size in enumerate(widths))
+    roomy = needed + 2 * len(widths) <= width
+    grid = Grid(box=_UNDERLINED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="")
+    for place, title in enumerate(table.header):
+        prose = place in table.prose
+        grid.add_column(_text(title, "dim"), justify="left" if prose else "right", no_wrap=roomy and not prose)
+    for row in table.rows:
+        grid.add_row(*map(_text, row))
+    return grid

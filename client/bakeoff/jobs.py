@@ -1,0 +1,258 @@
+"""From manifest files to what the local engine runs."""
+
+import base64
+import binascii
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bakeoff.engine import LOCAL_NAMESPACE, Job
+from bakeoff.environment import dotenv_applied
+from bakeoff_core import kubeyaml
+from bakeoff_core.calibration import calibration_key
+from bakeoff_core.digests import digest
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.evidence import Calibration
+from bakeoff_core.manifests import Bundle, load_bundle, parse
+from bakeoff_core.resources import Experiment, JudgeSpec
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.runner import FileSource
+from bakeoff_core.reuse import redirected_providers
+from bakeoff_core.store import Store, calibrations
+
+
+@dataclass(frozen=True)
+class _Source:
+    name: str
+    path: Path  # Of its manifest.
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Meanwhile its .env applies, and a complaint about input names its file."""
+        try:
+            with dotenv_applied(self.path.parent):
+                yield
+        except InvalidInput as error:
+            raise InvalidInput(f"{self.path}: {error}") from None
+
+
+class _Verdicts(dict[str, Any]):
+    """Memos that last for one calibration."""
+
+    async def recall(self, key: str) -> Any:
+        return self.get(key)
+
+    def keep(self, key: str, value: Any) -> None:
+        self[key] = value
+
+
+@dataclass(frozen=True)
+class JudgeSource(_Source):
+    spec: JudgeSpec
+    folder: Path
+
+    def check(self) -> int:
+        """Gives how many labels it has. Raises InvalidInput."""
+        from bakeoff_runners.judges.labels import read_labels
+
+        with self.entered():
+            return len(read_labels(self.spec, self._labels())) if self.spec.calibration else 0
+
+    def stored_calibration(self, store: Store) -> Calibration | None:
+        with self.entered(), store.read() as db:
+            return calibrations.get(db, LOCAL_NAMESPACE, self.name, self._key())
+
+    async def calibrate(self, store: Store) -> Calibration:
+        """Measures it against its labels, and stores the result."""
+        from bakeoff_runners.allowance import Allowance
+        from bakeoff_runners.judges.calibrate import calibrate
+        from bakeoff_runners.models import ModelClient
+        from bakeoff_runners.usercode import UserCode
+
+        with self.entered():
+            key = self._key()
+            async with ModelClient(Allowance()) as models, UserCode(self.folder, models) as code:
+                measured = await calibrate(self.spec, self.folder, models, _Verdicts(), code)
+        with store.write() as db:
+            calibrations.save(db, LOCAL_NAMESPACE, self.name, key, measured)
+        return measured
+
+    def _labels(self) -> list[Json]:
+        from bakeoff_runners.datasets import read_table
+
+        return list(read_table(self.spec.calibration.labels, self.folder)) if self.spec.calibration else []
+
+    def _key(self) -> str:
+        redirected = redirected_providers(name for name, value in os.environ.items() if value)
+        return calibration_key(self.spec, [digest(self._labels()), redirected])
+
+
+@dataclass(frozen=True)
+class ExperimentSource(_Source):
+    job: Job  # Without its Judges' calibrations.
+    judges: Sequence[JudgeSource]
+    notes: Sequence[str]  # What --variant changed, beyond what was asked.
+
+    def check(self) -> int:
+        """Gives how many cases it has. Raises InvalidInput."""
+        for judge in self.judges:
+            judge.check()
+        with self.entered():
+            return self.job.prepare()[0].size
+
+
+@dataclass(frozen=True)
+class Work:
+    experiments: list[ExperimentSource]
+    judges: dict[str, JudgeSource]
+
+
+@contextmanager
+def load(
+    paths: Sequence[Path],
+    settings: Sequence[str] = (),
+    variants: Sequence[str] = (),
+    *,
+    tags: Sequence[str] = (),
+    fresh: bool = False,
+) -> Iterator[Work]:
+    """What these files declare. `settings` are PATH=VALUE. The folders made from ConfigMaps last until it is left."""
+    for tag in tags:
+        if not tag.strip() or tag.isdigit() or not tag.isprintable() or tag in ("previous", "lastPassed"):
+            raise InvalidInput(f"--tag {tag!r} could not be told from a run's number or a keyword. Try one like v1.4.")
+    bundle = load_bundle(paths, parse_settings(settings))
+    _check_names(bundle, variants)
+    config_maps = {
+        str(each["metadata"].get("name")): each
+        for each in bundle.others
+        if each["kind"] == "ConfigMap" and isinstance(each.get("metadata"), dict)
+    }
+    with ExitStack() as stack:
+        judges = {}
+        for name, (judge, path) in bundle.judges.items():
+            files = judge.spec.calibration.files if judge.spec.calibration else []
+            judges[name] = JudgeSource(name, path, judge.spec, _folder(path, files, config_maps, stack))
+        experiments = []
+        for written, path in bundle.experiments:
+            if variants and not any(variant.name in variants for variant in written.spec.variants):
+                continue
+            experiment, notes = _narrowed(written, variants, path) if variants else (written, [])
+            spec, kept = experiment.spec, {variant.name for variant in experiment.spec.variants}
+            named = [judges[name] for name in spec.judge_names if name in judges]
+            job = Job(
+                experiment,
+                _folder(path, spec.files, config_maps, stack),
+                judges={judge.name: judge.spec for judge in named},
+                trials=[t.spec for t in bundle.trials if t.spec.experiment == written.name and t.spec.variant in kept],
+                tags=list(dict.fromkeys(tags)),
+                fresh=fresh,
+            )
+            experiments.append(ExperimentSource(experiment.name, path, job, named, notes))
+        yield Work(experiments, judges)
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
+    """Each PATH=VALUE of --set. A value is YAML if it is a scalar, or bracketed or quoted; otherwise it is text."""
+    parsed = {}
+    for setting in settings:
+        path, equals, text = setting.partition("=")
+        if not (equals and path.strip()):
+            raise InvalidInput(f"--set {setting[:80]!r} must be PATH=VALUE, such as dataset.limit=50.")
+        structured = text.startswith(("[", "{", '"', "'")) and not text.startswith(("{{", "{%"))
+        value = kubeyaml.load_all(f"[{text}]", f"--set {path}")[0][0] if structured else kubeyaml.kubectl_scalar(text)
+        parsed[path.strip()] = value
+    return parsed
+
+
+def _check_names(bundle: Bundle, variants: Sequence[str]) -> None:
+    if not (bundle.experiments or bundle.judges or bundle.trials):
+        raise InvalidInput("These files hold no Experiment and no Judge.")
+    known = {each.name: [variant.name for variant in each.spec.variants] for each, _ in bundle.experiments}
+    everywhere = [name for names in known.values() for name in names]
+    for name in variants:
+        if name not in everywhere:
+            raise InvalidInput(f"--variant: there is no variant {name!r}. {suggest(name, everywhere)}")
+    for trial in bundle.trials:
+        experiment, variant = trial.spec.experiment, trial.spec.variant
+        if experiment not in known:
+            raise InvalidInput(f"The Trial {trial.name} joins the Experiment {experiment}. Give its manifest too.")
+        if variant not in known[experiment]:
+            hint = suggest(variant, known[experiment])
+            raise InvalidInput(f"The Trial {trial.name}: {experiment} has no variant {variant!r}. {hint}")
+
+
+def _narrowed(experiment: Experiment, wanted: Sequence[str], path: Path) -> tuple[Experiment, list[str]]:
+    """With only these variants and the baseline, which are scored and gated just as they would be among all."""
+    spec, body = experiment.spec, experiment.spec.written()
+    kept = {*wanted, spec.baseline_name}
+    notes = [] if spec.baseline_name in wanted else [f"{spec.baseline_name} runs too, as it is the baseline."]
+    body["variants"] = [variant for variant in body["variants"] if variant["name"] in kept]
+    if spec.searched and spec.searched not in kept:
+        notes.append(f"The search is left out, as it tunes {spec.searched}.")
+        del body["search"]
+    for metric in body.get("metrics", ()):
+        if metric.get("variants") is not None:
+            metric["variants"] = [name for name in metric["variants"] if name in kept]
+            if metric["name"] not in spec.weights:
+                metric["weight"] = 0
+    if gate := spec.gate:
+        rivals = [v.name for v in spec.variants if v.name != spec.baseline_name and not (v.anchor or v.earlier_run)]
+        candidates = [gate.candidate.split("[")[0]] if gate.candidate else rivals
+        if candidates and not kept.intersection(candidates):
+            raise InvalidInput(
+                f"{path}: --variant leaves the gate no candidate. Add `--variant {candidates[0]}`, "
+                "or run without the gate: `--set gate=null`."
+            )
+    return parse(Experiment, experiment.written() | {"spec": body}, f"{path}, with --variant"), notes
+
+
+def _folder(manifest: Path, files: Sequence[FileSource], config_maps: Mapping[str, Json], stack: ExitStack) -> Path:
+    """The working directory: the manifest's folder, or a new one if ConfigMaps came with it.
+
+    That holds what a pod would see. The manifest's folder stands in for each claim, and each ConfigMap not given.
+    """
+    home = manifest.parent
+    if not any(source.config_map in config_maps for source in files):
+        return home
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bakeoff-")))
+    for source in files:
+        if source.config_map in config_maps:
+            (folder / source.at).mkdir(parents=True, exist_ok=True)
+            for key, content in _contents(config_maps[source.config_map]):
+                (folder / source.at / key).write_bytes(content)
+    # Links come last, so that nothing is written through one into the user's own files.
+    for source in files:
+        if source.config_map not in config_maps:
+            _link(home.resolve() / source.at, folder / source.at, folder)
+    return folder
+
+
+def _link(own: Path, place: Path, folder: Path) -> None:
+    if any(each.is_symlink() for each in (place, *place.parents) if each.is_relative_to(folder)):
+        return
+    if place.is_dir() and own.is_dir():
+        for entry in own.iterdir():
+            _link(entry, place / entry.name, folder)
+    elif own.exists() and not place.exists():
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(own)
+
+
+def _contents(config_map: Json) -> Iterator[tuple[str, bytes]]:
+    where = f"The ConfigMap {config_map['metadata']['name']}"
+    for section in ("data", "binaryData"):
+        if not isinstance(entries := config_map.get(section) or {}, dict):
+            raise InvalidInput(f"{where}: `{section}` must be a mapping of file names to their content.")
+        for key, value in entries.items():
+            if Path(key).name != key or key.startswith("..") or not key or not key.isprintable():
+                raise InvalidInput(f"{where}: {key[:80]!r} is not a file's name. For a folder, use `files[].at`.")
+            if not isinstance(value, str):
+                raise InvalidInput(f"{where}: {section}.{key} must be text. Put it in quotes.")
+            try:
+                yield key, value.encode() if section == "data" else base64.b64decode(value)
+            except (binascii.Error, ValueError):
+                raise InvalidInput(f"{where}: {section}.{key} cannot be decoded.") from None

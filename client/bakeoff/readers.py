@@ -1,0 +1,54 @@
+"""Where results are read from: the local store, or a cluster's."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from bakeoff.environment import dotenv_applied
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.reading import Query, answer
+from bakeoff_core.store import Store
+from bakeoff_core.store.database import FILE_NAME
+
+R = TypeVar("R")
+
+
+class Reader(Protocol):
+    def ask(self, query: Query[R], /) -> R: ...
+
+
+class NoStore(InvalidInput):
+    """Nothing has been run here."""
+
+
+class LocalReader:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def ask(self, query: Query[R], /) -> R:
+        return answer(self.store, "", query)
+
+
+def local_store_location() -> str | Path:
+    with dotenv_applied(Path()):
+        return os.environ.get("BAKEOFF_STORE") or Path(".bakeoff")
+
+
+@contextmanager
+def open_reader(namespace: str | None = None, *, cluster: bool = False) -> Iterator[Reader]:
+    """The cluster's store, given a namespace or `cluster`. It never creates a local one."""
+    if cluster or namespace is not None:
+        from bakeoff.cluster.reader import ClusterReader
+
+        yield ClusterReader(namespace)
+        return
+    location = local_store_location()
+    if "://" not in str(location) and not (Path(location) / FILE_NAME).is_file():
+        raise NoStore(
+            f"There are no results in {location}. Start with `bakeoff run FILE`, set BAKEOFF_STORE to a store "
+            "elsewhere, or read a cluster's with -n NAMESPACE."
+        )
+    with Store(location) as store:
+        yield LocalReader(store)

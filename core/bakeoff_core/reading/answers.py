@@ -1,0 +1,196 @@
+"""The answer to each query."""
+
+import heapq
+import itertools
+import math
+import time
+from collections.abc import Collection, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from bakeoff_core.digests import digest
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.evidence import Case
+from bakeoff_core.reading import queries
+from bakeoff_core.reading.queries import Listed, Listing, Outline, Query, Row, Rows, Shown
+from bakeoff_core.reading.references import Catalogue
+from bakeoff_core.reading.stored import StoredRun, page
+from bakeoff_core.records import RunSummary, TrialRecord
+from bakeoff_core.resources.metrics import LOWER_IS_BETTER, RESERVED, SCORE
+from bakeoff_core.store import Store, cases, retention, schema
+from bakeoff_core.store.results import Measures
+
+R = TypeVar("R")
+
+
+def answer(store: Store, namespace: str, query: Query[R], protect: Collection[tuple[str, str]] | None = None) -> R:
+    """Raises InvalidInput for a run, Trial or metric that is not there. `protect` is as in `retention.prune`."""
+    found: Any
+    if isinstance(query, queries.Prune):
+        found = _prune(store, namespace, query, protect)
+    else:
+        with store.read() as db:
+            found = _read(db, Catalogue(db, namespace), query)
+    result: R = found
+    return result
+
+
+def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
+    match query:
+        case queries.ListRuns():
+            return _list(db, catalogue, query)
+        case queries.Compare():
+            from bakeoff_core.reading.comparing import compare
+
+            return compare(db, catalogue, query)
+        case queries.Show(reference, wanted):
+            run = StoredRun(db, catalogue.find(reference))
+            names = [trial.name for trial in run.chosen(wanted)] if wanted else None
+            return Shown(run.summary, run.card.model_dump_json(), names)
+        case queries.Describe(reference):
+            run = StoredRun(db, catalogue.find(reference))
+            columns = run.record.snapshot.columns if run.record.snapshot else []
+            return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline)
+        case queries.Worst(reference):
+            return _worst(StoredRun(db, catalogue.find(reference)), query)
+        case queries.Sample(reference):
+            return _sample(StoredRun(db, catalogue.find(reference)), query)
+        case queries.Results(reference):
+            return page(_results(StoredRun(db, catalogue.find(reference)), query), query.limit)
+        case queries.Dataset(reference):
+            return page(_cases(db, catalogue.find(reference), query.offset), query.limit)
+    raise InvalidInput("That is no query.")
+
+
+class _Mean(msgspec.Struct):
+    mean: float
+
+
+class _Result(msgspec.Struct):
+    name: str
+    metrics: dict[str, _Mean]
+
+
+class _Brief(msgspec.Struct, rename="camel"):
+    """The little of a scorecard that a list shows. The rest is skipped unread."""
+
+    best: str | None = None
+    ranked_by: str | None = None
+    dataset: dict[str, Any] = {}
+    spent: dict[str, Any] = {}
+    results: list[msgspec.Raw] = []
+
+
+def _list(db: sa.Connection, catalogue: Catalogue, query: queries.ListRuns) -> Listing:
+    matching = (
+        run
+        for run in catalogue.runs
+        if run.name.startswith(query.prefix)
+        and (query.tag is None or query.tag in run.tags)
+        and (not query.trials or StoredRun(db, run).matching(query.trials))
+    )
+    found = list(itertools.islice(matching, query.offset, query.offset + query.limit + 1))
+    return Listing([_listed(db, run) for run in found[: query.limit]], more=len(found) > query.limit)
+
+
+def _listed(db: sa.Connection, run: RunSummary) -> Listed:
+    text = db.scalar(sa.select(schema.documents.c.scorecard).where(schema.documents.c.run_id == run.id))
+    card = msgspec.json.decode(text or "{}", type=_Brief)
+    best = msgspec.json.decode(card.results[0], type=_Result) if card.best and card.results else None
+    found = best.metrics.get(card.ranked_by or "") if best else None
+    mean = found.mean if found else None
+    return Listed(run, card.best, card.ranked_by, mean, card.dataset.get("cases", 0), card.spent.get("usd", 0))
+
+
+def _worst(run: StoredRun, query: queries.Worst) -> Rows:
+    if query.metric:
+        run.require_metric(query.metric)
+    metric = query.metric or run.card.ranked_by or SCORE
+    chosen = run.chosen(query.trials)
+    if not (query.trials or query.case or query.only == "errors") and run.favourite:
+        chosen = [run.favourite]
+    positions = None if query.case is None else _positions(run, query.case)
+    sign = -1 if metric in LOWER_IS_BETTER else 1
+    found = []
+    for place, trial in enumerate(chosen):
+        for slot, measures in zip(*run.measures(trial), strict=True):
+            fault = 0 if measures["errors"] else 1 if None in measures.values() else 2
+            if (positions is None or slot // run.summary.repeats in positions) and (
+                query.only == "all" or fault < 2 or (query.only == "failing" and _fails(measures, query.metric))
+            ):
+                value = measures.get(metric)
+                found.append((fault, math.inf if value is None else sign * value, slot, place))
+    first = heapq.nsmallest(query.offset + query.limit, found)[query.offset :]
+    rows = (row for *_, slot, place in first for row in run.rows(chosen[place], [slot]))
+    return Rows(run.summary, [trial.name for trial in chosen], len(found), page(rows, query.limit))
+
+
+def _fails(measures: Measures, metric: str | None) -> bool:
+    names = [metric] if metric else [name for name in measures if name not in RESERVED]
+    return any(name not in LOWER_IS_BETTER and (measures.get(name, 1) or 0) < 1 for name in names)
+
+
+def _positions(run: StoredRun, start: str) -> set[int]:
+    ids = run.case_ids
+    found = {ids.index(start)} if start in ids else {at for at, each in enumerate(ids) if each.startswith(start)}
+    if not found:
+        raise InvalidInput(f"{run.name} has no case whose id starts with {start[:80]!r}.")
+    return found
+
+
+def _sample(run: StoredRun, query: queries.Sample) -> Rows:
+    run.require_metric(query.metric)
+    baseline = run.trial(run.card.baseline) if query.pairwise else None
+    chosen = [trial for trial in run.chosen(query.trials) if trial is not baseline]
+    if not chosen:
+        raise InvalidInput(f"{run.name} has no such Trial to label. A pairwise question needs one but the baseline.")
+    places = {result.name: place for place, result in enumerate(run.card.results)}
+    trial = min(chosen, key=lambda each: (each is not run.favourite, places.get(each.name, math.inf)))
+    slots = _answered(run, trial, query.metric)
+    if query.pairwise:
+        slots &= _answered(run, baseline, "errors") if baseline else set()
+    order = sorted(slots, key=lambda slot: digest(run.case_ids[slot // run.summary.repeats], "sample"))
+
+    def rows() -> Iterator[Row]:
+        for row in run.rows(trial, order[query.offset :]):
+            row.baseline = next(run.rows(baseline, [row.slot])).output if baseline else None
+            row.measures, row.reasons = {}, {}  # Whoever labels it must not see what the judge said.
+            yield row
+
+    return Rows(run.summary, [trial.name], len(order), page(rows(), query.limit))
+
+
+def _answered(run: StoredRun, trial: TrialRecord, metric: str) -> set[int]:
+    """The slots of repeat 0 that have an output, and to which the metric applies."""
+    return {
+        slot
+        for slot, measures in zip(*run.measures(trial), strict=True)
+        if slot % run.summary.repeats == 0 and measures["errors"] == 0 and metric in measures
+    }
+
+
+def _results(run: StoredRun, query: queries.Results) -> Iterator[Row]:
+    name, slot = query.after or (None, -1)
+    last = run.trial(name)
+    for trial in run.chosen(query.trials):
+        if last is None or trial.number >= last.number:
+            yield from run.rows(trial, run.slots(trial, slot if trial is last else -1, query.limit))
+
+
+def _cases(db: sa.Connection, run: RunSummary, offset: int) -> Iterator[Case]:
+    while found := cases.at(db, run.id, range(offset, offset + 100)):
+        yield from (found[position] for position in sorted(found))
+        offset += 100
+
+
+def _prune(
+    store: Store, namespace: str, query: queries.Prune, protect: Collection[tuple[str, str]] | None
+) -> list[RunSummary]:
+    with store.read() as db:
+        names = {run.name for run in Catalogue(db, namespace).runs}
+    if query.name is not None and query.name not in names:
+        raise InvalidInput(f"There is no Experiment {query.name[:80]!r}. {suggest(query.name[:80], names)}")
+    options = msgspec.structs.asdict(query)
+    return retention.prune(store, namespace=namespace, now=time.time(), protect=protect, **options)

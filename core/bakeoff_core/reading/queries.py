@@ -1,0 +1,236 @@
+"""What a reader may ask, and what it hears back. Every answer is paged or bounded.
+
+A `run` is a reference: "" for the latest, or a name, a name's prefix, a tag, NAME@NUMBER or NAME@TAG.
+"""
+
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from bakeoff_core.evidence import Case, Output
+from bakeoff_core.records import RunSummary
+
+MOST_ROWS = 1000
+
+R = TypeVar("R")
+Limit = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Query(Struct, Generic[R], tag=True, omit_defaults=True):
+    """A question, whose answer has the type `answer`."""
+
+    answer: ClassVar[Any] = None
+    writes: ClassVar[bool] = False  # Whether it takes more than the right to read.
+
+
+class Filter(Struct, frozen=True, omit_defaults=True):
+    """Which Trials."""
+
+    variant: str | None = None  # A variant's name, or a Trial's.
+    model: str | None = None  # A part of a model's name.
+
+    def __bool__(self) -> bool:
+        return self.variant is not None or self.model is not None
+
+
+class Listed(Struct):
+    run: RunSummary
+    best: str | None = None
+    metric: str | None = None
+    mean: float | None = None
+    cases: int = 0
+    usd: float | None = 0
+
+
+class Listing(Struct):
+    runs: list[Listed]
+    more: bool
+
+
+class ListRuns(Query[Listing]):
+    """Newest first."""
+
+    answer: ClassVar[Any] = Listing
+
+    prefix: str = ""
+    tag: str | None = None
+    trials: Filter = Filter()
+    offset: Count = 0
+    limit: Limit = 20
+
+
+class Shown(Struct):
+    run: RunSummary
+    scorecard: str  # As JSON.
+    trials: list[str] | None  # Those that match, given a filter.
+
+
+class Show(Query[Shown]):
+    answer: ClassVar[Any] = Shown
+
+    run: str = ""
+    trials: Filter = Filter()
+
+
+class Outline(Struct):
+    run: RunSummary
+    columns: list[str]
+    metrics: list[str]  # Without the reserved ones.
+    expected: str | None
+    baseline: str | None
+
+
+class Describe(Query[Outline]):
+    """The shape of a run's rows."""
+
+    answer: ClassVar[Any] = Outline
+
+    run: str = ""
+
+
+class Row(Struct, omit_defaults=True):
+    """One (Trial, case, repeat), with its case."""
+
+    trial: str
+    variant: str
+    case: Case
+    slot: int
+    repeat: int
+    output: Output | None
+    missing: str | None
+    measures: dict[str, float | None]
+    reasons: dict[str, str]
+    baseline: Output | None = None  # Only in a Sample.
+
+
+class Rows(Struct):
+    run: RunSummary
+    trials: list[str]
+    total: int  # That match, on all pages.
+    rows: list[Row]
+
+
+class Worst(Query[Rows]):
+    """Errors, then missing results, then the worst values. With nothing chosen, of the gate's candidate or the best."""
+
+    answer: ClassVar[Any] = Rows
+
+    run: str = ""
+    trials: Filter = Filter()
+    metric: str | None = None
+    only: Literal["all", "failing", "errors"] = "all"
+    case: str | None = None  # The start of an id.
+    offset: Count = 0
+    limit: Limit = 10
+
+
+class Sample(Query[Rows]):
+    """One Trial's outputs at repeat 0 that a metric applies to, in a random order that is the same each time."""
+
+    answer: ClassVar[Any] = Rows
+
+    run: str
+    metric: str
+    trials: Filter = Filter()
+    pairwise: bool = False
+    offset: Count = 0
+    limit: Limit = 100
+
+
+class Results(Query[list[Row]]):
+    """Every result, in order. Ask again from past the last row, until none comes."""
+
+    answer: ClassVar[Any] = list[Row]
+
+    run: str
+    trials: Filter = Filter()
+    after: tuple[str, Count] | None = None  # A Trial's name, and a slot.
+    limit: Limit = MOST_ROWS
+
+
+class Dataset(Query[list[Case]]):
+    """A run's cases, in order."""
+
+    answer: ClassVar[Any] = list[Case]
+
+    run: str
+    offset: Count = 0
+    limit: Limit = MOST_ROWS
+
+
+class Change(Struct):
+    part: str  # prompt, settings, code, data, metrics or judge
+    path: str
+    before: Any
+    after: Any
+
+
+class MetricChange(Struct):
+    name: str
+    before: float  # Means on the cases that both have.
+    after: float
+    difference: dict[str, Any]  # A scorecard's Difference.
+
+
+class CaseChange(Struct):
+    before: Row
+    after: Row
+
+
+class Pair(Struct):
+    """Two Trials, on the cases that both have."""
+
+    before: str
+    after: str
+    metric: str  # What says whether a case was fixed or broke.
+    cases: int = 0
+    fixed: int = 0
+    broke: int = 0
+    lost: int = 0  # Cases that had a result, and now are missing.
+    changes: list[Change] = []
+    same: list[str] = []
+    metrics: list[MetricChange] = []
+    fixed_cases: list[CaseChange] = []
+    broken_cases: list[CaseChange] = []
+
+
+class Comparison(Struct):
+    before: RunSummary
+    after: RunSummary
+    expected: str | None
+    changes: list[Change]  # To what all Trials share.
+    same: list[str]
+    added: list[str]
+    removed: list[str]
+    pairs: list[Pair]  # The first few, with those that got worse first.
+    compared: int  # How many pairs have cases in common.
+    regressed: int  # How many pairs have a case that broke or was lost.
+
+
+class Compare(Query[Comparison]):
+    """Each side is a run, RUN/TRIAL, or a Trial of the latest run. With a side left out, it is the latest run."""
+
+    answer: ClassVar[Any] = Comparison
+
+    before: str = ""
+    after: str = ""
+    trials: Filter = Filter()
+    metric: str | None = None
+    limit: Annotated[int, Meta(ge=0, le=MOST_ROWS)] = 3  # Of fixed cases, and of broken ones, in each pair.
+
+
+class Prune(Query[list[RunSummary]]):
+    """Removes old runs, and gives them."""
+
+    answer: ClassVar[Any] = list[RunSummary]
+    writes: ClassVar[bool] = True
+
+    name: str | None = None
+    older_than: Annotated[float, Meta(ge=0)] | None = None
+    keep: Count | None = None
+    everything: bool = False
+    dry_run: bool = False
+
+
+AnyQuery = ListRuns | Show | Describe | Worst | Sample | Results | Dataset | Compare | Prune

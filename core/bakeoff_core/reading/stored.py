@@ -1,0 +1,157 @@
+"""One stored run. Each part is read when it is first needed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.reading.queries import Filter, Row
+from bakeoff_core.reading.references import reference_to
+from bakeoff_core.records import RunRecord, RunSummary, TrialRecord
+from bakeoff_core.resources import ExperimentSpec, Scorecard, Variant
+from bakeoff_core.resources.metrics import RESERVED
+from bakeoff_core.resources.resolve import models_of, resolve
+from bakeoff_core.store import cases, runs, schema, trials
+from bakeoff_core.store.results import Measures
+
+T = TypeVar("T")
+
+PAGE_BYTES = 8 * 2**20
+_AT_A_TIME = 100
+_measures = msgspec.json.Decoder(list[Measures])
+_results = schema.results
+_at = sa.select(_results).where(
+    _results.c.trial_id == sa.bindparam("trial"), _results.c.slot.in_(sa.bindparam("slots", expanding=True))
+)
+
+
+class StoredRun:
+    def __init__(self, db: sa.Connection, summary: RunSummary) -> None:
+        self.db, self.summary, self.name = db, summary, reference_to(summary)
+
+    @cached_property
+    def record(self) -> RunRecord:
+        if (record := runs.get(self.db, self.summary.id)) is None:
+            raise InvalidInput(f"{self.name} has just been pruned.")
+        return record
+
+    @cached_property
+    def spec(self) -> ExperimentSpec:
+        return ExperimentSpec.model_validate(self.record.definition.spec)
+
+    @cached_property
+    def card(self) -> Scorecard:
+        saved, run = runs.scorecard(self.db, self.summary.id), self.summary
+        if saved and saved.phase == run.phase:
+            return saved
+        # It has saved none yet, or was opened again since: what it last said no longer stands.
+        state = {"phase": run.phase, "reason": run.phase, "message": "", "verdict": None, "gate": None}
+        return (saved or Scorecard(experiment=run.name, run=run.number)).model_copy(update=state)
+
+    @cached_property
+    def trials(self) -> list[TrialRecord]:
+        return trials.of_run(self.db, self.summary.id)
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Its own, with the fields that a `fields` check reports."""
+        declared = (metric["name"] for metric in self.record.definition.spec.get("metrics", ()))
+        reported = (name for result in self.card.results for name in result.metrics if name not in RESERVED)
+        return list(dict.fromkeys([*reported, *declared]))
+
+    @property
+    def expected(self) -> str | None:
+        column: str | None = self.record.definition.spec["dataset"].get("expected")
+        return column
+
+    @property
+    def favourite(self) -> TrialRecord | None:
+        """The gate's candidate, or else the best."""
+        return self.trial((self.card.gate and self.card.gate.candidate) or self.card.best)
+
+    def trial(self, name: str | None) -> TrialRecord | None:
+        return next((trial for trial in self.trials if trial.name == name), None)
+
+    def variant(self, trial: TrialRecord) -> Variant | None:
+        """None for a Trial whose parameters were invalid."""
+        try:
+            return resolve(self.spec, trial.variant, trial.params)
+        except InvalidInput:
+            return None
+
+    def models(self, trial: TrialRecord) -> list[str]:
+        if (variant := self.variant(trial)) is None:
+            return []
+        # A python variant's model is whatever its config calls one.
+        configured = variant.python.config.items() if variant.python else ()
+        named = [value for key, value in configured if "model" in key.lower() and isinstance(value, str)]
+        return [*(model.model for model in models_of(self.spec, variant)), *named]
+
+    def matching(self, wanted: Filter) -> list[TrialRecord]:
+        found = [trial for trial in self.trials if wanted.variant in (None, trial.name, trial.variant)]
+        if wanted.model is not None:
+            found = [t for t in found if any(wanted.model.casefold() in name.casefold() for name in self.models(t))]
+        return found
+
+    def chosen(self, wanted: Filter) -> list[TrialRecord]:
+        """As `matching`, but a filter that matches nothing is a mistake."""
+        if (found := self.matching(wanted)) or not wanted:
+            return found
+        named = self.matching(Filter(wanted.variant))
+        if wanted.variant is not None and not named:
+            hint = suggest(wanted.variant[:200], (name for each in self.trials for name in (each.variant, each.name)))
+            raise InvalidInput(f"{self.name} has no variant or Trial {wanted.variant[:200]!r}. {hint}")
+        model = (wanted.model or "")[:200]
+        hint = suggest(model, (name for trial in named for name in self.models(trial)))
+        raise InvalidInput(f"No such Trial of {self.name} uses the model {model!r}. {hint}")
+
+    def require_metric(self, metric: str) -> None:
+        if metric not in (known := [*self.metrics, *RESERVED]):
+            raise InvalidInput(f"{self.name} has no metric {metric[:80]!r}. {suggest(metric[:80], known)}")
+
+    @cached_property
+    def case_ids(self) -> list[str]:
+        """By position."""
+        table = schema.cases
+        query = sa.select(_undecoded(table.c.id)).where(table.c.run_id == self.summary.id).order_by(table.c.position)
+        return msgspec.json.decode(f"[{','.join(self.db.scalars(query).all())}]", type=list[str])
+
+    def measures(self, trial: TrialRecord) -> tuple[list[int], list[Measures]]:
+        """The slots that are scored, and their numbers. One decoding for all rows is several times quicker."""
+        query = sa.select(_results.c.slot, _undecoded(_results.c.measures))
+        found = self.db.execute(query.where(_results.c.trial_id == trial.id, _results.c.measures.is_not(None))).all()
+        return [row[0] for row in found], _measures.decode(f"[{','.join([row[1] for row in found])}]")
+
+    def slots(self, trial: TrialRecord, after: int, limit: int) -> Sequence[int]:
+        query = sa.select(_results.c.slot).where(_results.c.trial_id == trial.id, _results.c.slot > after)
+        return self.db.scalars(query.order_by(_results.c.slot).limit(limit)).all()
+
+    def rows(self, trial: TrialRecord, slots: Sequence[int]) -> Iterator[Row]:
+        """Those of these slots that have a result, in the order given."""
+        repeats = self.summary.repeats
+        for start in range(0, len(slots), _AT_A_TIME):
+            some = list(slots[start : start + _AT_A_TIME])
+            stored = {row.slot: row for row in self.db.execute(_at, {"trial": trial.id, "slots": some})}
+            bodies = cases.at(self.db, self.summary.id, {slot // repeats for slot in stored})
+            for slot in some:
+                if (row := stored.get(slot)) and (case := bodies.get(slot // repeats)):
+                    evidence = (row.output, row.missing, row.measures or {}, row.reasons or {})
+                    yield Row(trial.name, trial.variant, case, slot, slot % repeats, *evidence)
+
+
+def _undecoded(column: sa.Column[Any]) -> sa.ColumnElement[str]:
+    return sa.type_coerce(column, sa.Text)
+
+
+def page(items: Iterable[T], limit: int, room: int = PAGE_BYTES) -> list[T]:
+    """The first items, up to `limit` or until they pass `room` bytes."""
+    taken: list[T] = []
+    for item in items if limit else ():
+        taken.append(item)
+        room -= len(msgspec.json.encode(item))
+        if len(taken) == limit or room < 0:
+            break
+    return taken

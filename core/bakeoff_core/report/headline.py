@@ -1,0 +1,100 @@
+"""Who won, and how surely, in a few sentences."""
+
+from bakeoff_core.report import wording
+from bakeoff_core.report.blocks import Tone
+from bakeoff_core.resources.metrics import LOWER_IS_BETTER
+from bakeoff_core.resources.scorecard import Scorecard, TrialResult
+
+# With fewer cases than this, a tie says more about the dataset than about the variants.
+_FEW_CASES = 30
+
+
+def headline(card: Scorecard) -> str:
+    if card.phase != "Succeeded":
+        return _unfinished(card)
+    best, metric = card.result(card.best), card.ranked_by
+    if metric is None:
+        return "The run finished. No metric ranks the Trials, so there is no winner."
+    if best is None or metric not in best.metrics:
+        if card.results and all(result.errors >= result.cases > 0 for result in card.results):
+            return "There is no winner: every output was an error."
+        return f"There is no winner: no contestant finished with a result for {metric}."
+    found = best.metrics[metric]
+    standing = f"{metric} {wording.figure(metric, found.mean)} ({_interval(wording.bounds(metric, found))})"
+    standing += f" on {_evidence(card, best)}"
+    rivals = [result for result in card.results if result is not best and result.role != "anchor"]
+    if not rivals:
+        return f"{best.name} has {standing}. There is no other contestant to compare it with."
+    sentences = [f"{_claim(card, best, rivals)}: {standing}.", _against_baseline(card, best, metric)]
+    if card.tied:
+        sentences.append(f"The data cannot tell it from {wording.some(card.tied)}.")
+        if found.cases < _FEW_CASES and card.dataset.unit != "repeat":
+            sentences.append("That is too few cases to show any but a large difference; add more.")
+    if best.split == "search":
+        sentences.append("It has not been confirmed on the holdout.")
+    elif card.search and best.split is None:
+        sentences.append("There was no holdout, so its score is likely to flatter it.")
+    return " ".join(filter(None, sentences))
+
+
+def tone(card: Scorecard) -> Tone:
+    if card.phase in ("Failed", "Stalled"):
+        return "bad"
+    return "good" if card.phase == "Succeeded" and card.best and not card.tied else "unsure"
+
+
+def _interval(bounds: str) -> str:
+    return bounds if bounds.startswith("no") else f"95% interval {bounds}"
+
+
+def _evidence(card: Scorecard, best: TrialResult) -> str:
+    if card.dataset.unit == "repeat":
+        return "this task only"
+    return wording.count(best.cases, "holdout case" if best.split == "holdout" else "case")
+
+
+def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str:
+    name = f"{best.name}, the baseline," if best.name == card.baseline else best.name
+    if card.tied:
+        return f"No clear winner. {name} comes first"
+    if any(_ahead(card, rival, best) for rival in rivals):
+        return f"{name} is the best that may be chosen"
+    # Only Trials that finished the same cases were tested against it.
+    tested = all(rival.phase == "Succeeded" and rival.split == best.split for rival in rivals)
+    return f"{name} wins clearly" if tested else f"{name} wins"
+
+
+def _ahead(card: Scorecard, rival: TrialResult, best: TrialResult) -> bool:
+    """An earlier run, or a Trial that breaks a rule, can score better and still not win."""
+    metric = card.ranked_by or ""
+    if rival.phase != "Succeeded" or rival.split != best.split or metric not in rival.metrics:
+        return False
+    gap = rival.metrics[metric].mean - best.metrics[metric].mean
+    return gap < 0 if metric in LOWER_IS_BETTER else gap > 0
+
+
+def _against_baseline(card: Scorecard, best: TrialResult, metric: str) -> str:
+    if (gap := best.metrics[metric].vs_baseline) is None:
+        return ""
+    amount = wording.difference(metric, gap)
+    return {
+        1: f"It beats the baseline, {card.baseline}, by {amount}.",
+        0: f"Its difference from the baseline, {amount}, could be chance.",
+        -1: f"It is clearly worse than the baseline, {card.baseline}: {amount}.",
+    }[wording.clear_gain(metric, gap)]
+
+
+def _unfinished(card: Scorecard) -> str:
+    state = {
+        "Pending": "has not started",
+        "Running": "has not finished",
+        "Suspended": "is suspended",
+        "Stalled": "stalled",
+        "Failed": "failed",
+    }[card.phase]
+    cause = "" if card.reason == card.phase else f" ({card.reason})"
+    message = wording.clipped(card.message, 2000).strip()
+    sentences = [f"The run {state}{cause}.", message if message.endswith((".", "?")) else message and f"{message}."]
+    if card.progress.done:
+        sentences.append(f"The results are partial: {card.progress.done:,} outputs were scored.")
+    return " ".join(filter(None, sentences))
