@@ -1,0 +1,47 @@
+name: ci
+on:
+  push: {branches: [main]}
+  pull_request:
+permissions: {contents: read}
+env:
+  # In CI a test fails where it would skip. The reference datasets are not in this repository, so skip those.
+  CI: ""
+jobs:
+  lint:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.11"}
+      - run: make lint
+
+  test:
+    runs-on: ubuntu-latest
+    strategy:
+      matrix: {python: ["3.11", "3.13"]}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with: {python-version: "${{ matrix.python }}"}
+      - run: sudo hack/install-test-tools
+      - run: make test
+
+  cluster:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    env:
+      CLUSTER: hack/kind
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.12"}
+      - uses: helm/kind-action@v1
+        with: {install_only: true}
+      - uses: azure/setup-helm@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with: {init-shell: none}
+      - run: sudo hack/install-test-tools
+      - run: make cluster
+      - run: make e2e
+      - if: failure()
+        run: hack/kind exec kubectl -n bakeoff-system logs deployment/bakeoff-operator --tail 300
