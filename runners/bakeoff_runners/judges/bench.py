@@ -1,7 +1,7 @@
 """Puts a question to a Judge."""
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 from bakeoff_core.digests import digest
@@ -12,8 +12,9 @@ from bakeoff_runners.judges import prompts
 from bakeoff_runners.judges.prompts import Exhibit, Material
 from bakeoff_runners.judges.verdicts import Unreadable, Verdict, choices, parse_verdict, verdict_schema, worth
 from bakeoff_runners.metrics.spending import Answers, all_of
-from bakeoff_runners.metrics.values import quoted
+from bakeoff_runners.metrics.values import as_text, quoted
 from bakeoff_runners.models import Meter, ModelClient
+from bakeoff_runners.tools import Toolbox, converse
 from bakeoff_runners.usercode import UserCode
 
 ATTEMPTS = 3
@@ -35,15 +36,15 @@ class Bench:
     def __init__(self, judge: JudgeSpec, models: ModelClient, answers: Answers, code: UserCode) -> None:
         self.judge = judge
         self.meter = Meter()
-        self._models, self._answers, self._code = models, answers, code
+        self._models, self._answers = models, answers
         self._source = answers.source(judge, judge.version, [tool.filled() for tool in judge.tools])
-        self._exits = AsyncExitStack()
+        self._toolbox = Toolbox(judge.tools, code)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._exits.aclose()
+        await self._toolbox.__aexit__()
 
     async def rule(self, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]) -> Ruling:
         """`ask` is the question as rendered for this case. Raises Unavailable if there is no verdict."""
@@ -75,17 +76,30 @@ class Bench:
 
     async def _obtain(self, question: Question, messages: list[Json], judged: str) -> Verdict:
         allowed = choices(question)
-        for _ in range(ATTEMPTS):
-            reply = await self._models.chat(
-                self.judge, messages, meter=self.meter, response_schema=verdict_schema(allowed)
+        if self.judge.tools:
+            # Some servers cannot call a tool while they keep to a schema, so that is left for a second try.
+            work: list[Json] = []
+            reply = await converse(
+                self._models,
+                self.judge,
+                messages,
+                self._toolbox,
+                meter=self.meter,
+                max_steps=MAX_TOOL_STEPS,
+                record=work.append,
             )
+            with suppress(Unreadable):
+                return parse_verdict(reply.text, allowed, judged)
+            notes = prompts.framed({"notes": as_text(work)})
+            messages = prompts.follow_up(messages, question, "(used the tools)", f"Your work so far:\n{notes}")
+        schema = verdict_schema(allowed)
+        for _ in range(ATTEMPTS):
+            reply = await self._models.chat(self.judge, messages, meter=self.meter, response_schema=schema)
             try:
                 return parse_verdict(reply.text, allowed, judged)
             except Unreadable as error:
                 fault = "stopped at its token limit" if reply.finish_reason == "length" else str(error)
-            # At temperature 0 the same request would fail in the same way.
-            again = f"That reply {fault}. Be brief. {prompts.reply_format(question)}"
-            said = "(an unreadable reply)"  # The reply itself could carry judged text out of its frame.
-            messages = [*messages, {"role": "assistant", "content": said}, {"role": "user", "content": again}]
+            # At temperature 0 the same request would fail again. The reply is not repeated: it may quote judged text.
+            messages = prompts.follow_up(messages, question, "(an unreadable reply)", f"That reply {fault}. Be brief.")
         fix = " Raise the Judge's `maxTokens`." if reply.finish_reason == "length" else ""
         raise Unavailable(f"No verdict in {ATTEMPTS} tries: the judge's reply {fault}: {quoted(reply.text)}.{fix}")

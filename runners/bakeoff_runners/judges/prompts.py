@@ -55,11 +55,20 @@ class Material(NamedTuple):
 
 
 def material(judge: JudgeSpec, exhibit: Exhibit) -> Material:
-    """The frames' code is a digest of what they hold, so no text inside can spell its own closing tag."""
     images: list[str] = []
-    parts = dict(_parts(judge, exhibit, images))
+    return Material(framed(dict(_parts(judge, exhibit, images))), images)
+
+
+def framed(parts: dict[str, str]) -> str:
+    """The frames' code is a digest of what they hold, so no text inside can spell its own closing tag."""
     code = digest(parts)[:16]
-    return Material("\n\n".join(f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in parts.items()), images)
+    return "\n\n".join(f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in parts.items())
+
+
+def follow_up(messages: list[Json], question: Question, said: str, answer: str) -> list[Json]:
+    """The conversation, asking for the verdict once more."""
+    again = f"{answer}\n\n{reply_format(question)}"
+    return [*messages, {"role": "assistant", "content": said}, {"role": "user", "content": again}]
 
 
 def _parts(judge: JudgeSpec, exhibit: Exhibit, images: list[str]) -> Iterator[tuple[str, str]]:

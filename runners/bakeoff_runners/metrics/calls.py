@@ -78,7 +78,7 @@ def python(function: str, config: Json, context: Context) -> CallingCheck:
             usage=output.usage,
         )
         timeout = context.spec.limits.case_timeout
-        given = await context.code.call(function, sample, meter=Meter(), timeout=timeout, **config)
+        given = await context.code.apply(function, (sample,), config, meter=Meter(), timeout=timeout)
         return as_score(given.value, given.reason) if isinstance(given, user.Score) else as_score(given)
 
     return check

@@ -1,6 +1,5 @@
 """What can be seen to be wrong with the metrics before any call."""
 
-import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ from bakeoff_runners.metrics.selection import Selection, cell, template_columns
 from bakeoff_runners.metrics.values import quoted
 from bakeoff_runners.models import check_model
 from bakeoff_runners.templates import Template, check_column, check_template
+from bakeoff_runners.usercode.sources import check_function
 
 
 def hidden_columns(spec: ExperimentSpec) -> set[str]:
@@ -65,7 +65,7 @@ def _check_settings(spec: ExperimentSpec, metric: Metric, where: str, columns: C
             raise InvalidInput(f"{where}.model: name an embedding model, such as openai/text-embedding-3-small.")
         check_model(metric.similarity, spec.budget, where, embedding=True)
     if metric.python:
-        _check_module(metric.python.function, f"{where}.function", folder)
+        check_function(metric.python.function, f"{where}.function", folder)
     with _blaming(where):
         if metric.plugin:
             calls.plugin_function(metric.plugin.name)
@@ -73,15 +73,6 @@ def _check_settings(spec: ExperimentSpec, metric: Metric, where: str, columns: C
             raise ValueError("set `required`, `forbidden` or `atMost`; without one it cannot fail")
         if build := checks.PLAIN.get(metric.kind):
             build(getattr(metric, metric.kind))
-
-
-def _check_module(function: str, where: str, folder: Path) -> None:
-    from importlib.machinery import PathFinder
-    from importlib.util import find_spec
-
-    package = function.partition(":")[0].partition(".")[0]
-    if not (package in sys.modules or PathFinder.find_spec(package, [str(folder)]) or find_spec(package)):
-        raise InvalidInput(f"{where}: there is no module {package!r}. Put {package}.py beside the manifest.")
 
 
 def _check_judge(
@@ -101,7 +92,7 @@ def _check_judge(
     check_model(judge, spec.budget, where)
     for tool in judge.tools:
         if tool.python:
-            _check_module(tool.python, f"{where}.tools", folder)
+            check_function(tool.python, f"{where}.tools", folder)
     return Template(question.ask)
 
 
