@@ -1,0 +1,83 @@
+"""The CustomResourceDefinitions, and a JSON Schema for editors, made from the models."""
+
+from bakeoff_core import kubeyaml
+from bakeoff_core.crds.schema import editor_schema, structural_schema
+from bakeoff_core.manifests import KINDS
+from bakeoff_core.resources.base import GROUP, VERSION, Json
+
+_READY = '.status.conditions[?(@.type=="Ready")]'
+_COLUMNS = {
+    "Experiment": [
+        ("Phase", "string", ".status.phase"),
+        ("Progress", "string", ".status.progress"),
+        ("Best", "string", ".status.best"),
+        ("Score", "number", ".status.score"),
+        ("Verdict", "string", ".status.verdict"),
+        ("Spend", "number", ".status.spent.usd"),
+    ],
+    "Trial": [
+        ("Experiment", "string", ".spec.experiment"),
+        ("Variant", "string", ".spec.variant"),
+        ("Phase", "string", ".status.phase"),
+        ("Cases", "integer", ".status.cases"),
+        ("Score", "number", ".status.metrics.score.mean"),
+    ],
+    "Judge": [
+        ("Model", "string", ".spec.model"),
+        ("Ready", "string", f"{_READY}.status"),
+        ("Reason", "string", f"{_READY}.reason"),
+    ],
+}
+_AGE = ("Age", "date", ".metadata.creationTimestamp")
+_SHORT_NAMES = {"Experiment": "bexp", "Trial": "btrial", "Judge": "bjudge"}
+
+
+def definition(kind: str) -> Json:
+    schema = structural_schema(KINDS[kind])
+    schema["properties"] |= {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
+    schema["properties"]["metadata"] = {"type": "object"}
+    # Flux takes a resource with no status for a healthy one.
+    schema["properties"]["status"]["default"] = {"observedGeneration": -1}
+    plural = f"{kind.lower()}s"
+    names = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [
+            {"name": name, "type": type_, "jsonPath": path} for name, type_, path in (*_COLUMNS[kind], _AGE)
+        ],
+        "schema": {"openAPIV3Schema": schema},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": names | {"shortNames": [_SHORT_NAMES[kind]], "categories": ["bakeoff"]},
+            "versions": [version],
+        },
+    }
+
+
+def files() -> dict[str, str]:
+    """The content of crds/, by file name."""
+    header = "# Made by `python -m bakeoff_core.crds` from core/bakeoff_core/resources.\n"
+    return {f"{kind.lower()}s.yaml": header + kubeyaml.dump(definition(kind)) for kind in KINDS}
+
+
+def json_schema() -> Json:
+    """For an editor: any of the three kinds. Other kinds may share the file."""
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "bakeoff",
+        "type": "object",
+        "required": ["apiVersion", "kind"],
+        "allOf": [
+            {"if": {"required": ["kind"], "properties": {"kind": {"const": kind}}}, "then": editor_schema(model)}
+            for kind, model in KINDS.items()
+        ],
+    }

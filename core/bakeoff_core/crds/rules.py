@@ -1,0 +1,86 @@
+"""The models' validators again, in CEL, so that a mistake is refused at admission.
+
+What CEL cannot afford or express (regular expressions, cron, a search's space) the operator reports as Stalled.
+"""
+
+from collections.abc import Iterable
+
+from bakeoff_core.resources.base import yaml_name
+from bakeoff_core.resources.gate import TESTS
+from bakeoff_core.resources.metrics import CHECKS, RESERVED, UNBOUNDED
+from bakeoff_core.resources.variants import KINDS
+
+Rule = tuple[str, str]
+
+
+def _one_of(fields: Iterable[str], subject: str = "self") -> Rule:
+    names = [yaml_name(field) for field in fields]
+    present = ", ".join(f"has({subject}.{name})" for name in names)
+    return f"[{present}].exists_one(x, x)", f"set exactly one of {', '.join(names)}"
+
+
+def _unique(field: str) -> Rule:
+    return (
+        f"!has(self.{field}) || self.{field}.all(a, self.{field}.exists_one(b, a.name == b.name))",
+        f"two {field} have the same name; give each its own",
+    )
+
+
+def _names_a_variant(path: str, parent: str | None = None) -> Rule:
+    absent = " || ".join(f"!has(self.{each})" for each in (parent, path) if each)
+    return f"{absent} || self.variants.exists(v, v.name == self.{path})", f"{path} must be the name of a variant"
+
+
+_HAS_ROWS = ("!has(self.cases) || size(self.cases) > 0", "`cases` is empty; add at least one row")
+
+# By the name of the model.
+RULES: dict[str, list[Rule]] = {
+    "ExperimentSpec": [
+        _unique("variants"),
+        _unique("metrics"),
+        _names_a_variant("baseline"),
+        _names_a_variant("search.variant", "search"),
+    ],
+    "Table": [_one_of(("cases", "path", "url")), _HAS_ROWS],
+    "Dataset": [_one_of(("cases", "path", "url", "traffic")), _HAS_ROWS],
+    "FileSource": [
+        _one_of(("config_map", "claim")),
+        ("!has(self.claim) || has(self.at) && self.at != ''", "a claim needs `at`, the folder to mount it in"),
+        (
+            "!has(self.at) || !self.at.matches('^/|(^|/)[.][.](/|$)')",
+            "`at` must be a relative path inside the working directory",
+        ),
+    ],
+    "Variant": [_one_of(KINDS)],
+    "Team": [_unique("agents")],
+    "Tool": [_one_of(("builtin", "mcp", "python"))],
+    "Recorded": [_one_of(("column", "run"))],
+    "Metric": [
+        _one_of(CHECKS),
+        (f"!(self.name in {list(RESERVED)})", f"{', '.join(RESERVED)} are always measured; choose another name"),
+    ],
+    "Ceiling": [_one_of(("at_most", "zero_at"))],
+    "Rule": [
+        _one_of(TESTS, "dyn(self)"),  # A margin has no one type, which hides it from CEL's type checker.
+        (
+            f"!has(self.statistic) || self.statistic == 'mean' || self.metric in {list(UNBOUNDED)}",
+            f"percentiles are for {', '.join(UNBOUNDED)}; leave `statistic` out",
+        ),
+    ],
+    "Dimension": [
+        _one_of(("values", "min", "text")),
+        ("has(self.min) == has(self.max)", "a range needs both `min` and `max`"),
+        ("!has(self.min) || !has(self.max) || self.min <= self.max", "min is above max; swap them"),
+        (
+            "!has(self.min) || !has(self.log) || !self.log || self.min > 0.0 && !has(self.step)",
+            "`log` needs a `min` above 0, and no `step`",
+        ),
+    ],
+    "JudgeSpec": [_unique("questions")],
+    "Question": [
+        (
+            "!has(self.levels) || !has(self.pairwise) || !self.pairwise",
+            "a question has `levels` or is `pairwise`, not both",
+        )
+    ],
+}
