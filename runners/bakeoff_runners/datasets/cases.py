@@ -1,0 +1,142 @@
+"""From rows to the cases of an Experiment, in their seeded order."""
+
+import gc
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bakeoff_core.digests import digest, whole_floats_as_ints
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.evidence import Case, Snapshot
+from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.resources.dataset import Dataset
+from bakeoff_runners.datasets.formats import Rows
+from bakeoff_runners.datasets.images import data_uri
+from bakeoff_runners.datasets.tables import locate_rows
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, and the collector would walk all of them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
+def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> tuple[Snapshot, list[Case]]:
+    """`hidden` names the columns that variants must not see, besides `dataset.expected`."""
+    dataset = spec.dataset
+    table = locate_rows(dataset, folder)
+    columns = _columns(table, dataset)
+    cases = _cases(table, dataset, columns, [name for name in columns if name in hidden or name == dataset.expected])
+    order = _seeded_order(cases, spec.seed)[: dataset.limit]
+    if dataset.images or dataset.turns:
+        for index in order:
+            _expand(cases[index], dataset, folder, table.place(index))
+    cases = [cases[index] for index in order]
+    content = hashlib.sha256()
+    for case in cases:
+        content.update(_encode(case))
+    return Snapshot(f"sha256:{content.hexdigest()}", len(cases), columns, majority=_majority(cases, dataset)), cases
+
+
+def _columns(table: Rows, dataset: Dataset) -> list[str]:
+    columns = list({name: None for row in table.rows for name in row})
+    if not columns:
+        raise InvalidInput(f"spec.dataset: {table.source} has no rows. Add at least one, under any header.")
+    for field in ("id", "expected", "turns", "group", "images", "slices"):
+        named = getattr(dataset, field)
+        for name in [named] if isinstance(named, str) else named or ():
+            if name not in columns:
+                raise InvalidInput(
+                    f"spec.dataset.{field}: {table.source} has no column {name!r}. {suggest(name, columns)}"
+                )
+    return columns
+
+
+def _text(cell: Any) -> str:
+    return cell if isinstance(cell, str) else "" if cell is None else _encode(cell).decode()
+
+
+def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str]) -> list[Case]:
+    """Each row becomes its case's inputs, so that a large table is held once."""
+    cases = []
+    copies: dict[str, int] = {}
+    ids: dict[str, int] = {}
+    id_column, group_column, slice_columns = dataset.id, dataset.group, dataset.slices
+    for index, row in enumerate(table.rows):
+        if len(row) < len(columns):
+            row = dict.fromkeys(columns) | row
+        for name, cell in row.items():
+            if type(cell) is not str:
+                row[name] = whole_floats_as_ints(cell)
+        id_ = _text(row[id_column]) if id_column else ""
+        if id_column and not id_.strip():
+            raise InvalidInput(f"{table.place(index)}: the id column {id_column!r} is empty. Give each row an id.")
+        if id_column and (first := ids.setdefault(id_, index)) != index:
+            raise InvalidInput(
+                f"{table.place(index)}: the id {id_!r} is already on {table.unit} {table.numbers[first]}. "
+                "Give each row its own."
+            )
+        group = _text(row[group_column]) or None if group_column else None
+        slices = {name: _text(row[name]) for name in slice_columns}
+        answers = {name: row.pop(name) for name in hidden}
+        key = digest(row)
+        copy = copies[key] = copies.get(key, 0) + 1
+        number = f"-{copy}" if copy > 1 else ""
+        cases.append(Case(id_ or key[:16] + number, key + number, row, answers, group, slices))
+    return cases
+
+
+def _seeded_order(cases: list[Case], seed: int) -> list[int]:
+    """By a hash of the group, then of the id, so that adding or reordering rows moves no other case."""
+
+    def rank(name: str) -> bytes:
+        return hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=12).digest()
+
+    ranks = [rank(f"group:{case.group}") + rank(case.id) if case.group else rank(case.id) for case in cases]
+    return sorted(range(len(cases)), key=ranks.__getitem__)
+
+
+def _expand(case: Case, dataset: Dataset, folder: Path, place: str) -> None:
+    """Reads a sampled case's images and turns. The key follows what an image shows, not only its name."""
+    for name in filter(None, (*dataset.images, dataset.turns)):
+        cells = case.inputs if name in case.inputs else case.hidden
+        try:
+            if name == dataset.turns:
+                cells[name] = _turns(cells[name])
+            elif cell := cells[name]:
+                listed = isinstance(cell, list)
+                cells[name] = [data_uri(each, folder) for each in cell] if listed else data_uri(cell, folder)
+        except InvalidInput as error:
+            raise InvalidInput(f"{place}, column {name!r}: {error}") from None
+    if dataset.images:
+        case.key = digest(case.key, case.inputs)
+
+
+def _turns(cell: Any) -> list[str]:
+    if isinstance(cell, str) and not cell.lstrip().startswith("["):
+        return [cell] if cell.strip() else []
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(cell if isinstance(cell, str) else _encode(cell or []), type=list[str])
+    raise InvalidInput('turns must be a JSON list of texts, such as ["Hello", "And then?"].')
+
+
+def _majority(cases: list[Case], dataset: Dataset) -> Any:
+    """A tie goes to the first in the seeded order."""
+    if (column := dataset.expected) is None:
+        return None
+    counts = Counter(_encode(answer) for case in cases if (answer := case.hidden[column]) not in (None, ""))
+    return msgspec.json.decode(counts.most_common(1)[0][0]) if counts else None

@@ -1,0 +1,107 @@
+import base64
+import functools
+import hashlib
+import http.server
+import io
+import json
+import threading
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from PIL import Image
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.resources import ExperimentSpec
+from bakeoff_runners.datasets import load_cases, read_file
+
+ROWS = [{"q": "café, 5 €", "a": "007"}, {"q": "NA", "a": "no"}, {"q": "None", "a": "no"}]
+CSV = 'q,a\n"café, 5 €",007\nNA,no\nNone,no\n'
+FILES = {
+    "plain.csv": CSV.encode(),
+    "bom.csv": CSV.encode("utf-8-sig"),
+    "wide.csv": CSV.encode("utf-16"),
+    "excel.csv": "Report;\r\n;\r\nq;a\r\ncafé, 5 €;007\r\n;\r\nNA;no\r\nNone;no\r\n".encode("cp1252"),
+    "rows.jsonl": "\n\n".join(map(json.dumps, ROWS)).encode(),
+    "rows.json": json.dumps({"version": 1, "cases": ROWS}).encode(),
+    "rows.yaml": "- {q: 'café, 5 €', a: 007}\n- {q: NA, a: no}\n- {q: None, a: no}".encode(),
+    "rows.parquet": b"",
+}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(**dataset):
+        spec = ExperimentSpec(dataset=dataset, variants=[{"name": "v", "anchor": "oracle"}])
+        return load_cases(spec, ["absent"], tmp_path)
+
+    return load
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_gives_the_same_cases(tmp_path, load, name):
+    (tmp_path / name).write_bytes(FILES[name])
+    if name.endswith("parquet"):
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / name)
+    assert read_file(tmp_path / name) == ROWS
+    snapshot, cases = load(path=name, expected="a")
+    assert (snapshot, cases) == load(cases=ROWS[::-1], expected="a")
+    assert snapshot.majority == "no"
+    assert all((list(case.inputs), list(case.hidden)) == (["q"], ["a"]) for case in cases)
+
+
+def test_csv_spectrum(shared_data):
+    files = list((shared_data / "inputs/csv-spectrum").glob("*.csv"))
+    assert len(files) == 11
+    for file in files:
+        assert read_file(file) == json.loads(file.with_suffix(".json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('id,q\n1,"a\nb"\n2,b,c\n', "line 4: 3 cells"),
+        ("id,q\n1,a\n\n1,b\n", "line 4: the id '1' is already on line 2"),
+        ('id,q\n1,"a\n2,b\n', "line 2: a quote is not closed"),
+        ("ID,q\n1,a\n", "spec.dataset.id: .*f.csv has no column 'id'. Did you mean 'ID'"),
+        ("id,q\n", "has no rows"),
+    ],
+)
+def test_refused(tmp_path, load, text, message):
+    (tmp_path / "f.csv").write_text(text)
+    with pytest.raises(InvalidInput, match=message):
+        load(path="f.csv", id="id")
+
+
+def test_new_rows_move_no_case_and_groups_stay_together(load):
+    rows = [{"q": i % 50, "g": i % 10} for i in range(100)]
+    few, all_ = load(cases=rows[:60], group="g")[1], load(cases=rows, group="g")[1]
+    assert [case for case in all_ if case in few] == few
+    assert len({case.key for case in all_}) == 100
+    assert all(len({case.group for case in all_[i : i + 10]}) == 1 for i in range(0, 100, 10))
+
+
+def test_images_and_turns(tmp_path, load):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    keys = set()
+    for colour in ("red", "blue"):
+        Image.new("RGB", (2000, 1000), colour).save(tmp_path / "a.jpg", exif=exif)
+        [case] = load(cases=[{"p": "a.jpg", "t": '["a", "b"]'}], images=["p"], turns="t")[1]
+        keys.add(case.key)
+    assert Image.open(io.BytesIO(base64.b64decode(case.inputs["p"].split(",")[1]))).size == (784, 1568)
+    assert (case.inputs["t"], len(keys)) == (["a", "b"], 2)
+
+
+def test_urls(tmp_path, load):
+    (tmp_path / "f.csv").write_bytes(FILES["plain.csv"])
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/f.csv?signature=secret"
+        assert load(url=url, sha256=hashlib.sha256(FILES["plain.csv"]).hexdigest()) == load(cases=ROWS)
+        with pytest.raises(InvalidInput, match=r"f.csv has the sha256"):
+            load(url=url, sha256="0" * 64)
+        with pytest.raises(InvalidInput, match=r"g.csv cannot be fetched \(HTTP 404"):
+            load(url=url.replace("f.csv", "g.csv"))
+        server.shutdown()
