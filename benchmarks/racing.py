@@ -44,7 +44,9 @@ def bakeoff(matrix):
 
 
 def wilcoxon(matrix):
-    """As Optuna's own tutorial uses it, with its default threshold. It too must finish the baseline."""
+    """With its default threshold. It too must finish the baseline."""
+    # Asked after every case, it takes a minute for one shuffle.
+    rungs = {int(16 * 1.25**power) for power in range(60)}
     study = optuna.create_study(direction="maximize", pruner=optuna.pruners.WilcoxonPruner())
     evaluated, finished = 0, {}
     for index, scores in enumerate(matrix.T):
@@ -52,7 +54,7 @@ def wilcoxon(matrix):
         for step, score in enumerate(scores):
             evaluated += 1
             trial.report(score, step)
-            if index and trial.should_prune():
+            if index and step + 1 in rungs and trial.should_prune():
                 study.tell(trial, state=optuna.trial.TrialState.PRUNED)
                 break
         else:

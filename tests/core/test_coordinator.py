@@ -398,8 +398,12 @@ def test_pruning_spares_what_later_runs_need(sim):
 
 
 def test_only_one_process_runs_an_experiment(sim):
-    with sim.store.claim("", "test"), sim.store.claim("", "other"):
-        with pytest.raises(StoreError, match="Another process"), sim.store.claim("", "test"):
-            pass
+    def claimed(name):
+        with sim.store.claim("", name):
+            return True
+
     with sim.store.claim("", "test"):
-        pass
+        assert claimed("other")
+        with pytest.raises(StoreError, match="Another process"):
+            claimed("test")
+    assert claimed("test")

@@ -112,7 +112,7 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease]
             break
         ledger.record(db, settled)
         ledger.advance(db)
-    grant.trials = {id_: dispatch.brief(db, run, ledger.by_id[id_]) for id_ in {task.trial for task in grant.tasks}}
+    grant.trials = {id_: ledger.brief(db, id_) for id_ in {task.trial for task in grant.tasks}}
     holding = [ledger.by_id[id_] for id_ in {id_ for id_, _ in lease.tasks}]
     grant.cancel = [t.record.id for t in holding if ledger.step.halted or not (t.busy or t.asked) or t.halted]
     grant.done = _no_more_work(ledger, lease.pool)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import creation, shares
+from bakeoff_core.coordinator import creation, dispatch, shares
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Result
@@ -17,7 +17,7 @@ from bakeoff_core.planner.tally import FINAL, PRODUCED, Tally, measure
 from bakeoff_core.records import Lease, RunRecord, TrialRecord
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Scorecard
 from bakeoff_core.store import cases, leases, results, runs, trials
-from bakeoff_core.wire import LEASE_SECONDS
+from bakeoff_core.wire import LEASE_SECONDS, TrialBrief
 
 
 class Ledger:
@@ -30,6 +30,7 @@ class Ledger:
         self.leases = {lease.worker: lease for lease in leases.of_run(db, record.id)}
         self.deadlines = {worker: now + LEASE_SECONDS for worker, lease in self.leases.items() if lease.live}
         self.by_id: dict[int, TrialState] = {}
+        self._briefs: dict[int, TrialBrief] = {}
         self.step = Plan()
         self.stale = True  # Whether the planner could say something new.
         self.loader: tuple[str, float] | None = None  # Who is loading the dataset, and until when.
@@ -111,6 +112,11 @@ class Ledger:
         trials.add(db, self.run.record.id, record)
         self.stale = True
         return self._track(record)
+
+    def brief(self, db: sa.Connection, trial: int) -> TrialBrief:
+        if trial not in self._briefs:
+            self._briefs[trial] = dispatch.brief(db, self.run, self.by_id[trial])
+        return self._briefs[trial]
 
     def at_point(self, point: str) -> TrialState | None:
         return next((trial for trial in self.run.trials if trial.record.point == point), None)
