@@ -1208,7 +1208,7 @@ spec:
                           type: object
                       type: object
                       x-kubernetes-validations:
-                      - rule: '[has(self.values), has(self.min), has(self.text)].exists_one(x, x)'
+                      - rule: '[has(dyn(self).values), has(dyn(self).min), has(dyn(self).text)].exists_one(x, x)'
                         message: set exactly one of values, min, text
                       - rule: has(self.min) == has(self.max)
                         message: a range needs both `min` and `max`
@@ -1216,6 +1216,7 @@ spec:
                         message: min is above max; swap them
                       - rule: '!has(self.min) || !has(self.log) || !self.log || self.min > 0.0 && !has(self.step)'
                         message: '`log` needs a `min` above 0, and no `step`'
+                    maxProperties: 1000
                   proposer:
                     description: A prompt optimizer's own model or agent.
                     properties:

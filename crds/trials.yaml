@@ -257,8 +257,6 @@ spec:
                   type: object
                 type: array
             type: object
-            default:
-              observedGeneration: -1
         required:
         - metadata
         - spec

@@ -16,9 +16,10 @@ def test_the_files_match_the_models():
 
 
 def test_only_the_status_has_a_default():
-    for text in crds.files().values():
-        assert text.count(" default:") == 1
-        assert "default:\n            observedGeneration: -1" in text
+    for kind in ("Experiment", "Judge"):
+        schema = crds.definition(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        assert schema["properties"]["status"].pop("default") == {"observedGeneration": -1}
+        assert "'default':" not in repr(schema)
 
 
 def test_every_rule_belongs_to_a_model():

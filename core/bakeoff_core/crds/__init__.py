@@ -37,7 +37,8 @@ def definition(kind: str) -> Json:
     schema["properties"] |= {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
     schema["properties"]["metadata"] = {"type": "object"}
     # Flux takes a resource with no status for a healthy one.
-    schema["properties"]["status"]["default"] = {"observedGeneration": -1}
+    if "observedGeneration" in (status := schema["properties"]["status"])["properties"]:
+        status["default"] = {"observedGeneration": -1}
     plural = f"{kind.lower()}s"
     names = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
     version = {

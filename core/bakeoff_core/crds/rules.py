@@ -14,6 +14,7 @@ Rule = tuple[str, str]
 
 
 def _one_of(fields: Iterable[str], subject: str = "self") -> Rule:
+    """`dyn(self)` reaches the fields with no one type, which CEL's type checker does not see."""
     names = [yaml_name(field) for field in fields]
     present = ", ".join(f"has({subject}.{name})" for name in names)
     return f"[{present}].exists_one(x, x)", f"set exactly one of {', '.join(names)}"
@@ -61,14 +62,14 @@ RULES: dict[str, list[Rule]] = {
     ],
     "Ceiling": [_one_of(("at_most", "zero_at"))],
     "Rule": [
-        _one_of(TESTS, "dyn(self)"),  # A margin has no one type, which hides it from CEL's type checker.
+        _one_of(TESTS, "dyn(self)"),
         (
             f"!has(self.statistic) || self.statistic == 'mean' || self.metric in {list(UNBOUNDED)}",
             f"percentiles are for {', '.join(UNBOUNDED)}; leave `statistic` out",
         ),
     ],
     "Dimension": [
-        _one_of(("values", "min", "text")),
+        _one_of(("values", "min", "text"), "dyn(self)"),
         ("has(self.min) == has(self.max)", "a range needs both `min` and `max`"),
         ("!has(self.min) || !has(self.max) || self.min <= self.max", "min is above max; swap them"),
         (
