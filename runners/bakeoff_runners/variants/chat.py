@@ -10,6 +10,7 @@ import msgspec
 from bakeoff_core.evidence import Case
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import Chat, ModelSettings
+from bakeoff_core.textfiles import MIB, decode, read_bytes
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Unavailable, VariantError
 from bakeoff_runners.metrics.values import is_blank, parse_cell, parse_json, quoted
@@ -23,14 +24,13 @@ _REPLAYED = (
     *("response_format", "tool_choice", "parallel_tool_calls"),
 )
 
+_LARGEST_PROMPT = 16 * MIB
+
 T = TypeVar("T")
 
 
 def read_prompt_file(name: str, folder: Path) -> str:
-    from charset_normalizer import from_bytes
-
-    data = (folder / name).read_bytes()
-    return str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or data.decode())
+    return decode(read_bytes(folder / name, _LARGEST_PROMPT), name)
 
 
 class ChatVariant:

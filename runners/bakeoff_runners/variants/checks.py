@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from bakeoff_core.digests import digest
-from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources import ExperimentSpec, Variant
 from bakeoff_core.resources.resolve import models_of
 from bakeoff_core.resources.variants import Chat, Http, Team
@@ -126,8 +126,5 @@ class _Checker:
     def _prompt_file(self, name: str, where: str) -> str:
         try:
             return read_prompt_file(name, self._folder)
-        except FileNotFoundError:
-            beside = (str(Path(name).with_name(path.name)) for path in (self._folder / name).parent.glob("*"))
-            raise InvalidInput(f"{where}: there is no file {name} in {self._folder}. {suggest(name, beside)}") from None
-        except (OSError, ValueError) as error:
-            raise InvalidInput(f"{where}: {name} cannot be read as text: {error}.") from None
+        except InvalidInput as error:
+            raise InvalidInput(f"{where}: {error}") from None
