@@ -122,8 +122,8 @@ def load(
 ) -> Iterator[Work]:
     """What these files declare. `settings` are PATH=VALUE. The folders made from ConfigMaps last until it is left."""
     for tag in tags:
-        if not tag.strip() or tag.isdigit() or not tag.isprintable() or tag in ("previous", "lastPassed"):
-            raise InvalidInput(f"--tag {tag!r} could not be told from a run's number or a keyword. Try one like v1.4.")
+        if not tag.strip() or not tag.isprintable() or tag in ("previous", "lastPassed"):
+            raise InvalidInput(f"--tag {tag!r} is blank, or a word that `recorded.run` reserves. Try one like v1.4.")
     bundle = load_bundle(paths, parse_settings(settings))
     _check_names(bundle, variants)
     config_maps = {

@@ -40,7 +40,7 @@ def label(
     from bakeoff.cli.interview import interview
     from bakeoff_core.manifests import load_bundle
 
-    topic = labelling.choose_topic(load_bundle(files), judge, question)
+    topic = labelling.choose_topic(load_bundle(files), judge, question, run)
     with reader_for(context, namespace) as reader:
         interview(labelling.Session(reader, topic, run, variant, to), count)
 

@@ -1,0 +1,144 @@
+"""A person's labels for a random sample of one Trial's outputs."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from bakeoff.readers import Reader
+from bakeoff_core.digests import digest
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.manifests import Bundle
+from bakeoff_core.reading.queries import Describe, Filter, Row, Sample
+from bakeoff_core.reading.references import reference_to
+from bakeoff_core.resources import Experiment, Judge
+from bakeoff_core.resources.judge import Question
+from bakeoff_core.resources.metrics import Metric
+from bakeoff_core.textfiles import MIB, read_bytes
+from bakeoff_runners.judges.labels import label_row
+
+DEFAULT_FILE = "labels.jsonl"
+
+
+@dataclass(frozen=True)
+class Topic:
+    """One question of a Judge, and a metric that asks it."""
+
+    experiment: Experiment
+    metric: Metric
+    judge: Judge
+    question: Question
+    folder: Path  # The Judge's.
+
+    @property
+    def declared_file(self) -> Path | None:
+        calibration = self.judge.spec.calibration
+        return self.folder / calibration.labels.path if calibration and calibration.labels.path else None
+
+
+def choose_topic(bundle: Bundle, judge: str | None, question: str | None, run: str | None = None) -> Topic:
+    topics = [
+        Topic(experiment, metric, found, found.spec.question_for(metric), path.parent)
+        for experiment, _ in bundle.experiments
+        for metric in experiment.spec.metrics
+        if metric.judge and metric.judge.name in bundle.judges
+        for found, path in [bundle.judges[metric.judge.name]]
+    ]
+    if not topics:
+        raise InvalidInput("Give the manifests of an Experiment and of a Judge that one of its metrics names.")
+    name = (run or "").partition("@")[0]
+    topics = [topic for topic in topics if topic.experiment.name == name] or topics
+    for option, wanted, name_of in (
+        ("--judge", judge, lambda topic: topic.judge.name),
+        ("--question", question, lambda topic: topic.question.name),
+        ("--run", None, lambda topic: topic.experiment.name),
+    ):
+        names = list(dict.fromkeys(map(name_of, topics)))
+        if wanted is not None and wanted not in names:
+            raise InvalidInput(f"{option}: no metric uses {wanted!r}. {suggest(wanted, names)}")
+        if wanted is None and len(names) > 1:
+            raise InvalidInput(f"Choose with {option}: {', '.join(names)}.")
+        topics = [topic for topic in topics if wanted in (None, name_of(topic))]
+    return topics[0]
+
+
+class _Earlier(msgspec.Struct):
+    question: object = None
+    trial: object = None
+    case: object = None
+    output: object = None
+    other: object = None
+
+
+class Session:
+    """The sample's order is fixed, so a later session meets the same outputs and passes over those with a label."""
+
+    def __init__(self, reader: Reader, topic: Topic, run: str | None, variant: str | None, path: Path | None) -> None:
+        self.topic, self._reader = topic, reader
+        self.path = path or topic.declared_file or topic.folder / DEFAULT_FILE
+        if self.path.suffix != ".jsonl":
+            raise InvalidInput(f"Labels are added to a .jsonl file, which {self.path} is not. Name one with --to.")
+        self._earlier = _read_earlier(self.path)
+        outline = reader.ask(Describe(run or topic.experiment.name))
+        self.run = reference_to(outline.run)
+        if outline.run.phase != "Succeeded":
+            raise InvalidInput(
+                f"{self.run} did not finish, so its outputs are no fair sample. Name another with --run."
+            )
+        self.expected = topic.metric.expected or outline.expected
+        self._query = Sample(self.run, topic.metric.name, Filter(variant), topic.question.pairwise)
+        first = reader.ask(msgspec.structs.replace(self._query, limit=1))
+        self.trial, self.size = first.trials[0], first.total
+        if not self.size:
+            raise InvalidInput(f"{self.trial} has no output that {topic.metric.name} applies to. Try --variant.")
+        self.path.touch()  # A file that cannot be written is found out before anyone answers.
+        self.labelled = 0
+
+    def unlabelled(self) -> Iterator[Row]:
+        """Counts those with a label in `labelled`, as it passes them."""
+        offset = 0
+        while rows := self._reader.ask(msgspec.structs.replace(self._query, offset=offset)).rows:
+            offset += len(rows)
+            for row in rows:
+                texts = (row.output and row.output.value, row.baseline and row.baseline.value)
+                if digest(self.topic.question.name, row.trial, row.case.id, *texts) in self._earlier:
+                    self.labelled += 1
+                else:
+                    yield row
+
+    def record(self, row: Row, label: str) -> None:
+        """It is on disk when this returns."""
+        assert row.output
+        labelled = label_row(
+            self.topic.judge.spec,
+            self.topic.question,
+            label,
+            trial=row.trial,
+            case=row.case,
+            output=row.output,
+            expected=row.case.columns.get(self.expected or ""),
+            other=row.baseline,
+        )
+        with self.path.open("a+b") as file:
+            file.seek(max(file.tell() - 1, 0))
+            line_is_open = file.read(1) not in (b"", b"\n")
+            file.write(b"\n" * line_is_open + msgspec.json.encode(labelled) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        self.labelled += 1
+
+
+def _read_earlier(path: Path) -> set[str]:
+    lines = read_bytes(path, 1024 * MIB).removeprefix(b"\xef\xbb\xbf").splitlines() if path.exists() else []
+    found = set()
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                found.add(digest(*msgspec.structs.astuple(msgspec.json.decode(line, type=_Earlier))))
+            except ValueError:
+                raise InvalidInput(
+                    f"{path}, line {number}: this is not a JSON object in UTF-8, so no label can be added. Mend it."
+                ) from None
+    return found

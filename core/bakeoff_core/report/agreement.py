@@ -1,0 +1,45 @@
+"""How far a Judge agrees with people."""
+
+from collections.abc import Iterator
+
+from bakeoff_core.evidence import Calibration
+from bakeoff_core.report import wording
+from bakeoff_core.report.blocks import Block, Fields, Heading, Paragraph, Table
+from bakeoff_core.resources.status import QuestionAgreement, Tuning
+
+_FIGURES = {
+    "accuracy": "accuracy",
+    "kappa": "kappa",
+    "position_bias": "position bias",
+    "consistency": "same in both orders",
+    "kappa_original": "kappa, output first",
+    "kappa_swapped": "kappa, other first",
+}
+
+
+def blocks(judge: str, calibration: Calibration, shortfall: str | None) -> Iterator[Block]:
+    yield Heading(f"Judge {judge}", level=1)
+    yield Paragraph(f"Not ready. {shortfall}", "bad") if shortfall else Paragraph("Ready to use.", "good")
+    for question in map(QuestionAgreement.model_validate, calibration.questions):
+        missing = f", and {question.missing:,} with no verdict" if question.missing else ""
+        yield Heading(f"{question.name}: {wording.count(question.labels, 'label')}{missing}")
+        found = ((title, getattr(question, field)) for field, title in _FIGURES.items())
+        yield Fields([(title, wording.estimate(title, estimate)) for title, estimate in found if estimate])
+        confusion = question.confusion
+        verdicts = list(dict.fromkeys([*confusion, *(verdict for row in confusion.values() for verdict in row)]))
+        rows = [[label, *(f"{row.get(verdict, 0):,}" for verdict in verdicts)] for label, row in confusion.items()]
+        yield Table(["People said", *(f"judge: {verdict}" for verdict in verdicts)], rows)
+        if question.tuning:
+            yield Paragraph(_tuning(question.tuning))
+
+
+def _tuning(tuning: Tuning) -> str:
+    examples = wording.count(tuning.examples, "worked example")
+    effect = f"kappa on the other half of the labels went from {tuning.kappa_before or 0:.2f} to {tuning.kappa_after or 0:.2f}"
+    return {
+        "Kept": f"Tuning kept {examples}: {effect}. The figures above are of that half.",
+        "NoBetter": f"Tuning tried {examples} and dropped them: {effect}.",
+        "NoExamples": "Tuning found no mistake that it could teach from.",
+        "NoVerdicts": f"Tuning tried {examples}, but the judge then gave too few verdicts.",
+        "TooFewLabels": "There are too few labels to tune on.",
+    }[tuning.outcome]
