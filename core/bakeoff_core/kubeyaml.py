@@ -34,7 +34,7 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 _TAG = "tag:yaml.org,2002:"
 _TAGS = ("str", "int", "float", "bool", "null", "map", "seq")
 _HINTS = {
-    "cannot start any token": "Indent with spaces, not tabs, and quote a value that starts with @, % or `.",
+    "cannot start any token": "Indent with spaces, not tabs; delete code fences; quote a value that starts with @ or %.",
     "tab character": "Indent with spaces, not tabs.",
     "mapping values are not allowed": "Check the indentation, and quote a value that holds ': '.",
     "nesting depth": f"Keep to {MAX_DEPTH} levels.",
@@ -152,6 +152,8 @@ def load_all(text: str, source: str, scalar: Callable[[str], Any] = kubectl_scal
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         hints = (hint for sign, hint in _HINTS.items() if sign in str(error.problem))
         hint = next(hints, "Check the indentation and the quotes.")
+        if (at := text.find(":\xa0")) >= 0:
+            hint += f" Line {len(text[: at + 1].splitlines())} has a no-break space after a colon; type a plain one."
         raise InvalidInput(f"{source}, line {line}: this is not YAML: {error.problem}{start}. {hint}") from None
     except (yaml.reader.ReaderError, UnicodeError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)

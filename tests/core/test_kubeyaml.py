@@ -80,6 +80,7 @@ REFUSED = {
     "huge": ("a" * (kubeyaml.MAX_SIZE + 1), "16 MiB"),
     "template": ("prompt: {{ question }}", "quote a value that starts with a brace"),
     "tab": ("a:\n\tb: 1", "line 2.*not tabs"),
+    "no-break space": ("a:\xa01\nb: 2", "Line 1 has a no-break space"),
     "control": ("a: 1\nb: \x1b", r"line 2.*\\x1b"),
     "tag": ("a: !!python/name:len ''", "tag"),
     "nan": ("a: .nan", "quote it"),

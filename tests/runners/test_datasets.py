@@ -5,6 +5,7 @@ import http.server
 import io
 import json
 import threading
+import zipfile
 
 import pyarrow
 import pyarrow.parquet
@@ -19,6 +20,7 @@ ROWS = [{"q": "café, 5 €", "a": "007"}, {"q": "NA", "a": "no"}, {"q": "None",
 CSV = 'q,a\n"café, 5 €",007\nNA,no\nNone,no\n'
 FILES = {
     "plain.csv": CSV.encode(),
+    "typed.csv": 'q, a\n"café, 5 €", 007\nNA, no\nNone, no'.encode(),
     "bom.csv": CSV.encode("utf-8-sig"),
     "wide.csv": CSV.encode("utf-16"),
     "excel.csv": "Report;\r\n;\r\nq;a\r\ncafé, 5 €;007\r\n;\r\nNA;no\r\nNone;no\r\n".encode("cp1252"),
@@ -48,6 +50,32 @@ def test_every_format_gives_the_same_cases(tmp_path, load, name):
     assert (snapshot, cases) == load(cases=ROWS[::-1], expected="a")
     assert snapshot.majority == "no"
     assert all((list(case.inputs), list(case.hidden)) == (["q"], ["a"]) for case in cases)
+
+
+def workbook(path, *sheets):
+    numbers = range(len(sheets))
+    with zipfile.ZipFile(path, "w") as file:
+        listed = "".join(f'<sheet name="s{i}" sheetId="{i + 1}" r:id="r{i}"/>' for i in numbers)
+        file.writestr("xl/workbook.xml", f"<workbook><sheets>{listed}</sheets></workbook>")
+        kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+        links = "".join(
+            f'<Relationship Id="r{i}" Type="{kind}/worksheet" Target="worksheets/{i}.xml"/>' for i in numbers
+        )
+        file.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        root = f'<Relationship Id="r" Type="{kind}/officeDocument" Target="xl/workbook.xml"/>'
+        file.writestr("_rels/.rels", f"<Relationships>{root}</Relationships>")
+        for i, rows in enumerate(sheets):
+            cells = ("".join(f'<c t="inlineStr"><is><t>{cell}</t></is></c>' for cell in row) for row in rows)
+            body = "".join(f"<row>{row}</row>" for row in cells)
+            file.writestr(f"xl/worksheets/{i}.xml", f"<worksheet><sheetData>{body}</sheetData></worksheet>")
+    return path
+
+
+def test_a_workbook_has_one_sheet_of_rows(tmp_path):
+    table = [["Report"], [], ["q", "a"], *(row.values() for row in ROWS)]
+    assert read_file(workbook(tmp_path / "f.xlsx", [], table)) == ROWS
+    with pytest.raises(InvalidInput, match="has the sheets 's0', 's1'"):
+        read_file(workbook(tmp_path / "f.xlsx", [["Notes"], ["none"]], table))
 
 
 def test_csv_spectrum(shared_data):

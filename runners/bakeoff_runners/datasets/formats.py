@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -48,7 +49,7 @@ def _under_header(records: Iterable[tuple[int, Sequence[Any]]], where: str) -> N
         if len(cells) != len(names) and not _blank([*cells[len(names) :], *names[len(cells) :]]):
             raise InvalidInput(
                 f"{where} {line}: {len(cells)} cells, but the header has {len(names)}. "
-                "Quote a cell that holds the delimiter, and delete any note above or below the table."
+                "Quote a cell that holds the delimiter, and delete any title, note or code fence around the table."
             )
         if unnamed and not _blank([cells[index] for index in unnamed if index < len(cells)]):
             raise InvalidInput(f"{where} {line}: a cell is under no header. Name its column, or delete any title.")
@@ -70,7 +71,7 @@ def _delimiter(text: str, usual: str) -> str:
         widths = [len(cells) for cells in records if not _blank(cells)]
         width, count = Counter(widths).most_common(1)[0] if widths else (0, 0)
         in_header = bool(widths) and widths[0] > 1
-        return (in_header * _PEEK + (count if width > 1 else 0)) if in_header or count > len(widths) / 2 else 0
+        return in_header * _PEEK + (count if width > 1 and (in_header or count > len(widths) / 2) else 0)
 
     return max((usual, ",", ";", "\t", "|"), key=evenness)
 
@@ -81,7 +82,8 @@ def _delimited(data: bytes, source: str, usual: str = ",") -> Numbered:
         raise InvalidInput(f"{source} holds NUL bytes, so it is not plain text. Save it as CSV UTF-8.")
     csv.field_size_limit(MAX_SIZE)
     delimiter = _delimiter(text, usual)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    padded = f"{delimiter} " in text[:MIB].lstrip().partition("\n")[0]  # As the header is typed, so are the rows.
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=padded, strict=True)
 
     def records() -> Iterator[tuple[int, list[str]]]:
         line = 1
@@ -104,7 +106,10 @@ def _json_value(text: str, source: str, line: int = 1) -> Any:
     except msgspec.DecodeError as error:
         if at := re.search(r"\(byte (\d+)\)", str(error)):
             line += text.encode().count(b"\n", 0, int(at[1]))
-        raise InvalidInput(f"{source}, line {line}: {error}. JSON has no comments, trailing commas or NaN.") from None
+        raise InvalidInput(
+            f"{source}, line {line}: {error}. JSON has no comments, code fences, trailing commas or NaN. "
+            "A .json file holds one list of rows, and a .jsonl file a whole row on each line."
+        ) from None
     except RecursionError:
         raise InvalidInput(f"{source}, line {line}: {kubeyaml.TOO_DEEP}.") from None
     if text.count("[") + text.count("{") > kubeyaml.MAX_DEPTH and not kubeyaml.nests_within(value):
@@ -158,14 +163,21 @@ def _parquet(data: bytes, source: str) -> Numbered:
 
 
 def _workbook(data: bytes, source: str) -> Numbered:
-    """The first visible sheet that holds anything."""
     calamine = optional("python_calamine", "files", source)
     try:
+        parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        require_size(sum(part.file_size for part in parts), MAX_SIZE, f"{source}, unpacked,")
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = (each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible)
-        cells = next(filter(None, (book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names)), [])
-    except calamine.CalamineError as error:
-        raise InvalidInput(f"{source} cannot be read as a workbook: {error}. Save it again as xlsx.") from None
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise InvalidInput(
+            f"{source} cannot be read as a workbook: {error}. Save it as xlsx, with no password."
+        ) from None
+    if len(sheets) > 1:
+        listed = ", ".join(repr(sheet.name) for sheet in sheets)
+        raise InvalidInput(f"{source} has the sheets {listed}. Hide or delete all but the one with the rows.")
+    cells = sheets[0].to_python(skip_empty_area=False) if sheets else []
     return _under_header(enumerate(whole_floats_as_ints(_as_json(cells)), 1), f"{source}, row")
 
 
