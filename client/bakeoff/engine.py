@@ -86,4 +86,11 @@ async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda
 
 
 async def _work(live: LiveRun, job: Job, owner: str) -> None:
-    await session.work(LocalLink(live, Pool("evaluate"), owner), job.folder)
+    search = job.experiment.spec.search
+    pools = [Pool("evaluate"), *([Pool("optimize")] if search and not search.sampled else [])]
+    try:
+        async with asyncio.TaskGroup() as runners:
+            for pool in pools:
+                runners.create_task(session.work(LocalLink(live, pool, owner), job.folder))
+    except ExceptionGroup as crashes:
+        raise crashes.exceptions[0] from None

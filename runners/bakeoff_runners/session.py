@@ -1,16 +1,17 @@
 """A runner's whole life: join a run, load the dataset if asked to, and work."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec
 from bakeoff_core.wire import Assignment, Fail, Hello, Link
 from bakeoff_runners.context import Context
 from bakeoff_runners.evaluation import Evaluator
-from bakeoff_runners.faults import Fatal
+from bakeoff_runners.faults import Fatal, OutOfBudget
 from bakeoff_runners.metrics import Scorer
 from bakeoff_runners.models import ModelClient
 from bakeoff_runners.preparation import prepare, upload
@@ -43,11 +44,32 @@ async def work(link: Link, folder: Path, *, idle_seconds: float | None = None) -
         async with open_context(assignment, folder, worker) as context, AsyncExitStack() as stack:
             scores = assignment.pool.role in ("evaluate", "score")
             scorer = await stack.enter_async_context(Scorer(context)) if scores else None
-            await worker.run(Evaluator(context, scorer, stack), idle_seconds)
+            evaluator = Evaluator(context, scorer, stack)
+            if assignment.pool.role == "optimize":
+                from bakeoff_runners.optimizers import optimize
+
+                await _together(worker.run(evaluator, idle_seconds=None), optimize(link, context))
+            else:
+                await worker.run(evaluator, idle_seconds)
     except Fatal as fault:
         await link.send(Fail(fault.reason, fault.message))
     except InvalidInput as error:
         await link.send(Fail("InvalidSpec", str(error)))
+
+
+async def _together(lease: Coroutine[Any, Any, None], job: Coroutine[Any, Any, None]) -> None:
+    """The lease pays for the job and posts its memos. Whichever ends first ends the other, and the job goes first."""
+    tasks = [asyncio.create_task(job), asyncio.create_task(lease)]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+            await asyncio.wait([task])
+    for task in tasks:
+        if not task.cancelled():
+            with suppress(OutOfBudget):
+                task.result()
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ import itertools
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import dispatch, shares
+from bakeoff_core.coordinator import dispatch, shares, traffic
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Result
@@ -46,7 +46,8 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
     others = [other for other in ledger.leases.values() if other is not lease]
     grant = Grant(case_timeout=run.spec.limits.case_timeout, pause=max(ledger.paused_until - run.now, 0))
     _fund(db, ledger, lease, others, report, grant)
-    ledger.stale |= ledger.step.halted
+    traffic.collect(db, ledger)
+    ledger.stale |= ledger.step.halted or ledger.step.reason == "CollectingTraffic"
     ledger.advance(db)
     if report.leaving:
         lease.ceiling = Amount()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import creation, dispatch, shares
+from bakeoff_core.coordinator import creation, dispatch, shares, traffic
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Result
@@ -72,6 +72,7 @@ class Ledger:
             self.lapse(db, [lease for lease in self.live_leases if lease.owner not in alive])
             if self.loader and self.loader[0] not in alive:
                 self.loader = None
+        traffic.collect(db, self)
         self.stale = True
         self.advance(db)
 

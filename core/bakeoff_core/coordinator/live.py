@@ -11,14 +11,13 @@ import sqlalchemy as sa
 from bakeoff_core.coordinator import dispatch, leasing, loading, proposals
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest, whole_floats_as_ints
-from bakeoff_core.evidence import Case
 from bakeoff_core.planner import scoring
 from bakeoff_core.planner.planning import NewTrial
 from bakeoff_core.records import Definition, RunRecord, TrialRecord
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.scorecard import Progress
 from bakeoff_core.resources.trial import TrialSpec
-from bakeoff_core.store import Store, cases, memos, runs, trials
+from bakeoff_core.store import Store, memos, runs, trials
 from bakeoff_core.wire import (
     AddCases,
     Caller,
@@ -134,19 +133,6 @@ class LiveRun:
                 with self._open() as (db, ledger):
                     found = _adopt(db, ledger, wanted, found, joinable)
             return [record.name if record else None for record in found]
-
-    def add_traffic(self, captured: Sequence[Case]) -> int:
-        """Appends captured cases, up to the planned count. Gives how many it took; a case sent twice counts once."""
-        with self._open() as (db, ledger):
-            run = ledger.run
-            if run.layout is None or not run.collecting or run.spec.suspend or run.record.status.superseded:
-                return 0
-            present = cases.keys_among(db, self.id, {case.key for case in captured})
-            new = list({case.key: case for case in captured if case.key not in present}.values())
-            new = new[: run.layout.planned - run.layout.size]
-            cases.add(db, self.id, run.layout.size, new)
-            ledger.lay_out(db)
-            return len(new)
 
     def revise(self, definition: Definition, tags: Sequence[str]) -> None:
         """Takes an edit that continues this run."""

@@ -47,10 +47,6 @@ def named(db: sa.Connection, run: int, ids: Collection[str]) -> dict[str, tuple[
     return {case.id: (position, case) for position, case in db.execute(query)}
 
 
-def keys_among(db: sa.Connection, run: int, keys: Collection[str]) -> set[str]:
-    return set(db.scalars(sa.select(cases.c.key).where(cases.c.run_id == run, cases.c.key.in_(keys))))
-
-
 def strata(db: sa.Connection, run: int) -> Iterator[tuple[int, str | None, dict[str, str]]]:
     """The position, group and slices of each case that has any, in order."""
     query = sa.select(cases.c.position, cases.c.strata).where(cases.c.run_id == run, cases.c.strata.is_not(None))

@@ -144,6 +144,21 @@ memos = sa.Table(
     sa.Column("value", Encoded()),
 )
 
+captures = sa.Table(
+    "captures",
+    metadata,
+    _id(),
+    sa.Column("namespace", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("captured_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False, index=True),
+    sa.Column("body", Encoded(Case), nullable=False),
+    sa.UniqueConstraint("namespace", "source", "key"),
+    sa.Index("captures_by_source", "namespace", "source", "id"),
+    sqlite_autoincrement=True,
+)
+
 calibrations = sa.Table(
     "calibrations",
     metadata,

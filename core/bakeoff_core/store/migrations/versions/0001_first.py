@@ -17,6 +17,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("namespace", "name", "key"),
     )
     op.create_table(
+        "captures",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("namespace", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("captured_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("namespace", "source", "key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("captures_by_source", "captures", ["namespace", "source", "id"], unique=False)
+    op.create_index(op.f("ix_captures_expires_at"), "captures", ["expires_at"], unique=False)
+    op.create_table(
         "experiments",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("namespace", sa.Text(), nullable=False),
