@@ -60,6 +60,7 @@ async def test_sends_settings_and_meters_the_reply(stub, client):
         (Fault(0), Unavailable, "ConnectionLost", 3),
         (Fault(429), Unavailable, "RateLimited", 21),
         (Fault(429, headers={"Retry-After": "86400"}), Unavailable, "RateLimited", 1),
+        (Fault(429, "Request too large for gpt-4o"), Unavailable, "RateLimited", 1),
         (Raw("<html>"), Unavailable, "BadResponse", 3),
         (Raw({"error": {"code": 502, "message": "upstream"}}), Unavailable, "HTTP 502", 3),
         (Fault(429, code="insufficient_quota"), Fatal, "no quota", 1),
@@ -110,7 +111,7 @@ async def test_a_cancelled_attempt_is_charged_its_worst(stub, client):
 async def test_no_call_starts_without_room(stub, client):
     cap(client, 999)
     call = asyncio.create_task(client.chat(model(stub, maxTokens=500, price=PRICE), HELLO, meter=Meter()))
-    while client.allowance.funds(0).need is None:  # noqa: ASYNC110
+    while not client.allowance.starved:  # noqa: ASYNC110
         await asyncio.sleep(0)
     client.allowance.accept(Grant(capped=["usd"], ceiling=Amount(usd=999), exhausted=True))
     with pytest.raises(OutOfBudget):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from bakeoff_core.resources.base import Json
-from bakeoff_runners.faults import Fatal, VariantError
+from bakeoff_runners.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.models.keys import scrub
 from bakeoff_runners.models.web import transient
 
@@ -119,6 +119,8 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
     said = f"{model} answered {status}: {scrub(_message_in(body), 500)}"
     if status == 402 or (status < 500 and _NO_QUOTA.search(body)):
         return Fatal("QuotaExhausted", f"The account has no quota left. {said}")
+    if status == 429 and "Request too large" in body:  # Over the account's tokens a minute: no wait is long enough.
+        return Unavailable(f"RateLimited: {said}")
     if status in (408, 409, 429) or status >= 500:
         return transient(status, headers, said)
     if status == 401 or _BAD_KEY.search(body):

@@ -65,7 +65,7 @@ def _carry_context_into_threads() -> None:
         return submit(pool, contextvars.copy_context().run, function, *args, **kwargs)
 
     threading.Thread.start = start_in_context  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign]
 
 
 class _Uncached(machinery.SourceFileLoader):

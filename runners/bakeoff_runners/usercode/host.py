@@ -139,7 +139,7 @@ def _find(name: str) -> Callable[..., Any]:
     return target  # type: ignore[no-any-return]
 
 
-def _describe(function: Callable[..., Any], as_tool: bool) -> Loaded:
+def _describe(function: Any, as_tool: bool) -> Loaded:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # Compiled functions often have no signature.

@@ -75,7 +75,7 @@ class ChatVariant:
             trajectory.append(reply.message)
         return self._value(reply)
 
-    def _render(self, templates: list[tuple[str, Template]], case: Case) -> list[Json]:
+    def _render(self, templates: Sequence[tuple[str, Template]], case: Case) -> list[Json]:
         return [message(role, template, case.inputs, self._dataset.images) for role, template in templates]
 
     async def _ask(self, messages: list[Json], meter: Meter) -> Reply:
