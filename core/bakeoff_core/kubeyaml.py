@@ -34,7 +34,7 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 _TAG = "tag:yaml.org,2002:"
 _TAGS = ("str", "int", "float", "bool", "null", "map", "seq")
 _HINTS = {
-    "cannot start any token": "Indent with spaces, not tabs; delete code fences; quote a value that starts with @ or %.",
+    "cannot start any token": "Indent with spaces, not tabs; drop code fences; quote a value starting with @ or %.",
     "tab character": "Indent with spaces, not tabs.",
     "mapping values are not allowed": "Check the indentation, and quote a value that holds ': '.",
     "nesting depth": f"Keep to {MAX_DEPTH} levels.",

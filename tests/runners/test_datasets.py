@@ -78,6 +78,13 @@ def test_a_workbook_has_one_sheet_of_rows(tmp_path):
         read_file(workbook(tmp_path / "f.xlsx", [["Notes"], ["none"]], table))
 
 
+def test_a_far_cell_is_refused(tmp_path):
+    with zipfile.ZipFile(workbook(tmp_path / "f.xlsx"), "a") as file:
+        file.writestr("xl/worksheets/0.xml", '<worksheet><dimension ref="A1:XFD1048576"/></worksheet>')
+    with pytest.raises(InvalidInput, match="reaches to cell XFD1048576"):
+        read_file(tmp_path / "f.xlsx")
+
+
 def test_csv_spectrum(shared_data):
     files = list((shared_data / "inputs/csv-spectrum").glob("*.csv"))
     assert len(files) == 11

@@ -21,6 +21,7 @@ from bakeoff_runners.datasets.sources import optional
 
 MAX_SIZE = 1024 * MIB
 MAX_ROWS = 2_000_000
+MAX_CELLS = 50_000_000
 _PEEK = 20  # Rows in which to find the delimiter and the header.
 
 Numbered = Iterator[tuple[int, Any]]  # Each row, after the number that a person finds it by.
@@ -162,14 +163,28 @@ def _parquet(data: bytes, source: str) -> Numbered:
         raise InvalidInput(f"{source} cannot be read as Parquet: {error}") from None
 
 
+def _require_small_workbook(archive: zipfile.ZipFile, source: str) -> None:
+    """calamine allocates a sheet's whole rectangle, so one stray cell far away would end the process."""
+    require_size(sum(part.file_size for part in archive.infolist()), MAX_SIZE, f"{source}, unpacked,")
+    for part in archive.infolist():
+        with archive.open(part) as file:
+            corner = re.search(r'dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', file.read(4096).decode("latin-1"))
+        if corner:
+            columns = sum(26**place * (ord(letter) - ord("A") + 1) for place, letter in enumerate(corner[1][::-1]))
+            if columns * int(corner[2]) > MAX_CELLS:
+                raise InvalidInput(
+                    f"{source} reaches to cell {corner[1]}{corner[2]}, over the limit of {MAX_CELLS:,} cells. "
+                    "Delete the rows and columns outside the table."
+                )
+
+
 def _workbook(data: bytes, source: str) -> Numbered:
     calamine = optional("python_calamine", "files", source)
     try:
-        parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        require_size(sum(part.file_size for part in parts), MAX_SIZE, f"{source}, unpacked,")
+        _require_small_workbook(zipfile.ZipFile(io.BytesIO(data)), source)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = (each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible)
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        sheets = [sheet for name in names if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height]
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise InvalidInput(
             f"{source} cannot be read as a workbook: {error}. Save it as xlsx, with no password."
