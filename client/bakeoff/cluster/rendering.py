@@ -1,0 +1,96 @@
+"""From manifests and the files beside them to objects that a cluster can run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bakeoff import jobs
+from bakeoff.cluster.packing import Choice, Needs, Packer
+from bakeoff.engine import Job
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.manifests import load_bundle
+from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, JudgeSpec, Trial
+from bakeoff_core.resources.base import API_VERSION, GROUP, Json
+from bakeoff_core.resources.resolve import possible_variants
+from bakeoff_runners.datasets import load_cases
+from bakeoff_runners.datasets.sources import SCHEMES
+from bakeoff_runners.metrics import hidden_columns
+
+TAGS = f"{GROUP}/tags"
+
+
+@dataclass
+class Rendered:
+    objects: list[Json] = field(default_factory=list)  # Each after those that it needs.
+    notes: list[str] = field(default_factory=list)
+
+
+def render(
+    paths: Sequence[Path], settings: Sequence[str] = (), tags: Sequence[str] = (), choice: Choice | None = None
+) -> Rendered:
+    """Raises InvalidInput for all that `bakeoff validate` would, and for a file that cannot be packed."""
+    if listed := next((tag for tag in tags if "," in tag), None):
+        raise InvalidInput(f"--tag {listed!r}: a tag holds no comma. Repeat --tag for each one.")
+    bundle = load_bundle(paths, jobs.parse_settings(settings))
+    packer = Packer(bundle, choice or Choice())
+    resources = []
+    with jobs.load(paths, settings, tags=tags) as work:
+        for judge, path in bundle.judges.values():
+            work.judges[judge.name].check()
+            resources.append(body := _body(judge))
+            if calibration := judge.spec.calibration:
+                needs = Needs(calibration.files, calibration.labels, functions=_tools([judge.spec]))
+                packer.pack(body, body["spec"]["calibration"], needs, path, work.judges[judge.name].folder)
+        for (experiment, path), source in zip(bundle.experiments, work.experiments, strict=True):
+            source.check()
+            resources.append(body := _tagged(_body(experiment), tags))
+            packer.pack(body, body["spec"], _needs(source.job), path, source.job.folder)
+    packer.check_includes()
+    return Rendered([*bundle.others, *packer.made.values(), *resources, *map(_body, bundle.trials)], packer.notes)
+
+
+def _body(resource: Experiment | Judge | Trial) -> Json:
+    written = resource.written()
+    return {"apiVersion": API_VERSION, "kind": resource.kind, "metadata": written["metadata"], "spec": written["spec"]}
+
+
+def _tagged(body: Json, tags: Sequence[str]) -> Json:
+    if tags:
+        annotations = body["metadata"].setdefault("annotations", {})
+        annotations[TAGS] = ",".join(dict.fromkeys(filter(None, [*annotations.get(TAGS, "").split(","), *tags])))
+    return body
+
+
+def _tools(judges: Iterable[JudgeSpec]) -> list[str]:
+    return [tool.python for judge in judges for tool in judge.tools if tool.python]
+
+
+def _needs(job: Job) -> Needs:
+    spec, judges = job.experiment.spec, job.judges.values()
+    variants = list(possible_variants(spec))
+    prompts = {variant.chat.prompt_file for variant in variants if variant.chat and variant.chat.prompt_file}
+    # An image of its own brings its code, which a stale copy from here would shadow.
+    plain = [variant for variant in variants if not variant.has_own_image]
+    functions = {each for variant in plain for each in variant.reads} - prompts
+    functions |= {*(metric.python.function for metric in spec.metrics if metric.python), *_tools(judges)}
+    settings = {text for variant in plain if variant.python for text in _texts(variant.python.config)}
+    return Needs(spec.files, spec.dataset, set(_images(spec, job.folder)), prompts, functions, settings)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _images(spec: ExperimentSpec, folder: Path) -> Iterator[str]:
+    """The paths of the sampled cases' images. They stand in the dataset, so they cannot be rewritten."""
+    if not (columns := spec.dataset.images) or spec.dataset.traffic:
+        return
+    unread = spec.model_copy(update={"dataset": spec.dataset.model_copy(update={"images": []})})
+    for case in load_cases(unread, hidden_columns(spec), folder)[1]:
+        cells = _texts([(case.inputs | case.hidden)[column] for column in columns])
+        yield from (cell for cell in cells if cell and not cell.startswith((*SCHEMES, "data:")))

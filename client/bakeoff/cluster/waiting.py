@@ -1,0 +1,83 @@
+"""Follows an Experiment to the verdict of its current generation and run, and to no earlier one."""
+
+import re
+import time
+from collections.abc import Callable
+
+from bakeoff.cluster.kubectl import JUDGES, ClusterError, Kubectl, Unreachable
+from bakeoff.cluster.submitting import find, judges_of, replaced_run
+from bakeoff_core.resources import Scorecard
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.scorecard import Progress
+
+_POLL_SECONDS = 0.5
+_SLOWEST_POLL_SECONDS = 5
+_OUTAGE_SECONDS = 120
+_RESULTS_SECONDS = 60
+# Some stalls let no new run start, so one that outlasts a rerun by this long is the answer to it.
+_STALL_SECONDS = 20
+
+
+def wait(kubectl: Kubectl, name: str, timeout: float, watch: Callable[[Scorecard], None]) -> Scorecard:
+    """The scorecard at the end. If time runs out first, one that is not finished and has the reason TimedOut."""
+    start = answered = unfinished = time.monotonic()
+    card: Scorecard | None = None
+    while True:
+        try:
+            card = _standing(kubectl, find(kubectl, name), time.monotonic() - start)
+            answered = time.monotonic()
+            if not card.ended:
+                unfinished = answered
+                watch(card)
+            elif published := _published(kubectl, card):
+                return published
+            elif answered - unfinished > _RESULTS_SECONDS:
+                raise ClusterError(f"{name} has finished, but the ConfigMap {name}-results does not hold that run.")
+        except Unreachable:
+            if card is None or time.monotonic() - answered > _OUTAGE_SECONDS:
+                raise
+        if (waited := time.monotonic() - start) >= timeout:
+            message = f"Stopped waiting after {timeout:g} s; the run goes on. {card.message}".strip()
+            state = {"phase": "Running", "reason": "TimedOut", "message": message, "verdict": None}
+            return card.model_copy(update=state)
+        time.sleep(min(timeout - waited, _SLOWEST_POLL_SECONDS, _POLL_SECONDS + waited / 60))
+
+
+def _is_observed(resource: Json) -> bool:
+    return bool(resource.get("status", {}).get("observedGeneration") == resource["metadata"]["generation"])
+
+
+def _standing(kubectl: Kubectl, experiment: Json, waited: float) -> Scorecard:
+    """What its status says, unless that is about an earlier spec, Judge or run. It has no results."""
+    name, status = experiment["metadata"]["name"], experiment.get("status", {})
+    unseen = Scorecard(experiment=name, reason="NotObserved", message="The operator has yet to take up the change.")
+    ready = next((each for each in status.get("conditions", ()) if each["type"] == "Ready"), None)
+    if ready is None or not _is_observed(experiment):
+        return unseen
+    counts = re.match(r"(\d+)/(\d+)", status.get("progress", ""))
+    card = Scorecard(
+        experiment=name,
+        run=status.get("run", 0),
+        phase=status["phase"],
+        reason=ready["reason"],
+        message=ready.get("message", ""),
+        verdict=status.get("verdict"),
+        progress=Progress(done=int(counts[1]), planned=int(counts[2])) if counts else Progress(),
+    )
+    if not card.ended:
+        return card
+    if card.run <= replaced_run(experiment) and not (card.phase == "Stalled" and waited > _STALL_SECONDS):
+        return unseen
+    judges = (kubectl.get(JUDGES, judge) for judge in judges_of(experiment))
+    return card if all(map(_is_observed, filter(None, judges))) else unseen
+
+
+def _published(kubectl: Kubectl, status: Scorecard) -> Scorecard | None:
+    """The full scorecard, if it agrees with the status. A run that could not finish may have published none."""
+    config_map = kubectl.get("configmaps", f"{status.experiment}-results") or {}
+    if status.reason != "ResultsNameTaken" and (text := config_map.get("data", {}).get("results.json")):
+        card = Scorecard.model_validate_json(text)
+        agrees = (card.run, card.phase, card.verdict) == (status.run, status.phase, status.verdict)
+        if agrees and (card.phase == "Succeeded" or card.reason == status.reason):
+            return card
+    return None if status.phase == "Succeeded" else status
