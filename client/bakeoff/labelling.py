@@ -20,6 +20,7 @@ from bakeoff_core.textfiles import MIB, read_bytes
 from bakeoff_runners.judges.labels import label_row
 
 DEFAULT_FILE = "labels.jsonl"
+_MOST_SKIPS = 1000  # In a row. Past that, the labels not yet met are of cases that have left the dataset.
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,6 @@ class Session:
         self.path = path or topic.declared_file or topic.folder / DEFAULT_FILE
         if self.path.suffix != ".jsonl":
             raise InvalidInput(f"Labels are added to a .jsonl file, which {self.path} is not. Name one with --to.")
-        self._earlier = _read_earlier(self.path)
         outline = reader.ask(Describe(run or topic.experiment.name))
         self.run = reference_to(outline.run)
         if outline.run.phase != "Succeeded":
@@ -93,20 +93,38 @@ class Session:
         self.trial, self.size = first.trials[0], first.total
         if not self.size:
             raise InvalidInput(f"{self.trial} has no output that {topic.metric.name} applies to. Try --variant.")
+        self._earlier = _read_earlier(self.path, topic.question.name, self.trial)
         self.path.touch()  # A file that cannot be written is found out before anyone answers.
-        self.labelled = 0
+        self.labelled = sum(map(self._has_label, self._met()))
 
     def unlabelled(self) -> Iterator[Row]:
-        """Counts those with a label in `labelled`, as it passes them."""
-        offset = 0
+        """First the outputs that changed since their label, then new ones, and last those that were skipped."""
+        met = self._met()
+        yield from (row for row in met if row.case.id in self._earlier and not self._has_label(row))
+        yield from self._rows(len(met))
+        yield from (row for row in met if row.case.id not in self._earlier)
+
+    def _rows(self, offset: int) -> Iterator[Row]:
         while rows := self._reader.ask(msgspec.structs.replace(self._query, offset=offset)).rows:
             offset += len(rows)
-            for row in rows:
-                texts = (row.output and row.output.value, row.baseline and row.baseline.value)
-                if digest(self.topic.question.name, row.trial, row.case.id, *texts) in self._earlier:
-                    self.labelled += 1
-                else:
-                    yield row
+            yield from rows
+
+    def _met(self) -> list[Row]:
+        """The sample, as far as earlier sessions went."""
+        met: list[Row] = []
+        unseen, end = set(self._earlier), 0
+        for row in self._rows(0) if unseen else ():
+            met.append(row)
+            if row.case.id in unseen:
+                unseen.remove(row.case.id)
+                end = len(met)
+            if not unseen or len(met) > end + _MOST_SKIPS:
+                break
+        return met[:end]
+
+    def _has_label(self, row: Row) -> bool:
+        texts = digest(row.output and row.output.value, row.baseline and row.baseline.value)
+        return texts in self._earlier.get(row.case.id, ())
 
     def record(self, row: Row, label: str) -> None:
         """It is on disk when this returns."""
@@ -130,15 +148,18 @@ class Session:
         self.labelled += 1
 
 
-def _read_earlier(path: Path) -> set[str]:
+def _read_earlier(path: Path, question: str, trial: str) -> dict[str, set[str]]:
+    """By case: a digest of each output that has a label."""
     lines = read_bytes(path, 1024 * MIB).removeprefix(b"\xef\xbb\xbf").splitlines() if path.exists() else []
-    found = set()
+    found: dict[str, set[str]] = {}
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                found.add(digest(*msgspec.structs.astuple(msgspec.json.decode(line, type=_Earlier))))
-            except ValueError:
+                row = msgspec.json.decode(line, type=_Earlier)
+            except (ValueError, msgspec.DecodeError):
                 raise InvalidInput(
                     f"{path}, line {number}: this is not a JSON object in UTF-8, so no label can be added. Mend it."
                 ) from None
+            if (row.question, row.trial) == (question, trial):
+                found.setdefault(str(row.case), set()).add(digest(row.output, row.other))
     return found

@@ -4,7 +4,7 @@ import signal
 
 import typer
 
-from bakeoff.cli import judge_commands, result_commands, run_commands
+from bakeoff.cli import cluster_commands, judge_commands, result_commands, run_commands
 from bakeoff.cli.errors import ExplainingGroup
 from bakeoff.cli.options import KUBECTL
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (run_commands, result_commands, judge_commands):
+for commands in (run_commands, result_commands, judge_commands, cluster_commands):
     app.add_typer(commands.app)
 
 

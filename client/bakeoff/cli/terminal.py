@@ -28,7 +28,8 @@ def draw(blocks: Iterable[Block]) -> None:
     console.width = min(console.width, _WIDEST)
     previous: Block | None = None
     for block in blocks:
-        attached = isinstance(previous, Heading) or (isinstance(previous, Paragraph) and isinstance(block, Bullets))
+        introduces = isinstance(previous, Heading) or (isinstance(previous, Paragraph) and isinstance(block, Bullets))
+        attached = introduces and not isinstance(block, Heading)
         if previous and not attached:
             console.line()
         for line in console.render_lines(_renderable(block, console.width), pad=False):

@@ -35,7 +35,8 @@ def blocks(judge: str, calibration: Calibration, shortfall: str | None) -> Itera
 
 def _tuning(tuning: Tuning) -> str:
     examples = wording.count(tuning.examples, "worked example")
-    effect = f"kappa on the other half of the labels went from {tuning.kappa_before or 0:.2f} to {tuning.kappa_after or 0:.2f}"
+    before, after = tuning.kappa_before or 0, tuning.kappa_after or 0
+    effect = f"kappa on the other half of the labels went from {before:.2f} to {after:.2f}"
     return {
         "Kept": f"Tuning kept {examples}: {effect}. The figures above are of that half.",
         "NoBetter": f"Tuning tried {examples} and dropped them: {effect}.",

@@ -24,6 +24,7 @@ def blocks(card: Scorecard, only: Sequence[str] | None = None) -> Iterator[Block
     yield Paragraph(headline(card), tone(card))
     yield from _verdict(card)
     if card.findings:
+        yield Heading("Findings")
         yield Bullets(card.findings)
     chosen = [result for result in card.results if only is None or result.name in only]
     needed = {card.baseline, card.gate and card.gate.candidate}
@@ -197,7 +198,7 @@ def _costs(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
 
     table = _table(["Trial", "cost", "tokens", "p50 time", "p95 time", "errors", "missing"], list(map(row, shown)))
     if len(table.header) > 1:
-        yield Heading("Cost and time a case" if len(table.header) > 2 else "Faults and cost")
+        yield Heading("Cost and time per case")
         yield table
 
 
@@ -241,7 +242,8 @@ def _spend(card: Scorecard) -> Iterator[Block]:
     spent, progress = card.spent, card.progress
     if not (spent.calls or spent.evaluated or spent.reused):
         return
-    text = f"Spent: {wording.spend(spent)}. Outputs: {spent.evaluated:,} evaluated, {spent.reused:,} reused."
+    text = f"Spent: {wording.spend(spent)}." if spent.calls or spent.tokens or spent.usd else "No calls were made."
+    text += f" Outputs: {spent.evaluated:,} evaluated, {spent.reused:,} reused."
     if progress.saved:
         text += f" Racing skipped {progress.saved:,} ({progress.saved / (progress.saved + progress.done):.0%})."
     yield Paragraph(text)

@@ -46,7 +46,7 @@ def figure(metric: str, value: float, *, signed: bool = False, digits: int = 3) 
     if metric == "cost":
         text = dollars(size)
     elif metric == "latency":
-        text = f"{_significant(size, 3)}s" if size >= 0.9995 else f"{_significant(size * 1000, 2)}ms"
+        text = f"{_significant(size, 3)}s" if size >= 0.9995 else f"{size * 1000:.{0 if size >= 0.01 else 1}f}ms"
     elif metric == "tokens":
         text = f"{size:,.{0 if size >= 10 else 1}f}"
     else:
