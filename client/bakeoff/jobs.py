@@ -5,7 +5,7 @@ import binascii
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -162,10 +162,15 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
         path, equals, text = setting.partition("=")
         if not (equals and path.strip()):
             raise InvalidInput(f"--set {setting[:80]!r} must be PATH=VALUE, such as dataset.limit=50.")
-        structured = text.startswith(("[", "{", '"', "'")) and not text.startswith(("{{", "{%"))
-        value = kubeyaml.load_all(f"[{text}]", f"--set {path}")[0][0] if structured else kubeyaml.kubectl_scalar(text)
-        parsed[path.strip()] = value
+        parsed[path.strip()] = _value(text)
     return parsed
+
+
+def _value(text: str) -> Any:
+    if text[:1] + text[-1:] in ("[]", "{}", '""', "''") and not text.startswith(("{{", "{%")):
+        with suppress(InvalidInput):  # A prompt may start and end so too.
+            return kubeyaml.load_all(f"value: {text}", "--set")[0]["value"]
+    return kubeyaml.kubectl_scalar(text)
 
 
 def _check_names(bundle: Bundle, variants: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """The command line. Command modules import nothing heavy at the top, so that --help is quick."""
 
+import gc
 import signal
 
 import typer
@@ -49,4 +50,5 @@ def _start(name: str, caller: str | None) -> None:
     # SIGTERM takes the path of Ctrl-C, which asyncio turns into an orderly cancellation.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    gc.set_threshold(100_000)  # At the usual 700, the collector keeps walking modules and rows that all stay alive.
     app(prog_name=name, obj=caller)

@@ -129,11 +129,8 @@ class _Values:
         self._slots = np.array(slots, np.intp)
         self.metrics: set[str] = set().union(*self._measures)
 
-    def by_slot(self, metric: str) -> Floats:
-        return self._spread([each.get(metric) for each in self._measures])
-
     def by_case(self, metric: str) -> Floats:
-        return self.layout.by_case(self.by_slot(metric))
+        return self.layout.by_case(self._spread([each.get(metric) for each in self._measures]))
 
     def missing(self, metric: str) -> NDArray[np.bool_]:
         """The cases of which a fault lost a value."""

@@ -26,8 +26,12 @@ def headline(card: Scorecard) -> str:
     if not rivals:
         return f"{best.name} has {standing}. There is no other contestant to compare it with."
     sentences = [f"{_claim(card, best, rivals)}: {standing}.", _against_baseline(card, best, metric)]
-    if card.tied:
-        sentences.append(f"The data cannot tell it from {wording.some(card.tied)}.")
+    if ahead := [rival.name for rival in rivals if _ahead(card, rival, best)]:
+        sentences.append(
+            f"{wording.some(ahead)} did better, but an earlier run or a Trial that breaks a rule cannot win."
+        )
+    if level := tied(card):
+        sentences.append(f"The data cannot tell it from {wording.some(level)}.")
         if found.cases < _FEW_CASES and card.dataset.unit != "repeat":
             sentences.append("That is too few cases to show any but a large difference; add more.")
     if best.split == "search":
@@ -35,6 +39,12 @@ def headline(card: Scorecard) -> str:
     elif card.search and best.split is None:
         sentences.append("There was no holdout, so its score is likely to flatter it.")
     return " ".join(filter(None, sentences))
+
+
+def tied(card: Scorecard) -> list[str]:
+    """`card.tied` holds all that the best is not clearly above, and so also those that are above it."""
+    best, names = card.result(card.best), set(card.tied)
+    return [each.name for each in card.results if best and each.name in names and not _ahead(card, each, best)]
 
 
 def tone(card: Scorecard) -> Tone:
@@ -55,10 +65,10 @@ def _evidence(card: Scorecard, best: TrialResult) -> str:
 
 def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str:
     name = f"{best.name}, the baseline," if best.name == card.baseline else best.name
-    if card.tied:
-        return f"No clear winner. {name} comes first"
     if any(_ahead(card, rival, best) for rival in rivals):
         return f"{name} is the best that may be chosen"
+    if card.tied:
+        return f"No clear winner. {name} comes first"
     # Only Trials that finished the same cases were tested against it.
     tested = all(rival.phase == "Succeeded" and rival.split == best.split for rival in rivals)
     return f"{name} wins clearly" if tested else f"{name} wins"
@@ -67,10 +77,10 @@ def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str
 def _ahead(card: Scorecard, rival: TrialResult, best: TrialResult) -> bool:
     """An earlier run, or a Trial that breaks a rule, can score better and still not win."""
     metric = card.ranked_by or ""
-    if rival.phase != "Succeeded" or rival.split != best.split or metric not in rival.metrics:
+    if rival.phase != "Succeeded" or rival.split != best.split or not all(metric in r.metrics for r in (rival, best)):
         return False
     gap = rival.metrics[metric].mean - best.metrics[metric].mean
-    return gap < 0 if metric in LOWER_IS_BETTER else gap > 0
+    return (-gap if metric in LOWER_IS_BETTER else gap) > 1e-12
 
 
 def _against_baseline(card: Scorecard, best: TrialResult, metric: str) -> str:

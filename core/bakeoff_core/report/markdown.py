@@ -9,7 +9,7 @@ from bakeoff_core.resources.scorecard import Scorecard
 
 # A plain code span is kept, as it is inert. Brackets and underscores are escaped only where they could mean something.
 _MARKUP = re.compile(
-    r"(?P<code>(?<![`\\])`[\w .:=/-]+`(?!`))|[\\`*<|~&#@]|\$(?!\d)|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])"
+    r"(?P<code>(?<![`\\])`[\w .:=/-]+`(?!`))|[\\`*<|~&#]|[$@](?!\d)|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])"
     r"|:(?=//)|(?<=www)\."
 )
 _BLOCK_START = re.compile(r"^(\d*)([-+>=\[]|(?<=\d)[.)](?= |$))")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table, Tone, left_out
-from bakeoff_core.report.headline import headline, tone
+from bakeoff_core.report.headline import headline, tied, tone
 from bakeoff_core.report.wording import NOTHING
 from bakeoff_core.resources.metrics import RESERVED, SCORE
 from bakeoff_core.resources.scorecard import Scorecard, TrialResult
@@ -55,7 +55,7 @@ def _label(card: Scorecard, result: TrialResult) -> str:
         "baseline": result.name == card.baseline,
         "anchor": result.role == "anchor",
         "earlier run": result.role == "earlierRun",
-        "tied": result.name in card.tied,
+        "tied": result.name in tied(card),
         "breaks a rule": result.phase == "Succeeded" and result.message,
         f"{result.phase.lower()}, {wording.count(result.cases, 'case')}": result.phase != "Succeeded",
     }
