@@ -6,14 +6,14 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from bakeoff_core.crds.rules import RULES
-from bakeoff_core.resources.base import _SPAN, Duration, Json
+from bakeoff_core.resources.base import SPAN, Duration, Json
 
 _FREE_FORM = {"x-kubernetes-preserve-unknown-fields": True}
 _DROPPED = ("title", "default", "uniqueItems", "prefixItems", "propertyNames", "additionalProperties")
 _ANY_DURATION = TypeAdapter(Duration).json_schema()["anyOf"]
 _DURATION = [
     {"type": "number", "exclusiveMinimum": 0},
-    {"type": "string", "pattern": f"^({_SPAN})+$", "allOf": [{"pattern": "[1-9]"}]},
+    {"type": "string", "pattern": f"^({SPAN})+$", "allOf": [{"pattern": "[1-9]"}]},
 ]
 
 
