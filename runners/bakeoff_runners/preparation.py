@@ -1,7 +1,7 @@
 """Loads the dataset and checks the whole Experiment against it, before any call is made."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from bakeoff_core.errors import InvalidInput
@@ -19,18 +19,33 @@ _CASES_A_MESSAGE = 2000
 _WITH_IMAGES = 50
 
 
+class _OpenColumns(list[str]):
+    """It lists a gateway's columns and admits any other, as a decorated function's are its own arguments."""
+
+    def __init__(self, but: Collection[str] = ()) -> None:
+        super().__init__(column for column in TRAFFIC_COLUMNS if column not in but)
+        self._but = but
+
+    def __contains__(self, column: object) -> bool:
+        return column not in self._but
+
+
 def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path) -> tuple[Snapshot, list[Case]]:
     """Raises InvalidInput."""
     hidden = hidden_columns(spec)
     cases: list[Case] = []
+    columns: Collection[str]
+    visible: Collection[str]
     if traffic := spec.dataset.traffic:
-        snapshot = Snapshot(f"traffic:{traffic.source}", 0, list(TRAFFIC_COLUMNS))
+        # Its columns are the ones to hide. The first captures show whether those, and a template's, exist.
+        snapshot = Snapshot(f"traffic:{traffic.source}", 0, sorted(hidden))
         hidden |= set(TRAFFIC_OUTCOMES)
+        columns, visible = _OpenColumns(), _OpenColumns(but=hidden)
     else:
         snapshot, cases = load_cases(spec, hidden, folder)
-    hidden = (hidden | {spec.dataset.expected or ""}) & set(snapshot.columns)
-    visible = [column for column in snapshot.columns if column not in hidden]
-    check_metrics(spec, judges, cases, snapshot.columns, folder)
+        hidden = (hidden | {spec.dataset.expected or ""}) & set(snapshot.columns)
+        columns, visible = snapshot.columns, [column for column in snapshot.columns if column not in hidden]
+    check_metrics(spec, judges, cases, columns, folder)
     variants = list(possible_variants(spec))
     for variant in variants:
         check_variant(variant, spec, visible, hidden, folder)

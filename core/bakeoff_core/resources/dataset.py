@@ -54,3 +54,15 @@ class Dataset(Table):
 
     def sources(self) -> tuple[str, ...]:
         return (*super().sources(), "traffic")
+
+    @model_validator(mode="after")
+    def _check_traffic(self) -> Self:
+        if self.traffic:
+            if self.group not in (None, "conversation"):
+                raise ValueError("live traffic is always grouped by `conversation`; remove `group`")
+            if self.limit:
+                raise ValueError("`limit` does not apply to live traffic; set `traffic.cases`")
+            for name in ("id", "images", "turns", "slices", "sha256"):
+                if getattr(self, name):
+                    raise ValueError(f"`{name}` does not apply to live traffic; export it, and use that file")
+        return self

@@ -151,12 +151,34 @@ captures = sa.Table(
     sa.Column("namespace", sa.Text, nullable=False),
     sa.Column("source", sa.Text, nullable=False),
     sa.Column("key", sa.Text, nullable=False),
+    sa.Column("share", sa.Double, nullable=False),  # A run takes it if its `sample` is above this.
     sa.Column("captured_at", sa.Double, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False, index=True),
     sa.Column("body", Encoded(Case), nullable=False),
     sa.UniqueConstraint("namespace", "source", "key"),
     sa.Index("captures_by_source", "namespace", "source", "id"),
     sqlite_autoincrement=True,
+)
+
+# Its columns are those of captures.Subscription.
+subscriptions = sa.Table(
+    "subscriptions",
+    metadata,
+    _part_of("run", primary_key=True),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("namespace", "source")),
+    *(sa.Column(name, sa.Double, nullable=False) for name in ("sample", "keep", "since", "until")),
+    *(sa.Column(name, sa.Integer, nullable=False) for name in ("wanted", "cursor", "erased", "settled")),
+    sa.Index("subscriptions_by_source", "namespace", "source"),
+)
+
+# When each case of a traffic run was captured. A row goes when its case's text does.
+arrivals = sa.Table(
+    "arrivals",
+    metadata,
+    _part_of("run", primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("captured_at", sa.Double, nullable=False),
+    sa.Index("arrivals_by_time", "run_id", "captured_at"),
 )
 
 calibrations = sa.Table(

@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("namespace", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("share", sa.Double(), nullable=False),
         sa.Column("captured_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
@@ -60,6 +61,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("experiment_id", "number"),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "arrivals",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("captured_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", "position"),
+    )
+    op.create_index("arrivals_by_time", "arrivals", ["run_id", "captured_at"], unique=False)
     op.create_table(
         "cases",
         sa.Column("run_id", sa.Integer(), nullable=False),
@@ -100,6 +110,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("experiment_id", "key"),
     )
     op.create_index(op.f("ix_memos_run_id"), "memos", ["run_id"], unique=False)
+    op.create_table(
+        "subscriptions",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("namespace", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("sample", sa.Double(), nullable=False),
+        sa.Column("keep", sa.Double(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.Column("wanted", sa.Integer(), nullable=False),
+        sa.Column("cursor", sa.Integer(), nullable=False),
+        sa.Column("erased", sa.Integer(), nullable=False),
+        sa.Column("settled", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_index("subscriptions_by_source", "subscriptions", ["namespace", "source"], unique=False)
     op.create_table(
         "trials",
         sa.Column("id", sa.Integer(), nullable=False),

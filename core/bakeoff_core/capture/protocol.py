@@ -1,0 +1,43 @@
+"""What a source and the store say to each other, and which conversations a sample holds."""
+
+import secrets
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from bakeoff_core.digests import digest
+from bakeoff_core.evidence import Case
+
+ROUTE = "/v1/traffic/{source}"
+SOURCE_LABEL = "bakeoff.dev/source"  # A pod may feed only the source that this label of its own names.
+LARGEST_CASE = 4 * 2**20
+LARGEST_DELIVERY = 4 * LARGEST_CASE
+MOST_CASES = 500
+DEFAULT_KEEP = 7 * 86400
+
+
+class Delivery(Struct):
+    """Posted to ROUTE every few seconds, with no cases if there are none. It is safe to send twice."""
+
+    cases: Annotated[list[Case], Meta(max_length=MOST_CASES)] = []
+
+
+class Receipt(Struct):
+    sample: float  # The largest share of conversations that a run now asks for.
+    unwanted: int = 0  # Cases that no run asked for any longer, and that were not stored.
+
+
+def conversation_of(*marks: Any) -> str:
+    """A name for the conversation that these JSON values identify. With none, a conversation of one turn."""
+    return digest(*marks) if marks else secrets.token_hex(16)
+
+
+def share_of(conversation: str) -> float:
+    """From 0 up to 1. A sample holds the conversations below it, so all pods agree, and samples nest."""
+    return int(digest(conversation)[:12], 16) / 16**12
+
+
+def captured(conversation: str, inputs: dict[str, Any], outcomes: dict[str, Any]) -> Case:
+    """`outcomes` are `response`, `usage` and `latency`, each None if unknown. A mirror, which sees none, gives {}."""
+    key = secrets.token_hex(16)
+    return Case(key[:12], key, inputs | {"conversation": conversation}, outcomes, group=conversation)
