@@ -225,7 +225,7 @@ def _folder(manifest: Path, files: Sequence[FileSource], config_maps: Mapping[st
         return home
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bakeoff-")))
     for source in files:
-        if source.config_map in config_maps:
+        if source.config_map and source.config_map in config_maps:
             (folder / source.at).mkdir(parents=True, exist_ok=True)
             for key, content in _contents(config_maps[source.config_map]):
                 (folder / source.at / key).write_bytes(content)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -52,9 +53,9 @@ def choose_topic(bundle: Bundle, judge: str | None, question: str | None, run: s
     name = (run or "").partition("@")[0]
     topics = [topic for topic in topics if topic.experiment.name == name] or topics
     for option, wanted, name_of in (
-        ("--judge", judge, lambda topic: topic.judge.name),
-        ("--question", question, lambda topic: topic.question.name),
-        ("--run", None, lambda topic: topic.experiment.name),
+        ("--judge", judge, attrgetter("judge.name")),
+        ("--question", question, attrgetter("question.name")),
+        ("--run", None, attrgetter("experiment.name")),
     ):
         names = list(dict.fromkeys(map(name_of, topics)))
         if wanted is not None and wanted not in names:

@@ -132,7 +132,7 @@ def test_a_group_is_one_unit(store):
     ids = [f"{group}{n}" for group in "abc" for n in range(10)]
     values = {"old": dict.fromkeys(ids, 0), "new": {each: int(each < "c") for each in ids}}
     add_run(store, values, group=lambda each: each[0])
-    [pair] = ask(store, Compare("old", "new")).pairs
+    [pair] = ask(store, Compare("old", "new#1")).pairs
     assert pair.metrics[0].difference["low"] == pytest.approx(stats.bounded_interval([1, 1, 0], lowest=-1).low)
     assert [(change.path, change.after) for change in pair.changes] == [("chat.model", "openai/new")]
 

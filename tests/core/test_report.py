@@ -90,6 +90,13 @@ def test_a_search_shows_how_the_winner_changed():
         assert part in text
 
 
+def test_a_long_name_is_spelt_out_once_and_then_shortened():
+    long = trial("new[model=openai/gpt-4o-mini,temperature=0]", 0.9, 0.1, variant="new", number=7, params={"a": 1})
+    [row] = [line for line in markdown.render(card(long, OLD)).splitlines() if line.startswith("| new")]
+    assert row.startswith(r"| new\#7 | 0.900")
+    assert row.endswith("| model=openai/gpt-4o-mini, temperature=0 |")
+
+
 def test_repeats_give_pass_at_k_and_pass_all_k():
     repeated = trial("old", 0.5)
     repeated["metrics"]["score"] |= {"passAtK": [0.5, 0.6, 0.7, 0.8], "passAllK": [0.5, 0.4, 0.3, 0.2]}

@@ -11,6 +11,7 @@ from bakeoff_core.reading.queries import Row
 from bakeoff_core.report import cases, wording
 from bakeoff_core.report.blocks import Block, Fields, Heading, Paragraph, printable
 from bakeoff_core.resources.judge import Question
+from bakeoff_runners.faults import VariantError
 from bakeoff_runners.judges.labels import parse_label
 from bakeoff_runners.judges.prompts import Answer
 from bakeoff_runners.templates import Template
@@ -53,9 +54,13 @@ def _exhibit(session: Session, row: Row, count: int, *, swapped: bool) -> Iterat
     for title, output in zip(("A", "B") if question.pairwise else ("output",), outputs, strict=False):
         assert output
         fields += _answer_fields(title, output, sees)
+    try:
+        ask = Template(question.ask).render(row.case.columns)
+    except VariantError as error:
+        raise InvalidInput(f"The question {question.name!r} does not fit the cases of {session.run}: {error}") from None
     yield Heading(f"{session.labelled + 1} of {count}")
     yield Fields(fields)
-    yield Paragraph(Template(question.ask).render(row.case.columns), "unsure")
+    yield Paragraph(ask, "unsure")
 
 
 def _answer_fields(title: str, output: Output, sees: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -19,7 +19,7 @@ class Format(StrEnum):
     JSON = "json"
 
 
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Manifests, or folders of them.")]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="Manifests, or folders of them.")]
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print it.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Change a field of the spec. May be repeated.")
@@ -30,7 +30,7 @@ Variants = Annotated[
 Run = Annotated[
     str,
     typer.Argument(
-        metavar="[RUN]", show_default=False, help="NAME, NAME@3, a name's start or a tag. Default: the latest run."
+        metavar="RUN", show_default=False, help="NAME, NAME@3, a name's start or a tag. Default: the latest run."
     ),
 ]
 Namespace = Annotated[

@@ -19,7 +19,7 @@ Metric = Annotated[str | None, typer.Option(metavar="NAME", help="Judge cases by
 @app.command("list")
 def list_runs(
     context: typer.Context,
-    prefix: Annotated[str, typer.Argument(metavar="[NAME]", show_default=False, help="A name, or its start.")] = "",
+    prefix: Annotated[str, typer.Argument(metavar="NAME", show_default=False, help="A name, or its start.")] = "",
     tag: Tag = None,
     variant: Variant = None,
     model: Model = None,
@@ -126,10 +126,8 @@ def cases(
 @app.command()
 def diff(
     context: typer.Context,
-    before: Annotated[str, typer.Argument(metavar="[A]", show_default=False, help="A run, TRIAL or RUN/TRIAL.")] = "",
-    after: Annotated[
-        str, typer.Argument(metavar="[B]", show_default=False, help="Likewise. Default: the latest.")
-    ] = "",
+    before: Annotated[str, typer.Argument(metavar="A", show_default=False, help="A run, TRIAL or RUN/TRIAL.")] = "",
+    after: Annotated[str, typer.Argument(metavar="B", show_default=False, help="Likewise. Default: the latest.")] = "",
     variant: Variant = None,
     model: Model = None,
     metric: Metric = None,
@@ -215,7 +213,7 @@ def export(
 @app.command()
 def prune(
     context: typer.Context,
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One Experiment. Default: all.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="One Experiment. Default: all.")] = None,
     older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Runs that ended before, as 30d.")] = None,
     keep: Annotated[int | None, typer.Option(min=0, max=10**9, metavar="N", help="Spare each one's newest N.")] = None,
     everything: Annotated[

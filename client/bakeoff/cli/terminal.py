@@ -1,10 +1,12 @@
 """Draws a report in a terminal. All text goes through `_text`, so none of it is markup or an escape sequence."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
 from rich.segment import Segment, Segments
 from rich.table import Table as Grid
 from rich.text import Text
@@ -56,6 +58,8 @@ def _renderable(block: Block, width: int) -> RenderableType:
             return _labelled([(f"  {label}", text) for label, text in items], gap=2)
         case Patch(lines):
             return Group(*(_text(line, _SIGNS.get(line[:1], "dim")) for line in lines))
+        case Table() if any(block.notes):
+            return _noted_table(block, width)
         case Table():
             return _table(block, width)
 
@@ -81,3 +85,22 @@ def _table(table: Table, width: int) -> Grid:
     for row in table.rows:
         grid.add_row(*map(_text, row))
     return grid
+
+
+def _noted_table(table: Table, width: int) -> Group:
+    """Rich has no cell that spans columns, so each row is a grid of its own, with its note under it."""
+    widths = [max(map(cell_len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    figures = sum(size + 2 for size in widths[1:])
+    widths[0] = max(min(widths[0], width - figures), _NARROWEST_PROSE)
+
+    def line(cells: Sequence[str], style: str = "") -> Grid:
+        grid = Grid.grid()
+        for place, size in enumerate(widths):
+            grid.add_column(width=size + 2 * bool(place), justify="right" if place else "left")
+        grid.add_row(*(_text(cell, style) for cell in cells))
+        return grid
+
+    lines: list[RenderableType] = [line(table.header, "dim"), _text("-" * min(widths[0] + figures, width))]
+    for row, note in zip(table.rows, table.notes, strict=True):
+        lines += [line(row), *([Padding(_text(note, "dim"), (0, 0, 0, 2))] if note else [])]
+    return Group(*lines)

@@ -73,7 +73,7 @@ class StoredRun:
         return self.trial((self.card.gate and self.card.gate.candidate) or self.card.best)
 
     def trial(self, name: str | None) -> TrialRecord | None:
-        return next((trial for trial in self.trials if trial.name == name), None)
+        return next((trial for trial in self.trials if name in _names(trial)), None)
 
     def variant(self, trial: TrialRecord) -> Variant | None:
         """None for a Trial whose parameters were invalid."""
@@ -91,7 +91,7 @@ class StoredRun:
         return [*(model.model for model in models_of(self.spec, variant)), *named]
 
     def matching(self, wanted: Filter) -> list[TrialRecord]:
-        found = [trial for trial in self.trials if wanted.variant in (None, trial.name, trial.variant)]
+        found = [trial for trial in self.trials if wanted.variant in (None, trial.variant, *_names(trial))]
         if wanted.model is not None:
             found = [t for t in found if any(wanted.model.casefold() in name.casefold() for name in self.models(t))]
         return found
@@ -140,6 +140,11 @@ class StoredRun:
                 if (row := stored.get(slot)) and (case := bodies.get(slot // repeats)):
                     evidence = (row.output, row.missing, row.measures or {}, row.reasons or {})
                     yield Row(trial.name, trial.variant, case, slot, slot % repeats, *evidence)
+
+
+def _names(trial: TrialRecord) -> tuple[str, str]:
+    """Its own, and the short one that tables use."""
+    return trial.name, f"{trial.variant}#{trial.number}"
 
 
 def _undecoded(column: sa.Column[Any]) -> sa.ColumnElement[str]:

@@ -35,6 +35,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     prose: Sequence[int] = (0,)
+    notes: Sequence[str] = ()  # One for each row, too long for a column. Only the first column may then be prose.
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from bakeoff_core.reading.queries import Listed
 from bakeoff_core.reading.references import reference_to
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Table
+from bakeoff_core.report.scorecard import LONGEST_NAME
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.metrics import SCORE
 
@@ -21,7 +22,7 @@ def table(listed: Sequence[Listed]) -> Table:
             _age(time.time() - each.run.created_at),
             (each.run.phase == "Succeeded" and each.run.verdict and f"Gate {each.run.verdict.lower()}")
             or each.run.phase,
-            each.best or wording.NOTHING,
+            _best(each.best or wording.NOTHING),
             _mean(each),
             f"{each.cases:,}",
             wording.dollars(each.usd),
@@ -29,6 +30,11 @@ def table(listed: Sequence[Listed]) -> Table:
         for each in listed
     ]
     return Table(["Run", "age", "Outcome", "Best", "score", "cases", "spent"], rows, prose=(0, 2, 3))
+
+
+def _best(name: str) -> str:
+    variant, bracket, _ = name.partition("[")
+    return f"{variant}[...]" if bracket and len(name) > LONGEST_NAME else name
 
 
 def _mean(each: Listed) -> str:

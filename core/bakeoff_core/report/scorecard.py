@@ -1,6 +1,8 @@
 """A scorecard, as a report that fits 80 columns however large the run."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
 
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table, Tone, left_out
@@ -11,8 +13,9 @@ from bakeoff_core.resources.scorecard import Scorecard, TrialResult
 
 MOST_TRIALS = 15
 MOST_ROWS = 30
-_MOST_METRIC_COLUMNS = 4
+_ROOM_FOR_METRICS = 60
 _MOST_NOTES = 5
+LONGEST_NAME = 20
 _VERDICT_TONES: dict[str, Tone] = {"Passed": "good", "Failed": "bad", "Inconclusive": "unsure"}
 
 
@@ -33,8 +36,10 @@ def blocks(card: Scorecard, only: Sequence[str] | None = None) -> Iterator[Block
     if shown:
         yield from _ranking(card, shown)
         yield from left_out(len(measured), len(shown), "Trials")
+        # Means of different cases do not belong in one column, where no interval or note would warn of it.
+        alike = [each for each in shown if each.split == shown[0].split and each.phase != "Pruned"]
         for section in (_metrics, _corrected, _repeats, _slices, _costs):
-            yield from section(card, shown)
+            yield from section(card, shown if only or not alike else alike)
     yield from _faults(chosen)
     yield from _search(card)
     yield from _spend(card)
@@ -50,6 +55,17 @@ def _verdict(card: Scorecard) -> Iterator[Block]:
     yield Bullets([f"{rule.verdict}: {rule.rule}. {rule.message}" for rule in gate.rules])
 
 
+def _name(result: TrialResult) -> str:
+    """Short enough for a column. Commands take either name."""
+    return result.name if len(result.name) <= LONGEST_NAME or not result.params else f"{result.variant}#{result.number}"
+
+
+def _note(result: TrialResult) -> str:
+    settings = result.name.partition("[")[2][:-1].replace(",", ", ") if _name(result) != result.name else ""
+    state = "" if result.phase == "Succeeded" else f"{result.phase} at {wording.count(result.cases, 'case')}"
+    return "; ".join(filter(None, [settings, state]))
+
+
 def _label(card: Scorecard, result: TrialResult) -> str:
     notes = {
         "baseline": result.name == card.baseline,
@@ -57,10 +73,9 @@ def _label(card: Scorecard, result: TrialResult) -> str:
         "earlier run": result.role == "earlierRun",
         "tied": result.name in tied(card),
         "breaks a rule": result.phase == "Succeeded" and result.message,
-        f"{result.phase.lower()}, {wording.count(result.cases, 'case')}": result.phase != "Succeeded",
     }
     said = ", ".join(note for note, holds in notes.items() if holds)
-    return f"{result.name} ({said})" if said else result.name
+    return f"{_name(result)} ({said})" if said else _name(result)
 
 
 def _own_metrics(results: Sequence[TrialResult]) -> list[str]:
@@ -69,6 +84,8 @@ def _own_metrics(results: Sequence[TrialResult]) -> list[str]:
 
 def _ranking(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
     if (metric := card.ranked_by) is None:
+        if any(map(_note, shown)):
+            yield Table(["Trial", ""], [[_label(card, each), _note(each)] for each in shown], prose=(0, 1))
         return
     holdout = card.dataset.holdout
     titles = {
@@ -85,7 +102,8 @@ def _ranking(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
                 against = [wording.difference(metric, gap), wording.fixed_and_broke(metric, gap)]
                 rows.append([_label(card, result), wording.estimate(metric, found), *against])
             yield Heading(title)
-            yield _table(["Trial", f"{metric} (95%)", "vs baseline", "fixed/broke"], rows)
+            table = _table(["Trial", f"{metric} (95%)", "vs baseline", "fixed/broke"], rows)
+            yield replace(table, notes=list(map(_note, results)))
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], prose: Sequence[int] = (0,)) -> Table:
@@ -112,9 +130,10 @@ def _metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         return
     focus, baseline = _focus(card, shown)
     if len(shown) > (2 if baseline else 1):
-        columns = names[:_MOST_METRIC_COLUMNS]
+        widths = accumulate(max(len(name), len("0.000")) + 2 for name in names)
+        columns = names[: max(sum(width <= _ROOM_FOR_METRICS for width in widths), 1)]
         yield Heading("Metrics")
-        yield Table(["Trial", *columns], [[each.name, *(_mean(each, name) for name in columns)] for each in shown])
+        yield Table(["Trial", *columns], [[_name(each), *(_mean(each, name) for name in columns)] for each in shown])
         yield from left_out(len(names), len(columns), "metrics")
     own = _own_metrics([focus])
     rows = [
@@ -123,14 +142,14 @@ def _metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         if (found := focus.metrics[name])
     ]
     if rows:
-        yield Heading(f"Metrics of {focus.name}")
+        yield Heading(f"Metrics of {_name(focus)}")
         yield _table(["Metric", "mean (95%)", "baseline", "vs baseline"], rows)
         yield from left_out(len(own), len(rows), "metrics")
 
 
 def _corrected(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
     rows = [
-        [result.name, name, wording.figure(name, found.mean), wording.estimate(name, found.corrected)]
+        [_name(result), name, wording.figure(name, found.mean), wording.estimate(name, found.corrected)]
         for result in shown
         for name, found in result.metrics.items()
         if found.corrected
@@ -146,7 +165,7 @@ def _repeats(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
     metric = next((name for name in passing if any(_passes(each, name) for each in shown)), None)
     if metric is None:
         return
-    passes = {each.name: found for each in shown if (found := _passes(each, metric))}
+    passes = {_name(each): found for each in shown if (found := _passes(each, metric))}
     most = min(len(any_of) for any_of, _ in passes.values())
     ks = sorted({min(2, most), (most + 1) // 2, most} - {1})
     header = ["Trial", "pass@1", *(f"pass{sign}{k}" for sign in "@^" for k in ks)]
@@ -177,7 +196,7 @@ def _slices(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         for each in sorted(focus.slices, key=lambda each: (each.column, each.mean))
     ]
     if rows:
-        yield Heading(f"Slices of {focus.name}, worst first")
+        yield Heading(f"Slices of {_name(focus)}, worst first")
         yield _table(["Slice", "cases", "score (95%)", "baseline"], rows[:MOST_ROWS])
         yield from left_out(len(rows), MOST_ROWS, "slices")
 
@@ -190,7 +209,7 @@ def _costs(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         timed = result.metrics.get("latency")
         times = (timed.p50, timed.p95) if timed else (None, None)
         return [
-            result.name,
+            _name(result),
             *(_mean(result, metric) if used(metric) else NOTHING for metric in ("cost", "tokens")),
             *(NOTHING if seconds is None else wording.figure("latency", seconds) for seconds in times),
             *(f"{lost:,}" if lost else NOTHING for lost in (result.errors, result.missing)),
@@ -234,7 +253,8 @@ def _search(card: Scorecard) -> Iterator[Block]:
     if front := [result for name in search.front[:MOST_TRIALS] if (result := card.result(name))]:
         columns = list(dict.fromkeys([card.ranked_by or SCORE, SCORE, "cost", "latency", "tokens"]))
         yield Heading("The front: no other Trial beats these on every objective", level=3)
-        yield _table(["Trial", *columns], [[each.name, *(_mean(each, name) for name in columns)] for each in front])
+        rows = [[_name(each), *(_mean(each, name) for name in columns)] for each in front]
+        yield replace(_table(["Trial", *columns], rows), notes=list(map(_note, front)))
         yield from left_out(len(search.front), len(front), "Trials on the front")
 
 
