@@ -56,14 +56,11 @@ def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
             with stdout_kept_clean():
                 card, example = _Attempt(source).finish()
             cards.append(card)
-            if output_format != "json":
-                show_scorecard(card, output_format)
-            elif not card.ready:
-                say(f"{card.experiment}: {card.message or f'the gate is {card.verdict}.'}")
-            if example:
-                say(f"\n{example}")
-            if card.run or save_to:
-                _save(card, save_to / card.experiment if save_to and several else save_to)
+            try:
+                _tell(card, example, output_format)
+            finally:  # Even if standard output has been closed, as by `head`.
+                if card.run or save_to:
+                    _save(card, save_to / card.experiment if save_to and several else save_to)
             if card.reason == "Interrupted":
                 break
     finally:
@@ -71,6 +68,15 @@ def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
             documents = [card.model_dump(mode="json") for card in cards]
             show_json(documents if several else documents[0])
     return max(map(exit_status, cards))
+
+
+def _tell(card: Scorecard, example: str | None, output_format: str) -> None:
+    if output_format != "json":
+        show_scorecard(card, output_format)
+    elif not card.ready:
+        say(f"{card.experiment}: {f'the gate is {card.verdict}.' if card.phase == 'Succeeded' else card.message}")
+    if example:
+        say(f"\n{example}")
 
 
 def calibration_of(judge: JudgeSource, store: Store, *, fresh: bool = False) -> Calibration:

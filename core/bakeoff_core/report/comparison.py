@@ -30,6 +30,8 @@ def blocks(found: Comparison, *, full: bool) -> Iterator[Block]:
         yield Bullets(lists)
     if not found.pairs:
         yield Paragraph("The runs have no Trial in common. Name two, as RUN/TRIAL RUN/TRIAL.")
+    if found.compared > len(found.pairs):
+        yield Paragraph(f"In {found.regressed:,} of {found.compared:,} Trials, a case got worse.")
     for pair in found.pairs:
         yield from _pair(pair, full=full)
     yield from left_out(found.compared, len(found.pairs), "Trials", "Choose another with --variant.")
