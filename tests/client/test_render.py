@@ -89,6 +89,11 @@ def test_bytes_arrive_unchanged(project, content):
     assert packed(project({"app.py": APP + "'blob'", "blob": content}))["blob"] == content
 
 
+def test_markup_that_json_would_swell_travels_as_binary(project):
+    config_map, _ = render([project({"app.py": APP + "'a.html'", "a.html": "<b>&</b>"})]).objects
+    assert (set(config_map["binaryData"]), set(config_map["data"])) == ({"a.html"}, {"app.py", "cases.csv"})
+
+
 def test_splits_under_the_limit_and_refuses_what_cannot_fit(project):
     parts = {f"data/{n}.bin": random.Random(n).randbytes(400_000) for n in range(5)}
     objects = render([project({"app.py": APP + "'data'"} | parts)]).objects

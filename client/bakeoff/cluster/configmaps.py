@@ -1,6 +1,7 @@
 """Packs files into ConfigMaps that are named by their content, and so never change under a run."""
 
 import base64
+import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
@@ -51,9 +52,10 @@ def pack(files: Mapping[PurePosixPath, bytes]) -> Iterator[tuple[str, Json]]:
 
 
 def _encoded(data: bytes) -> tuple[str, str]:
-    """Text stays readable, unless YAML could not hold it as it is."""
+    """Text stays readable, unless YAML could not hold it, or JSON's escapes could pass a request's 3 MiB."""
     text = data.decode(errors="replace")
-    if re.search("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd-\uffff]", text):
+    escaped = len(json.dumps(text)) - 2 + 5 * sum(map(text.count, "<>&"))
+    if escaped > 3 * len(data) or re.search("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd-\uffff]", text):
         return "binaryData", base64.b64encode(data).decode()
     return "data", text
 

@@ -1,0 +1,126 @@
+"""What pipelines read from an Experiment, also while the operator is down, upgraded or removed."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.client.test_gitops import argo_health, read
+from tests.e2e.test_commands import ALONE, FAILS, PASSES, Project
+
+CHART = Path(__file__).parents[2] / "charts" / "bakeoff"
+OPERATOR = "deployment/bakeoff-operator"
+
+
+@pytest.fixture
+def project(tmp_path, namespace):
+    return Project(tmp_path / "app", namespace)
+
+
+def system(program, *arguments, given=None):
+    return subprocess.check_output([program, "-n", "bakeoff-system", *arguments], input=given, text=True)
+
+
+@contextmanager
+def operator_down():
+    selector = json.loads(system("kubectl", "get", OPERATOR, "-ojson"))["spec"]["selector"]["matchLabels"]
+    pods = system("kubectl", "get", "pods", "-oname", "-l", ",".join(f"{k}={v}" for k, v in selector.items())).split()
+    system("kubectl", "scale", OPERATOR, "--replicas=0")
+    try:
+        system("kubectl", "wait", "--for=delete", *pods, "--timeout=90s")
+        yield
+    finally:
+        system("kubectl", "scale", OPERATOR, "--replicas=1")
+        system("kubectl", "rollout", "status", OPERATOR, "--timeout=120s")
+
+
+def flux_health(resource):
+    """The rules of Flux's kstatus for a kind that it does not know. The first that matches counts."""
+    status = resource.get("status", {})
+    if status.get("observedGeneration", resource["metadata"]["generation"]) != resource["metadata"]["generation"]:
+        return "InProgress"
+    conditions = [(each["type"], each["status"]) for each in status.get("conditions", ())]
+    for condition in conditions:
+        if condition in (("Reconciling", "True"), ("Stalled", "True")):
+            return "InProgress" if condition[0] == "Reconciling" else "Failed"
+    return "InProgress" if {("Ready", "False"), ("Ready", "Unknown")} & set(conditions) else "Current"
+
+
+def rollout_goes_on(project, version):
+    """Runs the analysis's containers in turn, each with a short timeout."""
+    pod = read("rollouts/analysis.yaml")[0]["spec"]["metrics"][0]["provider"]["job"]["spec"]["template"]["spec"]
+    for container in (*pod["initContainers"], *pod["containers"]):
+        filled = json.dumps(container["args"]).replace("{{args.experiment}}", "quickstart")
+        arguments = json.loads(filled.replace("{{args.version}}", version))
+        identity = f"--as=system:serviceaccount:{project.namespace}:{pod['serviceAccountName']}"
+        if project.call("kubectl", *arguments, "--timeout=2s", identity).returncode:
+            return False
+    return True
+
+
+def test_an_edit_while_the_operator_is_down_never_reads_as_ready(project):
+    def apply(threshold, version):
+        variants = (
+            f"variants=[{{name: candidate, version: '{version}', python: {{config: {{bm25: true, fragment: 4}}}}}}]"
+        )
+        gate = f"gate={{rules: [{{metric: accuracy, atLeast: {threshold}}}]}}"
+        assert project.call("bakeoff", "apply", "experiment.yaml", "--set", variants, "--set", gate).returncode == 0
+
+    def readings(version):
+        resource = project.get("bexp", "quickstart")
+        ready = project.call("kubectl", "wait", "bexp/quickstart", "--for=condition=Ready", "--timeout=2s")
+        waited = project.call("bakeoff", "wait", "quickstart", "--timeout", "1s").returncode
+        return (
+            not ready.returncode,
+            flux_health(resource),
+            argo_health(resource),
+            rollout_goes_on(project, version),
+            waited,
+        )
+
+    rights = {"apiVersion": "v1", "kind": "List", "items": read("rollouts/analysis.yaml")[1:]}
+    project.kubectl("apply", "-f-", given=json.dumps(rights))
+    apply(0.7, "1.0")
+    project.json("wait", "quickstart", "--timeout", "200s")
+    assert readings("1.0") == (True, "Current", "Healthy", True, 0)
+    assert not rollout_goes_on(project, "2.0")
+
+    with operator_down():
+        assert project.call("bakeoff", "rerun", "quickstart", "--wait", "--timeout", "1s").returncode == 3
+        apply(1, "2.0")
+        assert project.get("bexp", "quickstart")["status"]["verdict"] == "Passed"
+        assert readings("2.0") == (False, "InProgress", "Progressing", False, 3)
+
+    project.json("wait", "quickstart", "--timeout", "200s", status=1)
+    assert readings("2.0") == (False, "Failed", "Degraded", False, 1)
+
+
+@pytest.mark.timeout(600)
+def test_an_upgrade_keeps_results_and_an_uninstall_blocks_no_deletion(project):
+    values = system("helm", "get", "values", "bakeoff", "--output=yaml")
+
+    def install(*options):
+        system("helm", "upgrade", "--install", "bakeoff", CHART, "--values=-", *options, given=values)
+        system("kubectl", "rollout", "status", OPERATOR, "--timeout=120s")
+
+    def evidence():
+        return project.json("show", "quickstart"), project.json("cases", "quickstart", "--limit", "100")
+
+    card = project.finish("apply", "experiment.yaml", *ALONE, *PASSES)
+    before = evidence()
+    try:
+        install("--set-string", "podAnnotations.upgraded=yes")
+        assert evidence() == before
+        # A new gate is decided from the stored results, by the new operator.
+        stricter = project.finish("apply", "experiment.yaml", *ALONE, *FAILS, status=1)
+        assert [stricter[key] for key in ("run", "spent", "results")] == [
+            card[key] for key in ("run", "spent", "results")
+        ]
+
+        system("helm", "uninstall", "bakeoff", "--wait")
+        assert project.get("bexp", "quickstart")["status"]["run"] == 1
+        project.kubectl("delete", "namespace", project.namespace, "--timeout=120s")
+    finally:
+        install()
