@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -50,10 +49,6 @@ class LocalLink:
     async def send(self, request: Request[R], /) -> R:
         answer: R = await asyncio.to_thread(self._run.handle, self._caller, request)
         return answer
-
-
-def store_location(folder: Path = Path()) -> str | Path:
-    return os.environ.get("BAKEOFF_STORE") or folder / ".bakeoff"
 
 
 async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda _: None) -> Scorecard:

@@ -8,7 +8,9 @@ import time
 import pytest
 
 from bakeoff import engine
+from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Calibration, HumanLabel
 from bakeoff_core.resources import Experiment, JudgeSpec
 from bakeoff_runners.models import attempts
 from tests.stub_model import Fault, StubModel
@@ -29,7 +31,7 @@ def quick_retries(monkeypatch):
 
 @pytest.fixture
 def run(store, stub, tmp_path):
-    async def run(cases=20, prompts=("Say {{ word }}",), judges=None, fresh=False, **fields):
+    async def run(cases=20, prompts=("Say {{ word }}",), judges=None, calibrations=None, fresh=False, **fields):
         chat = {"model": "openai/stub", "baseUrl": stub.url, "maxTokens": 5, "price": PRICE}
         spec = {
             "dataset": {"cases": [{"word": f"w{n}", "answer": f"w{n}"} for n in range(cases)], "expected": "answer"},
@@ -39,7 +41,7 @@ def run(store, stub, tmp_path):
         }
         experiment = Experiment.model_validate({"metadata": {"name": "test"}, "spec": spec | fields})
         judges = {name: JudgeSpec.model_validate(chat | judge) for name, judge in (judges or {}).items()}
-        return await engine.run(engine.Job(experiment, tmp_path, judges, fresh=fresh), store)
+        return await engine.run(engine.Job(experiment, tmp_path, judges, calibrations or {}, fresh=fresh), store)
 
     return run
 
@@ -210,3 +212,31 @@ async def test_groups_slices_and_anchors(run):
     assert (card.best, card.dataset.unit) == ("log", "group")
     assert [(each.value, each.mean, each.cases) for each in card.result("log").slices] == [("a", 1, 50), ("b", 0, 50)]
     assert any("cannot tell the floor" in finding for finding in card.findings)
+
+
+async def test_labels_correct_a_judge_only_for_the_outputs_that_were_read(run, stub):
+    """The judge says yes to all. People say yes to half, and a fifth of the cases fail."""
+
+    def reply(request):
+        if "response_format" in request.body:
+            return '{"reason": "", "verdict": "yes"}'
+        too_long = int(request.prompt.split("w")[-1]) >= 80
+        return Fault(400, "too long", "context_length_exceeded") if too_long else request.prompt
+
+    def labels(prompt):
+        return [HumanLabel("good", "v0", f"w{n}", digest(f"{prompt} w{n}"), n % 2) for n in range(40)]
+
+    async def corrected(prompt, labels):
+        card = await run(
+            prompts=[prompt + " {{ word }}"],
+            dataset={"cases": [{"word": f"w{n}"} for n in range(100)], "id": "word"},
+            judges={"j": {"maxTokens": 50, "questions": [{"name": "good", "ask": "Good?"}]}},
+            calibrations={"j": Calibration(labels=labels)},
+            metrics=[{"name": "good", "judge": {"name": "j"}}],
+        )
+        return card.results[0].metrics["good"].corrected
+
+    stub.reply = reply
+    assert (await corrected("Say", labels("Say"))).mean == pytest.approx(0.4)
+    assert await corrected("Tell", labels("Say")) is None
+    assert (await corrected("Tell", labels("Say") + labels("Tell"))).mean == pytest.approx(0.4)

@@ -1,12 +1,11 @@
 """One run in memory, and the writes that keep the store in step with it."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 import sqlalchemy as sa
 
 from bakeoff_core.coordinator import creation, dispatch, shares, traffic
-from bakeoff_core.digests import digest
+from bakeoff_core.coordinator.labels import human_scores
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Result
 from bakeoff_core.planner import planning, scoring
@@ -140,12 +139,13 @@ class Ledger:
             for trial in step.too_many_missing:
                 trial.record.failure = self._missing_cause(db, trial)
             self.change(db, [*step.targets, *step.too_many_missing])
-            self.stale = step.changes
+            # Trials that were only given more to do will say when they have done it.
+            self.stale = bool(step.new or step.too_many_missing) or not all(trial.busy for trial in step.targets)
             assert len(run.trials) > known or not step.new, "the planner proposed only points that exist"
 
     def scorecard(self, db: sa.Connection) -> Scorecard:
         self.run.spent = shares.total_spent(self.leases.values())
-        return scoring.scorecard(self.run, self.step, self._human_scores(db))
+        return scoring.scorecard(self.run, self.step, human_scores(db, self.run))
 
     def _track(self, record: TrialRecord) -> TrialState:
         assert self.run.layout
@@ -161,27 +161,3 @@ class Ledger:
         last = results.at(db, trial.record.id, [slot])[slot]
         unscored = (f"{name}: {score.reason}" for name, score in (last.scores or {}).items() if score.value is None)
         return f"Over {TOLERATED:.0%} of its results are missing. The last: {(last.missing or next(unscored))[:500]}"
-
-    def _human_scores(self, db: sa.Connection) -> scoring.HumanScores:
-        """People's labels of this run's own outputs. A sample of other outputs says nothing about these."""
-        run, found = self.run, {}
-        by_name = {trial.name: trial for trial in run.trials}
-        for metric in run.spec.metrics:
-            if not (metric.judge and (calibration := run.record.definition.calibrations.get(metric.judge.name))):
-                continue
-            question = run.judges[metric.judge.name].question_for(metric)
-            samples = defaultdict(list)
-            for label in calibration.labels:
-                if label.question == question.name and label.trial in by_name:
-                    samples[label.trial].append(label)
-            for name, labels in samples.items():
-                named = cases.named(db, run.record.id, {label.case for label in labels})
-                slots = {label.case: named[label.case][0] * run.spec.repeats for label in labels if label.case in named}
-                stored = results.at(db, by_name[name].record.id, slots.values())
-                outputs = {case: stored[slot].output for case, slot in slots.items() if slot in stored}
-                # Keeping only the outputs that stayed the same would leave a sample that is no longer random.
-                if all(
-                    (output := outputs.get(label.case)) and digest(output.value) == label.output for label in labels
-                ):
-                    found[name, metric.name] = {named[label.case][0]: label.value for label in labels}
-        return found

@@ -1,5 +1,7 @@
 """One Trial's means and intervals, alone and against another."""
 
+import math
+
 import numpy as np
 
 from bakeoff_core import stats
@@ -12,6 +14,7 @@ from bakeoff_core.resources.scorecard import Difference, Estimate, MetricResult,
 ALPHA = 0.025
 MOST_SLICE_VALUES = 50
 MOST_K = 10
+NOISE = 1e-12  # A gap that is only rounding.
 
 
 def as_estimate(interval: stats.Interval) -> Estimate:
@@ -22,21 +25,23 @@ def difference(trial: TrialState, other: TrialState, metric: str, cases: range, 
     """Paired, on the cases that both have, and corrected for the number of comparisons."""
     layout = trial.tally.layout
     by_slot = trial.tally.by_slot(metric, cases) - other.tally.by_slot(metric, cases)
-    gaps = known(layout.by_unit(by_slot, cases))
-    if not len(gaps):
+    return paired(metric, known(layout.by_unit(by_slot, cases)), layout.by_case(by_slot), comparisons)
+
+
+def paired(metric: str, by_unit: Floats, by_case: Floats, comparisons: int) -> Difference | None:
+    """From the gaps between two sets of values: the units give the interval, and the cases are counted."""
+    if not len(by_unit):
         return None
-    alpha = ALPHA / max(comparisons, 1)
-    found = (
-        stats.unbounded_interval(gaps, alpha) if metric in UNBOUNDED else stats.bounded_interval(gaps, alpha, lowest=-1)
-    )
-    gains = direction(metric) * layout.by_case(by_slot)
+    limit = math.inf if metric in UNBOUNDED else 1
+    found = stats.bounded_interval(by_unit, ALPHA / max(comparisons, 1), lowest=-limit, highest=limit)
+    gains = direction(metric) * by_case
     return Difference(
         delta=found.mean,
         stderr=found.stderr,
         low=finite(found.low),
         high=finite(found.high),
-        fixed=int((gains > 1e-12).sum()),
-        broke=int((gains < -1e-12).sum()),
+        fixed=int((gains > NOISE).sum()),
+        broke=int((gains < -NOISE).sum()),
     )
 
 

@@ -26,6 +26,8 @@ from bakeoff_core.resources.scorecard import (
     TrialResult,
 )
 
+FEWEST_LABELS = 10
+
 # By Trial name and metric: the position of each labelled case, and the score that a person gave it.
 HumanScores = Mapping[tuple[str, str], Mapping[int, float]]
 
@@ -191,13 +193,17 @@ class _Table:
         labels = self.human.get((trial.name, metric))
         if not labels or not trial.finished(cases):
             return found
-        judged = self.layout.by_case(trial.tally.by_slot(metric, range(self.layout.size)))
+        # People label only outputs that exist. A failure scores 0 whoever judges, so it only scales the result.
+        scores, errors = (trial.tally.by_slot(name, range(self.layout.size)) for name in (metric, "errors"))
+        judged = self.layout.by_case(np.where(errors == 1, np.nan, scores))
         sample = [position for position in labels if position in cases and not math.isnan(judged[position])]
-        if len(sample) < 10:
+        if len(sample) < FEWEST_LABELS:
             return found
-        interval = stats.corrected_interval(
+        answered = stats.corrected_interval(
             known(judged[cases.start : cases.stop]), judged[sample], np.array([labels[at] for at in sample])
         )
+        share = 1 - trial.mean("errors", cases)
+        interval = stats.Interval(*(share * each for each in answered))
         return found.model_copy(update={"corrected": estimates.as_estimate(interval)})
 
     def _search(self, best: TrialState | None) -> SearchResult | None:

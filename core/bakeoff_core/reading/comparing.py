@@ -9,23 +9,19 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from bakeoff_core import stats
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.planner.estimates import ALPHA
+from bakeoff_core.planner import estimates
 from bakeoff_core.planner.layout import Floats, Layout, known
-from bakeoff_core.planner.rules import finite
 from bakeoff_core.planner.state import direction
 from bakeoff_core.reading import changes
 from bakeoff_core.reading.queries import CaseChange, Compare, Comparison, MetricChange, Pair, Row
 from bakeoff_core.reading.references import Catalogue
 from bakeoff_core.reading.stored import PAGE_BYTES, StoredRun, page
 from bakeoff_core.records import RunSummary, TrialRecord
-from bakeoff_core.resources.metrics import RESERVED, SCORE, UNBOUNDED
-from bakeoff_core.resources.scorecard import Difference
+from bakeoff_core.resources.metrics import RESERVED, SCORE
 from bakeoff_core.store import cases
 
 MOST_PAIRS = 5
-_NOISE = 1e-12
 
 
 class _Side(NamedTuple):
@@ -158,13 +154,13 @@ class _Pairing:
         self.metric = metric or (SCORE if SCORE in before.metrics else "errors")
         old = self._earlier(self.metric)
         self.gains = direction(self.metric) * (after.by_case(self.metric) - old)
-        broke = self.gains < -_NOISE
+        broke = self.gains < -estimates.NOISE
         self.pair = Pair(
             before.trial.name,
             after.trial.name,
             self.metric,
             cases=len(known(self.gains)),
-            fixed=int((self.gains > _NOISE).sum()),
+            fixed=int((self.gains > estimates.NOISE).sum()),
             broke=int(broke.sum()),
             lost=int((after.missing(self.metric) & ~np.isnan(old) & ~broke).sum()),
         )
@@ -197,17 +193,8 @@ class _Pairing:
             paired = np.where(np.isnan(gaps), math.nan, by_case)
             return known(layout.by_unit(np.repeat(paired, layout.repeats), range(layout.size)))
 
-        limit = math.inf if metric in UNBOUNDED else 1
-        found = stats.bounded_interval(units(gaps), ALPHA / comparisons, lowest=-limit, highest=limit)
-        gains = direction(metric) * gaps
-        difference = Difference(
-            delta=found.mean,
-            stderr=found.stderr,
-            low=finite(found.low),
-            high=finite(found.high),
-            fixed=int((gains > _NOISE).sum()),
-            broke=int((gains < -_NOISE).sum()),
-        )
+        difference = estimates.paired(metric, units(gaps), gaps, comparisons)
+        assert difference
         return MetricChange(metric, float(units(old).mean()), float(units(new).mean()), difference.model_dump())
 
     def _examples(self, sign: int, limit: int) -> list[CaseChange]:

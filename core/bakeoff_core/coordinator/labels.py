@@ -1,0 +1,41 @@
+"""Finds the labels that people gave to a run's own outputs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from bakeoff_core.digests import digest
+from bakeoff_core.evidence import HumanLabel
+from bakeoff_core.planner.scoring import HumanScores
+from bakeoff_core.planner.state import RunState, TrialState
+from bakeoff_core.store import cases, results
+
+
+def human_scores(db: sa.Connection, run: RunState) -> HumanScores:
+    samples = defaultdict(list)
+    for metric in run.spec.metrics:
+        if metric.judge and (calibration := run.record.definition.calibrations.get(metric.judge.name)):
+            question = run.judges[metric.judge.name].question_for(metric)
+            for label in calibration.labels:
+                if label.question == question.name:
+                    samples[label.trial, metric.name].append(label)
+    by_name = {trial.name: trial for trial in run.trials}
+    return {key: _sample(db, run, by_name[key[0]], labels) for key, labels in samples.items() if key[0] in by_name}
+
+
+def _sample(db: sa.Connection, run: RunState, trial: TrialState, labels: Sequence[HumanLabel]) -> dict[int, float]:
+    """By position. Empty if a sampled case's output has changed and has no label, as the rest are then not random."""
+    positions = {
+        id_: position for id_, (position, _) in cases.named(db, run.record.id, {x.case for x in labels}).items()
+    }
+    stored = results.at(db, trial.record.id, [position * run.spec.repeats for position in positions.values()])
+    read = {(label.case, label.output): label.value for label in labels}
+    found = {}
+    for id_, position in positions.items():
+        result = stored.get(position * run.spec.repeats)
+        if result and result.output and result.output.error is None:
+            if (value := read.get((id_, digest(result.output.value)))) is None:
+                return {}
+            found[position] = value
+    return found
