@@ -1,0 +1,37 @@
+{{- define "bakeoff.selector" -}}
+app.kubernetes.io/name: bakeoff
+app.kubernetes.io/component: operator
+{{- end }}
+
+{{- define "bakeoff.labels" -}}
+{{ include "bakeoff.selector" . }}
+app.kubernetes.io/instance: {{ .Release.Name }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The CLI finds the operator by this name, so a namespace holds one release. */}}
+{{- define "bakeoff.metadata" -}}
+name: bakeoff-operator
+namespace: {{ .Release.Namespace }}
+labels: {{- include "bakeoff.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* The start of each cluster-wide name. Releases that serve one namespace each can share a cluster. */}}
+{{- define "bakeoff.prefix" -}}
+bakeoff{{ if .Values.singleNamespace }}-{{ .Release.Namespace }}{{ end }}
+{{- end }}
+
+{{- define "bakeoff.settings" -}}
+url: http://bakeoff-operator.{{ .Release.Namespace }}.svc:8080
+namespace: {{ ternary .Release.Namespace nil .Values.singleNamespace | toJson }}
+retention: {{ .Values.store.retention | default nil | toJson }}
+stallAfter: {{ toJson .Values.stallAfter }}
+{{- with .Values.runner }}
+runner:
+  image: {{ printf "%s:%s" .image.repository .image.tag | quote }}
+  imagePullPolicy: {{ .image.pullPolicy }}
+  resources: {{ .resources | default dict | toJson }}
+  runAsUser: {{ toJson .runAsUser }}
+  idle: {{ .idle }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,23 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "bakeoff.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "bakeoff.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: api}]
+      {{- with .Values.networkPolicy.apiFrom }}
+      from:
+        - podSelector: {matchLabels: {app.kubernetes.io/managed-by: bakeoff}}
+          {{- if not $.Values.singleNamespace }}
+          namespaceSelector: {}
+          {{- end }}
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- with .Values.networkPolicy.metricsFrom }}
+    - ports: [{port: metrics}]
+      from: {{ toJson . }}
+    {{- end }}
+{{- end }}

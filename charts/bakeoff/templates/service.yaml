@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: Service
+metadata: {{- include "bakeoff.metadata" . | nindent 2 }}
+spec:
+  selector: {{- include "bakeoff.selector" . | nindent 4 }}
+  ports:
+    - {name: api, port: 8080, targetPort: api}
+    - {name: metrics, port: 9090, targetPort: metrics}

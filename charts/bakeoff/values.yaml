@@ -1,0 +1,76 @@
+# No registry publishes the images. Build them with `make images`, and push them where your cluster can pull.
+image:
+  repository: bakeoff-operator
+  tag: dev
+  pullPolicy: IfNotPresent
+
+runner:
+  image:
+    repository: bakeoff-runner
+    tag: dev
+    pullPolicy: IfNotPresent
+  # For an Experiment that sets no `runner.resources`.
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  # Set it to null where the cluster assigns user ids.
+  runAsUser: 65532
+  # A runner with no work exits after this long.
+  idle: 10s
+
+# Serve only the release's own namespace, with no rights in any other.
+singleNamespace: false
+
+store:
+  # SQLite on a volume, unless `postgres.secret` is set. The claim outlives the release.
+  volume:
+    size: 10Gi
+    storageClassName: ""
+    existingClaim: ""
+  # A Secret in the release's namespace that holds a postgresql:// URL.
+  postgres:
+    secret: ""
+    key: url
+  # Runs that ended longer ago are removed. "" keeps everything.
+  retention: 90d
+
+# How long a cause may last before the Experiment is Stalled.
+stallAfter:
+  # A ConfigMap, Secret, Judge, claim, image or store that is not there, or a pod that is refused.
+  missing: 15s
+  # A pod that has no node or no room in a quota.
+  capacity: 5m
+
+crds:
+  # Turn this off for a second release in one cluster.
+  install: true
+
+# Only those who may create Jobs in a namespace may create Experiments, Judges and Trials there.
+admissionPolicy:
+  enabled: true
+
+rbac:
+  # Add bakeoff's view and edit roles to the cluster's own view, edit and admin.
+  aggregate: true
+
+networkPolicy:
+  enabled: true
+  # Who may scrape /metrics, which shows every namespace's scores.
+  metricsFrom:
+    - podSelector: {}
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  # Who may reach the API beside runners. Empty admits all, because the CLI comes through the API server, whose
+  # address differs by cluster. Every route of the API authenticates its caller.
+  apiFrom: []
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 2Gi}
+podSecurityContext:
+  runAsUser: 65532
+  fsGroup: 65532
+podAnnotations: {}
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

@@ -1,0 +1,26 @@
+"""`python -m bakeoff_operator`. BAKEOFF_STORE is a folder or a postgresql:// URL."""
+
+import asyncio
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from bakeoff_operator.context import Context, Evidence
+from bakeoff_operator.kube import Kube, connect
+from bakeoff_operator.service import Operator
+from bakeoff_operator.settings import Settings
+
+# Most of them wait for a run's lock or the disk, and one slow run must not hold up the others.
+_THREADS = 32
+
+
+async def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("kopf").setLevel(logging.WARNING)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    async with await connect() as api:
+        await Operator(Context(Settings.from_environment(), Kube(api), Evidence(os.environ["BAKEOFF_STORE"]))).run()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

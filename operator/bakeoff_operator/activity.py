@@ -1,0 +1,44 @@
+"""What the operator has lately heard from an Experiment's runners, and how soon that calls for a pass."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bakeoff_core.coordinator.loading import LOAD_SECONDS
+from bakeoff_core.resources.base import Json
+from bakeoff_core.wire import Conclude, Evaluate, Fail, FinishLoad, Grant, Pool, Report, Request
+from bakeoff_operator.trouble import Trouble
+
+PROGRESS_SECONDS = 2.0
+
+
+@dataclass
+class Activity:
+    """A restart may lose all of this."""
+
+    heard: dict[str, float] = field(default_factory=dict)  # By pod UID.
+    vacant: bool = False  # A pool has no runner.
+    planned: int = 0
+    pace: float = PROGRESS_SECONDS  # How often progress is shown. It slows for a run whose sums take long.
+    store_fault: Trouble | None = None  # What the last write for a runner met.
+
+    def urgency(self, pool: Pool, request: Request[Any], answer: Any, planned: int | None) -> float | None:
+        """Seconds until a pass is due. `planned` is the run's planned work after the request, if a pool is vacant."""
+        if isinstance(request, FinishLoad | Fail | Conclude) or (isinstance(answer, Grant) and answer.done):
+            return 0
+        news = isinstance(request, Report) and bool(request.results)
+        if isinstance(request, Evaluate) or (news and pool.role == "produce"):
+            return 0.05 if self.vacant else self.pace
+        if not news:
+            return None
+        return 0 if planned not in (None, self.planned) else self.pace
+
+    def silent(self, pods: Sequence[Json]) -> Iterator[Trouble]:
+        """A running pod that says nothing for longer than a dataset may take to load has hung."""
+        now, uids = time.time(), {pod["metadata"]["uid"] for pod in pods}
+        self.heard = {uid: when for uid, when in self.heard.items() if uid in uids or now - when < LOAD_SECONDS}
+        for pod in (pod for pod in pods if pod["status"].get("phase") == "Running"):
+            if now - self.heard.setdefault(pod["metadata"]["uid"], now) > LOAD_SECONDS:
+                name = pod["metadata"]["name"]
+                yield Trouble("RunnerSilent", f"The pod {name} has said nothing for {LOAD_SECONDS:g} s. Delete it.")

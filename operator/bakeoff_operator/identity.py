@@ -1,0 +1,82 @@
+"""Who is calling: a pod's token, and then the chain from that pod to its Experiment or Judge."""
+
+import hashlib
+import time
+from typing import NamedTuple
+
+import msgspec
+
+from bakeoff_core.resources.base import Json
+from bakeoff_core.wire import Refused
+from bakeoff_operator.jobs import DUTY
+from bakeoff_operator.kube import JOB, POD, TOKEN_REVIEW, Key, Kube, annotations
+from bakeoff_operator.ownership import controller, made_for
+from bakeoff_operator.pods import Duty
+from bakeoff_operator.settings import AUDIENCE
+
+_TRUSTED_SECONDS = 60.0
+_EXTRA = "authentication.kubernetes.io/"
+
+
+class Unauthenticated(Exception):
+    """The token proves nothing. A newer one may."""
+
+
+class Identity(NamedTuple):
+    pod: str  # Its UID.
+    owner: Key  # Always in the pod's own namespace.
+    owner_uid: str
+    duty: Duty
+
+
+class Authenticator:
+    def __init__(self, kube: Kube, namespace: str | None) -> None:
+        self._kube = kube
+        self._namespace = namespace
+        self._by_token: dict[bytes, tuple[Identity, float]] = {}
+
+    async def identify(self, authorization: str) -> Identity:
+        """Raises Unauthenticated, or Refused for a pod that is no runner."""
+        scheme, _, token = authorization.partition(" ")
+        if scheme != "Bearer" or not token or not token.isascii():
+            raise Unauthenticated("Send the pod's projected token.")
+        mark, now = hashlib.sha256(token.encode()).digest(), time.monotonic()
+        known, reviewed = self._by_token.get(mark, (None, 0.0))
+        if known is None or now - reviewed > _TRUSTED_SECONDS:
+            pod, uid = await self._review(token)
+            # The chain is followed once, so that a pod whose Job was just deleted can still post what it has.
+            known = known or await self._follow(pod, uid)
+            self._by_token[mark] = (known, now)
+        return known
+
+    def sweep(self) -> None:
+        oldest = time.monotonic() - 5 * _TRUSTED_SECONDS
+        self._by_token = {mark: entry for mark, entry in self._by_token.items() if entry[1] > oldest}
+
+    async def _review(self, token: str) -> tuple[Key, str]:
+        spec = {"token": token, "audiences": [AUDIENCE]}
+        review = {"apiVersion": TOKEN_REVIEW.api_version, "kind": TOKEN_REVIEW.name, "spec": spec}
+        status = (await self._kube.create(review))["status"]
+        if not status.get("authenticated") or AUDIENCE not in status.get("audiences", ()):
+            raise Unauthenticated(f"That is not a valid token for the audience {AUDIENCE}.")
+        user = status["user"]
+        match user["username"].split(":"), user.get("extra", {}):
+            case ["system", "serviceaccount", namespace, _], extra if f"{_EXTRA}pod-uid" in extra:
+                if self._namespace in (None, namespace):
+                    return Key(POD, namespace, extra[f"{_EXTRA}pod-name"][0]), extra[f"{_EXTRA}pod-uid"][0]
+        raise Refused("Only a runner's pod may call this.")
+
+    async def _follow(self, pod: Key, uid: str) -> Identity:
+        body = await self._same(pod, uid)
+        parent = controller(body)
+        job = await self._same(Key(JOB, pod.namespace, parent.get("name", "")), parent.get("uid"))
+        owner, above = made_for(job), controller(job)
+        if owner is None or (above.get("kind"), above.get("name")) != (owner.kind.name, owner.name):
+            raise Refused("Only a runner's pod may call this.")
+        return Identity(uid, owner, above["uid"], msgspec.json.decode(annotations(job).get(DUTY, ""), type=Duty))
+
+    async def _same(self, key: Key, uid: str | None) -> Json:
+        body = await self._kube.get(key) if uid else None
+        if body is None or body["metadata"]["uid"] != uid:
+            raise Refused("Only a runner's pod may call this.")
+        return body

@@ -1,0 +1,176 @@
+"""The API server, with objects as plain JSON."""
+
+import asyncio
+import contextlib
+import os
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from kubernetes.aio import client, config
+
+from bakeoff_core.resources.base import API_VERSION, Json
+
+_TIMEOUT = 20
+_IN_FLIGHT = 16
+_PAGE = 500
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+    def path(self, namespace: str | None, name: str | None = None) -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        steps = [*(("namespaces", namespace) if namespace else ()), self.plural, *([name] if name else ())]
+        return "/".join(["", root, self.api_version, *(quote(step, safe="") for step in steps)])
+
+
+EXPERIMENT = Kind(API_VERSION, "Experiment")
+JUDGE = Kind(API_VERSION, "Judge")
+TRIAL = Kind(API_VERSION, "Trial")
+READ_TICKET = Kind(API_VERSION, "ReadTicket")
+PRUNE_TICKET = Kind(API_VERSION, "PruneTicket")
+JOB = Kind("batch/v1", "Job")
+POD = Kind("v1", "Pod")
+CONFIG_MAP = Kind("v1", "ConfigMap")
+EVENT = Kind("v1", "Event")
+TOKEN_REVIEW = Kind("authentication.k8s.io/v1", "TokenReview")
+
+
+class Key(NamedTuple):
+    kind: Kind
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, body: Json) -> "Key":
+        return cls(Kind(body["apiVersion"], body["kind"]), body["metadata"]["namespace"], body["metadata"]["name"])
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.namespace}/{self.name}"
+
+
+class ApiError(Exception):
+    """Its status is 0 if the server gave no answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def refused(self) -> bool:
+        """Whether the same request would fail again."""
+        return self.status in (400, 403, 413, 422)
+
+
+def seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
+def timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def created(body: Json) -> float:
+    return seconds(body["metadata"]["creationTimestamp"])
+
+
+def annotations(body: Json) -> dict[str, str]:
+    return body["metadata"].get("annotations") or {}
+
+
+def true_condition(body: Json, name: str) -> Json | None:
+    conditions = body.get("status", {}).get("conditions") or []
+    return next((each for each in conditions if (each["type"], each["status"]) == (name, "True")), None)
+
+
+async def connect() -> Any:
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        config.load_incluster_config()
+    else:
+        await config.load_kube_config()
+    return client.ApiClient()
+
+
+class Kube:
+    def __init__(self, api: Any) -> None:
+        self._api = api
+        self._turns = asyncio.Semaphore(_IN_FLIGHT)
+
+    async def get(self, key: Key) -> Json | None:
+        try:
+            return await self._send("GET", key.kind.path(key.namespace, key.name))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def find(self, kind: Kind, namespace: str | None, *, bare: bool = False, **selectors: str) -> list[Json]:
+        """With `bare`, only each object's metadata."""
+        accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1" if bare else "application/json"
+        query, found = {**selectors, "limit": str(_PAGE)}, list[Json]()
+        while True:
+            page = await self._send("GET", kind.path(namespace), query=query, headers={"Accept": accept})
+            found += (item | {"apiVersion": kind.api_version, "kind": kind.name} for item in page["items"] or ())
+            if not (more := page["metadata"].get("continue")):
+                return found
+            query["continue"] = more
+
+    async def create(self, body: Json) -> Json:
+        kind = Kind(body["apiVersion"], body["kind"])
+        return await self._send("POST", kind.path(body.get("metadata", {}).get("namespace")), body)
+
+    async def replace(self, body: Json) -> Json:
+        key = Key.of(body)
+        return await self._send("PUT", key.kind.path(key.namespace, key.name), body)
+
+    async def delete(self, body: Json) -> None:
+        """Never a later object of the same name."""
+        key = Key.of(body)
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": body["metadata"]["uid"]}}
+        try:
+            await self._send("DELETE", key.kind.path(key.namespace, key.name), options)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+
+    async def set_status(self, body: Json, status: Json) -> Json:
+        """Fails with 409 if the object has changed since it was read, so that no verdict lands on a newer one."""
+        key = Key.of(body)
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": body["metadata"]["resourceVersion"]},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        path = f"{key.kind.path(key.namespace, key.name)}/status"
+        return await self._send("PATCH", path, patch, headers={"Content-Type": "application/json-patch+json"})
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: dict[str, str] | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> Json:
+        method, url, headers, *_ = await self._api.param_serialize(
+            method, path, query_params=query, header_params=headers, auth_settings=["BearerToken"]
+        )
+        try:
+            async with self._turns:
+                response = await self._api.call_api(method, url, headers, body, _request_timeout=_TIMEOUT)
+                content = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, f"The API server did not answer: {error!r}") from None
+        if response.status >= 400:
+            message = response.reason
+            with contextlib.suppress(msgspec.DecodeError, KeyError):
+                message = msgspec.json.decode(content)["message"]
+            raise ApiError(response.status, message)
+        return msgspec.json.decode(content, type=Json)

@@ -1,0 +1,132 @@
+"""A runner's pod, whatever kind of workload starts it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import msgspec
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.resources.runner import FileSource, Runner
+from bakeoff_operator.ownership import marks
+from bakeoff_operator.settings import AUDIENCE, Settings
+from bakeoff_operator.sources import Sources
+
+CONTAINER = "runner"
+CALIBRATE = "calibrate"
+_FILES = PurePosixPath("/bakeoff/files")
+_IDENTITY = PurePosixPath("/bakeoff/identity")
+# The user id has no entry in /etc/passwd, where many libraries would look these up.
+_ACCOUNT = {"HOME": "/tmp", "USER": "bakeoff"}
+
+
+class Duty(msgspec.Struct, frozen=True):
+    """What a workload's pods may do. It is written on the workload, where no pod can change it."""
+
+    role: str  # A pool's role, or CALIBRATE.
+    variant: str | None = None
+    run: int = 0  # The run's id in the store.
+    key: str = ""  # The run's fingerprint, or the calibration's key.
+    retry: str = ""  # A new value makes a new workload, with a clean record.
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that is needed to build a workload."""
+
+    duty: Duty
+    runner: Runner
+    files: Sequence[FileSource]
+    sources: Sources
+
+    @property
+    def owner(self) -> Json:
+        return self.sources.owner
+
+
+def pod_template(order: Order, settings: Settings) -> Json:
+    """It meets the `restricted` Pod Security level."""
+    runner, defaults = order.sources.pinned(order.runner), settings.runner
+    pod, ours = runner.pod, marks(order.owner)
+    volumes, mounts = _volumes(order)
+    variables = {
+        "BAKEOFF_API": settings.url,
+        "BAKEOFF_TOKEN_FILE": str(_IDENTITY / "token"),
+        "BAKEOFF_IDLE_SECONDS": f"{defaults.idle:g}",
+    }
+    own = [each for each in runner.env if str(each.get("name")) not in variables]
+    variables |= {name: value for name, value in _ACCOUNT.items() if all(each.get("name") != name for each in own)}
+    container = {
+        "name": CONTAINER,
+        "image": runner.image or defaults.image,
+        "imagePullPolicy": None if runner.image else defaults.image_pull_policy,
+        # -P: a user's file named like a standard module must not replace it.
+        "command": ["python", "-P", "-m", "bakeoff_runners", *[CALIBRATE] * (order.duty.role == CALIBRATE)],
+        "workingDir": str(_FILES) if order.files else None,
+        "env": [*({"name": name, "value": value} for name, value in variables.items()), *own],
+        "envFrom": runner.env_from,
+        "resources": runner.resources or defaults.resources,
+        "volumeMounts": mounts,
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    labels = {f"{GROUP}/role": order.duty.role, f"{GROUP}/variant": (order.duty.variant or "").rstrip("_-")}
+    return {
+        "metadata": {
+            "labels": pod.labels | ours["labels"] | labels,
+            "annotations": pod.annotations | ours["annotations"],
+        },
+        "spec": {name: value for name, value in pod.filled(exclude={"labels", "annotations"}).items() if value}
+        | {
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": bool(pod.service_account_name),
+            "enableServiceLinks": False,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": defaults.run_as_user,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+            "volumes": volumes,
+        },
+    }
+
+
+def _volumes(order: Order) -> tuple[list[Json], list[Json]]:
+    token = {"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}}
+    volumes: list[Json] = [{"name": "identity", "projected": {"sources": [token]}}, {"name": "tmp", "emptyDir": {}}]
+    mounts: list[Json] = [
+        {"name": "identity", "mountPath": str(_IDENTITY), "readOnly": True},
+        {"name": "tmp", "mountPath": "/tmp"},
+    ]
+    if order.files:
+        volumes.append({"name": "files", "projected": {"sources": _projections(order.files, order.sources)}})
+        mounts.append({"name": "files", "mountPath": str(_FILES), "readOnly": True})
+    claims = list(dict.fromkeys(source.claim for source in order.files if source.claim))
+    volumes += (
+        {"name": f"claim-{place}", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
+        for place, claim in enumerate(claims)
+    )
+    mounts += (
+        {"name": f"claim-{claims.index(source.claim)}", "mountPath": str(_FILES / source.at), "readOnly": True}
+        for source in order.files
+        if source.claim
+    )
+    return volumes, mounts
+
+
+def _projections(files: Sequence[FileSource], sources: Sources) -> list[Json]:
+    placed = [
+        (source.config_map, [{"key": key, "path": str(PurePosixPath(source.at, key))} for key in keys])
+        for source in files
+        if source.config_map and (keys := sources.keys(source.config_map))
+    ]
+    for path, count in Counter(item["path"] for _, items in placed for item in items).items():
+        if count > 1:
+            raise InvalidInput(f"files: {count} ConfigMaps hold {path}. Rename one, or give it a folder with `at`.")
+    return [{"configMap": {"name": sources.copy_name(name), "items": items}} for name, items in placed]

@@ -1,0 +1,103 @@
+"""The ConfigMap NAME-results."""
+
+import contextlib
+
+from pydantic import ValidationError
+
+from bakeoff_core import kubeyaml
+from bakeoff_core.digests import child_name
+from bakeoff_core.report import markdown
+from bakeoff_core.resources import Scorecard
+from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_operator.kube import CONFIG_MAP, ApiError, Key, Kube, annotations
+from bakeoff_operator.ownership import child, controller, made_for
+from bakeoff_operator.trouble import Trouble
+
+# A digest of what the last finished run measured. It is kept here to tell when the store has lost that run.
+FINISHED = f"{GROUP}/finished"
+MOST_BYTES = 700_000
+
+_SUFFIX = "-results"
+_LONGEST_NAME = 253
+
+
+def key_of(experiment: Key) -> Key:
+    fits = len(experiment.name + _SUFFIX) <= _LONGEST_NAME
+    stem = experiment.name if fits else child_name(experiment.name, unique=None)
+    return Key(CONFIG_MAP, experiment.namespace, stem + _SUFFIX)
+
+
+def files(card: Scorecard) -> dict[str, str]:
+    """Within MOST_BYTES, for which the worst Trials' entries are left out."""
+    shown, count = card, len(card.results)
+    while (size := _size(data := _rendered(shown))) > MOST_BYTES:
+        if count:
+            count = int(count * 0.9 * MOST_BYTES / size)
+            shown = _shortened(card, count)
+        elif shown.results or shown.best_variant:
+            shown = shown.model_copy(update={"results": [], "best_variant": None, "search": None})
+        else:
+            break
+    return data
+
+
+def _size(data: dict[str, str]) -> int:
+    return sum(len(text.encode()) for text in data.values())
+
+
+def _rendered(card: Scorecard) -> dict[str, str]:
+    best = {"best.yaml": kubeyaml.dump([card.best_variant])} if card.best_variant else {}
+    return {"results.md": markdown.render(card), "results.json": card.model_dump_json(), **best}
+
+
+def _shortened(card: Scorecard, count: int) -> Scorecard:
+    needed = {card.best, card.baseline, card.gate and card.gate.candidate}
+    kept = [result for place, result in enumerate(card.results) if place < count or result.name in needed]
+    names = {result.name for result in kept}
+    note = f"The worst of the {len(card.results):,} Trials are left out, to fit a ConfigMap. `bakeoff show` has all."
+    search = card.search and card.search.model_copy(update={"front": [n for n in card.search.front if n in names]})
+    tied = [name for name in card.tied if name in names]
+    return card.model_copy(update={"results": kept, "tied": tied, "search": search, "findings": [*card.findings, note]})
+
+
+def last_card(experiment: Json, found: Json | None) -> Scorecard:
+    """What was last published for this very Experiment, or else an empty scorecard."""
+    if found and controller(found).get("uid") == experiment["metadata"]["uid"]:
+        with contextlib.suppress(ValidationError):
+            return Scorecard.model_validate_json(found.get("data", {}).get("results.json", ""))
+    return Scorecard(experiment=experiment["metadata"]["name"])
+
+
+def taken(experiment: Json, found: Json | None) -> Trouble | None:
+    if found is None or made_for(found) == Key.of(experiment):
+        return None
+    name = found["metadata"]["name"]
+    return Trouble("ResultsNameTaken", f"The ConfigMap {name} is not bakeoff's. Rename it, or the Experiment.")
+
+
+async def publish(
+    kube: Kube, experiment: Json, found: Json | None, data: dict[str, str], finished: str | None
+) -> Trouble | None:
+    """`found` is the ConfigMap as it stands. Gives the reason if it cannot be written."""
+    if trouble := taken(experiment, found):
+        return trouble
+    name = key_of(Key.of(experiment)).name
+    wanted = child(experiment, CONFIG_MAP, name, {FINISHED: finished} if finished else {}, data=data)
+    try:
+        if found is None:
+            await kube.create(wanted)
+        elif _content(found) != _content(wanted):
+            ours, theirs = wanted["metadata"], found["metadata"]
+            ours["annotations"] |= {k: v for k, v in annotations(found).items() if k != FINISHED}
+            ours["labels"] = theirs.get("labels", {}) | ours["labels"]
+            ours["resourceVersion"] = theirs["resourceVersion"]
+            await kube.replace(wanted)
+    except ApiError as error:
+        if not error.refused:
+            raise
+        return Trouble("ResultsRefused", f"The ConfigMap {name} cannot be written: {error}")
+    return None
+
+
+def _content(body: Json) -> object:
+    return body.get("data"), annotations(body).get(FINISHED), controller(body)

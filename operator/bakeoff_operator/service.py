@@ -1,0 +1,136 @@
+"""Puts the parts together, and keeps house."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+
+import prometheus_client
+from aiohttp import web
+
+from bakeoff_core.store import StoreError, retention
+from bakeoff_operator import metrics
+from bakeoff_operator.context import Context
+from bakeoff_operator.experiments import Experiments
+from bakeoff_operator.judges import Judges, agreements
+from bakeoff_operator.kube import EXPERIMENT, JUDGE, TRIAL, ApiError, Key
+from bakeoff_operator.metrics import Sample
+from bakeoff_operator.runner_api import RunnerApi
+from bakeoff_operator.settings import RESYNC_SECONDS
+from bakeoff_operator.tickets import Tickets
+from bakeoff_operator.watching import Watcher
+from bakeoff_operator.web import application
+
+_log = logging.getLogger(__name__)
+_WORKERS = 8
+_RETRY_SECONDS = 2.0
+_PRUNE_SECONDS = 3600.0
+_STALE_SECONDS = 10 * RESYNC_SECONDS
+
+
+class Operator:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._experiments = Experiments(context)
+        self._judges = Judges(context)
+        self._runner_api = RunnerApi(context, self._experiments, self._judges)
+        self._tickets = Tickets(context)
+        self._watcher = Watcher(context, self._experiments.trials)
+        self._listed = asyncio.Event()
+        self._listed_at = time.time()
+        self._pruned_at = 0.0
+
+    async def run(self) -> None:
+        context, trials = self._context, self._experiments.trials
+        prometheus_client.REGISTRY.register(metrics.Board(self._samples))
+        api = application(*self._runner_api.routes(), *self._tickets.routes())
+        health = application(
+            web.get("/metrics", self._metrics), web.get("/healthz", self._healthy), web.get("/readyz", self._ready)
+        )
+        async with AsyncExitStack() as stack:
+            for app, port in ((api, context.settings.api_port), (health, context.settings.metrics_port)):
+                server = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+                await server.setup()
+                stack.push_async_callback(server.cleanup)
+                await web.TCPSite(server, port=port, backlog=1024).start()
+            async with asyncio.TaskGroup() as group:
+                chores = [group.create_task(self._keep_house())]
+                # kopf looks for each kind only once, so the CRDs have to be served by then.
+                await self._listed.wait()
+                chores.append(group.create_task(context.queue.serve(self._reconcile, _WORKERS)))
+                chores.append(group.create_task(trials.queue.serve(trials.reconcile, 2)))
+                await self._watcher.run()
+                for chore in chores:
+                    chore.cancel()
+
+    async def _reconcile(self, key: Key) -> None:
+        await (self._experiments if key.kind == EXPERIMENT else self._judges).reconcile(key)
+
+    async def _keep_house(self) -> None:
+        while True:
+            try:
+                existing = await self._resync()
+                self._runner_api.authenticator.sweep()
+                await self._tickets.sweep()
+                if time.time() - self._pruned_at > _PRUNE_SECONDS:
+                    await asyncio.to_thread(self._prune, existing)
+            except (ApiError, StoreError) as error:
+                _log.warning("Housekeeping failed: %s", error)
+            await asyncio.sleep(RESYNC_SECONDS if self._listed.is_set() else _RETRY_SECONDS)
+
+    async def _resync(self) -> set[Key]:
+        """Makes up for any event that a watch missed."""
+        context, trials = self._context, self._experiments.trials
+        namespace, first = context.settings.namespace, not self._listed.is_set()
+        before = {trial["metadata"]["uid"]: trial for trial in trials.everything()}
+        listed = {trial["metadata"]["uid"]: trial for trial in await context.kube.find(TRIAL, namespace)}
+        after = {trial["metadata"]["uid"]: trial for trial in trials.everything()}
+        for uid in before.keys() | listed.keys():
+            if after.get(uid) is before.get(uid):  # Otherwise the watch has brought something newer meanwhile.
+                self._watcher.note(TRIAL, listed.get(uid) or before[uid], deleted=uid not in listed)
+        found = [await context.kube.find(kind, namespace, bare=True) for kind in (JUDGE, EXPERIMENT)]
+        existing = {Key.of(body) for bodies in found for body in bodies}
+        for key in {*existing, *self._experiments.known, *self._judges.known}:
+            # Spread out, so that a new Experiment never queues behind all the others.
+            context.queue.wake(key, 0 if first else random.uniform(0, RESYNC_SECONDS))
+        self._listed_at = time.time()
+        self._listed.set()
+        return existing
+
+    def _prune(self, existing: set[Key]) -> None:
+        settings, now = self._context.settings, time.time()
+        if settings.retention:
+            protect = {(key.namespace, key.name) for key in existing if key.kind == EXPERIMENT}
+            store = self._context.evidence.store()
+            removed = retention.prune(
+                store, namespace=settings.namespace, older_than=settings.retention, now=now, protect=protect
+            )
+            _log.info("Retention removed %d runs.", len(removed))
+        self._pruned_at = now
+
+    def _samples(self) -> Iterator[Sample]:
+        for key, known in self._experiments.known.copy().items():
+            if known.card:
+                yield from metrics.of_experiment(key, known.card, known.budget)
+        for key, judge in self._judges.known.copy().items():
+            yield from metrics.of_judge(key, judge.ready, agreements(judge.standing and judge.standing.calibration))
+        queue = self._context.queue
+        yield Sample("operator_queue_depth", queue.depth)
+        yield Sample("operator_last_resync_timestamp_seconds", self._listed_at)
+        yield Sample("operator_passes_total", queue.passes)
+        yield Sample("operator_pass_errors_total", queue.errors)
+        yield Sample("operator_pass_seconds_total", queue.busy_seconds)
+        for name, count in self._runner_api.requests.copy().items():
+            yield Sample("operator_runner_requests_total", count, {"request": name})
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        text = await asyncio.to_thread(prometheus_client.generate_latest)
+        return web.Response(body=text, headers={"Content-Type": prometheus_client.CONTENT_TYPE_PLAIN_0_0_4})
+
+    async def _healthy(self, _: web.Request) -> web.Response:
+        return web.Response(status=200 if time.time() - self._listed_at < _STALE_SECONDS else 503)
+
+    async def _ready(self, _: web.Request) -> web.Response:
+        return web.Response(status=200 if self._listed.is_set() else 503)

@@ -1,0 +1,40 @@
+"""What the chart tells the operator, as JSON in BAKEOFF_SETTINGS."""
+
+import os
+from typing import Self
+
+from pydantic import Field
+
+from bakeoff_core.resources.base import Duration, Json, Model
+
+AUDIENCE = "bakeoff.dev"
+RESYNC_SECONDS = 30.0
+
+
+class RunnerDefaults(Model):
+    image: str = "bakeoff-runner:dev"
+    image_pull_policy: str = "IfNotPresent"
+    resources: Json = Field({})
+    run_as_user: int | None = None
+    idle: Duration = 10
+
+
+class Patience(Model):
+    """How long a cause may last before it is a stall. Flux gives up on a stall, so a passing cause must not be one."""
+
+    missing: Duration = 15
+    capacity: Duration = 300
+
+
+class Settings(Model):
+    url: str = Field(description="Where pods reach the API.")
+    namespace: str | None = Field(None, description="The only namespace to serve.")
+    api_port: int = 8080
+    metrics_port: int = 9090
+    retention: Duration | None = None
+    runner: RunnerDefaults = Field(default_factory=RunnerDefaults)
+    stall_after: Patience = Field(default_factory=Patience)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls.model_validate_json(os.environ["BAKEOFF_SETTINGS"])

@@ -1,0 +1,64 @@
+"""Lets people read evidence with their Kubernetes identity, without handing a credential to the operator.
+
+The CLI creates a ticket named after the hash of a secret, which RBAC allows or not, and then shows the secret here.
+"""
+
+import asyncio
+import hashlib
+import time
+from typing import Annotated
+
+import msgspec
+from aiohttp import web
+
+from bakeoff_core import reading
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.wire import Refused
+from bakeoff_operator.context import Context
+from bakeoff_operator.kube import PRUNE_TICKET, READ_TICKET, Key, Kind, created
+from bakeoff_operator.web import reply
+
+VALID_SECONDS = 600.0
+
+_PREFIXES = {READ_TICKET: "t-", PRUNE_TICKET: "p-"}
+
+
+class _Asked(msgspec.Struct):
+    secret: Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
+    request: msgspec.Raw
+
+
+def ticket_name(kind: Kind, secret: str) -> str:
+    return _PREFIXES[kind] + hashlib.sha256(secret.encode()).hexdigest()[:48]
+
+
+class Tickets:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post("/v1/namespaces/{namespace:[a-z0-9-]{1,63}}/read", self._read)]
+
+    async def _read(self, request: web.Request) -> web.Response:
+        context, namespace = self._context, request.match_info["namespace"]
+        if context.settings.namespace not in (None, namespace):
+            raise Refused(f"This operator serves only the namespace {context.settings.namespace}.")
+        asked = msgspec.json.decode(await request.read(), type=_Asked)
+        query = msgspec.json.decode(asked.request, type=reading.AnyQuery)
+        kind = PRUNE_TICKET if query.writes else READ_TICKET
+        ticket = await context.kube.get(Key(kind, namespace, ticket_name(kind, asked.secret)))
+        if ticket is None or time.time() - created(ticket) > VALID_SECONDS:
+            raise Refused(f"There is no current {kind.name} for that secret in {namespace}.")
+        try:
+            return await asyncio.to_thread(
+                lambda: reply({"answer": reading.answer(context.evidence.store(), namespace, query)})
+            )
+        except InvalidInput as error:
+            return reply({"error": str(error)})
+
+    async def sweep(self) -> None:
+        kube = self._context.kube
+        for kind in _PREFIXES:
+            for ticket in await kube.find(kind, self._context.settings.namespace, bare=True):
+                if time.time() - created(ticket) > VALID_SECONDS:
+                    await kube.delete(ticket)

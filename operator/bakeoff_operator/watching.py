@@ -1,0 +1,65 @@
+"""Turns watch events into keys on the queue. This is all that kopf is used for."""
+
+from typing import Any
+
+import kopf
+
+from bakeoff_core.resources.base import Json
+from bakeoff_operator.context import Context
+from bakeoff_operator.kube import CONFIG_MAP, EXPERIMENT, JOB, JUDGE, POD, TRIAL, Key, Kind, annotations
+from bakeoff_operator.ownership import MANAGED, made_for
+from bakeoff_operator.trials import Trials
+
+
+class Watcher:
+    def __init__(self, context: Context, trials: Trials) -> None:
+        self._context = context
+        self._trials = trials
+        self._versions: dict[Key, object] = {}
+
+    async def run(self) -> None:
+        """Until SIGTERM or SIGINT, which kopf handles."""
+        registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+        settings.posting.enabled = False
+        settings.scanning.disabled = True
+        settings.watching.server_timeout, settings.watching.client_timeout = 600, 630
+        settings.watching.connect_timeout = 10
+        settings.networking.error_backoffs = [1] * 5 + [2] * 300  # Outwait a restart of the API server.
+        settings.watching.label_selectors["batch", "jobs"] = MANAGED
+        settings.watching.label_selectors["", "v1", "pods"] = MANAGED
+        kopf.on.login(registry=registry)(kopf.login_via_client)
+        for kind in (EXPERIMENT, JUDGE, TRIAL, JOB, POD, CONFIG_MAP):
+            kopf.on.event(kind.api_version, kind.plural, id=kind.plural, param=kind, registry=registry)(self._handle)
+        namespace = self._context.settings.namespace
+        await kopf.operator(
+            registry=registry,
+            settings=settings,
+            standalone=True,
+            clusterwide=namespace is None,
+            namespaces=[namespace] if namespace else [],
+        )
+
+    async def _handle(self, *, event: Any, param: Any, **_: Any) -> None:
+        self.note(param, event["object"], deleted=event["type"] == "DELETED")
+
+    def note(self, kind: Kind, body: Json, *, deleted: bool) -> None:
+        context, metadata = self._context, body["metadata"]
+        key, woken = Key(kind, metadata["namespace"], metadata["name"]), None
+        if kind == TRIAL:
+            woken = self._trials.note(body, deleted=deleted)
+        elif kind in (JOB, POD):
+            woken = made_for(body)
+        elif kind == CONFIG_MAP:
+            # One that stood in the way of NAME-results is not marked as ours.
+            if deleted and key.name.endswith("-results"):
+                woken = Key(EXPERIMENT, key.namespace, key.name.removesuffix("-results"))
+        else:
+            # Our own write of status is no news.
+            version = (metadata["uid"], metadata["generation"], annotations(body), metadata.get("deletionTimestamp"))
+            woken = key if self._versions.pop(key, None) != version or deleted else None
+            if not deleted:
+                self._versions[key] = version
+        if woken:
+            context.queue.wake(woken)
+        if kind in (CONFIG_MAP, JUDGE):
+            context.wake_users(key)

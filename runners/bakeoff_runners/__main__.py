@@ -1,0 +1,108 @@
+"""A runner pod's entry point: `python -m bakeoff_runners [calibrate]`, in the folder that holds its files."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from bakeoff_runners.remote import HttpLink
+
+CRASHED = 1
+PERMANENT = 2  # Trying again at once cannot help.
+TERMINATED = 128 + signal.SIGTERM
+
+_log = logging.getLogger("bakeoff")
+_TERMINATION_LOG = Path("/dev/termination-log")
+_LONGEST_MESSAGE = 600  # The kubelet keeps 4,096 bytes, and JSON may spend six on a character.
+
+
+class Ending(NamedTuple):
+    """The exit code, and what the operator may quote in status."""
+
+    code: int
+    reason: str
+    message: str = ""
+
+
+class _Memos(dict[str, Any]):
+    """A calibration is stored whole, so its verdicts need last only as long as the pod."""
+
+    async def recall(self, key: str) -> Any:
+        return self.get(key)
+
+    def keep(self, key: str, value: Any) -> None:
+        self[key] = value
+
+
+async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
+    from bakeoff_core.resources import JudgeSpec
+    from bakeoff_runners.allowance import Allowance
+    from bakeoff_runners.judges.calibrate import calibrate
+    from bakeoff_runners.models import ModelClient
+    from bakeoff_runners.usercode import UserCode
+
+    judge = JudgeSpec.model_validate_json(await link.call("GET", "/v1/calibration"))
+    async with ModelClient(Allowance()) as models, UserCode(folder, models) as code:
+        calibration = await calibrate(judge, folder, models, _Memos(), code)
+    await link.call("POST", "/v1/calibration", calibration)
+    return Ending(0, "Finished")
+
+
+async def _work(link: "HttpLink", folder: Path) -> Ending:
+    from bakeoff_runners import session
+
+    idle, started = float(os.environ["BAKEOFF_IDLE_SECONDS"]), time.monotonic()
+    await session.work(link, folder, idle_seconds=idle)
+    return Ending(0, "Idle" if time.monotonic() - started >= idle else "Finished")
+
+
+async def run(arguments: list[str]) -> Ending:
+    task = asyncio.current_task()
+    assert task
+    # Before the slow imports: the first process of a container ignores a signal that it has no handler for.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: task.cancelling() or task.cancel())
+
+    from bakeoff_core.errors import InvalidInput
+    from bakeoff_core.wire import Refused
+    from bakeoff_runners.faults import Fatal, Unavailable
+    from bakeoff_runners.models.keys import scrub
+    from bakeoff_runners.remote import HttpLink
+
+    try:
+        async with HttpLink(os.environ["BAKEOFF_API"], Path(os.environ["BAKEOFF_TOKEN_FILE"])) as link:
+            return await (_calibrate if arguments == ["calibrate"] else _work)(link, Path.cwd())
+    except asyncio.CancelledError:
+        return Ending(TERMINATED, "Terminated", "It was told to stop.")
+    except InvalidInput as error:
+        return Ending(PERMANENT, "InvalidSpec", str(error))
+    except Fatal as fault:
+        return Ending(PERMANENT, fault.reason, fault.message)
+    except (Refused, Unavailable) as error:
+        return Ending(CRASHED, type(error).__name__, str(error))
+    except Exception as error:
+        _log.error("The runner crashed.\n%s", scrub(traceback.format_exc(), limit=20_000))
+        return Ending(CRASHED, "Crashed", f"It raised {type(error).__name__}.")  # Its text could hold anything.
+
+
+def main() -> int:
+    import uvloop
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    _log.setLevel(logging.INFO)
+    ending = uvloop.run(run(sys.argv[1:]))
+    _log.info("%s. %s", ending.reason, ending.message)
+    with contextlib.suppress(OSError), _TERMINATION_LOG.open("r+") as log:  # Only a pod has one.
+        json.dump({"reason": ending.reason, "message": ending.message[:_LONGEST_MESSAGE]}, log, ensure_ascii=False)
+    return ending.code
+
+
+if __name__ == "__main__":
+    sys.exit(main())
