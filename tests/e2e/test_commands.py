@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bakeoff_core import kubeyaml
+from tests.e2e.cluster import HOME, Namespace, kubectl, manifest
 
 QUICKSTART = Path(__file__).parents[2] / "examples" / "quickstart"
 GATE = "gate={candidate: bm25-fragments, rules: [{metric: accuracy, atLeast: %s}]}"
@@ -24,22 +24,14 @@ class Project:
     """A copy of the quick start, and a namespace to run it in."""
 
     folder: Path
-    namespace: str
+    namespace: Namespace
 
     def __post_init__(self):
         shutil.copytree(QUICKSTART, self.folder, ignore=shutil.ignore_patterns(".*"))
 
-    def call(self, program, *arguments, given=None):
-        command = [program, *arguments, "-n", self.namespace]
-        return subprocess.run(command, cwd=self.folder, input=given, text=True, capture_output=True)
-
-    def kubectl(self, *arguments, given=None):
-        done = self.call("kubectl", *arguments, given=given)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    def get(self, *arguments):
-        return json.loads(self.kubectl("get", *arguments, "-o", "json"))
+    def call(self, program, *arguments):
+        command = [program, *arguments, "-n", self.namespace.name]
+        return subprocess.run(command, cwd=self.folder, text=True, capture_output=True)
 
     def json(self, *arguments, status=0):
         done = self.call("bakeoff", *arguments, "--output", "json")
@@ -50,7 +42,7 @@ class Project:
         return self.json(*arguments, "--wait", "--timeout", "200s", status=status)
 
     def packed(self):
-        return {each["metadata"]["name"] for each in self.get("configmaps", "-l", "bakeoff.dev/packed-for")["items"]}
+        return {each["metadata"]["name"] for each in self.namespace.all("configmaps", "-lbakeoff.dev/packed-for")}
 
 
 @pytest.fixture
@@ -80,8 +72,8 @@ def test_from_apply_to_rerun(project):
     assert gone.returncode == 2, gone.stderr
 
     [files] = project.packed()
-    project.kubectl("delete", "bexp", "quickstart")
-    project.kubectl("wait", "--for=delete", f"configmap/{files}", "--timeout=60s")
+    project.namespace.kubectl("delete", "bexp", "quickstart")
+    project.namespace.kubectl("wait", "--for=delete", f"configmap/{files}", "--timeout=60s")
 
 
 def test_rendered_files_reach_the_pod_unchanged(project):
@@ -99,21 +91,16 @@ def test_rendered_files_reach_the_pod_unchanged(project):
     (project.folder / "my cases.csv").write_text(f"file,sum\n{rows}")
     settings = "dataset={path: my cases.csv, expected: sum}", "variants=[{name: a, python: {function: 'lib.sums:of'}}]"
     command = ["bakeoff", "render", "experiment.yaml", *(f"--set={each}" for each in settings)]
-    project.kubectl(
-        "apply", "--server-side", "-f-", given=subprocess.check_output(command, cwd=project.folder, text=True)
-    )
+    (project.folder / "rendered.yaml").write_bytes(subprocess.check_output(command, cwd=project.folder))
+    project.namespace.kubectl("apply", "--server-side", "-f", project.folder / "rendered.yaml")
 
     card = project.json("wait", "quickstart", "--timeout", "200s")
     assert card["results"][0]["metrics"]["accuracy"]["mean"] == 1
 
 
 def test_a_spec_that_only_a_runner_can_refuse_exits_2(project):
-    [body] = kubeyaml.load_all((project.folder / "experiment.yaml").read_text(), "experiment")
-    body["spec"] |= {
-        "dataset": {"cases": [{"answer": 1}], "expected": "anser"},
-        "variants": [{"name": "a", "anchor": "oracle"}],
-    }
-    project.kubectl("apply", "-f-", given=json.dumps(body))
+    dataset = {"cases": [{"answer": 1}], "expected": "anser"}
+    project.namespace.experiment("quickstart", {"dataset": dataset, "variants": [{"name": "a", "anchor": "oracle"}]})
     card = project.json("wait", "quickstart", "--timeout", "200s", status=2)
     assert "Did you mean 'answer'" in card["message"]
 
@@ -126,8 +113,7 @@ def test_an_edited_judge_is_never_answered_by_the_old_run(project):
             "maxTokens": 1,
             "questions": [{"name": "ok", "ask": ask}],
         }
-        judge = {"apiVersion": "bakeoff.dev/v1alpha1", "kind": "Judge", "metadata": {"name": "j"}, "spec": spec}
-        (project.folder / "judge.yaml").write_text(json.dumps(judge))
+        (project.folder / "judge.yaml").write_text(json.dumps(manifest("Judge", "j", spec=spec)))
         # It judges only an earlier run that does not exist, so it is never called.
         metrics = "metrics=[{name: accuracy, exact: {}}, {name: ok, judge: {name: j}, variants: [old]}]"
         variants = "variants=[{name: a, anchor: oracle}, {name: old, recorded: {run: v0, ifNone: skip}}]"
@@ -140,5 +126,5 @@ def test_an_edited_judge_is_never_answered_by_the_old_run(project):
 
 def test_the_operator_is_not_root_and_has_no_litellm():
     program = "import importlib.util as u, os; print(os.getuid() > 0, u.find_spec('litellm'))"
-    command = ["kubectl", "exec", "-n", "bakeoff-system", "deployment/bakeoff-operator", "--", "python", "-c", program]
-    assert subprocess.check_output(command, text=True).split() == ["True", "None"]
+    printed = kubectl("exec", "-n", HOME, "deployment/bakeoff-operator", "--", "python", "-c", program)
+    assert printed.split() == ["True", "None"]

@@ -2,16 +2,15 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from tests.client.test_gitops import argo_health, read
+from tests.e2e.cluster import HOME, Namespace, kubectl, scale_operator
 from tests.e2e.test_commands import ALONE, FAILS, PASSES, Project
 
 CHART = Path(__file__).parents[2] / "charts" / "bakeoff"
-OPERATOR = "deployment/bakeoff-operator"
 
 
 @pytest.fixture
@@ -19,21 +18,8 @@ def project(tmp_path, namespace):
     return Project(tmp_path / "app", namespace)
 
 
-def system(program, *arguments, given=None):
-    return subprocess.check_output([program, "-n", "bakeoff-system", *arguments], input=given, text=True)
-
-
-@contextmanager
-def operator_down():
-    selector = json.loads(system("kubectl", "get", OPERATOR, "-ojson"))["spec"]["selector"]["matchLabels"]
-    pods = system("kubectl", "get", "pods", "-oname", "-l", ",".join(f"{k}={v}" for k, v in selector.items())).split()
-    system("kubectl", "scale", OPERATOR, "--replicas=0")
-    try:
-        system("kubectl", "wait", "--for=delete", *pods, "--timeout=90s")
-        yield
-    finally:
-        system("kubectl", "scale", OPERATOR, "--replicas=1")
-        system("kubectl", "rollout", "status", OPERATOR, "--timeout=120s")
+def helm(*arguments, given=None):
+    return subprocess.check_output(["helm", "-n", HOME, *arguments], input=given, text=True)
 
 
 def flux_health(resource):
@@ -54,7 +40,7 @@ def rollout_goes_on(project, version):
     for container in (*pod["initContainers"], *pod["containers"]):
         filled = json.dumps(container["args"]).replace("{{args.experiment}}", "quickstart")
         arguments = json.loads(filled.replace("{{args.version}}", version))
-        identity = f"--as=system:serviceaccount:{project.namespace}:{pod['serviceAccountName']}"
+        identity = f"--as=system:serviceaccount:{project.namespace.name}:{pod['serviceAccountName']}"
         if project.call("kubectl", *arguments, "--timeout=2s", identity).returncode:
             return False
     return True
@@ -69,7 +55,7 @@ def test_an_edit_while_the_operator_is_down_never_reads_as_ready(project):
         assert project.call("bakeoff", "apply", "experiment.yaml", "--set", variants, "--set", gate).returncode == 0
 
     def readings(version):
-        resource = project.get("bexp", "quickstart")
+        resource = project.namespace.get("bexp", "quickstart")
         ready = project.call("kubectl", "wait", "bexp/quickstart", "--for=condition=Ready", "--timeout=2s")
         waited = project.call("bakeoff", "wait", "quickstart", "--timeout", "1s").returncode
         return (
@@ -80,30 +66,33 @@ def test_an_edit_while_the_operator_is_down_never_reads_as_ready(project):
             waited,
         )
 
-    rights = {"apiVersion": "v1", "kind": "List", "items": read("rollouts/analysis.yaml")[1:]}
-    project.kubectl("apply", "-f-", given=json.dumps(rights))
+    project.namespace.apply(*read("rollouts/analysis.yaml")[1:])
     apply(0.7, "1.0")
     project.json("wait", "quickstart", "--timeout", "200s")
     assert readings("1.0") == (True, "Current", "Healthy", True, 0)
     assert not rollout_goes_on(project, "2.0")
 
-    with operator_down():
+    try:
+        scale_operator(0)
         assert project.call("bakeoff", "rerun", "quickstart", "--wait", "--timeout", "1s").returncode == 3
         apply(1, "2.0")
-        assert project.get("bexp", "quickstart")["status"]["verdict"] == "Passed"
+        assert project.namespace.get("bexp", "quickstart")["status"]["verdict"] == "Passed"
         assert readings("2.0") == (False, "InProgress", "Progressing", False, 3)
+    finally:
+        scale_operator(1)
 
     project.json("wait", "quickstart", "--timeout", "200s", status=1)
     assert readings("2.0") == (False, "Failed", "Degraded", False, 1)
 
 
 @pytest.mark.timeout(600)
-def test_an_upgrade_keeps_results_and_an_uninstall_blocks_no_deletion(project):
-    values = system("helm", "get", "values", "bakeoff", "--output=yaml")
+def test_an_upgrade_keeps_results_and_an_uninstall_blocks_no_deletion(tmp_path):
+    project = Project(tmp_path / "app", Namespace())  # Deleting it is the test.
+    values = helm("get", "values", "bakeoff", "--output=yaml")
 
     def install(*options):
-        system("helm", "upgrade", "--install", "bakeoff", CHART, "--values=-", *options, given=values)
-        system("kubectl", "rollout", "status", OPERATOR, "--timeout=120s")
+        helm("upgrade", "--install", "bakeoff", CHART, "--values=-", *options, given=values)
+        kubectl("-n", HOME, "rollout", "status", "deployment/bakeoff-operator", "--timeout=120s")
 
     def evidence():
         return project.json("show", "quickstart"), project.json("cases", "quickstart", "--limit", "100")
@@ -119,8 +108,8 @@ def test_an_upgrade_keeps_results_and_an_uninstall_blocks_no_deletion(project):
             card[key] for key in ("run", "spent", "results")
         ]
 
-        system("helm", "uninstall", "bakeoff", "--wait")
-        assert project.get("bexp", "quickstart")["status"]["run"] == 1
-        project.kubectl("delete", "namespace", project.namespace, "--timeout=120s")
+        helm("uninstall", "bakeoff", "--wait")
+        assert project.namespace.get("bexp", "quickstart")["status"]["run"] == 1
+        kubectl("delete", "namespace", project.namespace.name, "--timeout=120s")
     finally:
         install()
