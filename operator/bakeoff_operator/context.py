@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from bakeoff_core.coordinator import Coordinator
-from bakeoff_core.store import Store
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.store import Store, StoreError
 from bakeoff_operator.kube import Key, Kube
 from bakeoff_operator.settings import Settings
 from bakeoff_operator.workqueue import WorkQueue
@@ -24,7 +25,10 @@ class Evidence:
         """It blocks, and raises StoreError."""
         with self._lock:
             if self._coordinator is None:
-                self._coordinator = Coordinator(Store(self._location))
+                try:
+                    self._coordinator = Coordinator(Store(self._location))
+                except InvalidInput as error:  # It is the chart's setting that is wrong, and no Experiment.
+                    raise StoreError("StoreUnavailable", str(error)) from None
             return self._coordinator
 
     def store(self) -> Store:

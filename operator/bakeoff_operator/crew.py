@@ -17,6 +17,7 @@ from bakeoff_operator.staffing import Opening, Staffing, Workload, staff
 # A refused pod shows only in an Event, which nothing watches. So a young Job with no pod is looked at again.
 _REFUSAL_SHOWS = 2.0
 _YOUNG = 10.0
+_RETRY_SECONDS = 5.0
 
 
 def manifest(order: Order, settings: Settings) -> Json:
@@ -59,20 +60,18 @@ class Crew:
     async def fill(self, openings: Sequence[Opening], sources: Sources) -> Staffing:
         now = time.time()
         plan = staff(openings, self.workloads, now)
-        await asyncio.gather(*map(self.kube.delete, plan.stop))
         try:
+            await asyncio.gather(*map(self.kube.delete, plan.stop))
             if plan.start or plan.stop:
                 await self._keep_copies(sources.copies() if openings else [])
             for workload in plan.start:
                 await self.kube.create(workload)
-        except ApiError as error:
-            if not error.refused:
-                raise
+        except ApiError as error:  # The pass goes on, so that status says why, and no older verdict stays.
             plan.troubles.append(jobs.refused(str(error), self.settings.stall_after))
-            plan.look_again = min(plan.look_again, _YOUNG)
+            plan.look_again = min(plan.look_again, _RETRY_SECONDS)
         with_pods = {controller(pod).get("uid") for pod in self.pods}
         bare = (each.body for each in self.workloads if each.body["metadata"]["uid"] not in with_pods)
-        if plan.start or any(now - created(job) < _YOUNG for job in bare):
+        if (plan.start and not plan.troubles) or any(now - created(job) < _YOUNG for job in bare):
             plan.look_again = min(plan.look_again, _REFUSAL_SHOWS)
         return plan
 

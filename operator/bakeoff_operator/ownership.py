@@ -33,7 +33,7 @@ def reference(body: Json) -> Json:
 
 
 def child(owner: Json, kind: Kind, name: str, notes: dict[str, str] | None = None, **content: object) -> Json:
-    metadata = marks(owner) | {
+    metadata: Json = marks(owner) | {
         "name": name,
         "namespace": owner["metadata"]["namespace"],
         "ownerReferences": [reference(owner) | {"controller": True}],

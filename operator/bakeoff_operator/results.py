@@ -19,6 +19,7 @@ MOST_BYTES = 700_000
 
 _SUFFIX = "-results"
 _LONGEST_NAME = 253
+_RETRY_SECONDS = 2.0
 
 
 def key_of(experiment: Key) -> Key:
@@ -93,9 +94,10 @@ async def publish(
             ours["resourceVersion"] = theirs["resourceVersion"]
             await kube.replace(wanted)
     except ApiError as error:
-        if not error.refused:
+        if error.status == 409:
             raise
-        return Trouble("ResultsRefused", f"The ConfigMap {name} cannot be written: {error}")
+        message = f"The ConfigMap {name} cannot be written: {error}"
+        return Trouble("ResultsNotWritten", message, 0 if error.refused else _RETRY_SECONDS)
     return None
 
 

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack
 import prometheus_client
 from aiohttp import web
 
-from bakeoff_core.store import StoreError, retention
+from bakeoff_core.store import StoreError, retention, runs
 from bakeoff_operator import metrics
 from bakeoff_operator.context import Context
 from bakeoff_operator.experiments import Experiments
@@ -75,6 +75,8 @@ class Operator:
                 self._runner_api.authenticator.sweep()
                 await self._tickets.sweep()
                 if time.time() - self._pruned_at > _PRUNE_SECONDS:
+                    for key in await asyncio.to_thread(self._unfinished) - existing:
+                        self._context.queue.wake(key)  # It was deleted unseen. Its pass ends the run.
                     await asyncio.to_thread(self._prune, existing)
             except (ApiError, StoreError) as error:
                 _log.warning("Housekeeping failed: %s", error)
@@ -99,6 +101,11 @@ class Operator:
         self._listed.set()
         return existing
 
+    def _unfinished(self) -> set[Key]:
+        with self._context.evidence.store().read() as db:
+            found = runs.find(db, self._context.settings.namespace)
+        return {Key(EXPERIMENT, run.namespace, run.name) for run in found if run.namespace and run.ended_at is None}
+
     def _prune(self, existing: set[Key]) -> None:
         settings, now = self._context.settings, time.time()
         if settings.retention:
@@ -115,7 +122,8 @@ class Operator:
             if known.card:
                 yield from metrics.of_experiment(key, known.card, known.budget)
         for key, judge in self._judges.known.copy().items():
-            yield from metrics.of_judge(key, judge.ready, agreements(judge.standing and judge.standing.calibration))
+            calibration = judge.standing.calibration if judge.standing else None
+            yield from metrics.of_judge(key, judge.ready, agreements(calibration))
         queue = self._context.queue
         yield Sample("operator_queue_depth", queue.depth)
         yield Sample("operator_last_resync_timestamp_seconds", self._listed_at)

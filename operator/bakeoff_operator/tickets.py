@@ -6,7 +6,7 @@ The CLI creates a ticket named after the hash of a secret, which RBAC allows or 
 import asyncio
 import hashlib
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
@@ -44,7 +44,7 @@ class Tickets:
         if context.settings.namespace not in (None, namespace):
             raise Refused(f"This operator serves only the namespace {context.settings.namespace}.")
         asked = msgspec.json.decode(await request.read(), type=_Asked)
-        query = msgspec.json.decode(asked.request, type=reading.AnyQuery)
+        query: reading.Query[Any] = msgspec.json.decode(asked.request, type=reading.AnyQuery)
         kind = PRUNE_TICKET if query.writes else READ_TICKET
         ticket = await context.kube.get(Key(kind, namespace, ticket_name(kind, asked.secret)))
         if ticket is None or time.time() - created(ticket) > VALID_SECONDS:

@@ -39,8 +39,9 @@ class Watcher:
             namespaces=[namespace] if namespace else [],
         )
 
-    async def _handle(self, *, event: Any, param: Any, **_: Any) -> None:
-        self.note(param, event["object"], deleted=event["type"] == "DELETED")
+    async def _handle(self, **given: Any) -> None:
+        event = given["event"]
+        self.note(given["param"], event["object"], deleted=event["type"] == "DELETED")
 
     def note(self, kind: Kind, body: Json, *, deleted: bool) -> None:
         context, metadata = self._context, body["metadata"]

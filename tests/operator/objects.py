@@ -1,0 +1,37 @@
+"""Objects as the API server would return them."""
+
+from bakeoff_core.resources import Scorecard
+from bakeoff_core.resources.runner import FileSource, Runner
+from bakeoff_operator.kube import timestamp
+from bakeoff_operator.pods import Duty, Order
+from bakeoff_operator.settings import Settings
+from bakeoff_operator.sources import Sources
+
+NOW = 1_800_000_000.0  # 08:00 UTC.
+SETTINGS = Settings(url="http://operator:8080")
+SPEC = {
+    "dataset": {"expected": "label", "cases": [{"said": "a", "label": "a"}]},
+    "variants": [{"name": "one", "recorded": {"column": "said"}}],
+    "metrics": [{"name": "accuracy", "exact": {}}],
+}
+
+
+def experiment(status=None, generation=1, name="demo", namespace="team", **spec):
+    metadata = {"name": name, "namespace": namespace, "uid": f"uid-{namespace}", "generation": generation}
+    body = {"apiVersion": "bakeoff.dev/v1alpha1", "kind": "Experiment", "metadata": metadata, "spec": SPEC | spec}
+    return body | {"status": status or {"observedGeneration": -1}}
+
+
+def card(**fields):
+    return Scorecard.model_validate({"experiment": "demo", "run": 1} | fields)
+
+
+def order(files=(), content=None, owner=None, **runner):
+    sources = Sources(owner or experiment(), content or {})
+    placed = [FileSource.model_validate(each) for each in files]
+    return Order(Duty("evaluate", "one", 1, "print"), Runner.model_validate(runner), placed, sources)
+
+
+def made(name, age=5, **content):
+    metadata = {"name": name, "namespace": "team", "uid": f"uid-{name}", "creationTimestamp": timestamp(NOW - age)}
+    return {"metadata": metadata, "status": {}} | content

@@ -1,0 +1,27 @@
+import asyncio
+
+from bakeoff_operator.workqueue import WorkQueue
+
+
+async def test_wakes_merge_and_a_key_is_in_one_pass_at_a_time():
+    queue, log, done = WorkQueue(), [], asyncio.Event()
+
+    async def reconcile(key):
+        log.append("start")
+        if len(log) == 1:
+            queue.wake(key, 999)
+            queue.wake(key)
+            queue.wake(key)
+        await asyncio.sleep(0)
+        log.append("end")
+        if len(log) == 4:
+            raise RuntimeError("A failed pass is tried again.")
+        if len(log) == 6:
+            done.set()
+
+    queue.wake("a")
+    queue.wake("a")
+    serving = asyncio.create_task(queue.serve(reconcile, 4))
+    await done.wait()
+    serving.cancel()
+    assert (log, queue.errors, queue.depth) == (["start", "end"] * 3, 1, 0)
