@@ -5,7 +5,15 @@ import signal
 
 import typer
 
-from bakeoff.cli import cluster_commands, judge_commands, result_commands, run_commands
+from bakeoff.cli import (
+    authoring_commands,
+    checking_commands,
+    cluster_commands,
+    gateway_commands,
+    judge_commands,
+    result_commands,
+    run_commands,
+)
 from bakeoff.cli.errors import ExplainingGroup
 from bakeoff.cli.options import KUBECTL
 
@@ -18,7 +26,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (run_commands, result_commands, judge_commands, cluster_commands):
+for commands in (
+    authoring_commands,
+    checking_commands,
+    run_commands,
+    result_commands,
+    judge_commands,
+    cluster_commands,
+    gateway_commands,
+):
     app.add_typer(commands.app)
 
 

@@ -1,0 +1,1 @@
+"""Describes datasets, and drafts Experiments."""

@@ -1,0 +1,171 @@
+"""Commands that help to write an Experiment."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bakeoff.cli.options import Format, Output
+
+app = typer.Typer()
+
+_PRINTED = Path("-")
+
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file.")]
+Expected = Annotated[str | None, typer.Option(metavar="COLUMN", help="The right answers. Default: a guess.")]
+Model = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="As openai/gpt-4o-mini or ollama/llama3.2. Default: BAKEOFF_MODEL."),
+]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="Your own server, as http://localhost:8000/v1.")]
+To = Annotated[Path, typer.Option(metavar="FILE", help="Where the manifest goes; - prints it.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to put them.")] = Path(),
+    force: Force = False,
+) -> None:
+    """Write a Python app, a dataset and a manifest that run at once.
+
+    \b
+    Example:
+      bakeoff init demo && bakeoff run demo/experiment.yaml
+    """
+    from importlib.resources import files
+
+    from bakeoff.authoring import writing
+
+    starter = files("bakeoff.authoring") / "starter"
+    contents = {
+        folder / name: (starter / name).read_text("utf-8") for name in ("app.py", "cases.csv", "experiment.yaml")
+    }
+    manifest = folder / "experiment.yaml"
+    contents[manifest] = writing.SCHEMA_LINE + contents[manifest]
+    if not force:
+        writing.require_absent(contents, "Name a new folder, as in `bakeoff init demo`")
+    writing.save(contents, force=force)
+    _announce(contents, manifest)
+
+
+@app.command()
+def profile(data: Data, expected: Expected = None, output: Output = Format.TEXT) -> None:
+    """Describe a dataset's columns, labels and faulty rows.
+
+    \b
+    Example:
+      bakeoff profile tickets.csv
+    """
+    from bakeoff.authoring import profiling
+    from bakeoff.cli.output import show, show_json
+
+    table, malformed = profiling.read_leniently(data)
+    found = profiling.profile(table, expected, malformed=malformed)
+    if output == Format.JSON:
+        show_json(found)
+    else:
+        show(profiling.blocks(found), output)
+
+
+@app.command()
+def plan(
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="Its text or its file. {column} is filled in.")],
+    data: Data,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    expected: Expected = None,
+    checks: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own checks, to choose from.")] = None,
+    no_llm: Annotated[bool, typer.Option("--no-llm", help="Use rules alone, and call no model.")] = False,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Default: the data file's.")] = None,
+    to: To = Path("experiment.yaml"),
+    force: Force = False,
+) -> None:
+    """Draft an Experiment from a prompt and a dataset.
+
+    Where the data calls for a Judge, or there are checks to choose from, the model is asked once. It is sent the
+    prompt and three rows.
+
+    \b
+    Examples:
+      bakeoff plan "Positive or negative? {review}" reviews.csv --model ollama/llama3.2
+      bakeoff plan prompt.txt tickets.xlsx --expected team --no-llm
+    """
+    from bakeoff.authoring import models, planning, writing
+    from bakeoff.environment import dotenv_applied
+
+    if not force and to != _PRINTED:
+        writing.require_absent([to], "Name another file with --to")
+    with dotenv_applied(to.parent):
+        settings = models.chosen_model(model, base_url)
+        draft = planning.plan(planning.Request(prompt, data, to.parent, settings, expected, checks, name, not no_llm))
+    _deliver(draft.manifest, draft.notes, to, force)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A promptfoo config or test CSV, or an ExperimentSet.")],
+    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="For a test CSV: a prompt, or its file.")] = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    to: To = _PRINTED,
+    force: Force = False,
+) -> None:
+    """Convert a promptfoo or pySunshower file.
+
+    Whatever cannot be converted is named, on standard error and at the top of the manifest. --model is for a file that
+    names none, and for grading rubrics.
+
+    \b
+    Examples:
+      bakeoff import promptfooconfig.yaml > experiment.yaml
+      bakeoff import tests.csv --prompt "Translate into {{language}}: {{body}}" --to experiment.yaml
+    """
+    from bakeoff.authoring import models, writing
+    from bakeoff.environment import dotenv_applied
+    from bakeoff.importing.converting import convert
+
+    if not force and to != _PRINTED:
+        writing.require_absent([to], "Name another file with --to")
+    with dotenv_applied(to.parent):
+        manifest, notes = convert(file, prompt, models.chosen_model(model, base_url))
+    _deliver(manifest, notes, to, force)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of manifests, for editors.
+
+    `init` and `plan` save it beside the manifest, and name it on the first line, where YAML editors look.
+
+    \b
+    Example:
+      bakeoff schema > bakeoff.schema.json
+    """
+    from bakeoff.cli.output import show_json
+    from bakeoff_core.crds import json_schema
+
+    show_json(json_schema())
+
+
+def _deliver(manifest: str, notes: Iterable[str], to: Path, force: bool) -> None:
+    from bakeoff.authoring import writing
+    from bakeoff.cli.output import say
+
+    for note in notes:
+        say(f"- {note}")
+    if to == _PRINTED:
+        typer.echo(manifest.encode(), nl=False)
+    else:
+        writing.save({to: writing.SCHEMA_LINE + manifest}, force=force)
+        _announce([to], to)
+
+
+def _announce(written: Iterable[Path], manifest: Path) -> None:
+    from bakeoff.cli.output import say
+
+    path = shlex.quote(str(manifest))
+    say(f"Wrote {', '.join(map(str, written))}. Next:")
+    say(f"  bakeoff estimate {path}\n  bakeoff run {path}\nThen edit it, run again, and see `bakeoff diff`.")

@@ -1,0 +1,114 @@
+"""Commands that check before anything is spent."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bakeoff.cli.errors import Status
+from bakeoff.cli.options import KUBECTL, Files, Format, Output, Overrides, Variants
+
+app = typer.Typer()
+
+
+@app.command()
+def estimate(
+    files: Files,
+    overrides: Overrides = None,
+    variants: Variants = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="As if nothing could be reused.")] = False,
+    output: Output = Format.TEXT,
+) -> None:
+    """Say what a run would spend and can decide, with no model call.
+
+    \b
+    Examples:
+      bakeoff estimate experiment.yaml
+      bakeoff estimate experiment.yaml --set dataset.limit=200 --output json
+    """
+    from contextlib import ExitStack, suppress
+
+    from bakeoff import estimating, jobs
+    from bakeoff.cli.output import show, show_json, stdout_kept_clean
+    from bakeoff.estimating import report
+    from bakeoff.readers import LocalReader, NoStore, open_reader
+    from bakeoff_core.errors import InvalidInput
+
+    with jobs.load(files, overrides or (), variants or (), fresh=fresh) as work, ExitStack() as stack:
+        if not work.experiments:
+            raise InvalidInput("These files hold no Experiment.")
+        reader = None
+        with suppress(NoStore):
+            reader = stack.enter_context(open_reader())
+        store = reader.store if isinstance(reader, LocalReader) else None
+        with stdout_kept_clean():
+            found = [estimating.estimate(source, store) for source in work.experiments]
+    if output == Format.JSON:
+        documents = list(map(report.as_json, found))
+        show_json(documents if len(documents) > 1 else documents[0])
+    else:
+        show((block for each in found for block in report.blocks(each)), output)
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE...]", help="Default: experiment.yaml, if it is here.")
+    ] = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Ask no server.")] = False,
+    cluster: Annotated[bool, typer.Option("--cluster", help="Check kubectl's current cluster too.")] = False,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Check the cluster, in this namespace.")
+    ] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Check models, keys, prices, data, the store and the cluster.
+
+    Each fault comes with its fix, and makes the exit status 2. Nothing is spent.
+
+    \b
+    Examples:
+      bakeoff doctor experiment.yaml
+      bakeoff doctor --offline
+    """
+    from bakeoff.cli.output import show, show_json, stdout_kept_clean
+    from bakeoff.doctor import examine
+    from bakeoff_core.report.blocks import Paragraph, Table
+    from bakeoff_core.report.wording import count
+
+    files = files or list(Path().glob("experiment.yaml"))
+    cluster = cluster or namespace is not None or context.obj == KUBECTL
+    with stdout_kept_clean():
+        findings = examine(files, offline=offline, cluster=cluster, namespace=namespace)
+    faults = sum(each.state == "fault" for each in findings)
+    if output == Format.JSON:
+        show_json(findings)
+    else:
+        table = Table(["", "what", "finding"], [[each.state, each.subject, each.message] for each in findings], (1, 2))
+        show(
+            [table, Paragraph(f"{count(faults, 'fault')}.", "bad") if faults else Paragraph("No fault.", "good")],
+            output,
+        )
+    raise typer.Exit(Status.INVALID if faults else Status.OK)
+
+
+@app.command()
+def metrics(
+    name: Annotated[str | None, typer.Argument(metavar="[CHECK]", help="Only this check.")] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """List every check, with its settings.
+
+    \b
+    Examples:
+      bakeoff metrics
+      bakeoff metrics contains
+    """
+    from bakeoff.authoring import catalogue
+    from bakeoff.cli.output import show, show_json
+
+    if output == Format.JSON:
+        show_json(catalogue.checks(name))
+    else:
+        show(catalogue.blocks(name), output)

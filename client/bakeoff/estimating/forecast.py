@@ -1,0 +1,263 @@
+"""Adds up what each Trial, Judge and search of a run would use."""
+
+import asyncio
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from bakeoff.engine import LOCAL_NAMESPACE, Job
+from bakeoff.estimating import scoring
+from bakeoff.estimating.figures import Cap, Estimate, Line, Preview, Span, Use, any_of, total
+from bakeoff.estimating.history import History
+from bakeoff.estimating.inventory import models_called
+from bakeoff.estimating.reach import reach
+from bakeoff.estimating.scoring import PaidMetric
+from bakeoff.estimating.sizes import Sizer, text_of_size
+from bakeoff.jobs import ExperimentSource
+from bakeoff_core.coordinator import Setup
+from bakeoff_core.coordinator.creation import draft
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Case, Output, Snapshot
+from bakeoff_core.planner import racing
+from bakeoff_core.planner.layout import Layout
+from bakeoff_core.planner.planning import MOST_GRID_TRIALS, NewTrial
+from bakeoff_core.planner.space import Space
+from bakeoff_core.planner.state import RunState
+from bakeoff_core.prices import tariff_of
+from bakeoff_core.records import TrialRecord
+from bakeoff_core.report.wording import count, some
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.resolve import declared_points, resolve
+from bakeoff_core.store import Store
+from bakeoff_runners.datasets import read_table
+from bakeoff_runners.judges.labels import read_labels
+from bakeoff_runners.metrics.selection import Selection
+
+_SAMPLE, _SMALLEST_SAMPLE, _SAMPLED_IN_ALL = 200, 4, 10_000  # Cases whose requests are written out and sized.
+_MOST_CORNERS = 128
+_STORED_TEXT = text_of_size(0, 500, math.inf)  # An output that no model of ours writes.
+
+
+def estimate(source: ExperimentSource, store: Store | None) -> Estimate:
+    """Raises InvalidInput for whatever `run` would refuse."""
+    job, spec = source.job, source.job.experiment.spec
+    calibrations, lines = {}, []
+    for judge in source.judges:
+        if judge.check() and (stored := store and judge.stored_calibration(store)):
+            calibrations[judge.name] = stored
+        elif judge.spec.calibration:
+            lines.append(Line(f"calibrating {judge.name}", "calibration", _calibration(judge.spec, judge.folder)))
+    with source.entered(), store.read() if store else nullcontext() as db:
+        snapshot, cases = job.prepare()
+        setup = Setup(LOCAL_NAMESPACE, source.name, spec, job.judges, calibrations, snapshot)
+        forecast = _Forecast(job, snapshot, cases, History(db, setup, snapshot, fresh=job.fresh))
+        return asyncio.run(forecast.estimate(lines))
+
+
+def _calibration(judge: JudgeSpec, folder: Path) -> Span:
+    assert judge.calibration
+    return scoring.calibration(judge, read_labels(judge, read_table(judge.calibration.labels, folder)))
+
+
+@dataclass
+class _Rate:
+    """What one new output uses, and what each paid metric uses on it."""
+
+    output: Span
+    metrics: dict[PaidMetric, Span]
+
+
+class _Forecast:
+    def __init__(self, job: Job, snapshot: Snapshot, cases: list[Case], history: History) -> None:
+        self.job, self.spec, self.cases, self.history = job, job.experiment.spec, cases, history
+        self.layout = Layout(self.spec, len(cases), ((at, case.group, {}) for at, case in enumerate(cases)))
+        self.run = RunState(history.run, self.spec, dict(job.judges), self.layout)
+        self.sizer = Sizer(self.spec, snapshot, cases, job.folder)
+        self.size = self.layout.planned
+        self.search_size = self.layout.search_size if cases else self.size
+        self.paid = [PaidMetric(each, self.run, history) for each in self.spec.metrics if each.judge or each.similarity]
+        self.shares = {metric.name: self._share(Selection(metric, None)) for metric in self.spec.metrics if metric.when}
+        self.scored: dict[PaidMetric, Span] = defaultdict(Span)
+        self.verdicts: dict[str, tuple[PaidMetric, Span | None]] = {}  # Equal requests are paid for once.
+        self.baseline_outputs: dict[int, Output] = {}
+        self.contestants: list[_Rate] = []
+        self.notes: list[str] = []
+
+    def _share(self, selection: Selection) -> float:
+        return sum(map(selection.applies, self.cases)) / len(self.cases) if self.cases else 1
+
+    async def estimate(self, calibrations: list[Line]) -> Estimate:
+        spec = self.spec
+        points = [*declared_points(spec), *((each.variant, each.params) for each in self.job.trials if not each.stop)]
+        points.sort(key=lambda point: point[0] != spec.baseline_name)
+        self.sample_size = min(max(_SAMPLED_IN_ALL // len(points), _SMALLEST_SAMPLE), _SAMPLE)
+        by_variant = {variant.name: Line(variant.name, "variant", Span()) for variant in spec.variants}
+        for place, (name, params) in enumerate(points):
+            use, reused = await self._trial(draft(self.run, NewTrial(name, params, "declared")), not place)
+            by_variant[name].use += use
+            by_variant[name].reused += reused
+        lines = list(by_variant.values())
+        candidates, proposals, preview = len(self.contestants) - 1, 0, None
+        if spec.search:
+            proposals, preview = await self._search(lines)
+        if self.layout.holdout:
+            finalists = (2 if spec.gate else 1) * len(self.layout.holdout) * spec.repeats
+            lines.append(Line("the winner on the holdout", "holdout", self._new(self.contestants, 0, finalists)))
+        lines += self._metric_lines()
+        capped = total(line.use for line in lines)
+        whole = capped + total(line.use for line in calibrations)
+        if spec.gate and spec.gate.candidate:
+            candidates = sum(name == spec.gate.candidate for name, _ in points)
+        return Estimate(
+            experiment=self.job.experiment.name,
+            cases=self.size,
+            trials=len(points) + proposals,
+            lines=[*lines, *calibrations],
+            total=whole,
+            seconds=(_wall_time(spec, whole.low), _wall_time(spec, whole.high)),
+            budget=list(_caps(spec, capped)),
+            unpriced=sorted({each.model for each in models_called(spec, self.job.judges) if not tariff_of(each)}),
+            reach=reach(spec, self.layout, candidates + proposals, self.shares),
+            optimizer=preview,
+            notes=[*dict.fromkeys(self.notes), *self._remarks(calibrations)],
+        )
+
+    async def _rate(self, trial: TrialRecord, variant: Variant, sample: Sequence[Case], is_baseline: bool) -> _Rate:
+        measured = self.history.measured(trial)
+        if variant.python and not measured:
+            self.notes.append("What your own code calls, and how long it takes, is unknown until it has run once.")
+        output = await self.sizer.case(variant, sample, measured)
+        text = output if variant.models or variant.anchor == "zeroShot" else _STORED_TEXT
+        metrics = {}
+        for paid in self.paid:
+            if paid.metric.measures(variant.name) and not (paid.pairwise and is_baseline):
+                share = self.shares.get(paid.metric.name, 1)
+                metrics[paid] = paid.of_new_output(sample, text).times(share, share)
+        return _Rate(output, metrics)
+
+    async def _trial(self, trial: TrialRecord, is_baseline: bool) -> tuple[Span, int]:
+        if trial.failure:
+            return Span(), 0
+        variant, repeats = resolve(self.spec, trial.variant, trial.params), self.spec.repeats
+        fewest = most = (self.size if is_baseline else self.search_size) * repeats
+        competes = not (variant.anchor or variant.earlier_run)
+        named = self.spec.gate and self.spec.gate.candidate == trial.name
+        if self.run.racing and competes and not (is_baseline or named):
+            fewest = self._first_rung * repeats
+        stored = dict(self.history.outputs(trial, variant, self.cases[: most // repeats]))
+        if is_baseline:
+            self.baseline_outputs = stored
+        new = (self.cases[slot // repeats] for slot in range(most if self.cases else 0) if slot not in stored)
+        sample = list(itertools.islice(new, self.sample_size)) or self.cases[: self.sample_size]
+        rate = await self._rate(trial, variant, sample, is_baseline)
+        if competes:
+            self.contestants.append(rate)
+        for paid, span in rate.metrics.items():
+            self._score_stored(paid, span, stored)
+        if variant.earlier_run:
+            return Span(), len(stored)
+        return self._new([rate], fewest - sum(slot < fewest for slot in stored), most - len(stored)), len(stored)
+
+    def _score_stored(self, paid: PaidMetric, if_new: Span, stored: dict[int, Output]) -> None:
+        for slot, output in stored.items():
+            case, baseline = self.cases[slot // self.spec.repeats], self.baseline_outputs.get(slot)
+            if paid.pairwise and baseline is None:
+                self.scored[paid] += if_new
+            elif paid.selection.applies(case):
+                self.verdicts |= {
+                    key: (paid, use) for key, use in paid.of_stored_output(case, output, baseline).items()
+                }
+
+    def _new(self, rates: Sequence[_Rate], fewest: float, most: float) -> Span:
+        """So many new outputs, each at any of these rates. What scoring them uses is set aside."""
+        for paid in self.paid:
+            self.scored[paid] += any_of(rate.metrics.get(paid, Span()) for rate in rates).times(fewest, most)
+        return any_of(rate.output for rate in rates).times(fewest, most)
+
+    @property
+    def _first_rung(self) -> int:
+        return self.layout.cases_in(racing.first_rung(self.layout.search_units))
+
+    async def _search(self, lines: list[Line]) -> tuple[int, Preview | None]:
+        spec, search, name = self.spec, self.spec.search, self.spec.searched
+        assert search
+        assert name
+        proposals, corners = search.trials - 1, [Json()]
+        if search.sampled:
+            space = Space(spec)
+            if search.algorithm == "grid" and "trials" not in search.model_fields_set:
+                proposals = MOST_GRID_TRIALS - 1
+            if space.size is not None:
+                proposals = min(proposals, space.size - (space.locate({}) is not None))
+            corners = list(itertools.islice(_corners(space), _MOST_CORNERS))
+        rates = []
+        for params in corners:
+            trial = draft(self.run, NewTrial(name, params, "search"))
+            with suppress(InvalidInput):  # Such a proposal fails alone, and costs nothing.
+                rates.append(await self._rate(trial, resolve(spec, name, params), self.cases[:32], False))
+        self.contestants += rates
+        fewest = proposals * (self._first_rung if self.run.racing else self.search_size) if search.sampled else 0
+        repeatable = (each.key or self.history.resumed for each in self.history.last_trials if each.origin == "search")
+        if not self.job.fresh and any(repeatable):
+            fewest = 0
+            self.notes.append("A proposal that an earlier search also made is reused, so the search may cost little.")
+        use = self._new(rates, fewest * spec.repeats, proposals * self.search_size * spec.repeats)
+        lines.append(Line(f"{count(proposals, 'proposal')} for {name}", "search", use))
+        return proposals, None
+
+    def _metric_lines(self) -> Iterator[Line]:
+        reused: Counter[PaidMetric] = Counter()
+        for paid, use in self.verdicts.values():
+            if use is None:
+                reused[paid] += 1
+            else:
+                self.scored[paid] += use
+        for paid in self.paid:
+            name, judge = paid.metric.name, paid.metric.judge
+            label = f"{name} (Judge {judge.name})" if judge else f"{name} (embeddings)"
+            yield Line(label, "judge" if judge else "embeddings", self.scored[paid], reused[paid])
+
+    def _remarks(self, calibrations: Sequence[Line]) -> Iterator[str]:
+        if self.history.resumed:
+            yield f"Run {self.history.run.number} is unfinished and would go on. This is what is left of it."
+        if self.run.racing:
+            yield "Racing stops clear losers early. The low end is if all lose at once, and the high end if none does."
+        if any(span.high.calls for span in self.scored.values()):
+            yield "Equal outputs for one case share a verdict, so scoring may take fewer calls."
+        if calibrations:
+            yield f"The budget does not cover {some([line.name for line in calibrations])}."
+        if self.spec.dataset.traffic:
+            yield "The size of live requests is unknown, and so is the wait for them."
+
+
+def _corners(space: Space) -> Iterator[Json]:
+    """Each choice, with each end of each range: the cheapest and the dearest proposals are among these."""
+    ends = [range(len(axis.choices)) if axis.choices else (axis.low, axis.high) for axis in space.axes.values()]
+    if math.prod(map(len, ends)) <= _MOST_CORNERS:
+        return map(space.params, itertools.product(*ends))
+    turns = range(max(map(len, ends)))
+    return (space.params([each[min(turn, len(each) - 1)] for each in ends]) for turn in turns)
+
+
+def _wall_time(spec: ExperimentSpec, use: Use) -> float:
+    rate = spec.limits.requests_per_minute
+    return max(use.seconds / spec.limits.concurrency, use.calls / rate * 60 if rate else 0)
+
+
+def _caps(spec: ExperimentSpec, span: Span) -> Iterator[Cap]:
+    span = Span(*(replace(end, seconds=_wall_time(spec, end)) for end in (span.low, span.high, span.worst)))
+    for name, field in (("usd", "usd"), ("calls", "calls"), ("tokens", "tokens"), ("time", "seconds")):
+        if (limit := getattr(spec.budget, name)) is not None:
+            low, high, worst = (round(getattr(end, field), 9) for end in (span.low, span.high, span.worst))
+            worst = math.inf if name == "time" else worst  # Nothing bounds how slow a server can be.
+            if worst <= limit:
+                yield Cap(name, limit, worst, "surely")
+            else:
+                yield Cap(name, limit, worst, "likely" if high <= limit else "no" if low > limit else "maybe")

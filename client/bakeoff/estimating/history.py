@@ -1,0 +1,98 @@
+"""What the store holds for an Experiment's next run. It is only read."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from bakeoff_core.coordinator import Setup
+from bakeoff_core.coordinator.creation import earlier_trial
+from bakeoff_core.evidence import Case, Output, Snapshot
+from bakeoff_core.records import RunRecord, RunStatus, TrialRecord
+from bakeoff_core.resources import Variant
+from bakeoff_core.store import memos, results, runs, trials
+
+_CHUNK = 2000
+_MEASURED = 200
+_AFTER_EVERY_RUN = 2**31 - 1
+
+
+class Measured(NamedTuple):
+    outputs: list[Output]
+    unchanged: bool  # Whether they came from the same settings, and not only from the same name.
+
+
+class History:
+    def __init__(self, db: sa.Connection | None, setup: Setup, snapshot: Snapshot, *, fresh: bool) -> None:
+        self._db, self._fresh = db, fresh
+        newest = runs.find(db, setup.namespace, setup.name, limit=1) if db else []
+        self._last = last = runs.get(db, newest[0].id) if db and newest else None
+        self.resumed = False
+        if last and not fresh and last.fingerprint == setup.fingerprint and not last.status.superseded:
+            self.resumed = last.phase not in ("Succeeded", "Failed") and last.snapshot is not None
+        self.run = last if last and self.resumed else self._next_run(setup, snapshot)
+
+    def _next_run(self, setup: Setup, snapshot: Snapshot) -> RunRecord:
+        last = self._last
+        number = last.number + 1 if last else 1
+        return RunRecord(
+            id=_AFTER_EVERY_RUN,
+            experiment_id=last.experiment_id if last else 0,
+            namespace=setup.namespace,
+            name=setup.name,
+            number=number,
+            tags=[],
+            created_at=0,
+            ended_at=None,
+            phase="Pending",
+            verdict=None,
+            repeats=setup.spec.repeats,
+            fingerprint=setup.fingerprint,
+            triggers={},
+            epoch=last.epoch if last and not self._fresh else number,
+            definition=setup.definition,
+            snapshot=snapshot,
+            status=RunStatus(),
+        )
+
+    @cached_property
+    def last_trials(self) -> list[TrialRecord]:
+        return trials.of_run(self._db, self._last.id) if self._db and self._last else []
+
+    @cached_property
+    def _by_point(self) -> dict[str, TrialRecord]:
+        return {trial.point: trial for trial in self.last_trials}
+
+    def outputs(self, trial: TrialRecord, variant: Variant, cases: Sequence[Case]) -> Iterator[tuple[int, Output]]:
+        """The slots that need no new output, each with the one that stands."""
+        if self._db is None or not (sources := self._sources(self._db, trial, variant)):
+            return
+        repeats = self.run.repeats
+        for start in range(0, len(cases) * repeats, _CHUNK):
+            slots = range(start, min(start + _CHUNK, len(cases) * repeats))
+            lacking = {slot: (cases[slot // repeats].key, slot % repeats) for slot in slots}
+            for source in sources:
+                for slot, output in results.outputs_for(self._db, source, lacking).items() if lacking else ():
+                    if output.error is None:
+                        del lacking[slot]
+                        yield slot, output
+
+    def _sources(self, db: sa.Connection, trial: TrialRecord, variant: Variant) -> list[int]:
+        if variant.recorded and variant.earlier_run:
+            return list(filter(None, [earlier_trial(db, self.run, variant.recorded)]))
+        own = [self._by_point[trial.point].id] if self.resumed and trial.point in self._by_point else []
+        return own + (trials.sharing_outputs(db, self.run, trial) if trial.key else [])
+
+    def measured(self, trial: TrialRecord) -> Measured | None:
+        """Some outputs of the last run, to size new ones by."""
+        same = self._by_point.get(trial.point)
+        found = same or next((each for each in self.last_trials if each.name == trial.name), None)
+        if self._db is None or found is None:
+            return None
+        stored = results.at(self._db, found.id, range(_MEASURED)).values()
+        outputs = [result.output for result in stored if result.output and result.output.error is None]
+        return Measured(outputs, same is not None) if outputs else None
+
+    def holds(self, memo: str) -> bool:
+        return self._db is not None and memos.recall(self._db, self.run, memo) is not None

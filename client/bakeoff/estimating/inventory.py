@@ -1,0 +1,19 @@
+"""The models that an Experiment names."""
+
+from collections.abc import Mapping
+
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec
+from bakeoff_core.resources.resolve import models_of, possible_variants
+from bakeoff_core.resources.variants import ModelSettings
+
+
+def models_called(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec]) -> list[ModelSettings]:
+    """Those of its variants, Judges, embeddings and proposer."""
+    proposer = spec.search and spec.search.proposer
+    named = [
+        *(model for variant in possible_variants(spec) for model in models_of(spec, variant)),
+        *judges.values(),
+        *(metric.similarity for metric in spec.metrics),
+        proposer,
+    ]
+    return [each for each in named if isinstance(each, ModelSettings) and each.model]

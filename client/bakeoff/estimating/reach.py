@@ -1,0 +1,63 @@
+"""The smallest difference that a dataset can decide."""
+
+from bisect import bisect_left
+
+from bakeoff.estimating.figures import Reach, RuleReach
+from bakeoff_core import stats
+from bakeoff_core.planner.layout import Layout
+from bakeoff_core.planner.rules import describe
+from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.resources.gate import Rule
+from bakeoff_core.resources.metrics import UNBOUNDED
+from bakeoff_core.stats.sizing import MOST_CASES
+
+USUAL_DISAGREEMENT = 0.1
+_DISAGREEMENTS = (0.0, USUAL_DISAGREEMENT, 0.3)
+
+
+def reach(spec: ExperimentSpec, layout: Layout, candidates: int, shares: dict[str, float]) -> Reach:
+    """`shares` gives, by metric, the share of cases that it applies to."""
+    units = layout.units_in(layout.size) - (layout.search_units if layout.holdout else 0)
+    units = layout.planned if spec.dataset.traffic else spec.repeats if layout.size == 1 else units
+    comparisons = 1 if layout.holdout else max(candidates, 1)
+    confidence = spec.gate.confidence if spec.gate else 0.975  # A report's interval has two sides.
+    alpha = 0.5 if confidence == 0.5 else (1 - confidence) / comparisons
+    margins = {f"{share:.0%}": stats.decidable_margin(units, alpha, share) for share in _DISAGREEMENTS}
+    rules = [
+        RuleReach(describe(rule), *_rule(rule, max(round(units * shares.get(rule.metric, 1)), 1), alpha))
+        for rule in (spec.gate.rules if spec.gate else ())
+    ]
+    return Reach(units, comparisons, margins, rules)
+
+
+def _rule(rule: Rule, units: int, alpha: float) -> tuple[bool | None, str]:
+    if alpha == 0.5:
+        return True, "The plain means decide it."
+    if rule.metric in UNBOUNDED:
+        return None, f"It depends on how much {rule.metric} varies, which only a run shows."
+    if not rule.relative:
+        return _absolute(rule, units, alpha)
+    usual = stats.decidable_margin(units, alpha, USUAL_DISAGREEMENT)
+    if rule.max_regression is None:
+        return None, f"A candidate must be about {usual:.2f} better than the rule asks."
+    # A margin such as "5%" is at its widest for a baseline that scores 1.
+    margin = float(rule.max_regression[:-1]) / 100 if isinstance(rule.max_regression, str) else rule.max_regression
+    if margin >= usual:
+        return True, "An equally good candidate is likely to pass."
+
+    def enough(size: int) -> bool:
+        return stats.decidable_margin(size, alpha, USUAL_DISAGREEMENT) <= margin
+
+    needed = bisect_left(range(MOST_CASES), True, lo=units, key=enough)
+    more = f", or use about {needed:,} cases" if needed < MOST_CASES else ""
+    return False, f"An equally good candidate is unlikely to pass. Widen the margin to {usual + 0.005:.2f}{more}."
+
+
+def _absolute(rule: Rule, units: int, alpha: float) -> tuple[bool, str]:
+    perfect = stats.bounded_interval([1.0] * units, alpha).low
+    asked = rule.at_least if rule.at_least is not None else 1 - (rule.at_most or 0)
+    if perfect >= asked:
+        return True, "A good enough candidate can pass."
+    needed = stats.cases_to_decide([1.0] * units, asked, alpha) if asked < 1 else None
+    fix = f"Ease it, or use at least {needed:,} cases." if needed else "Ease it: no number of cases proves that."
+    return False, f"Even a perfect candidate cannot pass. {fix}"

@@ -1,0 +1,1 @@
+"""Converts other tools' files into Experiments."""
