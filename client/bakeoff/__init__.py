@@ -4,6 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bakeoff.api import Unfinished as Unfinished
+    from bakeoff.api import arun as arun
+    from bakeoff.api import run as run
+    from bakeoff.decorator import experiment as experiment
+    from bakeoff.decorator.branches import Branch as Branch
+    from bakeoff.decorator.configs import Each as Each
+    from bakeoff.decorator.injection import Config as Config
+    from bakeoff.results import Results as Results
+    from bakeoff_core.errors import InvalidInput as InvalidInput
+    from bakeoff_core.resources import Experiment as Experiment
+    from bakeoff_core.resources import Judge as Judge
     from bakeoff_runners.usercode.chat import achat as achat
     from bakeoff_runners.usercode.chat import chat as chat
     from bakeoff_runners.usercode.types import Result as Result
@@ -11,11 +22,22 @@ if TYPE_CHECKING:
     from bakeoff_runners.usercode.types import Score as Score
 
 _MODULES = {
+    "Branch": "bakeoff.decorator.branches",
+    "Config": "bakeoff.decorator.injection",
+    "Each": "bakeoff.decorator.configs",
+    "Experiment": "bakeoff_core.resources",
+    "InvalidInput": "bakeoff_core.errors",
+    "Judge": "bakeoff_core.resources",
     "Result": "bakeoff_runners.usercode.types",
+    "Results": "bakeoff.results",
     "Sample": "bakeoff_runners.usercode.types",
     "Score": "bakeoff_runners.usercode.types",
+    "Unfinished": "bakeoff.api",
     "achat": "bakeoff_runners.usercode.chat",
+    "arun": "bakeoff.api",
     "chat": "bakeoff_runners.usercode.chat",
+    "experiment": "bakeoff.decorator",
+    "run": "bakeoff.api",
 }
 
 

@@ -1,0 +1,187 @@
+"""`bakeoff.run`: the local engine, from Python."""
+
+import asyncio
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from bakeoff import engine, jobs
+from bakeoff.readers import local_store_location
+from bakeoff.results import Results
+from bakeoff_core import kubeyaml
+from bakeoff_core.calibration import shortfall
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.manifests import parse
+from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, Scorecard
+from bakeoff_core.resources.base import Json, Model
+from bakeoff_core.resources.paths import set_paths
+from bakeoff_core.store import Store
+from bakeoff_runners.usercode import register
+from bakeoff_runners.usercode.sources import registered
+from bakeoff_runners.usercode.values import plain
+
+File = str | PathLike[str]
+R = TypeVar("R", Experiment, Judge)
+
+
+class Options(TypedDict, total=False):
+    judges: Sequence[File | Mapping[str, Any] | Judge]
+    overrides: Mapping[str, Any]  # As --set.
+    tags: Sequence[str]
+    fresh: bool
+
+
+class Unfinished(RuntimeError):
+    """A run failed or stalled. `results` holds what it had measured."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(f"{results.experiment} did not finish ({results.reason}). {results.message}")
+        self.results = results
+
+
+def run(experiment: File | Mapping[str, Any] | Experiment | ExperimentSpec, /, **options: Unpack[Options]) -> Results:
+    """Runs one Experiment here. Raises InvalidInput before any call, or Unfinished. A failed gate is a result.
+
+    After an interrupt, the same call goes on from where it stopped.
+    """
+    # On a thread, since the caller's may be running a loop, as a notebook's is.
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(arun(experiment, **options))
+
+    async def finish() -> Results:
+        return await task
+
+    def work() -> Results:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            return runner.run(finish())
+
+    with ThreadPoolExecutor(1, "bakeoff-run") as thread:
+        try:
+            return thread.submit(work).result()
+        finally:
+            with suppress(RuntimeError):  # The loop has closed, unless this is an interrupt.
+                loop.call_soon_threadsafe(task.cancel)
+
+
+async def arun(
+    experiment: File | Mapping[str, Any] | Experiment | ExperimentSpec, /, **options: Unpack[Options]
+) -> Results:
+    """`run`, on the caller's event loop."""
+    location = local_store_location()
+    with _loaded(experiment, **options) as source, Store(location) as store:
+        results = Results.of(await _scorecard(source, store), store.folder or location)
+    if results.phase != "Succeeded":
+        raise Unfinished(results)
+    return results
+
+
+async def _scorecard(source: jobs.ExperimentSource, store: Store) -> Scorecard:
+    calibrations = {}
+    if calibrated := [judge for judge in source.judges if judge.spec.calibration]:
+        source.check()  # Before a calibration is paid for.
+    for judge in calibrated:
+        calibrations[judge.name] = judge.stored_calibration(store) or await judge.calibrate(store)
+        if why := shortfall(judge.spec, calibrations[judge.name]):
+            message = f"The Judge {judge.name} is not ready. {why}"
+            return Scorecard(experiment=source.name, phase="Stalled", reason="JudgeNotReady", message=message)
+    with source.entered():
+        return await engine.run(replace(source.job, calibrations=calibrations), store)
+
+
+@contextmanager
+def _loaded(
+    experiment: Any,
+    judges: Sequence[Any] = (),
+    overrides: Mapping[str, Any] = {},
+    tags: Sequence[str] = (),
+    fresh: bool = False,
+) -> Iterator[jobs.ExperimentSource]:
+    if isinstance(judges, str | PathLike | Mapping | Model) or isinstance(tags, str):
+        raise InvalidInput("`judges` and `tags` are lists. Put brackets around a single one.")
+    files = [Path(each) for each in (experiment, *judges) if isinstance(each, str | PathLike)]
+    overrides = {path.removeprefix("spec."): written(v, path.rpartition(".")[2]) for path, v in overrides.items()}
+    settings = [f"{path}={json.dumps(value)}" for path, value in overrides.items()]
+    with jobs.load(files, settings) if files else nullcontext(jobs.Work([], {})) as work:
+        for given in (_resource(Judge, each) for each in judges if not isinstance(each, str | PathLike)):
+            work.judges[given.name] = jobs.JudgeSource(given.name, Path(given.name), given.spec, Path())
+        if not isinstance(experiment, str | PathLike):
+            job = engine.Job(_resource(Experiment, experiment, overrides), Path())
+            source = jobs.ExperimentSource(job.experiment.name, Path(job.experiment.name), job, (), ())
+        elif len(work.experiments) == 1:
+            source = work.experiments[0]
+        else:
+            raise InvalidInput(f"{experiment} holds {len(work.experiments)} Experiments. Name a file with one.")
+        named = [work.judges[name] for name in source.job.experiment.spec.judge_names if name in work.judges]
+        job = replace(source.job, judges={judge.name: judge.spec for judge in named}, tags=_tags(tags), fresh=fresh)
+        yield replace(source, job=job, judges=named)
+
+
+def _tags(tags: Sequence[str]) -> list[str]:
+    if bad := [tag for tag in tags if not tag.strip() or not tag.isprintable() or tag in ("previous", "lastPassed")]:
+        raise InvalidInput(f"The tag {bad[0]!r} is blank, or a word that `recorded.run` reserves. Try one like v1.4.")
+    return list(dict.fromkeys(tags))
+
+
+def _resource(kind: type[R], given: Any, overrides: Mapping[str, Any] = {}) -> R:
+    """From a manifest, or from an Experiment's spec alone."""
+    where = f"The {kind.__name__}"
+    if not isinstance(given, Mapping | Model):
+        raise InvalidInput(f"{where} must be a path, a dict or a model, not a {type(given).__name__}.")
+    body = written(given)
+    if kind is Experiment and not body.keys() & {"spec", "metadata"}:
+        body = {"metadata": {"name": body.pop("name", "experiment")}, "spec": body}
+    if overrides:
+        body = set_paths(body, {f"spec.{path}": value for path, value in overrides.items()})
+    return parse(kind, body | {"status": None}, where)
+
+
+def written(value: Any, key: Any = None, depth: int = 0) -> Any:
+    """As it would be in a manifest. `key` is the field that holds it."""
+    if depth > kubeyaml.MAX_DEPTH:
+        raise InvalidInput(f"{key}: {kubeyaml.TOO_DEEP}.")
+    if isinstance(value, Model):
+        return value.written()
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if key == "cases" and hasattr(value, "to_json"):
+        return json.loads(value.to_json(orient="records", date_format="iso", double_precision=15))
+    if isinstance(value, Mapping):  # A tool's `python` is the function itself.
+        return {name: written(v, "function" if key == "tools" else name, depth + 1) for name, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [written(item, key, depth + 1) for item in value]
+    if callable(value) or hasattr(value, "execute"):
+        return _function(value, key)
+    try:
+        return plain(value)
+    except TypeError:
+        raise InvalidInput(f"{key}: a {type(value).__name__} is not JSON data.") from None
+
+
+def _function(function: Any, key: Any) -> str | Json:
+    match key:
+        case "function":
+            return _registered(function)
+        case "python":
+            return {"function": _registered(function)}
+        case "tools":
+            return {"python": _registered(function)}
+        case "variants" | "metrics":
+            return {"name": _name(function), "python": _function(function, "python")}
+    raise InvalidInput(f"{key}: a function can be a variant, a metric or a tool. Everything else must be JSON data.")
+
+
+def _name(function: Any) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "", getattr(function, "__name__", type(function).__name__)).strip("_") or "function"
+
+
+def _registered(function: Any) -> str:
+    """It ends in the function's own name, however often that was defined, since a model knows a tool by it."""
+    name = f"{register(function)}.{_name(function)}"
+    registered[name] = function
+    return name

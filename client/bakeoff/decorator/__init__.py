@@ -1,0 +1,216 @@
+"""`@bakeoff.experiment`: one function, several configs."""
+
+import atexit
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable, Collection, Coroutine, Iterable, Sequence
+from importlib import import_module
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    get_args,
+    overload,
+)
+
+from bakeoff.decorator import configs as configuration
+from bakeoff.decorator.branches import Arm, Branch
+from bakeoff.decorator.dispatch import Dispatcher
+from bakeoff.decorator.injection import Injector
+from bakeoff.decorator.recording import Recording
+from bakeoff.decorator.shadows import Shadows
+from bakeoff.decorator.tracing import spans
+from bakeoff_core.capture.redaction import KINDS, Redactor
+from bakeoff_core.errors import InvalidInput, suggest
+
+if TYPE_CHECKING:
+    from bakeoff.results import Results
+
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
+First = TypeVar("First")
+T = TypeVar("T")
+R_co = TypeVar("R_co", covariant=True)
+OneAnswer = Literal["single", "shadow", "roundRobin"]
+
+_STRATEGIES = (*get_args(OneAnswer), "multiBranch")
+_SECONDS_AT_EXIT = 1.0
+
+
+class Options(TypedDict, total=False):
+    sample: float  # The share of calls that are recorded and shadowed.
+    shared: Collection[str]  # Parameters that all branches get uncopied, and that are not recorded.
+    record: bool
+    group: str  # A parameter that ties together the calls of one conversation.
+    redact: Collection[str]
+    max_shadowed: int
+    shadow_timeout: float
+    own_loop: bool
+    observe: Callable[[list[Branch[Any]]], object]
+
+
+class Decorated(Protocol[P, R_co]):
+    """Python's types cannot take a parameter out of a signature, so the later overloads let a call omit some."""
+
+    configs: dict[str, dict[str, Any]]
+
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+    @overload
+    def __call__(
+        self: "Decorated[Concatenate[First, Rest], R_co]", first: First, /, *args: Any, **kwargs: Any
+    ) -> R_co: ...
+    @overload
+    def __call__(self, **kwargs: Any) -> R_co: ...
+
+    @overload
+    def __get__(self, instance: None, owner: Any = None, /) -> "Decorated[P, R_co]": ...
+    @overload
+    def __get__(self, instance: object, owner: Any = None, /) -> "Decorated[..., R_co]": ...
+
+    def evaluate(
+        self,
+        dataset: Any = None,
+        metrics: Sequence[Any] = (),
+        *,
+        expected: str | None = None,
+        arguments: dict[str, Any] | None = None,
+        **spec: Any,
+    ) -> "Results":
+        """Runs every config on a dataset, or on the recorded calls. `spec` takes an Experiment's other fields."""
+
+    def compare(self, metrics: Sequence[Any] = (), **spec: Any) -> "Results":
+        """Scores what the branches of the recorded calls returned, and calls nothing again."""
+
+    def calls(self) -> list[dict[str, Any]]:
+        """The calls in the local store, oldest first."""
+
+    def flush(self, timeout: float = 30.0) -> bool:
+        """Waits for shadows, and delivers what is recorded. False if shadows are still running."""
+
+    def stats(self) -> dict[str, int]:
+        """How many calls were shadowed and recorded, and why others were not."""
+
+
+class _OneAnswer(Protocol):
+    def __call__(self, function: Callable[P, T], /) -> Decorated[P, T]: ...
+
+
+class _AllAnswers(Protocol):
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, function: Callable[P, Coroutine[Any, Any, T]], /
+    ) -> Decorated[P, Coroutine[Any, Any, list[Branch[T]]]]: ...
+    @overload
+    def __call__(self, function: Callable[P, T], /) -> Decorated[P, list[Branch[T]]]: ...
+
+
+@overload
+def experiment(
+    name: str, *, configs: Iterable[Any] | os.PathLike[str], strategy: OneAnswer = "single", **options: Unpack[Options]
+) -> _OneAnswer: ...
+@overload
+def experiment(
+    name: str,
+    *,
+    configs: Iterable[Any] | os.PathLike[str],
+    strategy: Literal["multiBranch"],
+    **options: Unpack[Options],
+) -> _AllAnswers: ...
+def experiment(name: str, *, configs: Any, strategy: str = "single", **options: Unpack[Options]) -> Any:
+    """Gives a function its config, and tries others beside it. The first config is the primary.
+
+    Every config is checked now, against the function's parameters. Raises InvalidInput.
+    """
+    _check(name, strategy, options)
+    by_id = configuration.load(configs)
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidInput(f"{name}: a generator has no one result. Decorate a function that returns it whole.")
+        is_async = inspect.iscoroutinefunction(function)
+        target = _dispatcher(name, strategy, by_id, Injector(function), is_async, options)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return target.call(args, kwargs)
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            return await target.acall(args, kwargs)
+
+        wrapper = functools.update_wrapper(acall if is_async else call, function)
+        _dress(wrapper, target)
+        vars(wrapper)["configs"] = configuration.copied(by_id)
+        atexit.register(target.flush, _SECONDS_AT_EXIT)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=target.reset)
+        return wrapper
+
+    return decorate
+
+
+def _check(name: str, strategy: str, options: Options) -> None:
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name)):
+        raise InvalidInput(f"{name!r} is not an experiment's name. Use up to 63 letters, digits, - and _.")
+    if strategy not in _STRATEGIES:
+        raise InvalidInput(f"{name}: there is no strategy {strategy!r}. {suggest(strategy, _STRATEGIES)}")
+    if unknown := options.keys() - Options.__annotations__.keys():
+        hint = suggest(min(unknown), Options.__annotations__)
+        raise InvalidInput(f"{name}: there is no option {min(unknown)!r}. {hint}")
+    if not 0 <= options.get("sample", 1) <= 1:
+        raise InvalidInput(f"{name}: `sample` is a share, from 0 to 1.")
+    if min(options.get("max_shadowed", 1), options.get("shadow_timeout", 1)) <= 0:
+        raise InvalidInput(f"{name}: `max_shadowed` and `shadow_timeout` must be above 0.")
+    if (observe := options.get("observe")) and (strategy != "shadow" or inspect.iscoroutinefunction(observe)):
+        raise InvalidInput(f"{name}: `observe` must be a sync function, and is for the shadow strategy.")
+    if any(isinstance(options.get(option), str) for option in ("shared", "redact")):
+        raise InvalidInput(f"{name}: `shared` and `redact` are lists. Put brackets around a single name.")
+
+
+def _dispatcher(
+    name: str, strategy: str, configs: dict[str, dict[str, Any]], injector: Injector, is_async: bool, options: Options
+) -> Dispatcher:
+    parameters, shared, group = (
+        injector.signature.parameters,
+        frozenset(options.get("shared", ())),
+        options.get("group"),
+    )
+    if unknown := {*shared, *filter(None, [group])} - parameters.keys():
+        raise InvalidInput(f"{name}: callers pass no parameter {min(unknown)!r}. {suggest(min(unknown), parameters)}")
+    if len(configs) > 1 and not injector.injects:
+        raise InvalidInput(f"{name}: no parameter takes a config. Name one `config`, or mark it with bakeoff.Config.")
+    span = spans(name, strategy)
+    arms = [Arm(id_, config, injector, span) for id_, config in configs.items()]
+    shadows = recording = None
+    if strategy == "shadow" and arms[1:]:
+        shadows = Shadows(name, arms[1:], shared, options.get("max_shadowed", 32), options.get("shadow_timeout", 120))
+    if options.get("record", True):
+        recording = Recording(name, configs, shared, group, Redactor(options.get("redact", KINDS)))
+    where = "threads" if not is_async else "own loop" if options.get("own_loop") else "this loop"
+    sample, observe = options.get("sample", 1), options.get("observe")
+    return Dispatcher(name, strategy, injector, arms, shared, sample, shadows, where, recording, observe)
+
+
+def _dress(wrapper: Any, target: Dispatcher) -> None:
+    """With the signature that callers see, and the methods of Decorated."""
+    signature = target.injector.signature
+    shown = {*signature.parameters, "return"}
+    if target.strategy == "multiBranch":
+        signature, shown = signature.replace(return_annotation=signature.empty), shown - {"return"}
+    wrapper.__signature__ = signature
+    wrapper.__annotations__ = {name: kind for name, kind in wrapper.__annotations__.items() if name in shown}
+    wrapper.flush, wrapper.stats = target.flush, target.stats
+
+    def offline() -> Any:
+        return import_module("bakeoff.decorator.offline")  # It brings in the whole engine.
+
+    wrapper.evaluate = lambda *args, **kwargs: offline().evaluate(target, *args, **kwargs)
+    wrapper.compare = lambda *args, **kwargs: offline().compare(target, *args, **kwargs)
+    wrapper.calls = lambda: [call.columns for call in offline().recorded(target)]

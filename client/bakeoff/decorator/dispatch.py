@@ -1,0 +1,111 @@
+"""Which configs answer a call, and what is kept of it."""
+
+import itertools
+import logging
+import random
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from bakeoff.decorator.branches import Arm, Branch, handed_out
+from bakeoff.decorator.injection import Injector
+from bakeoff.decorator.recording import Record, Recording
+from bakeoff.decorator.shadows import Arguments, Shadows, atogether, together
+
+_log = logging.getLogger("bakeoff")
+_random = random.SystemRandom()  # Which leaves the application's seeded sequence alone.
+
+
+@dataclass
+class Dispatcher:
+    name: str
+    strategy: str
+    injector: Injector
+    arms: Sequence[Arm]
+    shared: Collection[str]
+    sample: float
+    shadows: Shadows | None
+    where: str  # Shadows run.
+    recording: Recording | None
+    observe: Callable[[list[Branch[Any]]], object] | None
+    _turns: "itertools.count[int]" = field(default_factory=itertools.count)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        arguments = self.injector.bind(args, kwargs)
+        record, copy = self._before(arguments)
+        if self.strategy == "multiBranch":
+            return self._after_all(together(self.arms, arguments, self.shared), record)
+        return self._after(self._answering().run(arguments), record, copy)
+
+    async def acall(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        arguments = self.injector.bind(args, kwargs)
+        record, copy = self._before(arguments)
+        if self.strategy == "multiBranch":
+            return self._after_all(await atogether(self.arms, arguments, self.shared), record)
+        return self._after(await self._answering().arun(arguments), record, copy)
+
+    def _answering(self) -> Arm:
+        return self.arms[next(self._turns) % len(self.arms) if self.strategy == "roundRobin" else 0]
+
+    def _before(self, arguments: Arguments) -> tuple[Record | None, Arguments | None]:
+        """The call's record, and its shadows' arguments. A call that should have shadows has both or neither."""
+        if self.sample < 1 and _random.random() >= self.sample:
+            return None, None
+        copy = self.shadows.reserve(arguments) if self.shadows else None
+        if self.recording is None or (self.shadows and copy is None):
+            return None, copy
+        try:
+            return self.recording.begin(arguments), copy
+        except Exception as error:
+            self._unrecorded(error)
+            return None, copy
+
+    def _after(self, primary: Branch[Any], record: Record | None, copy: Arguments | None) -> Any:
+        if not isinstance(primary.exception, Exception | None):  # Cancelled or interrupted: nothing to compare.
+            if self.shadows and copy is not None:
+                self.shadows.release("unshadowed.cancelled")
+            return primary.result()
+        if record:
+            record.note(primary, primary=True)
+        if self.shadows and copy is not None:
+            self.shadows.start(copy, partial(self._report, primary, record), self.where)
+        else:
+            self._keep(record)
+        return primary.result()
+
+    def _after_all(self, branches: list[Branch[Any]], record: Record | None) -> list[Branch[Any]]:
+        if record:
+            record.note(branches[0], primary=True)
+        self._keep(record, branches[1:])
+        return handed_out(branches)
+
+    def _report(self, primary: Branch[Any], record: Record | None, shadows: list[Branch[Any]]) -> None:
+        self._keep(record, shadows)
+        if self.observe:
+            self.observe(handed_out([primary, *shadows]))
+
+    def _keep(self, record: Record | None, others: Sequence[Branch[Any]] = ()) -> None:
+        try:
+            if record and self.recording:
+                self.recording.finish(record, others)
+        except Exception as error:
+            self._unrecorded(error)
+
+    def _unrecorded(self, error: Exception) -> None:
+        _log.warning("%s: a call was not recorded (%s).", self.name, type(error).__name__)
+
+    def flush(self, timeout: float = 30.0) -> bool:
+        ended = self.shadows is None or self.shadows.wait(timeout)
+        if self.recording:
+            self.recording.flush(10.0)
+        return ended
+
+    def stats(self) -> dict[str, int]:
+        return dict(self.shadows.counts if self.shadows else {}) | (self.recording.counts() if self.recording else {})
+
+    def reset(self) -> None:
+        """A forked process has none of its parent's threads."""
+        for part in (self.shadows, self.recording):
+            if part:
+                part.reset()

@@ -1,0 +1,93 @@
+"""What `bakeoff.run` returns."""
+
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from bakeoff import exporting
+from bakeoff.readers import LocalReader
+from bakeoff_core.errors import suggest
+from bakeoff_core.reading.queries import Filter
+from bakeoff_core.report import markdown, scorecard
+from bakeoff_core.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Patch, Table, printable
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.scorecard import Scorecard, TrialResult
+from bakeoff_core.store import Store
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Results(Scorecard):
+    """The fields of results.json. It prints as the scorecard, and a notebook shows that with tables."""
+
+    _store: str | Path
+
+    @classmethod
+    def of(cls, card: Scorecard, store: str | Path) -> Self:
+        results = cls.model_validate(dict(card))
+        results._store = store
+        return results
+
+    def __getitem__(self, name: str) -> TrialResult:
+        if result := self.result(name):
+            return result
+        raise KeyError(f"there is no Trial {name!r}. {suggest(name, (each.name for each in self.results))}")
+
+    def cases(self) -> Iterator[Json]:
+        """A row for each Trial, case and repeat, with the columns of `bakeoff export`."""
+        if self.run:
+            with Store(self._store) as store:
+                for page in exporting.results(LocalReader(store), f"{self.experiment}@{self.run}", Filter()).pages:
+                    yield from page
+
+    def to_frame(self, *, cases: bool = False) -> "DataFrame":
+        """A pandas frame with a row for each Trial, best first, or else the rows of `cases()`."""
+        try:
+            from pandas import DataFrame
+        except ImportError:
+            raise ImportError("A data frame needs pandas: pip install pandas") from None
+        if cases:
+            return DataFrame(self.cases())
+        return DataFrame(map(_row, self.results), index=[result.name for result in self.results])
+
+    def __repr__(self) -> str:
+        return markdown.render(self)
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        # These classes keep a notebook from reading the text between two dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html, scorecard.blocks(self)))}</div>'
+
+
+def _html(block: Block) -> str:
+    def tags(name: str, *texts: str) -> str:
+        return "".join(f"<{name}>{escape(printable(text))}</{name}>" for text in texts)
+
+    match block:
+        case Heading(text, level):
+            return tags(f"h{level + 2}", text)
+        case Paragraph(text, tone):
+            return tags("p", text) if tone in ("plain", "quiet") else f"<p>{tags('strong', text)}</p>"
+        case Bullets(items):
+            return f"<ul>{tags('li', *items)}</ul>"
+        case Fields(items):
+            return f"<dl>{''.join(tags('dt', label) + tags('dd', text) for label, text in items)}</dl>"
+        case Table(header, rows):
+            body = "".join(f"<tr>{tags('td', *row)}</tr>" for row in rows)
+            return f"<table><thead><tr>{tags('th', *header)}</tr></thead><tbody>{body}</tbody></table>"
+        case Patch(lines):
+            return tags("pre", "\n".join(lines))
+
+
+def _row(result: TrialResult) -> Json:
+    row: Json = {"variant": result.variant, "phase": result.phase, "cases": result.cases, "missing": result.missing}
+    for name, metric in result.metrics.items():
+        column = f"metrics.{name}" if name in row else name
+        row |= {column: metric.mean, f"{column}.low": metric.low, f"{column}.high": metric.high}
+        if change := metric.vs_baseline:
+            row |= {f"{column}.delta": change.delta, f"{column}.delta.low": change.low}
+            row[f"{column}.delta.high"] = change.high
+    return row | result.params
