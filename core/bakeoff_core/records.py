@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from bakeoff_core.evidence import Calibration, Snapshot, Usage
-from bakeoff_core.wire import Amount, Pool
+from bakeoff_core.wire import AgentCall, Amount, Pool
 
 Origin = Literal["declared", "search", "manual"]
 
@@ -24,6 +24,7 @@ class Conclusion(Struct):
     search: str  # A digest of the search that it ran, so that an edit starts it again.
     choice: str | None
     why: str
+    ledger: list[AgentCall] = []
 
 
 class RunStatus(Struct, omit_defaults=True):

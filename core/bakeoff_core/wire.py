@@ -179,6 +179,8 @@ class Report(Request[Grant]):
     funds: Funds = field(default_factory=Funds)
     throttled: float = 0.0  # Seconds that a 429 asked for.
     leaving: bool = False
+    seat: tuple[int, int] = (0, 1)  # Its number among a Ray driver's actors, and how many they are.
+    lost: bool = False  # From the driver of an actor that died: its lease lapses now.
 
 
 class Recall(Request[Any]):
@@ -215,11 +217,22 @@ class Evaluate(Request[Feedback]):
     reason: str = ""
 
 
+class AgentCall(Struct, omit_defaults=True):
+    """One line of an agent's ledger. It holds no case text."""
+
+    id: str
+    trial: str | None = None
+    cases: int = 0
+    score: float | None = None
+    refused: str | None = None
+
+
 class Conclude(Request[None]):
     """A prompt optimizer has finished. Its choice must be a Trial that it evaluated."""
 
     choice: str | None
     why: str
+    ledger: list[AgentCall] = []
 
 
 AnyRequest = Hello | AddCases | FinishLoad | Fail | Report | Recall | SearchCases | Evaluate | Conclude

@@ -10,12 +10,12 @@ from bakeoff_core.planner.contest import Contest
 from bakeoff_core.planner.planning import NewTrial
 from bakeoff_core.planner.tally import FINAL
 from bakeoff_core.records import Conclusion
-from bakeoff_core.resources.search import Search
+from bakeoff_core.resources.search import EXAMPLES, PROMPT_FILE, Search
 from bakeoff_core.store import cases, results
 from bakeoff_core.wire import Caller, Conclude, Evaluate, Feedback, Refused, SearchCases
 
 MOST_CASES = 5000
-EXAMPLES = "chat.examples"
+MOST_CALLS_KEPT = 500
 
 
 def _search(ledger: Ledger, caller: Caller) -> tuple[Search, range]:
@@ -40,7 +40,8 @@ def evaluate(db: sa.Connection, ledger: Ledger, caller: Caller, request: Evaluat
     shown = [position for position, _ in cases.named(db, run.record.id, examples).values()] if examples else []
     if len(request.positions) > MOST_CASES or not all(position in allowed for position in (*request.positions, *shown)):
         raise Refused(f"An optimizer may use only the search's cases, and {MOST_CASES:,} at a time.")
-    if outside := request.params.keys() - {*search.space, EXAMPLES}:
+    setting = {path for path, value in request.params.items() if (path, value) != (PROMPT_FILE, None)}
+    if outside := setting - {*search.space, EXAMPLES}:
         raise Refused(f"{min(outside)} is not in the search's space.")
     new = NewTrial(run.spec.searched, request.params, "search", request.parent, request.reason[:2000])
     if not ledger.at_point(creation.draft(run, new).point) and len(Contest(run).searched) >= search.trials:
@@ -66,5 +67,7 @@ def conclude(db: sa.Connection, ledger: Ledger, caller: Caller, request: Conclud
         raise Refused("An optimizer may choose only a Trial that it evaluated.")
     for trial in run.trials:
         trial.asked.clear()
-    run.record.status.conclusion = Conclusion(digest(search.filled()), request.choice, request.why[:1000])
+    run.record.status.conclusion = Conclusion(
+        digest(search.filled()), request.choice, request.why[:1000], request.ledger[-MOST_CALLS_KEPT:]
+    )
     ledger.save_status(db)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+import msgspec
 import numpy as np
 
 from bakeoff_core import stats
@@ -212,6 +213,12 @@ class _Table:
         if search is None or searched is None:
             return None
         changed = best.record.params if best and best.record.variant == searched else {}
+        original = {
+            path: contest.space.as_written(path) if contest.space else value_as_written(run.spec, searched, path)
+            for path in changed
+        }
+        if "chat.prompt" in original and run.record.snapshot and run.record.snapshot.prompt:
+            original["chat.prompt"] = run.record.snapshot.prompt
         importances = {}
         if contest.space and step.phase != "Running":
             importances = sampling.importances(run.spec, contest.space, contest.observations(step.estimates))
@@ -222,10 +229,8 @@ class _Table:
             stopped=step.search_stopped,
             front=_front(contest, search.pareto) if len(search.pareto) > 1 else [],
             importances=importances,
-            original={
-                path: contest.space.as_written(path) if contest.space else value_as_written(run.spec, searched, path)
-                for path in changed
-            },
+            original=original,
+            ledger=msgspec.to_builtins(run.conclusion.ledger) if run.conclusion else [],
         )
 
 

@@ -120,6 +120,16 @@ class GateResult(Model):
     rules: list[RuleResult] = Field([], description="Each rule.")
 
 
+class LedgerEntry(Model):
+    """One call that an agent made to its tool."""
+
+    id: str = Field(description="What the agent names its choice by.")
+    trial: str | None = Field(None, description="The Trial that it evaluated.")
+    cases: int = Field(0, description="On how many of the search's cases.")
+    score: float | None = Field(None, description="The mean on those cases.")
+    refused: str | None = Field(None, description="Why it gave no score.")
+
+
 class SearchResult(Model):
     """How the search went."""
 
@@ -130,6 +140,7 @@ class SearchResult(Model):
     front: list[str] = Field([], description="The Trials that no other beats on every `pareto` metric.")
     importances: dict[str, float] = Field({}, description="How much each path matters; they sum to 1.")
     original: Json = Field({}, description="The value, as written, of each path that the winner changes.")
+    ledger: list[LedgerEntry] = Field([], description="For `algorithm: agent`: its calls, or the last 500 of them.")
 
 
 class Scorecard(Model):
@@ -144,7 +155,7 @@ class Scorecard(Model):
     verdict: Verdict | None = None
     best: str | None = None
     baseline: str | None = None
-    tied: list[str] = Field([], description="Finished Trials that the data cannot tell from `best`.")
+    tied: list[str] = Field([], description="Finished Trials that `best` is not clearly above.")
     ranked_by: str | None = Field(None, description="The metric that orders the results.")
     dataset: DatasetSummary = Field(default_factory=DatasetSummary)
     spent: Spent = Field(default_factory=Spent)

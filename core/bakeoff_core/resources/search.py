@@ -4,10 +4,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bakeoff_core.resources.base import Model, Name
+from bakeoff_core.resources.base import Duration, Model, Name
 from bakeoff_core.resources.variants import ModelSettings
 
 SAMPLERS = ("tpe", "random", "grid")
+# What a prompt optimizer may set beside its space: worked examples, and no file where it has rewritten the prompt.
+EXAMPLES = "chat.examples"
+PROMPT_FILE = "chat.promptFile"
 
 
 class Race(Model):
@@ -57,6 +60,7 @@ class Proposer(ModelSettings):
     """What writes new prompts: a model, or any MCP agent."""
 
     command: list[str] | None = Field(None, min_length=1, description="An MCP client to run, for `algorithm: agent`.")
+    patience: Duration = Field(600, description="A `command` that makes no call for this long is stopped.")
 
 
 class Search(Model):
