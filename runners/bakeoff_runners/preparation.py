@@ -27,7 +27,7 @@ class _OpenColumns(list[str]):
         self._but = but
 
     def __contains__(self, column: object) -> bool:
-        return column not in self._but
+        return str(column).isidentifier() and column not in self._but
 
 
 def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path) -> tuple[Snapshot, list[Case]]:
@@ -50,6 +50,11 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
     for variant in variants:
         check_variant(variant, spec, visible, hidden, folder)
         _check_examples(variant, spec, cases)
+    if spec.search and not spec.search.sampled:
+        from bakeoff_runners.optimizers import check_search, prompt_in_file
+
+        check_search(spec, visible, hidden, folder)
+        snapshot.prompt = prompt_in_file(spec, folder)
     snapshot.files = file_digests(variants, folder)
     snapshot.redirected = redirected_providers(name for name, value in os.environ.items() if value)
     return snapshot, cases

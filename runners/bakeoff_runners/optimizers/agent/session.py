@@ -1,0 +1,89 @@
+"""One agent's search: open its tool, run it, and take its choice."""
+
+import asyncio
+import json
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bakeoff_core.digests import digest
+from bakeoff_core.wire import Conclude, Link
+from bakeoff_runners.context import Context
+from bakeoff_runners.faults import Fatal
+from bakeoff_runners.models.keys import read_key
+from bakeoff_runners.optimizers.agent import launcher, sandbox
+from bakeoff_runners.optimizers.agent.desk import CALLS_A_TRIAL, Desk, task
+from bakeoff_runners.optimizers.agent.launcher import Ending
+from bakeoff_runners.optimizers.proposer import Proposer, store
+from bakeoff_runners.optimizers.seam import Seam
+
+if TYPE_CHECKING:
+    from bakeoff_runners.optimizers.agent.server import Door
+
+
+async def confine(context: Context) -> list[str]:
+    """The command line that runs the agent in a sandbox here. Empty if it is built in, or has its own container."""
+    proposer = context.spec.search and context.spec.search.proposer
+    if not (proposer and proposer.command) or launcher.INVITATION in os.environ:
+        return []
+    return await asyncio.to_thread(sandbox.confined, proposer.command, context.folder, context.spec.dataset.path)
+
+
+async def search(seam: Seam, link: Link, context: Context, confined: list[str]) -> Conclude:
+    await asyncio.to_thread(import_module, "mcp.server")  # Cases are being timed on this loop.
+    from bakeoff_runners.optimizers.agent import builtin, server
+
+    def key(number: int) -> str:
+        return digest("agent's call", context.run, number)
+
+    proposer = seam.search.proposer
+    assert proposer
+    desk = Desk(seam, lambda number, call: store(link, context, key(number), call))
+    await desk.restore(lambda number: context.memos.recall(key(number)))
+    # The built-in agent replays its stored replies, so it needs no history, and must be asked the same as before.
+    brief = task(seam) + (desk.history if proposer.command else "")
+    async with server.serving(desk, brief) as door:
+        steps = CALLS_A_TRIAL * seam.search.trials + 2
+        agent = asyncio.create_task(
+            _command(door, brief, proposer.api_key_env, confined)
+            if proposer.command
+            else builtin.run(door.url, door.token, brief, Proposer(link, context), steps)
+        )
+        either: list[asyncio.Future[Any]] = [agent, desk.over]
+        try:
+            while not (agent.done() or desk.over.done()):
+                await asyncio.wait(either, timeout=0.25, return_when=asyncio.FIRST_COMPLETED)
+                if proposer.command and desk.silence > proposer.patience:
+                    raise Fatal("AgentFailed", f"The agent made no call for {proposer.patience:g} s (its `patience`).")
+        finally:
+            agent.cancel()
+            await asyncio.wait([agent])
+    if desk.over.done():
+        return Conclude(seam.leader, desk.over.result(), desk.ledger)
+    return _conclusion(seam, desk, agent.result())
+
+
+async def _command(door: "Door", brief: str, key_variable: str | None, confined: list[str]) -> Ending:
+    variables = {"BAKEOFF_MCP_URL": door.url, "BAKEOFF_MCP_TOKEN": door.token, "BAKEOFF_TASK": brief}
+    if key_variable:
+        variables[key_variable] = read_key(key_variable, "the agent")
+    if invitation := os.environ.get(launcher.INVITATION):
+        draft = Path(f"{invitation}.draft")
+        draft.write_text(json.dumps(variables))
+        draft.rename(invitation)
+        return await door.ended
+    return await launcher.run(confined, sandbox.VARIABLES | variables)
+
+
+def _conclusion(seam: Seam, desk: Desk, ending: Ending) -> Conclude:
+    if ending.code:
+        raise Fatal("AgentFailed", f"The agent's command exited with {ending.code}. See its standard error.")
+    if not desk.ledger:
+        raise Fatal("AgentFailed", "The agent ended without calling its tool. A model must be able to call tools.")
+    named = re.findall(r"\bcall-\d{1,9}\b", ending.output)
+    if named and (trial := desk.trial_of(named[-1])):
+        return Conclude(trial, f"The agent chose {named[-1]}.", desk.ledger)
+    why = f"The agent's choice was refused: {named[-1]} is no evaluated call." if named else "The agent named no call."
+    return Conclude(seam.leader, f"{why} The best candidate that was evaluated stands.", desk.ledger)

@@ -1,0 +1,79 @@
+"""fewShot: draws sets of worked examples, and keeps the better half of them on more and more cases."""
+
+import itertools
+import math
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from bakeoff_core.evidence import Case
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.variants import Chat
+from bakeoff_core.wire import Conclude
+from bakeoff_runners.metrics.values import is_blank
+from bakeoff_runners.optimizers.seam import MOST_COMPARED, Candidate, Seam, Stop
+from bakeoff_runners.templates import Template, as_text
+from bakeoff_runners.variants.turn import message, without_images
+
+_SIZES = (4, 8, 2)
+_FIRST_ROUND = 16
+
+
+def rounds(sets: int, cases: int) -> Iterator[tuple[int, int]]:
+    """How many sets meet how many cases, in each round. The last third of the cases supplies the examples."""
+    most, size = min(cases * 2 // 3, MOST_COMPARED), _FIRST_ROUND
+    while size < most and sets > 2:
+        yield sets, size
+        sets, size = math.ceil(sets / 2), size * 2
+    yield sets, min(size, most)
+
+
+async def search(seam: Seam) -> Conclude:
+    expected = seam.spec.dataset.expected or ""
+    pool = [case for case in seam.cases[len(seam.cases) * 2 // 3 :] if not is_blank(case.columns.get(expected))]
+    if not pool or len(seam.cases) < 2:
+        raise Stop("Too few of the search's cases have an answer to serve as worked examples.")
+    rng, wanted = random.Random(seam.spec.seed), seam.search.trials - 1
+    drawn = (_draw(pool, expected, size, rng) for size in itertools.islice(itertools.cycle(_SIZES), 4 * wanted))
+    standing = [Candidate({}, ids) for ids in list(dict.fromkeys(drawn))[:wanted]]
+    tried, parent = len(standing), seam.trials[seam.start.key]
+    for sets, cases in rounds(tried, len(seam.cases)):
+        means: dict[str, float] = {}
+        for candidate in standing[:sets]:
+            reason = f"{len(candidate.examples)} worked examples, drawn evenly over the expected answers."
+            try:
+                mean = (await seam.evaluate(candidate, range(cases), parent, reason)).mean
+            except Stop:  # Trials from before an edit have taken its place.
+                continue
+            if mean is not None:
+                means[candidate.key] = mean
+        standing = sorted((each for each in standing if each.key in means), key=lambda each: -means[each.key])
+    choice = seam.trials[standing[0].key] if standing else None
+    return Conclude(choice, f"It compared {tried:,} sets of worked examples.")
+
+
+def _draw(pool: Sequence[Case], expected: str, size: int, rng: random.Random) -> tuple[str, ...]:
+    """Each answer gets a turn before any gets two, since models copy the commonest answer that they are shown."""
+    by_answer = defaultdict(list)
+    for case in rng.sample(pool, len(pool)):
+        by_answer[as_text(case.columns[expected])].append(case.id)
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*by_answer.values()))
+    chosen = [id_ for id_ in turns if id_ is not None][:size]
+    rng.shuffle(chosen)
+    return tuple(chosen)
+
+
+def example_messages(
+    chat: Chat, cases: Sequence[Case], expected: str, images: Sequence[str] = (), prompt: str | None = None
+) -> list[Json]:
+    """The messages that `chat.examples` stands for. `cases` holds those it names; `prompt`, its file's text."""
+    asked = [each.content for each in chat.messages or () if each.role == "user"]
+    template, by_id = Template(chat.prompt or prompt or asked[-1]), {case.id: case for case in cases}
+    return [
+        said
+        for case in (by_id[id_] for id_ in chat.examples)
+        for said in (
+            without_images(message("user", template, case.inputs, images)),
+            {"role": "assistant", "content": as_text(case.columns.get(expected))},
+        )
+    ]

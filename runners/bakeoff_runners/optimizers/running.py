@@ -1,0 +1,57 @@
+"""A prompt optimizer's whole life: read the search's cases, search, and say what was chosen and why."""
+
+from collections.abc import Collection, Sequence
+
+import msgspec
+
+from bakeoff_core.evidence import Case
+from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.wire import Conclude, Link, SearchCases
+from bakeoff_runners.context import Context
+from bakeoff_runners.metrics import hidden_columns
+from bakeoff_runners.optimizers import fewshot
+from bakeoff_runners.optimizers.agent import session
+from bakeoff_runners.optimizers.libraries import driver
+from bakeoff_runners.optimizers.proposer import Proposer
+from bakeoff_runners.optimizers.seam import MOST_CASES, Seam, Stop
+from bakeoff_runners.optimizers.texts import Texts
+
+_PAGE = 50
+
+
+async def optimize(link: Link, context: Context) -> None:
+    """Started again, it takes the same steps, and pays only for those whose answers were not stored."""
+    confined = await session.confine(context)  # First, so that little is spent if there can be no sandbox.
+    cases: list[Case] = []
+    while len(cases) < MOST_CASES and (page := await link.send(SearchCases(len(cases), _PAGE))):
+        cases += without_images(context.spec, page)
+    seam = open_seam(link, context.spec, cases, context.snapshot.columns, context.snapshot.prompt)
+    try:
+        await seam.begin()
+        seam.stop_if_perfect()
+        conclusion = await _search(seam, link, context, confined)
+    except Stop as stop:
+        conclusion = Conclude(seam.leader, str(stop))
+    if rejected := list(seam.rejections.values()):
+        conclusion.why += f" Rejected before any call: {len(rejected):,}. The last: {rejected[-1]}"
+    await link.send(conclusion)
+
+
+async def _search(seam: Seam, link: Link, context: Context, confined: list[str]) -> Conclude:
+    if seam.search.algorithm == "fewShot":
+        return await fewshot.search(seam)
+    if seam.search.algorithm == "agent":
+        return await session.search(seam, link, context, confined)
+    return await driver.search(seam, Proposer(link, context))
+
+
+def open_seam(
+    link: Link, spec: ExperimentSpec, cases: Sequence[Case], columns: Collection[str], prompt: str | None
+) -> Seam:
+    hidden = (hidden_columns(spec) | {spec.dataset.expected or ""}) & set(columns)
+    return Seam(link, spec, cases, Texts(spec, prompt, set(columns) - hidden, hidden))
+
+
+def without_images(spec: ExperimentSpec, cases: Sequence[Case]) -> list[Case]:
+    stand_ins = dict.fromkeys(spec.dataset.images, "[image]")
+    return [msgspec.structs.replace(case, inputs=case.inputs | stand_ins) for case in cases]
