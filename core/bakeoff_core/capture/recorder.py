@@ -14,7 +14,7 @@ from bakeoff_core.capture.sinks import Sink
 from bakeoff_core.evidence import Case
 
 # A capture that was wanted and is lost.
-DROPS = ("queue_full", "too_large", "unreadable", "undelivered", "unwanted", "shutdown")
+DROPS = ("queue_full", "too_large", "unreadable", "unknown_encoding", "undelivered", "unwanted", "shutdown")
 
 _log = logging.getLogger(__name__)
 _LEAST_SIZE = 2048  # What any entry is taken to weigh, which also bounds their number.

@@ -12,13 +12,14 @@ from bakeoff_core.evidence import Case, Result
 from bakeoff_core.planner.state import RunState
 from bakeoff_core.records import RunRecord
 from bakeoff_core.resources.dataset import TRAFFIC_OUTCOMES, Traffic
-from bakeoff_core.store import captures, cases, expiry
+from bakeoff_core.store import captures, cases, expiry, runs
 from bakeoff_core.store.captures import Subscription
 
 if TYPE_CHECKING:
     from bakeoff_core.coordinator.ledger import Ledger
 
 _BATCH = 2000
+_MOST_COLUMNS = 1000
 _BATCH_CHARACTERS = 16 * 2**20
 # Laying out reads every case's group, so a large run waits until it can grow by this share.
 _LEAST_GROWTH = 0.005
@@ -62,7 +63,7 @@ def _take(db: sa.Connection, ledger: "Ledger", wish: Subscription) -> Subscripti
     run, record = ledger.run, ledger.run.record
     assert run.layout
     assert record.snapshot
-    size, named = run.layout.size, record.snapshot.columns
+    size, snapshot = run.layout.size, record.snapshot
     most = min(wish.wanted, _BATCH)
     least = min(max(int(size * _LEAST_GROWTH), 1), most)
     if captures.count_waiting(db, wish, run.now, least) < least:
@@ -70,19 +71,24 @@ def _take(db: sa.Connection, ledger: "Ledger", wish: Subscription) -> Subscripti
     if not (found := captures.waiting(db, wish, run.now, most, _BATCH_CHARACTERS)):
         return wish
     ids, times, batch = zip(*found, strict=True)
-    if not size and (fault := _lacking(batch, named, wish.source)):
-        record.status.failure = fault
-        ledger.save_status(db)
-        return wish
-    cases.add(db, record.id, size, [_hiding(case, named) for case in batch])
+    columns = list(dict.fromkeys(column for case in batch for column in case.columns))
+    if not size:
+        # Until now the snapshot has listed only what is to be hidden. No call has been made yet.
+        if fault := _lacking(columns, snapshot.columns, wish.source):
+            record.status.failure = fault
+            ledger.save_status(db)
+            return wish
+        wish, snapshot.columns = wish._replace(hidden=tuple(snapshot.columns)), []
+    if new := [column for column in columns if column not in snapshot.columns]:
+        snapshot.columns = [*snapshot.columns, *new][:_MOST_COLUMNS]
+        runs.update(db, record.id, snapshot=snapshot)
+    cases.add(db, record.id, size, [_hiding(case, wish.hidden) for case in batch])
     expiry.note_arrivals(db, record.id, size, times)
     ledger.lay_out(db)
     return wish._replace(cursor=ids[-1])
 
 
-def _lacking(first: Collection[Case], named: Collection[str], source: str) -> tuple[str, str] | None:
-    """The first captures show which columns the source has, which is still before any call."""
-    columns = sorted({column for case in first for column in case.columns})
+def _lacking(columns: Collection[str], named: Collection[str], source: str) -> tuple[str, str] | None:
     if (column := next((column for column in named if column not in columns), None)) is None:
         return None
     if column in TRAFFIC_OUTCOMES:

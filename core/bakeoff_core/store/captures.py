@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from bakeoff_core.capture.protocol import DEFAULT_KEEP, Receipt, share_of
 from bakeoff_core.evidence import Case
 from bakeoff_core.store.database import Store, put
-from bakeoff_core.store.schema import captures, runs, subscriptions
+from bakeoff_core.store.schema import captures, experiments, runs, subscriptions
 
 # A capture with less than this much of its `keep` left could be deleted before it has been evaluated.
 _RESERVE = 0.1
@@ -28,6 +28,7 @@ class Subscription(NamedTuple):
     cursor: int = 0  # The last capture that it took.
     erased: int = 0  # How many of its cases, from the first on, have had their text deleted.
     settled: int = 0  # For how many of those no result can still come.
+    hidden: tuple[str, ...] = ()  # The columns that its variants may not see.
 
 
 def subscription(db: sa.Connection, run: int) -> Subscription | None:
@@ -80,6 +81,13 @@ def asking(db: sa.Connection, namespace: str, source: str, now: float) -> list[S
     query = query.where(runs.c.ended_at.is_(None), subscriptions.c.until > now, subscriptions.c.wanted > 0)
     wishes = [Subscription(*row) for row in db.execute(query)]
     return [wish for wish in wishes if count_waiting(db, wish, now, wish.wanted) < wish.wanted]
+
+
+def subscribers(db: sa.Connection, namespace: str, source: str) -> list[str]:
+    """The Experiments whose unfinished runs would take more."""
+    query = sa.select(experiments.c.name).select_from(subscriptions.join(runs).join(experiments))
+    query = query.where(subscriptions.c.namespace == namespace, subscriptions.c.source == source)
+    return list(db.scalars(query.where(runs.c.ended_at.is_(None), subscriptions.c.wanted > 0)))
 
 
 def receive(

@@ -168,6 +168,7 @@ subscriptions = sa.Table(
     *(sa.Column(name, sa.Text, nullable=False) for name in ("namespace", "source")),
     *(sa.Column(name, sa.Double, nullable=False) for name in ("sample", "keep", "since", "until")),
     *(sa.Column(name, sa.Integer, nullable=False) for name in ("wanted", "cursor", "erased", "settled")),
+    sa.Column("hidden", Encoded(tuple[str, ...]), nullable=False),
     sa.Index("subscriptions_by_source", "namespace", "source"),
 )
 

@@ -123,6 +123,7 @@ def upgrade() -> None:
         sa.Column("cursor", sa.Integer(), nullable=False),
         sa.Column("erased", sa.Integer(), nullable=False),
         sa.Column("settled", sa.Integer(), nullable=False),
+        sa.Column("hidden", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id"),
     )
