@@ -1,0 +1,50 @@
+# What Experiments in this namespace ask for, in dataset.traffic.source. Default: the release's name.
+source: ""
+
+# Set one of these two. As a proxy: the base URL that clients used before, such as https://api.openai.com/v1.
+upstream: ""
+# As the sink of a mirror. It answers 204 and forwards nothing.
+mirror: false
+
+# The request header that names a conversation.
+conversationHeader: x-conversation-id
+# Personal details to remove. Keys and passwords always are.
+redact: [email, card, phone]
+# Regular expressions for anything else to remove.
+patterns: []
+
+operatorUrl: http://bakeoff-operator.bakeoff-system.svc:8080
+
+# When a pod is stopped, it takes new connections for `linger`, and then waits for those in flight for `drain`.
+lingerSeconds: 10
+drainSeconds: 600
+
+# The operator's image holds the gateway too.
+image:
+  repository: bakeoff-operator
+  tag: dev
+  pullPolicy: IfNotPresent
+
+networkPolicy:
+  enabled: true
+  # Who may send requests, and so put cases into this namespace's Experiments. Add an ingress gateway that mirrors.
+  from:
+    - podSelector: {}
+  metricsFrom:
+    - podSelector: {}
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+# Such as HTTPS_PROXY or SSL_CERT_FILE, for the way to the upstream.
+env: []
+podSecurityContext:
+  runAsUser: 65532
+podAnnotations: {}
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
