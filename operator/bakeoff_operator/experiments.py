@@ -21,10 +21,9 @@ from bakeoff_operator.opening import Opened, open_run
 from bakeoff_operator.pods import Duty, Order
 from bakeoff_operator.settings import Settings
 from bakeoff_operator.staffing import Opening
-from bakeoff_operator.trouble import ENDLESS, Fuse, Held, Trouble, held_by_errors, worst
+from bakeoff_operator.trouble import ENDLESS, STORE_RETRY_SECONDS, Fuse, Held, Trouble, held_by_errors, worst
 
 _log = logging.getLogger(__name__)
-_STORE_RETRY = 5.0
 
 
 @dataclass
@@ -55,8 +54,9 @@ def openings(opened: Opened, view: View, settings: Settings) -> list[Opening]:
     # Those that can load the dataset go first, in case the namespace has room for only some.
     for pool in sorted({*all_pools(spec), *view.pools}, key=lambda pool: (pool.role == "produce", str(pool))):
         duty = Duty(pool.role, pool.variant, record.id, record.fingerprint)
-        files = () if pool.role == "optimize" else spec.files  # They may hold the holdout.
-        order = Order(duty, runner_of(spec, pool.variant), files, opened.sources)
+        # An optimizer must have no way to the holdout.
+        withheld = spec.dataset.path if pool.role == "optimize" else None
+        order = Order(duty, runner_of(spec, pool.variant), spec.files, opened.sources, withheld)
         done = sum(result.cases for result in card.results if pool.variant in (None, result.variant))
         found.append(Opening(manifest(order, settings), pool in view.pools, done))
     return found
@@ -90,7 +90,7 @@ class Experiments:
                 raise
             except Exception as error:
                 trouble = await self._hold(crew, error)
-                again = _STORE_RETRY if trouble.of_store else math.inf
+                again = STORE_RETRY_SECONDS if trouble.of_store else math.inf
                 outcome = Outcome(results.last_card(body, published), finished, trouble, again)
         await self._publish(body, known, published, outcome)
 

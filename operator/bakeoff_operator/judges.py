@@ -20,7 +20,7 @@ from bakeoff_operator.crew import Crew, manifest
 from bakeoff_operator.kube import Key
 from bakeoff_operator.pods import CALIBRATE, Duty, Order
 from bakeoff_operator.staffing import Opening, Staffing
-from bakeoff_operator.trouble import ENDLESS, Fuse, Held, Trouble, held_by_errors
+from bakeoff_operator.trouble import ENDLESS, STORE_RETRY_SECONDS, Fuse, Held, Trouble, held_by_errors
 
 _CALIBRATING = Trouble("Calibrating", "It is being measured against its labels.", ENDLESS)
 
@@ -107,7 +107,8 @@ class Judges:
                 plan = await self._staff(crew, found)
                 trouble = plan.trouble or found.trouble
             except Held as held:
-                known.standing, trouble, plan = None, held.trouble, await crew.dismiss()
+                known.standing, trouble = None, held.trouble
+                plan = Staffing(look_again=STORE_RETRY_SECONDS) if trouble.of_store else await crew.dismiss()
         now = time.time()
         left = known.fuse.left(trouble, body["metadata"]["generation"], conditions.stall_reason(body), now)
         known.ready = trouble is None

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from posixpath import normpath
 
 import msgspec
 
@@ -40,6 +41,11 @@ class Order:
     runner: Runner
     files: Sequence[FileSource]
     sources: Sources
+    withheld: str | None = None  # A path among the files that its pods must not see.
+
+    def hides(self, path: PurePosixPath) -> bool:
+        """Whether this file, or this folder of a claim, holds what is withheld."""
+        return bool(self.withheld and PurePosixPath(normpath(_FILES / self.withheld)).is_relative_to(_FILES / path))
 
     @property
     def owner(self) -> Json:
@@ -105,27 +111,29 @@ def _volumes(order: Order) -> tuple[list[Json], list[Json]]:
         {"name": "tmp", "mountPath": "/tmp"},
     ]
     if order.files:
-        volumes.append({"name": "files", "projected": {"sources": _projections(order.files, order.sources)}})
+        volumes.append({"name": "files", "projected": {"sources": _projections(order)}})
         mounts.append({"name": "files", "mountPath": str(_FILES), "readOnly": True})
-    claims = list(dict.fromkeys(source.claim for source in order.files if source.claim))
+    claimed = [source for source in order.files if source.claim and not order.hides(PurePosixPath(source.at))]
+    claims = list(dict.fromkeys(source.claim for source in claimed))
     volumes += (
         {"name": f"claim-{place}", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
         for place, claim in enumerate(claims)
     )
     mounts += (
         {"name": f"claim-{claims.index(source.claim)}", "mountPath": str(_FILES / source.at), "readOnly": True}
-        for source in order.files
-        if source.claim
+        for source in claimed
     )
     return volumes, mounts
 
 
-def _projections(files: Sequence[FileSource], sources: Sources) -> list[Json]:
-    placed = [
-        (source.config_map, [{"key": key, "path": str(PurePosixPath(source.at, key))} for key in keys])
-        for source in files
-        if source.config_map and (keys := sources.keys(source.config_map))
-    ]
+def _projections(order: Order) -> list[Json]:
+    sources, placed = order.sources, []
+    for source in order.files:
+        if name := source.config_map:
+            paths = {key: PurePosixPath(source.at, key) for key in sources.keys(name)}
+            # With no items, the kubelet would project every key.
+            if items := [{"key": key, "path": str(path)} for key, path in paths.items() if not order.hides(path)]:
+                placed.append((name, items))
     for path, count in Counter(item["path"] for _, items in placed for item in items).items():
         if count > 1:
             raise InvalidInput(f"files: {count} ConfigMaps hold {path}. Rename one, or give it a folder with `at`.")

@@ -29,7 +29,8 @@ def scheduled(body: Json, spec: ExperimentSpec, last: RunRecord | None, now: flo
     if not spec.schedule or spec.suspend or last is None or last.ended_at is None:
         return {}
     status = body.get("status", {})
-    if status.get("run") != last.number or status.get("phase") != last.phase:
+    shown = (status.get("observedGeneration"), status.get("run"), status.get("phase"))
+    if shown != (body["metadata"]["generation"], last.number, last.phase):
         return {}
     tick = next(CronSim(spec.schedule, datetime.fromtimestamp(now + 1, UTC), reverse=True), None)
     return {"schedule": timestamp(tick.timestamp())} if tick and tick.timestamp() > last.created_at else {}

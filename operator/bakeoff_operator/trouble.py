@@ -12,6 +12,8 @@ from bakeoff_operator.settings import Patience
 
 # For a wait that has a deadline elsewhere.
 ENDLESS = math.inf
+# No event tells that the store is back.
+STORE_RETRY_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
