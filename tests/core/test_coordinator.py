@@ -277,6 +277,12 @@ def test_a_wrong_key_stops_the_run_at_once(sim):
     assert (card.phase, card.reason, card.best, runner.tasks) == ("Failed", "WrongKey", None, [])
 
 
+def test_any_edit_starts_a_stopped_run_again(sim):
+    Runner(sim.open(spec_of("a", budget={"usd": 1}), 5), None).send(Fail("InvalidSpec", "A usd budget needs a price."))
+    assert sim.run(spec_of("a", budget={"usd": 1}), 5, parity).phase == "Failed"
+    assert sim.run(spec_of("a"), 5, parity).phase == "Succeeded"
+
+
 def test_hand_made_trials_join_fail_alone_and_stop(sim):
     sim.run(spec_of("a"), 20, parity)
     wanted = [

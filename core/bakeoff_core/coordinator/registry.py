@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from bakeoff_core.coordinator.live import LiveRun
 from bakeoff_core.coordinator.setup import FRESH_TRIGGERS, Setup, check_spec
+from bakeoff_core.digests import digest
 from bakeoff_core.store import Store, runs
 
 
@@ -46,11 +47,13 @@ class Coordinator:
         definition, fingerprint = setup.definition, setup.fingerprint
         before = last.record.triggers if last else {}
         pulled = [name for name, value in setup.triggers.items() if before.get(name) != value]
-        if last is None or definition != last.record.definition:
+        edited = last is None or digest(definition) != digest(last.record.definition)
+        if edited:
             check_spec(setup.spec, setup.judges)
         if last and last.record.fingerprint == fingerprint and not pulled and not last.record.status.superseded:
             finished = last.record.phase in ("Succeeded", "Failed")
-            if reopen_finished or not finished:
+            # Any edit may be the cure for what stopped a run, even one that would otherwise continue it.
+            if (reopen_finished or not finished) and not (edited and last.record.status.failure):
                 last.revise(definition, setup.tags)
                 return last
         if last:

@@ -24,14 +24,17 @@ class Contest:
         search, gate = run.spec.search, run.spec.gate
         self.space = Space(run.spec) if search and search.sampled else None
         self.constraints = [rule for rule in gate.rules if not rule.relative] if gate and search else []
+        self._searched_variant = run.spec.searched
         self._space_version = digest(search.filled()["space"]) if search else None
         self._constraints_version = digest([rule.filled() for rule in self.constraints])
 
     def coordinates(self, trial: TrialState) -> tuple[float, ...] | None:
         space = self.space
-        if space is None or trial.record.variant != self.run.spec.searched:
+        if space is None or trial.record.variant != self._searched_variant:
             return None
-        return trial.tally.cached("coordinates", lambda: space.locate(trial.record.params), self._space_version)
+        if trial.located[0] != self._space_version:
+            trial.located = (self._space_version, space.locate(trial.record.params))
+        return trial.located[1]
 
     def retired(self, trial: TrialState) -> bool:
         """A search proposed it, and the space has since been edited to leave it out."""

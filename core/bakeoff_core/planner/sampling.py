@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # How often a sampler may repeat a point before a random one is taken.
 _PATIENCE = 4
+# TPE models its best 25 Trials against the rest, and a sample of the rest shapes that density as well as all do.
+_BEST, _OTHERS = 25, 200
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def _sampled(
     seed = int(digest(spec.seed, len(seen))[:8], 16)
     distributions = _distributions(space)
     guided = spec.search.algorithm == "tpe"
-    study = _study(spec, space, seen if guided else ())
+    study = _study(spec, space, _thinned(spec, seen) if guided else ())
     samplers: list[tuple[optuna.samplers.BaseSampler, int]] = [(optuna.samplers.RandomSampler(seed + 1), 100)]
     if guided:
         samplers.insert(0, (optuna.samplers.TPESampler(seed=seed), _PATIENCE))
@@ -68,6 +70,23 @@ def _sampled(
             params = space.params([asked[path] for path in space.axes])
             patience -= space.locate(params) in tried
             yield params
+
+
+def _thinned(spec: ExperimentSpec, seen: Sequence[Observation]) -> Sequence[Observation]:
+    """Keeps the cost of a proposal level however long the search has run."""
+    assert spec.search
+    if len(seen) <= _BEST + _OTHERS:
+        return seen
+    scored = {index: each.values for index, each in enumerate(seen) if each.values}
+    kept = {index for index, each in enumerate(seen) if each.running}
+    kept.update(range(0, len(seen), math.ceil(len(seen) / _OTHERS)))
+    for column, metric in enumerate(spec.search.pareto):
+        ranked = sorted(
+            (max(seen[index].excess.values(), default=0) > 0, -direction(metric) * values[column], index)
+            for index, values in scored.items()
+        )
+        kept.update(index for *_, index in ranked[:_BEST])
+    return [seen[index] for index in sorted(kept)]
 
 
 def importances(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from bakeoff_core.digests import digest
@@ -22,16 +23,17 @@ class TrialState:
     variant: Variant  # As written; the Trial's parameters never change its kind.
     tally: Tally
     asked: set[int] = field(default_factory=set)  # Slots that a prompt optimizer is waiting for.
+    located: tuple[str | None, tuple[float, ...] | None] = (None, None)  # A space's digest, and its place there.
 
     @property
     def name(self) -> str:
         return self.record.name
 
-    @property
+    @cached_property
     def role(self) -> Literal["contestant", "anchor", "earlierRun"]:
         return "anchor" if self.variant.anchor else "earlierRun" if self.variant.earlier_run else "contestant"
 
-    @property
+    @cached_property
     def absent(self) -> bool:
         """It stands for an earlier run that does not exist."""
         return self.role == "earlierRun" and self.record.source is None and self.record.failure is None
@@ -42,7 +44,7 @@ class TrialState:
 
     @property
     def busy(self) -> bool:
-        return not self.halted and self.tally.cases < self.record.target
+        return self.tally.cases < self.record.target and not self.halted
 
     def finished(self, cases: range) -> bool:
         return self.record.failure is None and self.tally.cases >= cases.stop > 0

@@ -21,15 +21,15 @@ ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", m
 FunctionName = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$", max_length=253)]
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
+SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
 
 
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if not re.fullmatch(f"(?:{_SPAN})+", value):
+    if not re.fullmatch(f"(?:{SPAN})+", value):
         raise ValueError(f"{value!r} is not a duration; write one such as 500ms, 90s, 1h30m or 7d")
-    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_SPAN, value))
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(SPAN, value))
 
 
 Duration = Annotated[
