@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import typer
@@ -14,15 +14,20 @@ from bakeoff_core.report import markdown, scorecard
 from bakeoff_core.report.blocks import Block, printable
 from bakeoff_core.resources import Scorecard
 
+if TYPE_CHECKING:
+    from bakeoff_core.reading.queries import Proposals
+
 
 def exit_status(card: Scorecard) -> int:
     return Status.OK if card.ready else Status.NOT_PASSED if card.phase == "Succeeded" else Status.UNFINISHED
 
 
-def show_scorecard(card: Scorecard, output_format: str, only: Sequence[str] | None = None) -> None:
+def show_scorecard(
+    card: Scorecard, output_format: str, only: Sequence[str] | None = None, proposals: "Proposals | None" = None
+) -> None:
     """The format is text, md or json. `only` names the Trials to show."""
     if output_format != "json":
-        show(scorecard.blocks(card, only), output_format)
+        show(scorecard.blocks(card, only, proposals), output_format)
         return
     results = [result for result in card.results if only is None or result.name in only]
     show_json(card.model_copy(update={"results": results}).model_dump(mode="json"))

@@ -1,12 +1,25 @@
 """Commands that read and manage results, in the local store or a cluster's."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from bakeoff.cli.errors import Status
-from bakeoff.cli.options import Format, Full, Model, Namespace, Output, Run, Tag, Variant, reader_for, tagged
+from bakeoff.cli.options import (
+    Format,
+    Full,
+    Model,
+    Namespace,
+    Output,
+    Run,
+    ShowFormat,
+    Tag,
+    Variant,
+    reader_for,
+    tagged,
+)
 from bakeoff_core.errors import InvalidInput
 
 app = typer.Typer()
@@ -63,23 +76,43 @@ def show_run(
     tag: Tag = None,
     variant: Variant = None,
     model: Model = None,
-    output: Output = Format.TEXT,
+    output: Annotated[
+        ShowFormat | None, typer.Option("--output", "-o", help="How to print it. Default: text, or html with --to.")
+    ] = None,
+    to: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the HTML page in this file.")] = None,
     namespace: Namespace = None,
 ) -> None:
-    """Show a run's scorecard.
+    """Show a run's scorecard, or make a page of it with charts and cases.
 
     \b
     Examples:
       bakeoff show
       bakeoff show sentiment@3 --output md
+      bakeoff show --output html --to report.html
     """
-    from bakeoff.cli.output import show_scorecard
+    from bakeoff.cli.output import say, show_scorecard
     from bakeoff_core.reading.queries import Filter, Show
     from bakeoff_core.resources import Scorecard
 
+    if to and output != ShowFormat.HTML and (output or to.suffix.lower() not in (".html", ".htm")):
+        raise InvalidInput("--to saves the HTML page, as in --to report.html. For another format, redirect with >.")
+    query = Show(tagged(run, tag), Filter(variant, model))
     with reader_for(context, namespace) as reader:
-        shown = reader.ask(Show(tagged(run, tag), Filter(variant, model)))
-    show_scorecard(Scorecard.model_validate_json(shown.scorecard), output, shown.trials)
+        shown = reader.ask(query)
+        if not to and output != ShowFormat.HTML:
+            card = Scorecard.model_validate_json(shown.scorecard)
+            show_scorecard(card, output or ShowFormat.TEXT, shown.trials, shown.proposals)
+            return
+
+        from bakeoff import page
+
+        html = page.render(reader, shown, query.trials)
+    if to or sys.stdout.isatty():
+        to = to or Path(f"{shown.run.name}-{shown.run.number}.html")
+        page.save(html, to)
+        say(f"Wrote {to}. It holds cases and outputs, so share it as you would the dataset.")
+    else:
+        typer.echo(html.encode(), nl=False)
 
 
 @app.command()

@@ -14,15 +14,19 @@ from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.evidence import Case
 from bakeoff_core.reading import queries
-from bakeoff_core.reading.queries import Listed, Listing, Outline, Query, Row, Rows, Shown
+from bakeoff_core.reading.queries import Listed, Listing, Outline, Proposals, Query, Row, Rows, Shown
 from bakeoff_core.reading.references import Catalogue
 from bakeoff_core.reading.stored import StoredRun, page
 from bakeoff_core.records import RunSummary, TrialRecord
+from bakeoff_core.report import wording
 from bakeoff_core.resources.metrics import LOWER_IS_BETTER, RESERVED, SCORE
 from bakeoff_core.store import Store, cases, retention, schema
 from bakeoff_core.store.results import Measures
 
 R = TypeVar("R")
+
+_MOST_EXAMPLES = 16
+_LONGEST_REASON = 500
 
 
 def answer(store: Store, namespace: str, query: Query[R], protect: Collection[tuple[str, str]] | None = None) -> R:
@@ -45,14 +49,24 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
             from bakeoff_core.reading.comparing import compare
 
             return compare(db, catalogue, query)
+        case queries.Telling(reference) | queries.SideBySide(reference):
+            from bakeoff_core.reading import abreast
+
+            run = StoredRun(db, catalogue.find(reference))
+            return abreast.lineup(run, query) if isinstance(query, queries.Telling) else abreast.lines(run, query)
         case queries.Show(reference, wanted):
             run = StoredRun(db, catalogue.find(reference))
             names = [trial.name for trial in run.chosen(wanted)] if wanted else None
-            return Shown(run.summary, run.card.model_dump_json(), names)
+            return Shown(run.summary, run.card.model_dump_json(), names, _proposals(run) if run.card.search else None)
         case queries.Describe(reference):
             run = StoredRun(db, catalogue.find(reference))
             columns = run.record.snapshot.columns if run.record.snapshot else []
-            return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline)
+            calibrations = run.record.definition.calibrations
+            judges = {
+                name: calibrations[name].questions if name in calibrations else []
+                for name in run.record.definition.judges
+            }
+            return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges)
         case queries.Worst(reference):
             return _worst(StoredRun(db, catalogue.find(reference)), query)
         case queries.Sample(reference):
@@ -62,6 +76,16 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
         case queries.Dataset(reference):
             return page(_cases(db, catalogue.find(reference), query.offset), query.limit)
     raise InvalidInput("That is no query.")
+
+
+def _proposals(run: StoredRun) -> Proposals:
+    from bakeoff_core.report.cases import case_fields  # It imports this package.
+
+    reasons = {trial.name: wording.clipped(trial.reason, _LONGEST_REASON) for trial in run.trials if trial.reason}
+    ids = (run.card.best_variant or {}).get("chat", {}).get("examples", [])
+    named = cases.named(run.db, run.summary.id, ids[:_MOST_EXAMPLES]) if ids else {}
+    examples = [[("case", each), *case_fields(named[each][1], full=False)] for each in ids if each in named]
+    return Proposals(reasons, examples, len(ids))
 
 
 class _Mean(msgspec.Struct):

@@ -11,6 +11,10 @@ from bakeoff_core.evidence import Case, Output
 from bakeoff_core.records import RunSummary
 
 MOST_ROWS = 1000
+MOST_RESULTS_ABREAST = 100_000
+MOST_TRIALS_ABREAST = 10
+MOST_SLOTS = 5000
+LONGEST_TEXT = 5000
 
 R = TypeVar("R")
 Limit = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
@@ -60,10 +64,19 @@ class ListRuns(Query[Listing]):
     limit: Limit = 20
 
 
+class Proposals(Struct):
+    """What a prompt optimizer said and chose. It may quote cases, so no scorecard holds it."""
+
+    reasons: dict[str, str] = {}  # By Trial.
+    examples: list[list[tuple[str, str]]] = []  # The winner's first worked examples: each one's columns, in brief.
+    all_examples: int = 0
+
+
 class Shown(Struct):
     run: RunSummary
     scorecard: str  # As JSON.
     trials: list[str] | None  # Those that match, given a filter.
+    proposals: Proposals | None = None
 
 
 class Show(Query[Shown]):
@@ -79,6 +92,7 @@ class Outline(Struct):
     metrics: list[str]  # Without the reserved ones.
     expected: str | None
     baseline: str | None
+    judges: dict[str, list[dict[str, Any]]] = {}  # For each, a QuestionAgreement for each question that has labels.
 
 
 class Describe(Query[Outline]):
@@ -159,6 +173,57 @@ class Dataset(Query[list[Case]]):
     limit: Limit = MOST_ROWS
 
 
+class Lineup(Struct):
+    trials: list[str]  # The baseline first, then the gate's candidate or the best, then the others by rank.
+    all_trials: int
+    metric: str
+    slots: list[int]
+    all_slots: int
+
+
+class Telling(Query[Lineup]):
+    """What is most worth seeing side by side: the worst slots, and those on which Trials differ most, by turns."""
+
+    answer: ClassVar[Any] = Lineup
+
+    run: str
+    trials: Filter = Filter()
+
+
+class Cell(Struct, array_like=True):
+    """A result, in words."""
+
+    value: float | None
+    state: Literal["", "error", "missing", "truncated"]
+    text: str  # The output, or why there is none.
+    scores: list[tuple[str, float | None, str]]  # Each metric's name, value and reason.
+    used: str
+    trajectory: str
+
+
+class Line(Struct, array_like=True):
+    """One case at one repeat. A text that starts with `data:image/` is a whole image."""
+
+    case: str
+    repeat: int
+    inputs: list[tuple[str, str]]
+    hidden: list[tuple[str, str]]
+    cells: list[Cell | None]
+    cut: bool  # Whether a text was too long, or an image was left out.
+
+
+class SideBySide(Query[list[Line | None]]):
+    """A line for each of the first slots, or None where the case is gone. Ask again for the rest."""
+
+    answer: ClassVar[Any] = list[Line | None]
+
+    run: str
+    trials: Annotated[list[str], Meta(max_length=MOST_TRIALS_ABREAST)]
+    metric: str
+    slots: Annotated[list[Count], Meta(max_length=MOST_SLOTS)]
+    images: bool = True
+
+
 class Change(Struct):
     part: str  # prompt, settings, code, data, metrics or judge
     path: str
@@ -233,4 +298,4 @@ class Prune(Query[list[RunSummary]]):
     dry_run: bool = False
 
 
-AnyQuery = ListRuns | Show | Describe | Worst | Sample | Results | Dataset | Compare | Prune
+AnyQuery = ListRuns | Show | Describe | Worst | Sample | Results | Dataset | Telling | SideBySide | Compare | Prune

@@ -8,6 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.evidence import Output
 from bakeoff_core.reading.queries import Filter, Row
 from bakeoff_core.reading.references import reference_to
 from bakeoff_core.records import RunRecord, RunSummary, TrialRecord
@@ -18,12 +19,15 @@ from bakeoff_core.store import cases, runs, schema, trials
 from bakeoff_core.store.results import Measures
 
 T = TypeVar("T")
+Evidence = tuple[
+    Output | None, str | None, Measures, dict[str, str]
+]  # As in a Row: output, missing, measures, reasons.
 
 PAGE_BYTES = 8 * 2**20
 _AT_A_TIME = 100
 _measures = msgspec.json.Decoder(list[Measures])
 _results = schema.results
-_at = sa.select(_results).where(
+_at = sa.select(_results.c.slot, _results.c.output, _results.c.missing, _results.c.measures, _results.c.reasons).where(
     _results.c.trial_id == sa.bindparam("trial"), _results.c.slot.in_(sa.bindparam("slots", expanding=True))
 )
 
@@ -129,16 +133,19 @@ class StoredRun:
         query = sa.select(_results.c.slot).where(_results.c.trial_id == trial.id, _results.c.slot > after)
         return self.db.scalars(query.order_by(_results.c.slot).limit(limit)).all()
 
+    def evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, Evidence]:
+        found = self.db.execute(_at, {"trial": trial.id, "slots": slots}).all()
+        return {slot: (output, missing, measures or {}, why or {}) for slot, output, missing, measures, why in found}
+
     def rows(self, trial: TrialRecord, slots: Sequence[int]) -> Iterator[Row]:
         """Those of these slots that have a result, in the order given."""
         repeats = self.summary.repeats
         for start in range(0, len(slots), _AT_A_TIME):
             some = list(slots[start : start + _AT_A_TIME])
-            stored = {row.slot: row for row in self.db.execute(_at, {"trial": trial.id, "slots": some})}
+            stored = self.evidence(trial, some)
             bodies = cases.at(self.db, self.summary.id, {slot // repeats for slot in stored})
             for slot in some:
-                if (row := stored.get(slot)) and (case := bodies.get(slot // repeats)):
-                    evidence = (row.output, row.missing, row.measures or {}, row.reasons or {})
+                if (evidence := stored.get(slot)) and (case := bodies.get(slot // repeats)):
                     yield Row(trial.name, trial.variant, case, slot, slot % repeats, *evidence)
 
 

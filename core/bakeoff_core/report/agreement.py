@@ -1,6 +1,7 @@
 """How far a Judge agrees with people."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from bakeoff_core.evidence import Calibration
 from bakeoff_core.report import wording
@@ -20,9 +21,13 @@ _FIGURES = {
 def blocks(judge: str, calibration: Calibration, shortfall: str | None) -> Iterator[Block]:
     yield Heading(f"Judge {judge}", level=1)
     yield Paragraph(f"Not ready. {shortfall}", "bad") if shortfall else Paragraph("Ready to use.", "good")
-    for question in map(QuestionAgreement.model_validate, calibration.questions):
+    yield from questions(calibration.questions)
+
+
+def questions(measured: list[dict[str, Any]], level: int = 2) -> Iterator[Block]:
+    for question in map(QuestionAgreement.model_validate, measured):
         missing = f", and {question.missing:,} with no verdict" if question.missing else ""
-        yield Heading(f"{question.name}: {wording.count(question.labels, 'label')}{missing}")
+        yield Heading(f"{question.name}: {wording.count(question.labels, 'label')}{missing}", level)
         found = ((title, getattr(question, field)) for field, title in _FIGURES.items())
         yield Fields([(title, wording.estimate(title, estimate)) for title, estimate in found if estimate])
         confusion = question.confusion

@@ -16,7 +16,7 @@ _BRIEF_LINES = 6
 
 def shown(value: Any, *, full: bool) -> str:
     text = wording.as_text(value)
-    if text.startswith("data:image/"):
+    if wording.is_image(text):
         return "(an image)"
     if not text.strip():
         return "(empty)"
@@ -96,6 +96,9 @@ def _result_fields(row: Row, *, full: bool) -> Iterator[tuple[str, str]]:
         yield "trajectory", trajectory(steps, full=full)
     elif any(step.get("tool_calls") or step.get("agent") for step in steps):
         yield "trajectory", f"{wording.count(len(steps), 'message')}; --full shows them"
-    used = [f"{name} {wording.figure(name, value)}" for name in UNBOUNDED if (value := row.measures.get(name))]
-    if used and full:
-        yield "used", ", ".join(used)
+    if full and (spent := used(row.measures)):
+        yield "used", spent
+
+
+def used(measures: dict[str, float | None]) -> str:
+    return ", ".join([f"{name} {wording.figure(name, value)}" for name in UNBOUNDED if (value := measures.get(name))])

@@ -3,28 +3,45 @@
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Tone
 from bakeoff_core.resources.metrics import LOWER_IS_BETTER
-from bakeoff_core.resources.scorecard import Scorecard, TrialResult
+from bakeoff_core.resources.scorecard import GateResult, Scorecard, TrialResult
 
 # With fewer cases than this, a tie says more about the dataset than about the variants.
 _FEW_CASES = 30
 
+VERDICT_TONES: dict[str, Tone] = {"Passed": "good", "Failed": "bad", "Inconclusive": "unsure"}
+
 
 def headline(card: Scorecard) -> str:
+    return " ".join(filter(None, lead_and_rest(card)))
+
+
+def lead_and_rest(card: Scorecard) -> tuple[str, str]:
+    lead, *rest = filter(None, _sentences(card))
+    return lead, " ".join(rest)
+
+
+def gate_sentence(verdict: str, gate: GateResult) -> str:
+    subject = f" for {gate.candidate}" if gate.candidate else ""
+    among = f" It was chosen from {gate.comparisons:,}, so the bounds are wider." if gate.comparisons > 1 else ""
+    return f"Gate: {verdict}{subject}.{among}"
+
+
+def _sentences(card: Scorecard) -> list[str]:
     if card.phase != "Succeeded":
         return _unfinished(card)
     best, metric = card.result(card.best), card.ranked_by
     if metric is None:
-        return "The run finished. No metric ranks the Trials, so there is no winner."
+        return ["The run finished.", "No metric ranks the Trials, so there is no winner."]
     if best is None or metric not in best.metrics:
         if card.results and all(result.errors >= result.cases > 0 for result in card.results):
-            return "There is no winner: every output was an error."
-        return f"There is no winner: no contestant finished with a result for {metric}."
+            return ["There is no winner: every output was an error."]
+        return [f"There is no winner: no contestant finished with a result for {metric}."]
     found = best.metrics[metric]
     standing = f"{metric} {wording.figure(metric, found.mean)} ({_interval(wording.bounds(metric, found))})"
     standing += f" on {_evidence(card, best)}"
     rivals = [result for result in card.results if result is not best and result.role != "anchor"]
     if not rivals:
-        return f"{best.name} has {standing}. There is no other contestant to compare it with."
+        return [f"{best.name} has {standing}.", "There is no other contestant to compare it with."]
     sentences = [f"{_claim(card, best, rivals)}: {standing}.", _against_baseline(card, best, metric)]
     if ahead := [rival.name for rival in rivals if _ahead(card, rival, best)]:
         sentences.append(
@@ -38,7 +55,7 @@ def headline(card: Scorecard) -> str:
         sentences.append("It has not been confirmed on the holdout.")
     elif card.search and best.split is None:
         sentences.append("There was no holdout, so its score is likely to flatter it.")
-    return " ".join(filter(None, sentences))
+    return sentences
 
 
 def tied(card: Scorecard) -> list[str]:
@@ -94,7 +111,7 @@ def _against_baseline(card: Scorecard, best: TrialResult, metric: str) -> str:
     }[wording.clear_gain(metric, gap)]
 
 
-def _unfinished(card: Scorecard) -> str:
+def _unfinished(card: Scorecard) -> list[str]:
     state = {
         "Pending": "has not started",
         "Running": "has not finished",
@@ -107,4 +124,4 @@ def _unfinished(card: Scorecard) -> str:
     sentences = [f"The run {state}{cause}.", message if message.endswith((".", "?")) else message and f"{message}."]
     if card.progress.done:
         sentences.append(f"The results are partial: {card.progress.done:,} outputs were scored.")
-    return " ".join(filter(None, sentences))
+    return sentences

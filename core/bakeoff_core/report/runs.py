@@ -8,7 +8,7 @@ from bakeoff_core.reading.queries import Listed
 from bakeoff_core.reading.references import reference_to
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Table
-from bakeoff_core.report.scorecard import LONGEST_NAME
+from bakeoff_core.report.trials import LONGEST_NAME
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.metrics import SCORE
 

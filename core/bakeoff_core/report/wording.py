@@ -28,6 +28,10 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def is_image(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith("data:image/")
+
+
 def clipped(text: str, most: int | None) -> str:
     return text if most is None or len(text) <= most else f"{text[:most]}... ({len(text) - most:,} more characters)"
 

@@ -1,0 +1,105 @@
+"""The points of each chart. `charts.js` has plotly draw them in the page's colours."""
+
+import html
+import itertools
+
+from msgspec import Struct
+
+from bakeoff_core.report import trials, wording
+from bakeoff_core.report.blocks import printable
+from bakeoff_core.resources.metrics import SCORE
+from bakeoff_core.resources.scorecard import Scorecard, TrialResult
+
+_AXES = {"cost": "Cost per case", "tokens": "Tokens per case", "latency": "Time per case"}
+_MOST_LABELS = 6
+
+
+class Point(Struct):
+    """Its texts are escaped, as plotly reads a subset of HTML."""
+
+    x: float
+    y: float
+    low: float | None
+    high: float | None
+    group: str
+    label: str
+    hover: str
+
+
+class Chart(Struct):
+    x: str  # A metric, or "trial".
+    x_title: str
+    y_title: str
+    points: list[Point]
+    line: list[tuple[float, float]]
+    line_title: str
+
+
+def cost_against_quality(card: Scorecard, results: list[TrialResult]) -> list[Chart]:
+    """One for each kind of cost that was measured."""
+    found = []
+    for metric, title in _AXES.items():
+        priced = [each for each in results if metric in each.metrics and _quality(card, each)]
+        if len(priced) < 2 or not any(each.metrics[metric].mean for each in priced):
+            continue
+        points = []
+        for each in priced:
+            x = each.metrics[metric].mean
+            points.append(_point(card, each, x, f"{metric} {wording.figure(metric, x)}", len(priced) <= _MOST_LABELS))
+        found.append(Chart(metric, title, _y_title(card), points, _records(points), "best for the price"))
+    return found
+
+
+def progress(card: Scorecard, results: list[TrialResult]) -> list[Chart]:
+    tried = [each for each in results if card.search and each.variant == card.search.variant and _quality(card, each)]
+    if len(tried) < 2:
+        return []
+    points = [_point(card, each, each.number, f"Trial {each.number}", labelled=False) for each in tried]
+    return [Chart("trial", "Trial", _y_title(card), points, _records(points), "best so far")]
+
+
+def _quality(card: Scorecard, result: TrialResult) -> tuple[float, float | None, float | None] | None:
+    """In a search or a race, Trials ran on different cases, so only their estimates belong on one axis."""
+    if not _estimated(card):
+        found = result.metrics.get(trials.quality_metric(card))
+        return (found.mean, found.low, found.high) if found else None
+    return None if result.search_score is None else (result.search_score, None, None)
+
+
+def _estimated(card: Scorecard) -> bool:
+    uneven = card.search or any(result.phase == "Pruned" for result in card.results)
+    return bool(uneven) and any(result.search_score is not None for result in card.results)
+
+
+def _y_title(card: Scorecard) -> str:
+    if not _estimated(card):
+        return _inert(trials.quality_metric(card))
+    return f"{SCORE} on the search's cases" if card.dataset.holdout else SCORE
+
+
+def _point(card: Scorecard, result: TrialResult, x: float, where: str, labelled: bool) -> Point:
+    quality, group = _quality(card, result), _group(card, result)
+    assert quality
+    name = _inert(trials.short_name(result))
+    details = [f"{_y_title(card)} {wording.figure(SCORE, quality[0])}", where, _inert(trials.note(result))]
+    hover = "<br>".join(filter(None, [name, *details]))
+    return Point(x, *quality, group, name if labelled or group in ("best", "baseline") else "", hover)
+
+
+def _group(card: Scorecard, result: TrialResult) -> str:
+    if result.name == card.best and card.phase == "Succeeded":
+        return "best"
+    if result.phase != "Succeeded":
+        return "pruned" if result.phase == "Pruned" else "unfinished"
+    return "baseline" if result.name == card.baseline else "anchor" if result.role == "anchor" else "finished"
+
+
+def _records(points: list[Point]) -> list[tuple[float, float]]:
+    """From left to right, the best value so far of a Trial that finished."""
+    finished = sorted((each.x, each.y) for each in points if each.group in ("best", "baseline", "finished"))
+    steps = list(itertools.accumulate(finished, lambda best, each: (each[0], max(best[1], each[1]))))
+    return [*steps, (max(each.x for each in points), steps[-1][1])] if steps else []
+
+
+def _inert(text: str) -> str:
+    return html.escape(printable(wording.clipped(text, 120)), quote=False)
