@@ -74,6 +74,14 @@ def test_injected_parameters_are_typed_and_leave_the_signature():
     assert (answer.__name__, answer.__doc__, list(answer.__annotations__)) == ("answer", "Answers.", ["text"])
 
 
+def test_arguments_bind_as_python_binds_them():
+    add = experiment(configs=[{"n": 100}])(lambda a, config, b=2, *, c=3: a + b + c + config["n"])
+    assert [add(1), add(1, 10), add(c=0, a=1)] == [106, 114, 103]
+    for args, kwargs in (((), {}), ((1, 2, 3), {}), ((1,), {"a": 1}), ((1,), {"d": 1}), ((1,), {"config": {}})):
+        with pytest.raises(TypeError):
+            add(*args, **kwargs)
+
+
 def test_a_call_cannot_change_the_next_one_s_config():
     class Service:
         @experiment(configs=[{"llm": {"model": "m"}, "seen": []}])

@@ -12,7 +12,6 @@ from typing import (
     Any,
     Concatenate,
     Literal,
-    ParamSpec,
     Protocol,
     TypedDict,
     TypeVar,
@@ -34,8 +33,7 @@ from bakeoff_core.errors import InvalidInput, suggest
 if TYPE_CHECKING:
     from bakeoff.results import Results
 
-P = ParamSpec("P")
-Rest = ParamSpec("Rest")
+First_contra = TypeVar("First_contra", contravariant=True)
 First = TypeVar("First")
 T = TypeVar("T")
 R_co = TypeVar("R_co", covariant=True)
@@ -57,24 +55,20 @@ class Options(TypedDict, total=False):
     observe: Callable[[list[Branch[Any]]], object]
 
 
-class Decorated(Protocol[P, R_co]):
-    """Python's types cannot take a parameter out of a signature, so the later overloads let a call omit some."""
+class Decorated(Protocol[First_contra, R_co]):
+    """Python's types cannot take a parameter out of a signature, so only the first argument's type is kept."""
 
     configs: dict[str, dict[str, Any]]
 
     @overload
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
-    @overload
-    def __call__(
-        self: "Decorated[Concatenate[First, Rest], R_co]", first: First, /, *args: Any, **kwargs: Any
-    ) -> R_co: ...
+    def __call__(self, first: First_contra, /, *args: Any, **kwargs: Any) -> R_co: ...
     @overload
     def __call__(self, **kwargs: Any) -> R_co: ...
 
     @overload
-    def __get__(self, instance: None, owner: Any = None, /) -> "Decorated[P, R_co]": ...
+    def __get__(self, instance: None, owner: Any = None, /) -> "Decorated[First_contra, R_co]": ...
     @overload
-    def __get__(self, instance: object, owner: Any = None, /) -> "Decorated[..., R_co]": ...
+    def __get__(self, instance: object, owner: Any = None, /) -> "Decorated[Any, R_co]": ...
 
     def evaluate(
         self,
@@ -101,16 +95,19 @@ class Decorated(Protocol[P, R_co]):
 
 
 class _OneAnswer(Protocol):
-    def __call__(self, function: Callable[P, T], /) -> Decorated[P, T]: ...
+    @overload
+    def __call__(self, function: Callable[Concatenate[First, ...], T], /) -> Decorated[First, T]: ...
+    @overload
+    def __call__(self, function: Callable[..., T], /) -> Decorated[Any, T]: ...
 
 
 class _AllAnswers(Protocol):
     @overload
     def __call__(  # type: ignore[overload-overlap]
-        self, function: Callable[P, Coroutine[Any, Any, T]], /
-    ) -> Decorated[P, Coroutine[Any, Any, list[Branch[T]]]]: ...
+        self, function: Callable[..., Coroutine[Any, Any, T]], /
+    ) -> Decorated[Any, Coroutine[Any, Any, list[Branch[T]]]]: ...
     @overload
-    def __call__(self, function: Callable[P, T], /) -> Decorated[P, list[Branch[T]]]: ...
+    def __call__(self, function: Callable[..., T], /) -> Decorated[Any, list[Branch[T]]]: ...
 
 
 @overload

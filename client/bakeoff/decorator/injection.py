@@ -30,6 +30,9 @@ class Injector:
         self._by_name = all(p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters.values())
         self.injects = bool(self._paths)
         self.signature = written.replace(parameters=[parameters[n] for n in parameters if n not in self._paths])
+        shown = self.signature.parameters.values()
+        self._positional = [each.name for each in shown if each.kind == each.POSITIONAL_OR_KEYWORD]
+        self._defaults = {each.name: each.default for each in shown if each.default is not each.empty}
 
     def values(self, id_: str, config: dict[str, Any]) -> dict[str, Any]:
         """What this config gives each parameter, in the parameter's type."""
@@ -39,6 +42,11 @@ class Injector:
             raise InvalidInput(f"The config {id_}: {error}") from None
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if self._by_name:  # The usual call, several times quicker than `inspect` binds it.
+            given = dict(zip(self._positional, args, strict=False), **kwargs)
+            arguments = self._defaults | given
+            if len(given) == len(args) + len(kwargs) and arguments.keys() == self.signature.parameters.keys():
+                return arguments
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         return bound.arguments
