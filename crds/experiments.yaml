@@ -807,12 +807,13 @@ spec:
                           description: Use Ray in place of a plain Job.
                           properties:
                             workers:
-                              description: 'How many actors evaluate cases. Default: 2.'
+                              description: 'How many actors evaluate. They share `limits.concurrency`. Default: 2.'
                               maximum: 1000
                               minimum: 1
                               type: integer
                             address:
-                              description: An existing Ray cluster to use, in place of starting one.
+                              description: 'An existing Ray to use: ray://HOST:10001, or HOST:6379 or auto on its nodes.'
+                              maxLength: 300
                               type: string
                             cpus:
                               description: 'CPUs for each actor. Default: 1.'
@@ -1263,6 +1264,18 @@ spec:
                         minItems: 1
                         type: array
                         description: 'An MCP client to run, for `algorithm: agent`.'
+                      patience:
+                        description: 'A `command` that makes no call for this long is stopped. Default: 600.'
+                        exclusiveMinimum: true
+                        minimum: 0
+                        pattern: ^((\d+(?:\.\d+)?)(ms|s|m|h|d))+$
+                        allOf:
+                        - pattern: '[1-9]'
+                        not:
+                          enum:
+                          - true
+                          - false
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
                   pareto:
                     description: 'The metrics to trade off. Default: ["score"].'
@@ -1470,12 +1483,13 @@ spec:
                     description: Use Ray in place of a plain Job.
                     properties:
                       workers:
-                        description: 'How many actors evaluate cases. Default: 2.'
+                        description: 'How many actors evaluate. They share `limits.concurrency`. Default: 2.'
                         maximum: 1000
                         minimum: 1
                         type: integer
                       address:
-                        description: An existing Ray cluster to use, in place of starting one.
+                        description: 'An existing Ray to use: ray://HOST:10001, or HOST:6379 or auto on its nodes.'
+                        maxLength: 300
                         type: string
                       cpus:
                         description: 'CPUs for each actor. Default: 1.'

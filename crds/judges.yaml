@@ -313,12 +313,13 @@ spec:
                         description: Use Ray in place of a plain Job.
                         properties:
                           workers:
-                            description: 'How many actors evaluate cases. Default: 2.'
+                            description: 'How many actors evaluate. They share `limits.concurrency`. Default: 2.'
                             maximum: 1000
                             minimum: 1
                             type: integer
                           address:
-                            description: An existing Ray cluster to use, in place of starting one.
+                            description: 'An existing Ray to use: ray://HOST:10001, or HOST:6379 or auto on its nodes.'
+                            maxLength: 300
                             type: string
                           cpus:
                             description: 'CPUs for each actor. Default: 1.'

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup, check_spec
+from bakeoff_core.coordinator.dispatch import all_pools
 from bakeoff_core.evidence import Calibration, Case, Snapshot
-from bakeoff_core.resources import Experiment, JudgeSpec, Scorecard
+from bakeoff_core.resources import Experiment, ExperimentSpec, JudgeSpec, Scorecard
+from bakeoff_core.resources.resolve import runner_of
+from bakeoff_core.resources.runner import RaySettings
 from bakeoff_core.resources.trial import TrialSpec
 from bakeoff_core.store import Store
 from bakeoff_core.wire import Caller, Hello, Pool, Request
@@ -81,11 +84,27 @@ async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda
 
 
 async def _work(live: LiveRun, job: Job, owner: str) -> None:
-    search = job.experiment.spec.search
-    pools = [Pool("evaluate"), *([Pool("optimize")] if search and not search.sampled else [])]
-    try:
-        async with asyncio.TaskGroup() as runners:
-            for pool in pools:
-                runners.create_task(session.work(LocalLink(live, pool, owner), job.folder))
-    except ExceptionGroup as crashes:
-        raise crashes.exceptions[0] from None
+    pools = _pools(job.experiment.spec)
+    async with contextlib.AsyncExitStack() as stack:
+        if on_ray := [settings for settings in pools.values() if settings]:
+            from bakeoff_runners.on_ray.connection import connect
+            from bakeoff_runners.on_ray.driver import drive
+
+            site = await stack.enter_async_context(connect(on_ray, job.folder))
+        try:
+            async with asyncio.TaskGroup() as runners:
+                for pool, ray in pools.items():
+                    link = LocalLink(live, pool, owner)
+                    runners.create_task(drive(link, job.folder, ray, site) if ray else session.work(link, job.folder))
+        except ExceptionGroup as crashes:
+            raise crashes.exceptions[0] from None
+
+
+def _pools(spec: ExperimentSpec) -> dict[Pool, RaySettings | None]:
+    """Each pool, and the Ray that it works on. Variants that agree on that share their runners."""
+    first, *rest = (runner_of(spec, variant.name).ray for variant in spec.variants)
+    if all(each == first for each in rest):
+        pools = {Pool("evaluate"): first}
+    else:
+        pools = {pool: runner_of(spec, pool.variant).ray for pool in all_pools(spec)}
+    return pools | ({Pool("optimize"): None} if spec.search and not spec.search.sampled else {})

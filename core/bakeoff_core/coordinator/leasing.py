@@ -1,6 +1,7 @@
 """Answers a runner's report: stores its results, renews its lease, and grants work and allowance."""
 
 import itertools
+import math
 
 import msgspec
 import sqlalchemy as sa
@@ -27,6 +28,10 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
         raise Refused("That lease is another runner's.")
     if report.sequence < lease.sequence:
         raise Refused("That report was overtaken by a later one.")
+    if report.lost:
+        lease.sequence = report.sequence
+        ledger.lapse(db, [lease] if known and known.live else [])
+        return Grant(done=True)
     mine = [result for result in report.results if (result.trial, result.slot) in lease.tasks]
     for result in mine:
         _check(ledger, caller.pool, result)
@@ -99,9 +104,14 @@ def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], 
 def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], report: Report, grant: Grant) -> None:
     run, limits = ledger.run, ledger.run.spec.limits
     concurrency, portion = shares.share(limits, others)
+    seat, seats = report.seat
+    # Shares are rounded up, so the first actors to ask would leave none for the last.
+    concurrency = min(concurrency, max(len(range(seat, limits.concurrency, max(seats, 1))), 1))
     open_work = False
     while not ledger.step.halted and run.layout and lease.pool.role != "optimize":
         want = min(concurrency + report.appetite - len(lease.tasks), MOST_TASKS) if concurrency else 0
+        if seats > 1 and want > 0:
+            want = min(want, _even_part(ledger, lease, seats, want) - len(lease.tasks))
         work = list(itertools.islice(dispatch.open_work(run, lease.pool, ledger.held), max(want, 1)))
         open_work = bool(work)
         if not work or want <= 0:
@@ -125,6 +135,14 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease]
     lease.portion = (portion or lease.portion) if lease.hungry else 0
     if limits.requests_per_minute:
         grant.requests_per_minute = limits.requests_per_minute * (lease.portion or _IDLE_PORTION)
+
+
+def _even_part(ledger: Ledger, lease: Lease, seats: int, want: int) -> int:
+    """Of its pool's remaining tasks, so that no actor sits on the last ones while another has none."""
+    enough = min((len(lease.tasks) + want) * seats, 10 * MOST_TASKS)
+    held = sum(len(each.tasks) for each in ledger.live_leases if each.pool == lease.pool)
+    waiting = sum(1 for _ in itertools.islice(dispatch.open_work(ledger.run, lease.pool, ledger.held), enough))
+    return math.ceil((held + waiting) / seats)
 
 
 def _no_more_work(ledger: Ledger, pool: Pool) -> bool:

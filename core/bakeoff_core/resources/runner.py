@@ -1,5 +1,6 @@
 """Where and how a variant's work runs."""
 
+import re
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -40,10 +41,20 @@ class PodSettings(Model):
 class RaySettings(Model):
     """Evaluate on Ray: a RayJob in a cluster, a local Ray on a laptop, or an existing Ray by address."""
 
-    workers: int = Field(2, ge=1, le=1000, description="How many actors evaluate cases.")
-    address: str = Field("", description="An existing Ray cluster to use, in place of starting one.")
+    workers: int = Field(2, ge=1, le=1000, description="How many actors evaluate. They share `limits.concurrency`.")
+    address: str = Field(
+        "", max_length=300, description="An existing Ray to use: ray://HOST:10001, or HOST:6379 or auto on its nodes."
+    )
     cpus: float = Field(1, gt=0, description="CPUs for each actor.")
     gpus: float = Field(0, ge=0, description="GPUs for each actor.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not re.fullmatch(r"|auto|(ray://)?([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", self.address):
+            raise ValueError("write `address` as ray://HOST:10001, HOST:6379 or auto; the dashboard's URL will not do")
+        if any(amount > 1 and amount % 1 for amount in (self.cpus, self.gpus)):
+            raise ValueError("above 1, Ray takes only whole numbers of `cpus` and `gpus`")
+        return self
 
 
 class Runner(Model):

@@ -1,0 +1,188 @@
+"""Keeps one pool's actors at work: relays their messages, and replaces those that are lost."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.resources.resolve import runner_of
+from bakeoff_core.resources.runner import RaySettings
+from bakeoff_core.wire import AnyRequest, Assignment, Grant, Link, Report, Request
+from bakeoff_runners import session
+from bakeoff_runners.faults import Fatal
+from bakeoff_runners.models.keys import scrub
+from bakeoff_runners.on_ray.actor import Actor
+from bakeoff_runners.on_ray.connection import Site
+from bakeoff_runners.usercode.sources import registered
+
+# In a row, in one seat, with no result in between.
+MOST_LOSSES = 3
+SECONDS_FOR_ROOM = 300.0
+
+_log = logging.getLogger(__name__)
+_requests = msgspec.json.Decoder(AnyRequest)
+_SECONDS_TO_LEAVE = 10.0
+_TICK = 0.25
+# A dying worker would first kill the process with the user's code, and could live to post that as the variant's crash.
+_ACTOR_VARIABLES = {"RAY_kill_child_processes_on_worker_exit": "false"}
+
+
+async def drive(
+    link: Link, folder: Path, settings: RaySettings, site: Site, *, idle_seconds: float | None = None
+) -> None:
+    """As `session.work`, on actors. Raises Fatal if Ray cannot keep one going."""
+    if assignment := await session.join(link, folder):
+        await _Driver(link, assignment, settings, site).run(idle_seconds)
+
+
+class _Seat:
+    """The place of one actor, and of those that replace it."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.actor: Any = None  # While one is at work.
+        self.report: Report | None = None  # Its last.
+        self.losses = 0
+
+
+class _Driver:
+    def __init__(self, link: Link, assignment: Assignment, settings: RaySettings, site: Site) -> None:
+        import ray
+
+        spec = ExperimentSpec.model_validate(assignment.spec)
+        self._link = link
+        self._settings = settings
+        self._seats = [_Seat(n) for n in range(int(min(settings.workers, spec.limits.concurrency, site.most_actors)))]
+        self._kind = ray.remote(
+            num_cpus=settings.cpus, num_gpus=settings.gpus, runtime_env={"env_vars": _ACTOR_VARIABLES}
+        )(Actor)
+        # As arguments, since Ray shows a runtime environment in its dashboard and logs.
+        names = (str(each.get("name")) for each in runner_of(spec, assignment.pool.variant).env)
+        named = msgspec.json.encode([assignment.spec, assignment.judges]).decode()
+        self._arguments = (
+            site.folder,
+            {name: os.environ[name] for name in names if name in os.environ},
+            {name: function for name, function in registered.items() if f'"{name}"' in named},
+        )
+        self._busy_at = self._staffed_at = time.monotonic()
+        self._ending = False
+
+    async def run(self, idle_seconds: float | None) -> None:
+        filling = {asyncio.create_task(self._fill(seat)): seat for seat in self._seats}
+        try:
+            while not (ended := (await asyncio.wait(filling, timeout=_TICK, return_when=asyncio.FIRST_COMPLETED))[0]):
+                if self._is_idle(idle_seconds):
+                    return
+            for task in ended:
+                task.result()
+            # There is no more work. Those that are at their last cases finish them.
+            self._dismiss_waiting(filling)
+            if working := [task for task, seat in filling.items() if seat.actor]:
+                await asyncio.wait(working)
+                for task in working:
+                    task.result()
+        finally:
+            self._dismiss_waiting(filling)
+            for seat in self._seats:
+                if seat.actor:
+                    seat.actor.stop.remote()
+            await asyncio.wait(filling, timeout=_SECONDS_TO_LEAVE)
+            for task in filling:
+                task.cancel()
+            await asyncio.gather(*filling, return_exceptions=True)
+
+    def _dismiss_waiting(self, filling: dict[asyncio.Task[None], _Seat]) -> None:
+        self._ending = True
+        for task, seat in filling.items():
+            if not seat.actor:
+                task.cancel()
+
+    def _is_idle(self, idle_seconds: float | None) -> bool:
+        """The actors leave together, so that one which waits for the others keeps its model loaded."""
+        now, settings = time.monotonic(), self._settings
+        if any(seat.actor for seat in self._seats):
+            self._staffed_at = now
+            return idle_seconds is not None and now - self._busy_at > idle_seconds
+        if now - self._staffed_at > SECONDS_FOR_ROOM:
+            raise Fatal(
+                "RayHasNoRoom",
+                f"For {SECONDS_FOR_ROOM:g} s Ray has had no room for an actor with {settings.cpus:g} CPUs and "
+                f"{settings.gpus:g} GPUs. Add a node, or lower `runner.ray.cpus` or `gpus`.",
+            )
+        return False
+
+    async def _fill(self, seat: _Seat) -> None:
+        from ray import exceptions
+
+        while not self._ending:
+            try:
+                with self._new_actor() as actor:
+                    await self._start(actor)
+                    seat.actor, self._busy_at = actor, time.monotonic()
+                    await self._serve(seat)
+                return
+            except (exceptions.RayError, ConnectionError) as error:
+                if isinstance(error, exceptions.RayTaskError) and seat.actor:
+                    raise  # A fault in the runner, which another actor would meet too.
+                cause = str(error)
+                if seat.report:
+                    await self._link.send(Report(seat.report.worker, seat.report.sequence + 1, lost=True))
+            finally:
+                seat.actor = seat.report = None
+            seat.losses += 1
+            cause = scrub(cause, limit=len(cause))[-400:]
+            if seat.losses > MOST_LOSSES:
+                raise Fatal("RayWorkersLost", f"Ray lost {seat.losses} actors in a row. Of the last it says: {cause}")
+            _log.warning("A Ray actor was lost. Its cases go to the others, and a new one takes its place.")
+
+    @contextmanager
+    def _new_actor(self) -> Iterator[Any]:
+        import ray
+
+        actor = self._kind.remote()
+        try:
+            yield actor
+        finally:
+            with suppress(ConnectionError):
+                ray.kill(actor)
+
+    async def _start(self, actor: Any) -> None:
+        try:
+            started = actor.start.remote(*self._arguments)
+        except TypeError as error:
+            raise InvalidInput(f"runner.ray: a function cannot be pickled. Name it as module:name. {error}") from None
+        await started
+
+    async def _serve(self, seat: _Seat) -> None:
+        """Results that were fetched are posted, even if the actor dies meanwhile."""
+        fault = None
+        try:
+            async with asyncio.TaskGroup() as relays:
+                try:
+                    while message := await seat.actor.fetch.remote():
+                        relays.create_task(self._relay(seat, *message))
+                except Exception as error:
+                    fault = error
+        except ExceptionGroup as refusals:
+            raise refusals.exceptions[0] from None
+        if fault:
+            raise fault
+
+    async def _relay(self, seat: _Seat, number: int, content: bytes) -> None:
+        request: Request[Any] = _requests.decode(content)
+        if isinstance(request, Report):
+            request.seat = (seat.number, len(self._seats))
+            seat.report = request
+            seat.losses = 0 if request.results else seat.losses
+        answer: Any = await self._link.send(request)
+        if isinstance(request, Report) and isinstance(answer, Grant) and (request.holding or answer.tasks):
+            self._busy_at = time.monotonic()
+        seat.actor.answer.remote(number, msgspec.json.encode(answer))
