@@ -20,6 +20,7 @@ from bakeoff_operator.metrics import Sample
 from bakeoff_operator.runner_api import RunnerApi
 from bakeoff_operator.settings import RESYNC_SECONDS
 from bakeoff_operator.tickets import Tickets
+from bakeoff_operator.traffic import TrafficApi
 from bakeoff_operator.watching import Watcher
 from bakeoff_operator.web import application
 
@@ -37,6 +38,7 @@ class Operator:
         self._judges = Judges(context)
         self._runner_api = RunnerApi(context, self._experiments, self._judges)
         self._tickets = Tickets(context)
+        self._traffic = TrafficApi(context)
         self._watcher = Watcher(context, self._experiments.trials)
         self._listed = asyncio.Event()
         self._listed_at = time.time()
@@ -45,7 +47,7 @@ class Operator:
     async def run(self) -> None:
         context, trials = self._context, self._experiments.trials
         prometheus_client.REGISTRY.register(metrics.Board(self._samples))
-        api = application(*self._runner_api.routes(), *self._tickets.routes())
+        api = application(*self._runner_api.routes(), *self._tickets.routes(), *self._traffic.routes())
         health = application(
             web.get("/metrics", self._metrics), web.get("/healthz", self._healthy), web.get("/readyz", self._ready)
         )
@@ -56,7 +58,7 @@ class Operator:
                 stack.push_async_callback(server.cleanup)
                 await web.TCPSite(server, port=port, backlog=1024).start()
             async with asyncio.TaskGroup() as group:
-                chores = [group.create_task(self._keep_house())]
+                chores = [group.create_task(self._keep_house()), group.create_task(self._traffic.enforce_keep())]
                 # kopf looks for each kind only once, so the CRDs have to be served by then.
                 await self._listed.wait()
                 chores.append(group.create_task(context.queue.serve(self._reconcile, _WORKERS)))

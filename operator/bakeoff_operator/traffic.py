@@ -93,6 +93,8 @@ class TrafficApi:
                     self._context.queue.wake(key)
             except StoreError as error:
                 _log.warning("Expired traffic could not be deleted: %s", error)
+            except Exception:
+                _log.exception("The sweep of expired traffic failed.")
             await asyncio.sleep(expiry.SWEEP_SECONDS)
 
     def _sweep(self) -> list[Key]:

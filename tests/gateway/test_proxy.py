@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import socket
+import sys
 import threading
 
 import aiohttp
@@ -189,9 +190,21 @@ async def test_compressed_bodies_pass_as_they_are_and_are_still_read(client, sin
     assert sink.cases[0].hidden["response"]["content"] == "Soon."
 
 
-def test_a_body_that_inflates_past_the_limit_is_refused():
+@pytest.mark.parametrize(
+    ("encoding", "module"),
+    [
+        ("gzip", "gzip"),
+        ("deflate", "zlib"),
+        ("br", "brotli"),
+        ("zstd", "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"),
+    ],
+)
+def test_a_body_inflates_only_up_to_the_limit(encoding, module):
+    text = b"word " * 100_000
+    packed = pytest.importorskip(module).compress(text)
+    assert chat.decoded(packed, encoding, len(text)) == text
     with pytest.raises(Unusable, match="too_large"):
-        chat.decoded(gzip.compress(b" " * 10**6), "gzip", 1000)
+        chat.decoded(packed, encoding, 1000)
 
 
 async def test_every_request_is_counted_by_its_reason(client, sink, stub):
