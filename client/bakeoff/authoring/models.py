@@ -30,6 +30,12 @@ def reasons(model: str) -> bool:
     return bool(re.match(r"o\d|gpt-[5-9]", model.rpartition("/")[2]))
 
 
+def may_think_first(model: str) -> bool:
+    """Whether its name suggests that it spends tokens before it answers."""
+    signs = r"reason|think|\br1\b|qwen3|qwq|gpt-oss|gemini|grok|magistral|glm|deepseek"
+    return reasons(model) or bool(re.search(signs, model, re.IGNORECASE))
+
+
 def steady(settings: ModelSettings) -> Json:
     """As written in a manifest, with as little chance in its replies as it allows."""
     return settings.written() | ({} if reasons(settings.model) else {"temperature": 0})

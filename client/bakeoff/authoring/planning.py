@@ -10,7 +10,7 @@ from bakeoff.authoring import advice, models, profiling, prompts, writing
 from bakeoff.authoring.profiling import Column, Profile
 from bakeoff.authoring.writing import block, flow, slug
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.report.wording import count, some
+from bakeoff_core.report.wording import some
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.metrics import RESERVED
 from bakeoff_core.resources.variants import ModelSettings
@@ -20,6 +20,7 @@ from bakeoff_runners.metrics.values import as_text, caseless, folded, is_blank
 from bakeoff_runners.templates import Template, check_template
 
 _FIRST_SAMPLE = 200
+_SPARE_TOKENS = 4
 _SHORT_ANSWER = 40  # Characters. A longer answer can be right in many wordings.
 _LAST_NUMBER = r"(-?\d[\d,]*(?:\.\d+)?)\D*$"
 
@@ -47,6 +48,7 @@ class Draft:
 def plan(request: Request) -> Draft:
     """The manifest has passed every check that `run` makes before its first call."""
     table = locate_rows(profiling.source_of(request.data), Path())
+    request.folder.mkdir(parents=True, exist_ok=True)  # The draft's paths are tried from there.
     return _Planner(request, table).draft()
 
 
@@ -65,6 +67,8 @@ class _Planner:
             raise InvalidInput(f"The prompt shows {request.expected!r}, the right answers. Take it out of the prompt.")
         self.profile: Profile = profiling.profile(table, request.expected, self.shown)
         self.answers = next(iter(self.profile.having("expected")), None)
+        rarest_first = reversed(self.answers.labels if self.answers else {})  # The commonest spelling is kept.
+        self.labels = sorted({folded(label): label.strip() for label in rarest_first}.values())
 
     def draft(self) -> Draft:
         chat, metrics = self._chat(), list(self._metrics())
@@ -82,11 +86,7 @@ class _Planner:
             writing.opening("Experiment", self.name),
             "  dataset:",
             *self._dataset(),
-            "  defaults:",
-            f"    chat: {flow(self.model)}",
-            "  variants:",
-            "    - name: current # The baseline. Edit its prompt and run again, or copy it to try another beside it.",
-            block({"chat": chat}, 6),
+            *self._contestants(chat),
             *(_item(*anchor) for anchor in self._anchors(bool(asked))),
             "  metrics: # `bakeoff metrics` lists every check.",
             *(_item(*metric) for metric in metrics),
@@ -112,7 +112,9 @@ class _Planner:
             self.notes.append(f"The prompt names no column, so it now ends with {some(added, 10)}.")
         self.shown = Template(self.prompt).columns
         if self.file and self.prompt != self.typed:
-            self.notes.append(f"So edit the prompt in the manifest from now on: {self.file} is left as it was.")
+            self.notes.append(
+                f"The manifest has its own copy of the prompt. Edit that one: {self.file} is no longer read."
+            )
         kept = self.file if self.prompt == self.typed else None
         chat = {"promptFile": self._relative(kept)} if kept else {"prompt": self.prompt}
         return chat | ({"history": history} if history else {})
@@ -129,6 +131,29 @@ class _Planner:
         if found.rows > _FIRST_SAMPLE:
             yield f"    limit: {_FIRST_SAMPLE} # A seeded sample. Delete this line to use all {found.rows:,} rows."
 
+    def _contestants(self, chat: Json) -> Iterator[str]:
+        """A model cannot guess how labels are spelt, so a prompt that does not name them gets a rival that does."""
+        yield "  defaults:"
+        model = self.model
+        if self.labels and not models.may_think_first(model["model"]):
+            # A longer reply is wrong anyway, and a small model can ramble on for minutes.
+            model = model | {"maxTokens": max(len(label.encode()) for label in self.labels) + _SPARE_TOKENS}
+            yield "    # maxTokens has room for a label. Delete it for a model that reasons before it answers."
+        if all(folded(label) in caseless(self.prompt) for label in self.labels):
+            yield f"    chat: {flow(model)}"
+            yield "  variants:"
+            yield "    - name: current # The baseline. Edit its prompt and run again, or copy it to try another too."
+            yield block({"chat": chat}, 6)
+            return
+        self.notes.append("The prompt does not name every label, so a second variant, with-labels, lists them.")
+        yield "    chat: # Edit the prompt and run again, or give a variant a `prompt` of its own."
+        yield block(model | chat, 6)
+        yield "  variants:"
+        yield _item({"name": "current", "chat": {}}, "The baseline: your prompt as it is.")
+        yield "    - name: with-labels"
+        listed = writing.literal(", ".join(self.labels))
+        yield block({"chat": {"system": f"Answer with one of these labels, and nothing else: {listed}"}}, 6)
+
     def _when(self, compares: bool = True) -> Json:
         return {"when": self.answers.name} if compares and self.answers and self.answers.empty else {}
 
@@ -142,9 +167,8 @@ class _Planner:
     def _comparisons(self, answers: Column) -> Iterator[Commented]:
         texts = [as_text(cell) for row in self.rows if not is_blank(cell := row.get(answers.name))]
         if answers.kind == "label":
-            labels = sorted({folded(label): label.strip() for label in reversed(answers.labels)}.values())
             yield {"name": "accuracy", "exact": {}}, "The reply is the right label, whatever its case."
-            yield {"name": "valid", "weight": 0, "allowed": {"values": labels}}, "Only reported: it is a label at all."
+            yield {"name": "valid", "weight": 0, "allowed": {"values": self.labels}}, "Only reported: it is any label."
         elif answers.kind == "number":
             yield {"name": "accuracy", "number": {"tolerance": 0}}, "The reply's last number is right."
         elif answers.kind == "object":
@@ -202,11 +226,6 @@ class _Planner:
             yield "No column looks like the right answers, so a Judge scores. If one is, name it with --expected."
         elif not self.request.expected:
             yield f"The right answers are taken to be in {answers.name!r}. If not, name their column with --expected."
-        if answers and (unnamed := [each for each in answers.labels if folded(each) not in caseless(self.prompt)]):
-            yield (
-                f"The prompt does not name {count(len(unnamed), 'label')} of {len(answers.labels):,}, such as "
-                f"{unnamed[0]!r}. A model can hardly guess their spelling: copy them from the metric `valid`."
-            )
         if self.request.model is None:
             yield models.FALLBACK_NOTE
         yield from profiling.warnings(self.profile)

@@ -99,7 +99,7 @@ class Preview(Struct, rename="camel"):
     """A prompt optimizer's intentions."""
 
     plan: str
-    first_prompt: str
+    first_prompt: str | None
     proposals: int
     affordable: int | None  # None with no budget that caps them.
 

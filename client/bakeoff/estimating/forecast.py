@@ -9,16 +9,15 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from bakeoff.engine import LOCAL_NAMESPACE, Job
 from bakeoff.estimating import scoring
-from bakeoff.estimating.figures import Cap, Estimate, Line, Preview, Span, Use, any_of, total
+from bakeoff.estimating.budgets import affordable, caps, wall_time
+from bakeoff.estimating.figures import Estimate, Line, Preview, Span, any_of, total
 from bakeoff.estimating.history import History
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach
 from bakeoff.estimating.scoring import PaidMetric
-from bakeoff.estimating.sizes import Sizer, text_of_size
+from bakeoff.estimating.sizes import Caller, Sizer, text_of_size
 from bakeoff.jobs import ExperimentSource
 from bakeoff_core.coordinator import Setup
 from bakeoff_core.coordinator.creation import draft
@@ -32,7 +31,7 @@ from bakeoff_core.planner.state import RunState
 from bakeoff_core.prices import tariff_of
 from bakeoff_core.records import TrialRecord
 from bakeoff_core.report.wording import count, some
-from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
+from bakeoff_core.resources import JudgeSpec, Variant
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.resolve import declared_points, resolve
 from bakeoff_core.store import Store
@@ -72,6 +71,10 @@ class _Rate:
 
     output: Span
     metrics: dict[PaidMetric, Span]
+
+    @property
+    def whole(self) -> Span:
+        return self.output + total(self.metrics.values())
 
 
 class _Forecast:
@@ -121,8 +124,8 @@ class _Forecast:
             trials=len(points) + proposals,
             lines=[*lines, *calibrations],
             total=whole,
-            seconds=(_wall_time(spec, whole.low), _wall_time(spec, whole.high)),
-            budget=list(_caps(spec, capped)),
+            seconds=(wall_time(spec, whole.low), wall_time(spec, whole.high)),
+            budget=list(caps(spec, capped)),
             unpriced=sorted({each.model for each in models_called(spec, self.job.judges) if not tariff_of(each)}),
             reach=reach(spec, self.layout, candidates + proposals, self.shares),
             optimizer=preview,
@@ -203,7 +206,9 @@ class _Forecast:
             with suppress(InvalidInput):  # Such a proposal fails alone, and costs nothing.
                 rates.append(await self._rate(trial, resolve(spec, name, params), self.cases[:32], False))
         self.contestants += rates
-        fewest = proposals * (self._first_rung if self.run.racing else self.search_size) if search.sampled else 0
+        if not search.sampled:
+            return proposals, self._optimizer(rates[0], lines)
+        fewest = proposals * (self._first_rung if self.run.racing else self.search_size)
         repeatable = (each.key or self.history.resumed for each in self.history.last_trials if each.origin == "search")
         if not self.job.fresh and any(repeatable):
             fewest = 0
@@ -211,6 +216,30 @@ class _Forecast:
         use = self._new(rates, fewest * spec.repeats, proposals * self.search_size * spec.repeats)
         lines.append(Line(f"{count(proposals, 'proposal')} for {name}", "search", use))
         return proposals, None
+
+    def _optimizer(self, first: _Rate, lines: list[Line]) -> Preview:
+        from bakeoff_runners.optimizers import preview
+
+        spec, search = self.spec, self.spec.search
+        assert search
+        seen = preview(spec, self.cases, self.job.folder)
+        grown = _Rate(self.sizer.grown(resolve(spec, spec.searched or ""), first.output), first.metrics)
+        self.contestants.append(grown)
+        asking = Span()
+        if search.proposer and seen.proposer_calls:
+            read, written = seen.proposer_input_tokens, seen.proposer_output_tokens
+            asking = Caller(search.proposer).call([], (written / 4, written), text_of_size(read, 3 * read, math.inf))
+            asking = asking.times(seen.proposer_calls, seen.proposer_calls)
+        fixed = total([*(line.use for line in lines), *self.scored.values()])
+        final = (self.size + (len(self.layout.holdout) if spec.gate else 0)) * spec.repeats
+        fixed += grown.whole.times(final, final)
+        each = grown.whole.times(seen.evaluations, seen.evaluations) + asking
+        # It may stop at any time, and its choice then meets all of the search's cases.
+        use = self._new([grown], 0, seen.proposals * seen.evaluations + self.search_size * spec.repeats)
+        lines.append(Line(f"{count(seen.proposals, 'proposal')} for {spec.searched}", "search", use))
+        if asking.high.calls:
+            lines.append(Line("the proposer", "proposer", asking.times(min(seen.proposals, 1), seen.proposals)))
+        return Preview(seen.plan, seen.first_prompt, seen.proposals, affordable(spec, fixed, each, seen.proposals))
 
     def _metric_lines(self) -> Iterator[Line]:
         reused: Counter[PaidMetric] = Counter()
@@ -244,20 +273,3 @@ def _corners(space: Space) -> Iterator[Json]:
         return map(space.params, itertools.product(*ends))
     turns = range(max(map(len, ends)))
     return (space.params([each[min(turn, len(each) - 1)] for each in ends]) for turn in turns)
-
-
-def _wall_time(spec: ExperimentSpec, use: Use) -> float:
-    rate = spec.limits.requests_per_minute
-    return max(use.seconds / spec.limits.concurrency, use.calls / rate * 60 if rate else 0)
-
-
-def _caps(spec: ExperimentSpec, span: Span) -> Iterator[Cap]:
-    span = Span(*(replace(end, seconds=_wall_time(spec, end)) for end in (span.low, span.high, span.worst)))
-    for name, field in (("usd", "usd"), ("calls", "calls"), ("tokens", "tokens"), ("time", "seconds")):
-        if (limit := getattr(spec.budget, name)) is not None:
-            low, high, worst = (round(getattr(end, field), 9) for end in (span.low, span.high, span.worst))
-            worst = math.inf if name == "time" else worst  # Nothing bounds how slow a server can be.
-            if worst <= limit:
-                yield Cap(name, limit, worst, "surely")
-            else:
-                yield Cap(name, limit, worst, "likely" if high <= limit else "no" if low > limit else "maybe")

@@ -36,6 +36,7 @@ _TOKENS_A_BYTE = (1 / 5, 1 / 3)
 _TOKENS_A_MESSAGE = (4, 30)  # A chat template may add a system message of its own.
 _TOKENS_AN_IMAGE = (85, 1600)
 _TOKENS_A_TOOL_RESULT = 1000
+_TOKENS_AN_OPTIMIZER_ADDS = 500
 _LONGEST_LIKELY_REPLY = 500
 _SECONDS_TO_START = (0.2, 1.0)
 _SECONDS_A_TOKEN = (1 / 150, 1 / 30)
@@ -69,6 +70,10 @@ class Caller:
             ends.append(self._use(read + more.output_tokens, written, end))
         most_read = most_input_tokens({"messages": messages, **request}) + unseen.worst.output_tokens
         return Span(ends[0], ends[1], self._use(most_read, self.settings.max_tokens or math.inf, 1, worst=True))
+
+    def reading(self, tokens: float) -> Use:
+        """So much more input, in a request that is made anyway."""
+        return replace(self._use(tokens, 0, 1), calls=0, seconds=0)
 
     def _use(self, read: float, written: float, end: int, *, worst: bool = False) -> Use:
         if self._tariff is None:
@@ -125,6 +130,14 @@ class Sizer:
         else:
             assumed = await self._chat(variant, Caller(models[0]), sample, reply)
         return _as_measured(measured, assumed) if measured and measured.unchanged else assumed
+
+    def grown(self, variant: Variant, start: Span) -> Span:
+        """A case of a prompt optimizer's candidate, whose text or worked examples make each request longer."""
+        if not variant.models:
+            return start
+        added = Caller(variant.models[0]).reading(_TOKENS_AN_OPTIMIZER_ADDS) * start.high.calls
+        endless = Caller(variant.models[0]).reading(math.inf)
+        return start + Span(Use(), added, endless)
 
     def _reply(self, sample: Sequence[Case], measured: Measured | None) -> Range:
         usages = [output.usage for output in measured.outputs] if measured else []

@@ -1,0 +1,41 @@
+"""An estimate against an Experiment's limits and budget."""
+
+import math
+from collections.abc import Iterator
+
+from bakeoff.estimating.figures import Cap, Span, Use
+from bakeoff_core.resources import ExperimentSpec
+
+
+def wall_time(spec: ExperimentSpec, use: Use) -> float:
+    rate = spec.limits.requests_per_minute
+    return max(use.seconds / spec.limits.concurrency, use.calls / rate * 60 if rate else 0)
+
+
+def _limits(spec: ExperimentSpec) -> dict[str, float]:
+    return {name: limit for name, limit in spec.budget.filled().items() if limit is not None}
+
+
+def _amount(spec: ExperimentSpec, use: Use, name: str) -> float:
+    return round(wall_time(spec, use) if name == "time" else float(getattr(use, name)), 9)
+
+
+def caps(spec: ExperimentSpec, span: Span) -> Iterator[Cap]:
+    for name, limit in _limits(spec).items():
+        low, high, worst = (_amount(spec, end, name) for end in (span.low, span.high, span.worst))
+        worst = math.inf if name == "time" else worst  # Nothing bounds how slow a server can be.
+        if worst <= limit:
+            yield Cap(name, limit, worst, "surely")
+        else:
+            yield Cap(name, limit, worst, "likely" if high <= limit else "no" if low > limit else "maybe")
+
+
+def affordable(spec: ExperimentSpec, fixed: Span, each: Span, most: int) -> int | None:
+    """How many proposals fit beside the rest of the run, at the high end of both. None if that cannot be told."""
+    counts = []
+    for name, limit in _limits(spec).items():
+        rest, one = _amount(spec, fixed.high, name), _amount(spec, each.high, name)
+        if not math.isfinite(rest + one):
+            return None
+        counts.append(min(int(max(limit - rest, 0) / one), most) if one else most)
+    return min(counts, default=None)
