@@ -46,6 +46,7 @@ crds: venv
 images:
 	$(CLUSTER) build bakeoff-operator:dev --quiet --file images/Dockerfile --target operator .
 	$(CLUSTER) build bakeoff-runner:dev --quiet --file images/Dockerfile --target runner .
+	$(CLUSTER) build bakeoff-ray:dev --quiet --file images/Dockerfile --target ray .
 
 # The tag never changes, so only a restart makes the operator use a new image.
 install:

@@ -42,6 +42,10 @@ jobs:
         with: {init-shell: none}
       - run: sudo hack/install-test-tools
       - run: make cluster
+      - name: Install KubeRay
+        run: >-
+          hack/kind exec helm install kuberay-operator kuberay-operator --version 1.7.0 --wait
+          --repo https://ray-project.github.io/kuberay-helm/ --namespace kuberay --create-namespace
       - run: make e2e
       - if: failure()
         run: hack/kind exec kubectl -n bakeoff-system logs deployment/bakeoff-operator --tail 300

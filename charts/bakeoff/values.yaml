@@ -16,6 +16,17 @@ runner:
   runAsUser: 65532
   # A runner with no work exits after this long.
   idle: 10s
+  # For an Experiment that sets `runner.ray`.
+  ray:
+    image:
+      repository: bakeoff-ray
+      tag: dev
+      pullPolicy: IfNotPresent
+    headResources:
+      requests: {cpu: 250m, memory: 2Gi}
+    # Unless it sets `runner.resources`. CPUs and GPUs come from `runner.ray`.
+    workerResources:
+      requests: {memory: 1Gi}
 
 # Serve only the release's own namespace, with no rights in any other.
 singleNamespace: false

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bakeoff_core.resources.base import Json
-from bakeoff_operator import jobs
-from bakeoff_operator.kube import CONFIG_MAP, EVENT, JOB, POD, ApiError, Kube, annotations, created
+from bakeoff_operator import jobs, rayjobs
+from bakeoff_operator.kube import CONFIG_MAP, EVENT, JOB, POD, RAY_JOB, ApiError, Key, Kube, annotations, created
 from bakeoff_operator.ownership import children_of, controller
 from bakeoff_operator.pods import Order
 from bakeoff_operator.settings import Settings
@@ -18,11 +18,14 @@ from bakeoff_operator.staffing import Opening, Staffing, Workload, staff
 _REFUSAL_SHOWS = 2.0
 _YOUNG = 10.0
 _RETRY_SECONDS = 5.0
+# Nothing watches RayJobs either, since KubeRay may be installed at any time.
+_RAY_POLL = 5.0
+_FINALIZER_POLLS = (0.1, 0.2, 0.5, 1, 1, 2, 2, 3)
 
 
 def manifest(order: Order, settings: Settings) -> Json:
     """The workload that carries out an order. This is the one place that chooses its kind."""
-    return jobs.build(order, settings)
+    return (rayjobs if rayjobs.is_wanted(order) else jobs).build(order, settings)
 
 
 @dataclass(frozen=True)
@@ -31,24 +34,27 @@ class Crew:
     settings: Settings
     owner: Json
     workloads: list[Workload]
-    pods: list[Json]
+    pods: list[Json]  # Those that speak to the operator.
 
     @classmethod
     async def observe(cls, kube: Kube, settings: Settings, owner: Json) -> "Crew":
         namespace, uid = owner["metadata"]["namespace"], owner["metadata"]["uid"]
         # Jobs first, so that the pods of a Job that has ended are seen to have ended too.
-        found = await kube.find(JOB, namespace, labelSelector=children_of(owner))
+        found, on_ray = await asyncio.gather(
+            kube.find(JOB, namespace, labelSelector=children_of(owner)), _ray_jobs(kube, owner)
+        )
         pods = await kube.find(POD, namespace, labelSelector=children_of(owner))
         workloads, now, patience = [], time.time(), settings.stall_after
-        for job in (job for job in found if controller(job).get("uid") == uid):
-            own = [pod for pod in pods if controller(pod).get("uid") == job["metadata"]["uid"]]
+        for job in (job for job in found + on_ray if controller(job).get("uid") == uid):
+            kind = rayjobs if job["kind"] == RAY_JOB.name else jobs
+            own = kind.pods_of(job, pods)
             late = [
                 pod for pod in own if pod["status"].get("phase") == "Pending" and now - created(pod) > patience.capacity
             ]
             suspects = late if own or now - created(job) < 1 else [job]
             warnings = {each["metadata"]["uid"]: await _warning(kube, each) for each in suspects}
-            workloads.append(jobs.read(job, own, warnings, patience, now))
-        return cls(kube, settings, owner, workloads, pods)
+            workloads.append(kind.read(job, own, warnings, patience, now))
+        return cls(kube, settings, owner, workloads, [pod for pod in pods if not rayjobs.is_worker(pod)])
 
     @property
     def alive(self) -> list[Json]:
@@ -65,15 +71,33 @@ class Crew:
             if plan.start or plan.stop:
                 await self._keep_copies(sources.copies() if openings else [])
             for workload in plan.start:
-                await self.kube.create(workload)
+                if workload["kind"] == RAY_JOB.name:
+                    await self._start_ray_job(workload, plan)
+                else:
+                    await self.kube.create(workload)
         except ApiError as error:  # The pass goes on, so that status says why, and no older verdict stays.
             plan.troubles.append(jobs.refused(str(error), self.settings.stall_after))
             plan.look_again = min(plan.look_again, _RETRY_SECONDS)
+        if any(body["kind"] == RAY_JOB.name for body in (*plan.start, *(each.body for each in self.workloads))):
+            plan.look_again = min(plan.look_again, _RAY_POLL)
         with_pods = {controller(pod).get("uid") for pod in self.pods}
         bare = (each.body for each in self.workloads if each.body["metadata"]["uid"] not in with_pods)
         if (plan.start and not plan.troubles) or any(now - created(job) < _YOUNG for job in bare):
             plan.look_again = min(plan.look_again, _REFUSAL_SHOWS)
         return plan
+
+    async def _start_ray_job(self, body: Json, plan: Staffing) -> None:
+        # KubeRay's finalizer holds the last one's name for a moment, and only this pass has its record of crashes.
+        for wait in _FINALIZER_POLLS:
+            if await self.kube.get(Key.of(body)) is None:
+                break
+            await asyncio.sleep(wait)
+        try:
+            await self.kube.create(body)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            plan.troubles.append(rayjobs.not_installed(self.settings.stall_after))
 
     async def _keep_copies(self, wanted: Sequence[Json]) -> None:
         namespace = self.owner["metadata"]["namespace"]
@@ -82,6 +106,15 @@ class Crew:
         lacking = [each for each in wanted if present.pop(each["metadata"]["name"], None) is None]
         await asyncio.gather(*map(self.kube.delete, present.values()))
         await asyncio.gather(*map(self.kube.create, lacking))
+
+
+async def _ray_jobs(kube: Kube, owner: Json) -> list[Json]:
+    try:
+        return await kube.find(RAY_JOB, owner["metadata"]["namespace"], labelSelector=children_of(owner))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return []
 
 
 async def _warning(kube: Kube, body: Json) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from bakeoff_core.resources.base import Json
 from bakeoff_core.wire import Refused
 from bakeoff_operator.jobs import DUTY
-from bakeoff_operator.kube import JOB, POD, TOKEN_REVIEW, Key, Kube, annotations
+from bakeoff_operator.kube import JOB, POD, RAY_CLUSTER, RAY_JOB, TOKEN_REVIEW, Key, Kube, annotations
 from bakeoff_operator.ownership import controller, made_for
 from bakeoff_operator.pods import Duty
 from bakeoff_operator.settings import AUDIENCE
@@ -67,9 +67,10 @@ class Authenticator:
         raise Refused("Only a runner's pod may call this.")
 
     async def _follow(self, pod: Key, uid: str) -> Identity:
-        body = await self._same(pod, uid)
-        parent = controller(body)
-        job = await self._same(Key(JOB, pod.namespace, parent.get("name", "")), parent.get("uid"))
+        job = await self._same(pod, uid)
+        for kind in (RAY_CLUSTER, RAY_JOB) if controller(job).get("kind") == RAY_CLUSTER.name else (JOB,):
+            parent = controller(job)
+            job = await self._same(Key(kind, pod.namespace, parent.get("name", "")), parent.get("uid"))
         owner, above = made_for(job), controller(job)
         if owner is None or (above.get("kind"), above.get("name")) != (owner.kind.name, owner.name):
             raise Refused("Only a runner's pod may call this.")

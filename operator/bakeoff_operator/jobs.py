@@ -7,7 +7,7 @@ import msgspec
 from bakeoff_core.digests import child_name
 from bakeoff_core.resources.base import GROUP, Json
 from bakeoff_operator.kube import JOB, created, seconds, true_condition
-from bakeoff_operator.ownership import child
+from bakeoff_operator.ownership import child, controller
 from bakeoff_operator.pods import CALIBRATE, CONTAINER, Order, pod_template
 from bakeoff_operator.settings import Patience, Settings
 from bakeoff_operator.staffing import Crash, Workload
@@ -31,7 +31,7 @@ class _LastWords(msgspec.Struct):
 def build(order: Order, settings: Settings) -> Json:
     """Its name changes with anything in it, so an edit replaces it."""
     duty, metadata = order.duty, order.owner["metadata"]
-    replicas = 1 if duty.role in ("optimize", CALIBRATE) else order.runner.replicas
+    replicas = 1 if order.ray or duty.role in ("optimize", CALIBRATE) else order.runner.replicas
     spec = {
         "parallelism": replicas,
         "completions": replicas,
@@ -42,6 +42,10 @@ def build(order: Order, settings: Settings) -> Json:
     }
     name = child_name(metadata["name"], duty.variant or duty.role, unique=(metadata["uid"], duty, spec), limit=57)
     return child(order.owner, JOB, name, {DUTY: msgspec.json.encode(duty).decode()}, spec=spec)
+
+
+def pods_of(job: Json, pods: Sequence[Json]) -> list[Json]:
+    return [pod for pod in pods if controller(pod).get("uid") == job["metadata"]["uid"]]
 
 
 def is_alive(pod: Json) -> bool:
@@ -59,7 +63,7 @@ def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], patience:
     if any(pod["status"].get("phase") == "Running" for pod in alive):
         return Workload(job, running=True)
     if alive:
-        return Workload(job, blocked=worst(_blocked(pod, warnings, patience, now) for pod in alive))
+        return Workload(job, blocked=worst(blocked(pod, warnings, patience, now) for pod in alive))
     if refusal := warnings.get(job["metadata"]["uid"]):
         return Workload(job, blocked=refused(refusal, patience))
     if now - created(job) > patience.capacity and not pods:
@@ -81,7 +85,7 @@ def _state(pod: Json, name: str) -> Json:
     return next((each["state"].get(name, {}) for each in containers if each["name"] == CONTAINER), {})
 
 
-def _blocked(pod: Json, warnings: Mapping[str, str], patience: Patience, now: float) -> Trouble | None:
+def blocked(pod: Json, warnings: Mapping[str, str], patience: Patience, now: float) -> Trouble | None:
     name, waiting = pod["metadata"]["name"], _state(pod, "waiting")
     reason, message = waiting.get("reason"), waiting.get("message", "")
     if reason in _IMAGE_FAULTS:
@@ -108,20 +112,29 @@ def _crash(pod: Json) -> Crash | None:
     disruption = true_condition(pod, "DisruptionTarget")
     if "deletionTimestamp" in pod["metadata"] or (disruption and disruption.get("reason") != "TerminationByKubelet"):
         return None
-    try:
-        said = msgspec.json.decode(ended.get("message", ""), type=_LastWords)
-    except msgspec.DecodeError:
-        said = _LastWords()
+    said = last_words(ended.get("message", ""))
     code, logs = ended.get("exitCode"), f"See `kubectl logs -n {pod['metadata']['namespace']} {name}`."
     if code == 0:
         return (
             None if said.reason == "Idle" else Crash("NoResult", f"A runner exited with 0 and gave no result. {logs}")
         )
-    if code == PERMANENT_EXIT and said.reason.isascii() and said.reason.isalpha():
-        return Crash(said.reason[:64], said.message, permanent=True)
     if ended.get("reason") == "OOMKilled":
         return Crash("RunnerCrashed", "A runner ran out of memory. Raise `runner.resources.limits.memory`.")
     if ended.get("reason") == "StartError":
         return Crash("RunnerCrashed", "A runner could not start. Its image needs `python`, with bakeoff installed.")
-    cause = pod["status"].get("message") or f"It exited with {code}. {said.message}".strip()
+    return exited(code, said, logs, pod["status"].get("message"))
+
+
+def last_words(text: str) -> _LastWords:
+    try:
+        return msgspec.json.decode(text, type=_LastWords)
+    except msgspec.DecodeError:
+        return _LastWords()
+
+
+def exited(code: int | None, said: _LastWords, logs: str, cause: str | None = None) -> Crash:
+    """Of a runner whose exit code is not 0."""
+    if code == PERMANENT_EXIT and said.reason.isascii() and said.reason.isalpha():
+        return Crash(said.reason[:64], said.message, permanent=True)
+    cause = cause or f"It exited with {code}. {said.message}".strip()
     return Crash("RunnerCrashed", f"A runner crashed. {cause} {logs}")

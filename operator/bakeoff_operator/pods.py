@@ -10,13 +10,14 @@ import msgspec
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import GROUP, Json
-from bakeoff_core.resources.runner import FileSource, Runner
+from bakeoff_core.resources.runner import FileSource, RaySettings, Runner
 from bakeoff_operator.ownership import marks
 from bakeoff_operator.settings import AUDIENCE, Settings
 from bakeoff_operator.sources import Sources
 
 CONTAINER = "runner"
 CALIBRATE = "calibrate"
+IDENTITY_VOLUME = "identity"
 _FILES = PurePosixPath("/bakeoff/files")
 _IDENTITY = PurePosixPath("/bakeoff/identity")
 # The user id has no entry in /etc/passwd, where many libraries would look these up.
@@ -51,6 +52,11 @@ class Order:
     def owner(self) -> Json:
         return self.sources.owner
 
+    @property
+    def ray(self) -> RaySettings | None:
+        """An optimizer and a calibration are one process each, and have no use for Ray."""
+        return None if self.duty.role in ("optimize", CALIBRATE) else self.runner.ray
+
 
 def pod_template(order: Order, settings: Settings) -> Json:
     """It meets the `restricted` Pod Security level."""
@@ -62,12 +68,15 @@ def pod_template(order: Order, settings: Settings) -> Json:
         "BAKEOFF_TOKEN_FILE": str(_IDENTITY / "token"),
         "BAKEOFF_IDLE_SECONDS": f"{defaults.idle:g}",
     }
+    if order.ray:
+        variables["BAKEOFF_RAY"] = order.ray.model_dump_json()
+    image = defaults.ray if order.ray else defaults
     own = [each for each in runner.env if str(each.get("name")) not in variables]
     variables |= {name: value for name, value in _ACCOUNT.items() if all(each.get("name") != name for each in own)}
     container = {
         "name": CONTAINER,
-        "image": runner.image or defaults.image,
-        "imagePullPolicy": None if runner.image else defaults.image_pull_policy,
+        "image": runner.image or image.image,
+        "imagePullPolicy": None if runner.image else image.image_pull_policy,
         # -P: a user's file named like a standard module must not replace it.
         "command": ["python", "-P", "-m", "bakeoff_runners", *[CALIBRATE] * (order.duty.role == CALIBRATE)],
         "workingDir": str(_FILES) if order.files else None,
@@ -105,9 +114,12 @@ def pod_template(order: Order, settings: Settings) -> Json:
 
 def _volumes(order: Order) -> tuple[list[Json], list[Json]]:
     token = {"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}}
-    volumes: list[Json] = [{"name": "identity", "projected": {"sources": [token]}}, {"name": "tmp", "emptyDir": {}}]
+    volumes: list[Json] = [
+        {"name": IDENTITY_VOLUME, "projected": {"sources": [token]}},
+        {"name": "tmp", "emptyDir": {}},
+    ]
     mounts: list[Json] = [
-        {"name": "identity", "mountPath": str(_IDENTITY), "readOnly": True},
+        {"name": IDENTITY_VOLUME, "mountPath": str(_IDENTITY), "readOnly": True},
         {"name": "tmp", "mountPath": "/tmp"},
     ]
     if order.files:

@@ -11,12 +11,20 @@ AUDIENCE = "bakeoff.dev"
 RESYNC_SECONDS = 30.0
 
 
+class RayDefaults(Model):
+    image: str = "bakeoff-ray:dev"
+    image_pull_policy: str = "IfNotPresent"
+    head_resources: Json = Field({})
+    worker_resources: Json = Field({})
+
+
 class RunnerDefaults(Model):
     image: str = "bakeoff-runner:dev"
     image_pull_policy: str = "IfNotPresent"
     resources: Json = Field({})
     run_as_user: int | None = None
     idle: Duration = 10
+    ray: RayDefaults = Field(default_factory=RayDefaults)
 
 
 class Patience(Model):

@@ -35,7 +35,7 @@ class Record(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Workload:
-    """A Job, as seen."""
+    """A Job or a RayJob, as seen."""
 
     body: Json
     running: bool = False

@@ -60,7 +60,16 @@ async def _work(link: "HttpLink", folder: Path) -> Ending:
     from bakeoff_runners import session
 
     idle, started = float(os.environ["BAKEOFF_IDLE_SECONDS"]), time.monotonic()
-    await session.work(link, folder, idle_seconds=idle)
+    if "BAKEOFF_RAY" in os.environ:
+        from bakeoff_core.resources.runner import RaySettings
+        from bakeoff_runners.on_ray.connection import connect
+        from bakeoff_runners.on_ray.driver import drive
+
+        ray = RaySettings.model_validate_json(os.environ["BAKEOFF_RAY"])
+        async with connect([ray], folder, in_ray_job=not ray.address) as site:
+            await drive(link, folder, ray, site, idle_seconds=idle)
+    else:
+        await session.work(link, folder, idle_seconds=idle)
     return Ending(0, "Idle" if time.monotonic() - started >= idle else "Finished")
 
 
@@ -98,9 +107,12 @@ def main() -> int:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     _log.setLevel(logging.INFO)
     ending = uvloop.run(run(sys.argv[1:]))
+    words = json.dumps({"reason": ending.reason, "message": ending.message[:_LONGEST_MESSAGE]}, ensure_ascii=False)
     _log.info("%s. %s", ending.reason, ending.message)
+    if "BAKEOFF_RAY" in os.environ:
+        print(words, flush=True)  # A RayJob's pod outlives its driver, of which Ray reports only the log's end.
     with contextlib.suppress(OSError), _TERMINATION_LOG.open("r+") as log:  # Only a pod has one.
-        json.dump({"reason": ending.reason, "message": ending.message[:_LONGEST_MESSAGE]}, log, ensure_ascii=False)
+        log.write(words)
     return ending.code
 
 

@@ -33,5 +33,10 @@ runner:
   resources: {{ .resources | default dict | toJson }}
   runAsUser: {{ toJson .runAsUser }}
   idle: {{ .idle }}
+  ray:
+    image: {{ printf "%s:%s" .ray.image.repository .ray.image.tag | quote }}
+    imagePullPolicy: {{ .ray.image.pullPolicy }}
+    headResources: {{ .ray.headResources | default dict | toJson }}
+    workerResources: {{ .ray.workerResources | default dict | toJson }}
 {{- end }}
 {{- end }}

@@ -17,6 +17,8 @@ rules:
   - {apiGroups: [bakeoff.dev], resources: [experiments/status, judges/status, trials/status], verbs: [patch]}
   - {apiGroups: [bakeoff.dev], resources: [readtickets, prunetickets], verbs: [get, list, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, create, delete]}
+  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list, create]}
