@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
@@ -15,7 +14,6 @@ from bakeoff import engine, jobs
 from bakeoff.readers import local_store_location
 from bakeoff.results import Results
 from bakeoff_core import kubeyaml
-from bakeoff_core.calibration import shortfall
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.manifests import parse
 from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, Scorecard
@@ -23,7 +21,7 @@ from bakeoff_core.resources.base import Json, Model
 from bakeoff_core.resources.paths import set_paths
 from bakeoff_core.store import Store
 from bakeoff_runners.usercode import register
-from bakeoff_runners.usercode.sources import registered
+from bakeoff_runners.usercode.sources import plain_name
 from bakeoff_runners.usercode.values import plain
 
 File = str | PathLike[str]
@@ -82,16 +80,9 @@ async def arun(
 
 
 async def _scorecard(source: jobs.ExperimentSource, store: Store) -> Scorecard:
-    calibrations = {}
-    if calibrated := [judge for judge in source.judges if judge.spec.calibration]:
+    if any(judge.spec.calibration for judge in source.judges):
         source.check()  # Before a calibration is paid for.
-    for judge in calibrated:
-        calibrations[judge.name] = judge.stored_calibration(store) or await judge.calibrate(store)
-        if why := shortfall(judge.spec, calibrations[judge.name]):
-            message = f"The Judge {judge.name} is not ready. {why}"
-            return Scorecard(experiment=source.name, phase="Stalled", reason="JudgeNotReady", message=message)
-    with source.entered():
-        return await engine.run(replace(source.job, calibrations=calibrations), store)
+    return await source.run(store)
 
 
 @contextmanager
@@ -118,14 +109,10 @@ def _loaded(
         else:
             raise InvalidInput(f"{experiment} holds {len(work.experiments)} Experiments. Name a file with one.")
         named = [work.judges[name] for name in source.job.experiment.spec.judge_names if name in work.judges]
-        job = replace(source.job, judges={judge.name: judge.spec for judge in named}, tags=_tags(tags), fresh=fresh)
+        job = replace(
+            source.job, judges={judge.name: judge.spec for judge in named}, tags=jobs.checked_tags(tags), fresh=fresh
+        )
         yield replace(source, job=job, judges=named)
-
-
-def _tags(tags: Sequence[str]) -> list[str]:
-    if bad := [tag for tag in tags if not tag.strip() or not tag.isprintable() or tag in ("previous", "lastPassed")]:
-        raise InvalidInput(f"The tag {bad[0]!r} is blank, or a word that `recorded.run` reserves. Try one like v1.4.")
-    return list(dict.fromkeys(tags))
 
 
 def _resource(kind: type[R], given: Any, overrides: Mapping[str, Any] = {}) -> R:
@@ -166,22 +153,11 @@ def written(value: Any, key: Any = None, depth: int = 0) -> Any:
 def _function(function: Any, key: Any) -> str | Json:
     match key:
         case "function":
-            return _registered(function)
+            return register(function)
         case "python":
-            return {"function": _registered(function)}
+            return {"function": register(function)}
         case "tools":
-            return {"python": _registered(function)}
+            return {"python": register(function)}
         case "variants" | "metrics":
-            return {"name": _name(function), "python": _function(function, "python")}
+            return {"name": plain_name(function), "python": _function(function, "python")}
     raise InvalidInput(f"{key}: a function can be a variant, a metric or a tool. Everything else must be JSON data.")
-
-
-def _name(function: Any) -> str:
-    return re.sub(r"[^A-Za-z0-9_]", "", getattr(function, "__name__", type(function).__name__)).strip("_") or "function"
-
-
-def _registered(function: Any) -> str:
-    """It ends in the function's own name, however often that was defined, since a model knows a tool by it."""
-    name = f"{register(function)}.{_name(function)}"
-    registered[name] = function
-    return name

@@ -4,23 +4,26 @@ import base64
 import binascii
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bakeoff import engine
 from bakeoff.engine import LOCAL_NAMESPACE, Job
 from bakeoff.environment import dotenv_applied
 from bakeoff_core import kubeyaml
-from bakeoff_core.calibration import calibration_key
+from bakeoff_core.calibration import calibration_key, shortfall
+from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.evidence import Calibration
 from bakeoff_core.manifests import Bundle, load_bundle, parse
-from bakeoff_core.resources import Experiment, JudgeSpec
+from bakeoff_core.resources import Experiment, JudgeSpec, Scorecard
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.runner import FileSource
+from bakeoff_core.resources.scorecard import Verdict
 from bakeoff_core.reuse import redirected_providers
 from bakeoff_core.store import Store, calibrations
 
@@ -104,6 +107,25 @@ class ExperimentSource(_Source):
         with self.entered():
             return self.job.prepare()[0].size
 
+    async def run(
+        self,
+        store: Store,
+        started: Callable[[LiveRun], Any] = lambda _: None,
+        calibrate: Callable[[JudgeSource, Store], Awaitable[Calibration]] = JudgeSource.calibrate,
+    ) -> Scorecard:
+        """Calibrates the Judges that need it, and runs unless one of them falls short."""
+        measured = {}
+        for judge in (judge for judge in self.judges if judge.spec.calibration):
+            measured[judge.name] = judge.stored_calibration(store) or await calibrate(judge, store)
+            if why := shortfall(judge.spec, measured[judge.name]):
+                message = f"The Judge {judge.name} is not ready. {why}"
+                verdict: Verdict | None = "Inconclusive" if self.job.experiment.spec.gate else None
+                return Scorecard(
+                    experiment=self.name, phase="Stalled", reason="JudgeNotReady", message=message, verdict=verdict
+                )
+        with self.entered():
+            return await engine.run(replace(self.job, calibrations=measured), store, started)
+
 
 @dataclass(frozen=True)
 class Work:
@@ -121,9 +143,7 @@ def load(
     fresh: bool = False,
 ) -> Iterator[Work]:
     """What these files declare. `settings` are PATH=VALUE. The folders made from ConfigMaps last until it is left."""
-    for tag in tags:
-        if not tag.strip() or not tag.isprintable() or tag in ("previous", "lastPassed"):
-            raise InvalidInput(f"--tag {tag!r} is blank, or a word that `recorded.run` reserves. Try one like v1.4.")
+    tags = checked_tags(tags)
     bundle = load_bundle(paths, parse_settings(settings))
     _check_names(bundle, variants)
     config_maps = {
@@ -148,11 +168,18 @@ def load(
                 _folder(path, spec.files, config_maps, stack),
                 judges={judge.name: judge.spec for judge in named},
                 trials=[t.spec for t in bundle.trials if t.spec.experiment == written.name and t.spec.variant in kept],
-                tags=list(dict.fromkeys(tags)),
+                tags=tags,
                 fresh=fresh,
             )
             experiments.append(ExperimentSource(experiment.name, path, job, named, notes))
         yield Work(experiments, judges)
+
+
+def checked_tags(tags: Sequence[str]) -> list[str]:
+    for tag in tags:
+        if not tag.strip() or not tag.isprintable() or tag in ("previous", "lastPassed"):
+            raise InvalidInput(f"The tag {tag!r} is blank, or a word that `recorded.run` reserves. Try one like v1.4.")
+    return list(dict.fromkeys(tags))
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, Any]:

@@ -94,7 +94,7 @@ def _read_folder(folder: Path) -> dict[Path, list[Document]]:
 
 
 def load_bundle(paths: Sequence[Path], overrides: Mapping[str, Any] = {}) -> Bundle:
-    """Every resource in these files, with `overrides` set under each Experiment's spec."""
+    """Every resource in these files, with `overrides` set under each Experiment's spec, or a Judge's."""
     bundle = Bundle()
     seen: dict[tuple[str, str], Path] = {}
     for document in read_documents(paths):
@@ -102,7 +102,7 @@ def load_bundle(paths: Sequence[Path], overrides: Mapping[str, Any] = {}) -> Bun
         if (model_type := _model_for(body, path)) is None:
             bundle.others.append(body)
             continue
-        if model_type is Experiment and overrides:
+        if overrides:
             body = _overridden(body, overrides, path)
         # The API server also ignores the status of a manifest.
         resource = parse(model_type, body | {"status": None}, str(path))
@@ -115,6 +115,8 @@ def load_bundle(paths: Sequence[Path], overrides: Mapping[str, Any] = {}) -> Bun
             bundle.judges[resource.name] = (resource, path)
         elif isinstance(resource, Trial):
             bundle.trials.append(resource)
+    for name in {key.split(".")[1] for key in overrides if key.startswith("judges.")} - bundle.judges.keys():
+        raise InvalidInput(f"--set judges.{name}: there is no such Judge. {suggest(name, bundle.judges)}")
     return bundle
 
 
@@ -130,8 +132,17 @@ def _model_for(body: Json, path: Path) -> type[Experiment | Trial | Judge] | Non
 
 
 def _overridden(body: Json, overrides: Mapping[str, Any], path: Path) -> Json:
+    """A path is into an Experiment, unless it starts with judges.NAME."""
+    metadata = body.get("metadata")
+    if body["kind"] == "Experiment":
+        own = {key.removeprefix("spec."): value for key, value in overrides.items() if not key.startswith("judges.")}
+    elif body["kind"] == "Judge" and isinstance(metadata, dict):
+        prefix = f"judges.{metadata.get('name')}."
+        own = {key.removeprefix(prefix): value for key, value in overrides.items() if key.startswith(prefix)}
+    else:
+        return body
     try:
-        return set_paths(body, {f"spec.{key.removeprefix('spec.')}": value for key, value in overrides.items()})
+        return set_paths(body, {f"spec.{key}": value for key, value in own.items()})
     except InvalidInput as error:
         raise InvalidInput(f"{path}: --set {error}") from None
 

@@ -4,9 +4,8 @@ import contextlib
 
 from pydantic import ValidationError
 
-from bakeoff_core import kubeyaml
 from bakeoff_core.digests import child_name
-from bakeoff_core.report import markdown
+from bakeoff_core.report.files import result_files
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.base import GROUP, Json
 from bakeoff_operator.kube import CONFIG_MAP, ApiError, Key, Kube, annotations
@@ -31,7 +30,7 @@ def key_of(experiment: Key) -> Key:
 def files(card: Scorecard) -> dict[str, str]:
     """Within MOST_BYTES, for which the worst Trials' entries are left out."""
     shown, count = card, len(card.results)
-    while (size := _size(data := _rendered(shown))) > MOST_BYTES:
+    while (size := _size(data := result_files(shown))) > MOST_BYTES:
         if count:
             count = int(count * 0.9 * MOST_BYTES / size)
             shown = _shortened(card, count)
@@ -44,11 +43,6 @@ def files(card: Scorecard) -> dict[str, str]:
 
 def _size(data: dict[str, str]) -> int:
     return sum(len(text.encode()) for text in data.values())
-
-
-def _rendered(card: Scorecard) -> dict[str, str]:
-    best = {"best.yaml": kubeyaml.dump([card.best_variant])} if card.best_variant else {}
-    return {"results.md": markdown.render(card), "results.json": card.model_dump_json(), **best}
 
 
 def _shortened(card: Scorecard, count: int) -> Scorecard:

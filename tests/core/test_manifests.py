@@ -1,5 +1,6 @@
 import contextlib
 import copy
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -164,3 +165,12 @@ def test_any_path_is_refused_or_set_in_a_copy(start, more, value):
     with contextlib.suppress(InvalidInput):
         assert get_path(set_paths(BODY, {path: value}), path) == value
     assert before == BODY
+
+
+def test_a_setting_can_reach_a_judge():
+    example = [Path(__file__).parents[2] / "examples/qa-judge"]
+    [name] = load_bundle(example).judges
+    bundle = load_bundle(example, {f"judges.{name}.model": "ollama/llama3.2", "seed": 7})
+    assert (bundle.judges[name][0].spec.model, bundle.experiments[0][0].spec.seed) == ("ollama/llama3.2", 7)
+    with pytest.raises(InvalidInput, match="no such Judge"):
+        load_bundle(example, {"judges.other.model": "x"})

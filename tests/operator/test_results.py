@@ -26,7 +26,7 @@ def search(count):
 
 def test_a_small_scorecard_is_whole():
     files = results.files(search(3))
-    assert (files["results.json"], files["best.yaml"]) == (search(3).model_dump_json(), "- name: one\n")
+    assert (files["results.json"], files["best.yaml"]) == (search(3).model_dump_json(), "name: one\n")
 
 
 def test_a_large_one_keeps_the_best_and_the_baseline_and_says_so():

@@ -61,8 +61,8 @@ def calibrate(
       bakeoff calibrate judge.yaml
     """
     from bakeoff import jobs
+    from bakeoff.cli import running
     from bakeoff.cli.output import show, show_json, stdout_kept_clean
-    from bakeoff.cli.running import calibration_of
     from bakeoff.readers import local_store_location
     from bakeoff_core.calibration import shortfall
     from bakeoff_core.report import agreement
@@ -80,7 +80,11 @@ def calibrate(
         for each in chosen:
             each.check()
         with Store(local_store_location()) as store, stdout_kept_clean():
-            measured = {each.name: calibration_of(each, store, fresh=fresh) for each in chosen}
+            measured = {
+                each.name: (None if fresh else each.stored_calibration(store))
+                or running.wait_for(running.calibrate(each, store))
+                for each in chosen
+            }
     faults = {each.name: shortfall(each.spec, measured[each.name]) for each in chosen}
     if output == Format.JSON:
         show_json(

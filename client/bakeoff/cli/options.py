@@ -29,7 +29,8 @@ class ShowFormat(StrEnum):
 Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="Manifests, or folders of them.")]
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print it.")]
 Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Change a field of the spec. May be repeated.")
+    list[str] | None,
+    typer.Option("--set", metavar="PATH=VALUE", help="Change a field of the spec, or judges.NAME.FIELD. Repeatable."),
 ]
 Variants = Annotated[
     list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this one and the baseline. May be repeated.")

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Coroutine
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,12 +13,11 @@ from bakeoff.cli.output import exit_status, say, show_json, show_scorecard, stdo
 from bakeoff.cli.progress import ProgressDisplay
 from bakeoff.jobs import ExperimentSource, JudgeSource, Work
 from bakeoff.readers import local_store_location
-from bakeoff_core import kubeyaml
-from bakeoff_core.calibration import shortfall
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Calibration
-from bakeoff_core.report import markdown, wording
+from bakeoff_core.report import wording
+from bakeoff_core.report.files import result_files
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.store import Store
 
@@ -79,12 +77,9 @@ def _tell(card: Scorecard, example: str | None, output_format: str) -> None:
         say(f"\n{example}")
 
 
-def calibration_of(judge: JudgeSource, store: Store, *, fresh: bool = False) -> Calibration:
-    """The stored one if it still stands, or else a new one."""
-    if not fresh and (stored := judge.stored_calibration(store)):
-        return stored
+async def calibrate(judge: JudgeSource, store: Store) -> Calibration:
     with ProgressDisplay(f"Calibrating {judge.name}"):
-        measured = wait_for(judge.calibrate(store))
+        measured = await judge.calibrate(store)
     calls, cost = wording.count(measured.usage.calls, "call"), wording.dollars(measured.usage.cost)
     say(f"Calibrated the Judge {judge.name}: {calls}, cost {cost}.")
     return measured
@@ -100,7 +95,7 @@ class _Attempt:
         with ExitStack() as stack:
             try:
                 store = stack.enter_context(Store(local_store_location()))
-                card = self._run(store)
+                card = wait_for(self._watched(store))
                 return card, _example_error(store, card)
             except InvalidInput:
                 raise
@@ -111,27 +106,15 @@ class _Attempt:
                     errors.report(error)
                 return self._cut_short("Failed", *(known or ("InternalError", repr(error)))), None
 
-    def _run(self, store: Store) -> Scorecard:
-        calibrations = {}
-        for judge in self.source.judges:
-            if judge.spec.calibration:
-                calibrations[judge.name] = calibration_of(judge, store)
-                if why := shortfall(judge.spec, calibrations[judge.name]):
-                    return self._cut_short("Stalled", "JudgeNotReady", f"The Judge {judge.name} is not ready. {why}")
-        job = replace(self.source.job, calibrations=calibrations)
-        with self.source.entered(), ProgressDisplay(self.source.name) as display:
-            return wait_for(self._watched(job, store, display))
-
-    async def _watched(self, job: engine.Job, store: Store, display: ProgressDisplay) -> Scorecard:
+    async def _watched(self, store: Store) -> Scorecard:
         watchers = []
 
         def started(live: LiveRun) -> None:
             self.live = live
-            if display.visible:
-                watchers.append(asyncio.create_task(_watch(live, display)))
+            watchers.append(asyncio.create_task(_watch(live, self.source.name)))
 
         try:
-            return await engine.run(job, store, started)
+            return await self.source.run(store, started, calibrate)
         finally:
             for watcher in watchers:
                 watcher.cancel()
@@ -148,15 +131,16 @@ class _Attempt:
         return card.model_copy(update=state)
 
 
-async def _watch(live: LiveRun, display: ProgressDisplay) -> None:
+async def _watch(live: LiveRun, name: str) -> None:
     next_sum = time.monotonic() + _SUM_SECONDS
-    while True:
-        display.update(await asyncio.to_thread(live.progress))
-        if (start := time.monotonic()) >= next_sum:
-            display.show((await asyncio.to_thread(live.refresh)).scorecard)
-            # The sums hold the run's lock, so they get at most a twentieth of its time.
-            next_sum = start + max(_SUM_SECONDS, 20 * (time.monotonic() - start))
-        await asyncio.sleep(_POLL_SECONDS)
+    with ProgressDisplay(name) as display:
+        while display.visible:
+            display.update(await asyncio.to_thread(live.progress))
+            if (start := time.monotonic()) >= next_sum:
+                display.show((await asyncio.to_thread(live.refresh)).scorecard)
+                # The sums hold the run's lock, so they get at most a twentieth of its time.
+                next_sum = start + max(_SUM_SECONDS, 20 * (time.monotonic() - start))
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 def _example_error(store: Store, card: Scorecard) -> str | None:
@@ -181,10 +165,7 @@ def _save(card: Scorecard, folder: Path | None) -> None:
         location = str(local_store_location())
         folder = Path(".bakeoff" if "://" in location else location) / "results" / card.experiment
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "results.md").write_text(markdown.render(card), encoding="utf-8")
-    (folder / "results.json").write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    if card.best_variant and card.phase == "Succeeded":
-        (folder / "best.yaml").write_text(kubeyaml.dump(card.best_variant), encoding="utf-8")
-    else:
-        (folder / "best.yaml").unlink(missing_ok=True)  # An earlier run's winner is not this one's.
+    (folder / "best.yaml").unlink(missing_ok=True)  # An earlier run's winner is not this one's.
+    for name, text in result_files(card).items():
+        (folder / name).write_text(text, encoding="utf-8")
     say(f"\nSaved as {folder / 'results.md'}")

@@ -19,12 +19,15 @@ registered: dict[str, Any] = {}
 
 def register(function: Any) -> str:
     """A `module:name` for a callable that no other process could import. It will run in this one."""
-    label = re.sub(r"\W+", "_", getattr(function, "__qualname__", type(function).__name__))[:200]
-    name, number = f"{_THIS_PROCESS}:{label}", 1
-    while registered.setdefault(name, function) is not function:
+    # It ends in the function's own name, however often that was defined, since a model knows a tool by it.
+    label, number = plain_name(function), 1
+    while registered.setdefault(name := f"{_THIS_PROCESS}:{number}.{label}", function) is not function:
         number += 1
-        name = f"{_THIS_PROCESS}:{label}_{number}"
     return name
+
+
+def plain_name(function: Any) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "", getattr(function, "__name__", type(function).__name__)).strip("_") or "function"
 
 
 def check_function(function: str, where: str, folder: Path) -> None:
