@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bakeoff_core.coordinator import View
 from bakeoff_core.coordinator.dispatch import all_pools
@@ -54,9 +54,9 @@ def openings(opened: Opened, view: View, settings: Settings) -> list[Opening]:
     # Those that can load the dataset go first, in case the namespace has room for only some.
     for pool in sorted({*all_pools(spec), *view.pools}, key=lambda pool: (pool.role == "produce", str(pool))):
         duty = Duty(pool.role, pool.variant, record.id, record.fingerprint)
-        # An optimizer must have no way to the holdout.
-        withheld = spec.dataset.path if pool.role == "optimize" else None
-        order = Order(duty, runner_of(spec, pool.variant), spec.files, opened.sources, withheld)
+        order = Order(duty, runner_of(spec, pool.variant), spec.files, opened.sources)
+        if spec.search and pool.role == "optimize":  # It gets no files, as they hold the holdout.
+            order = replace(order, files=(), agent=spec.search.proposer.command if spec.search.proposer else None)
         done = sum(result.cases for result in card.results if pool.variant in (None, result.variant))
         found.append(Opening(manifest(order, settings), pool in view.pools, done))
     return found

@@ -6,6 +6,7 @@ import msgspec
 
 from bakeoff_core.digests import child_name
 from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_operator.agent_container import with_agent
 from bakeoff_operator.kube import JOB, created, seconds, true_condition
 from bakeoff_operator.ownership import child, controller
 from bakeoff_operator.pods import CALIBRATE, CONTAINER, Order, pod_template
@@ -32,13 +33,14 @@ def build(order: Order, settings: Settings) -> Json:
     """Its name changes with anything in it, so an edit replaces it."""
     duty, metadata = order.duty, order.owner["metadata"]
     replicas = 1 if order.ray or duty.role in ("optimize", CALIBRATE) else order.runner.replicas
+    template = pod_template(order, settings)
     spec = {
         "parallelism": replicas,
         "completions": replicas,
         # The operator tries again itself: at once after a disruption, and only a few times after a crash.
         "backoffLimit": replicas - 1,
         "activeDeadlineSeconds": _CALIBRATION_SECONDS if duty.role == CALIBRATE else None,
-        "template": pod_template(order, settings),
+        "template": with_agent(template, order.agent) if order.agent else template,
     }
     name = child_name(metadata["name"], duty.variant or duty.role, unique=(metadata["uid"], duty, spec), limit=57)
     return child(order.owner, JOB, name, {DUTY: msgspec.json.encode(duty).decode()}, spec=spec)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from posixpath import normpath
 
 import msgspec
 
@@ -42,11 +41,7 @@ class Order:
     runner: Runner
     files: Sequence[FileSource]
     sources: Sources
-    withheld: str | None = None  # A path among the files that its pods must not see.
-
-    def hides(self, path: PurePosixPath) -> bool:
-        """Whether this file, or this folder of a claim, holds what is withheld."""
-        return bool(self.withheld and PurePosixPath(normpath(_FILES / self.withheld)).is_relative_to(_FILES / path))
+    agent: Sequence[str] | None = None  # An optimizer's `proposer.command`.
 
     @property
     def owner(self) -> Json:
@@ -125,7 +120,7 @@ def _volumes(order: Order) -> tuple[list[Json], list[Json]]:
     if order.files:
         volumes.append({"name": "files", "projected": {"sources": _projections(order)}})
         mounts.append({"name": "files", "mountPath": str(_FILES), "readOnly": True})
-    claimed = [source for source in order.files if source.claim and not order.hides(PurePosixPath(source.at))]
+    claimed = [source for source in order.files if source.claim]
     claims = list(dict.fromkeys(source.claim for source in claimed))
     volumes += (
         {"name": f"claim-{place}", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
@@ -144,7 +139,7 @@ def _projections(order: Order) -> list[Json]:
         if name := source.config_map:
             paths = {key: PurePosixPath(source.at, key) for key in sources.keys(name)}
             # With no items, the kubelet would project every key.
-            if items := [{"key": key, "path": str(path)} for key, path in paths.items() if not order.hides(path)]:
+            if items := [{"key": key, "path": str(path)} for key, path in paths.items()]:
                 placed.append((name, items))
     for path, count in Counter(item["path"] for _, items in placed for item in items).items():
         if count > 1:

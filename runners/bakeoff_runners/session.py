@@ -48,6 +48,7 @@ async def work(link: Link, folder: Path, *, idle_seconds: float | None = None) -
             if assignment.pool.role == "optimize":
                 from bakeoff_runners.optimizers import optimize
 
+                await worker.report()  # An allowance is unlimited until its first grant.
                 await _together(worker.run(evaluator, idle_seconds=None), optimize(link, context))
             else:
                 await worker.run(evaluator, idle_seconds)

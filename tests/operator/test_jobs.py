@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -33,16 +32,6 @@ def test_a_pod_reads_only_copies_which_change_with_their_content():
     assert sources.named(asked.files, [asked.runner]) == {"code": True, "env": True, "later": False}
     edited = build(content=CONTENT | {"code": {"data": {"app.py": "2"}}}, **fields)
     assert edited["metadata"]["name"] != job["metadata"]["name"]
-
-
-@pytest.mark.parametrize(
-    ("withheld", "hidden"), [("./src/../src/app.py", "app.py"), ("data/sets/a.csv", "corpora"), ("other.csv", None)]
-)
-def test_the_dataset_can_be_withheld(withheld, hidden):
-    asked = order([{"configMap": "code", "at": "src"}, {"claim": "corpora", "at": "data"}], CONTENT)
-    text = json.dumps(jobs.build(replace(asked, withheld=withheld), SETTINGS))
-    assert [name for name in ("app.py", "corpora") if name not in text] == ([hidden] if hidden else [])
-    assert (asked.sources.copy_name("code") in text) == (hidden != "app.py")
 
 
 def test_two_files_cannot_share_a_path():
