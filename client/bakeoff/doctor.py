@@ -174,7 +174,7 @@ def _through_litellm(settings: ModelSettings) -> Finding:
 
 def _other_keys(spec: ExperimentSpec, judges: Sequence[JudgeSpec]) -> Iterator[Finding]:
     variants = list(possible_variants(spec))
-    tools = [tool for owner in (*variants, *judges) for tool in owner.tools]
+    tools = [tool for each in variants for tool in each.tools] + [tool for each in judges for tool in each.tools]
     senders = [*(variant.http for variant in variants), *(tool.mcp for tool in tools)]
     needed = {name: "A header" for sender in senders if sender for name in sender.headers_from_env.values()}
     if any(tool.builtin for tool in tools):

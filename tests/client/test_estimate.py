@@ -73,6 +73,14 @@ def test_what_can_change_unseen_is_paid_again_and_sized_by_the_last_run(spec):
     assert (total["low"]["usd"], total["high"]["usd"]) == pytest.approx((0.9 * spent["usd"], 1.1 * spent["usd"]))
 
 
+def test_an_edited_variant_is_timed_by_the_last_run(spec):
+    results = answer("run", manifest(spec))["results"]
+    spec["variants"][0]["chat"]["prompt"] = "edited {{ q }}"
+    seconds = 40 * next(each for each in results if each["name"] == "old")["metrics"]["latency"]["mean"]
+    total = answer("estimate", manifest(spec))["total"]
+    assert (total["low"]["seconds"], total["high"]["seconds"]) == pytest.approx((seconds / 2, seconds * 2), rel=0.01)
+
+
 def test_an_unfinished_run_is_charged_for_the_rest(spec):
     for variant in spec["variants"]:
         del variant["version"]
@@ -126,5 +134,5 @@ def test_a_prompt_optimizer_is_previewed(spec, stub):
     file = manifest(spec | {"variants": spec["variants"][:1], "search": search, "budget": {"calls": 200}})
     preview = answer("estimate", file)["optimizer"]
     assert "old {{ q }}" in preview["firstPrompt"]
-    assert (preview["proposals"], preview["affordable"], stub.calls) == (8, 4, 0)
-    assert "The budget allows about 4" in bakeoff("estimate", file).stdout
+    assert (preview["proposals"], preview["affordable"], stub.calls) == (8, [4, 4], 0)
+    assert "The budget allows 4," in bakeoff("estimate", file).stdout

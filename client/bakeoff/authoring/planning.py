@@ -206,11 +206,11 @@ class _Planner:
 
     def _anchors(self, judged: bool) -> Iterator[Commented]:
         if self.answers and not judged:
-            yield {"name": "floor", "anchor": "majority"}, "Always the commonest answer. A prompt should beat it."
+            yield {"name": "majority", "anchor": "majority"}, "Always the commonest answer. A prompt should beat it."
         else:
-            yield {"name": "floor", "anchor": "zeroShot"}, "The model with no instructions. A prompt should beat it."
+            yield {"name": "bare", "anchor": "zeroShot"}, "The model with no instructions. A prompt should beat it."
         if self.answers and judged and not self.answers.empty:
-            yield {"name": "ceiling", "anchor": "oracle"}, "The right answers. If they score low, mend the Judge."
+            yield {"name": "oracle", "anchor": "oracle"}, "The right answers. If they score low, mend the Judge."
 
     def _judge(self, questions: dict[str, str]) -> Iterator[str]:
         yield "---"

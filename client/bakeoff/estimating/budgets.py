@@ -30,12 +30,12 @@ def caps(spec: ExperimentSpec, span: Span) -> Iterator[Cap]:
             yield Cap(name, limit, worst, "likely" if high <= limit else "no" if low > limit else "maybe")
 
 
-def affordable(spec: ExperimentSpec, fixed: Span, each: Span, most: int) -> int | None:
-    """How many proposals fit beside the rest of the run, at the high end of both. None if that cannot be told."""
-    counts = []
-    for name, limit in _limits(spec).items():
-        rest, one = _amount(spec, fixed.high, name), _amount(spec, each.high, name)
-        if not math.isfinite(rest + one):
-            return None
-        counts.append(min(int(max(limit - rest, 0) / one), most) if one else most)
-    return min(counts, default=None)
+def affordable(spec: ExperimentSpec, fixed: Span, each: Span, most: int) -> tuple[int, int] | None:
+    """The fewest and the most proposals that fit beside the rest of the run. None with no budget."""
+
+    def fitting(rest: Use, one: Use) -> Iterator[int]:
+        for name, limit in _limits(spec).items():
+            room, size = limit - _amount(spec, rest, name), _amount(spec, one, name)
+            yield 0 if not room >= size else min(int(room / size), most) if size else most
+
+    return (min(fitting(fixed.high, each.high)), min(fitting(fixed.low, each.low))) if _limits(spec) else None

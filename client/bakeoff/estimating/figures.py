@@ -101,7 +101,7 @@ class Preview(Struct, rename="camel"):
     plan: str
     first_prompt: str | None
     proposals: int
-    affordable: int | None  # None with no budget that caps them.
+    affordable: tuple[int, int] | None  # None with no budget that caps them.
 
 
 class Estimate(Struct, rename="camel"):

@@ -91,6 +91,7 @@ class _Forecast:
         self.verdicts: dict[str, tuple[PaidMetric, Span | None]] = {}  # Equal requests are paid for once.
         self.baseline_outputs: dict[int, Output] = {}
         self.contestants: list[_Rate] = []
+        self.raced = False
         self.notes: list[str] = []
 
     def _share(self, selection: Selection) -> float:
@@ -153,7 +154,7 @@ class _Forecast:
         competes = not (variant.anchor or variant.earlier_run)
         named = self.spec.gate and self.spec.gate.candidate == trial.name
         if self.run.racing and competes and not (is_baseline or named):
-            fewest = self._first_rung * repeats
+            fewest, self.raced = self._first_rung * repeats, True
         stored = dict(self.history.outputs(trial, variant, self.cases[: most // repeats]))
         if is_baseline:
             self.baseline_outputs = stored
@@ -208,6 +209,7 @@ class _Forecast:
         self.contestants += rates
         if not search.sampled:
             return proposals, self._optimizer(rates[0], lines)
+        self.raced = True
         fewest = proposals * (self._first_rung if self.run.racing else self.search_size)
         repeatable = (each.key or self.history.resumed for each in self.history.last_trials if each.origin == "search")
         if not self.job.fresh and any(repeatable):
@@ -256,7 +258,7 @@ class _Forecast:
     def _remarks(self, calibrations: Sequence[Line]) -> Iterator[str]:
         if self.history.resumed:
             yield f"Run {self.history.run.number} is unfinished and would go on. This is what is left of it."
-        if self.run.racing:
+        if self.run.racing and self.raced:
             yield "Racing stops clear losers early. The low end is if all lose at once, and the high end if none does."
         if any(span.high.calls for span in self.scored.values()):
             yield "Equal outputs for one case share a verdict, so scoring may take fewer calls."

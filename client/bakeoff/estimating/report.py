@@ -66,7 +66,7 @@ def blocks(found: Estimate) -> Iterator[Block]:
     worst = found.total.worst
     if 0 < worst.usd < math.inf and not any(cap.name == "usd" for cap in found.budget):
         notes.append(f"At worst it costs {dollars(worst.usd)}, retries aside. `budget.usd` would cap it.")
-    if found.total.high.tokens:
+    if 0 < found.total.high.tokens < math.inf:
         notes.append("Tokens and time are rough until a run has measured them. A model that reasons can use far more.")
     if notes:
         yield Bullets(notes)
@@ -86,7 +86,7 @@ def _optimizer(preview: Preview) -> Iterator[Block]:
     yield Heading("The optimizer")
     allowed = f"Up to {preview.proposals:,}."
     if preview.affordable is not None:
-        allowed += f" The budget allows about {preview.affordable:,}."
+        allowed += f" The budget allows {_between(*preview.affordable, _whole)}, if none is dropped early."
     prompt = [("first prompt", clipped(preview.first_prompt, 4000))] if preview.first_prompt else []
     yield Fields([("plan", preview.plan), ("proposals", allowed), *prompt])
 

@@ -1,11 +1,12 @@
 """What the metrics that call a model would use: Judges, their calibration, and embeddings."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import cast
 
 from bakeoff.estimating.figures import Span, mean, total
 from bakeoff.estimating.history import History
-from bakeoff.estimating.sizes import Caller
+from bakeoff.estimating.sizes import TOKENS_A_TOOL_RESULT, Caller, text_of_size
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Case, Output
 from bakeoff_core.planner.state import RunState
@@ -102,7 +103,10 @@ def _orders(
 
 
 def _verdict(judge: JudgeSpec, caller: Caller, messages: list[Json], unseen: Span | None) -> Span:
-    return caller.call(messages, _VERDICT_TOKENS, unseen).times(1, MAX_TOOL_STEPS + 1 if judge.tools else 1)
+    if not judge.tools:
+        return caller.call(messages, _VERDICT_TOKENS, unseen)
+    found = text_of_size(0, TOKENS_A_TOOL_RESULT * MAX_TOOL_STEPS / 2, math.inf)
+    return caller.call(messages, _VERDICT_TOKENS, found + (unseen or Span())).times(1, MAX_TOOL_STEPS + 1)
 
 
 def calibration(judge: JudgeSpec, labels: Sequence[Labelled]) -> Span:

@@ -35,7 +35,7 @@ Range = tuple[float, float]
 _TOKENS_A_BYTE = (1 / 5, 1 / 3)
 _TOKENS_A_MESSAGE = (4, 30)  # A chat template may add a system message of its own.
 _TOKENS_AN_IMAGE = (85, 1600)
-_TOKENS_A_TOOL_RESULT = 1000
+TOKENS_A_TOOL_RESULT = 1000
 _TOKENS_AN_OPTIMIZER_ADDS = 500
 _LONGEST_LIKELY_REPLY = 500
 _SECONDS_TO_START = (0.2, 1.0)
@@ -129,7 +129,14 @@ class Sizer:
             assumed = mean(self._team(variant.team, case, reply) for case in sample)
         else:
             assumed = await self._chat(variant, Caller(models[0]), sample, reply)
-        return _as_measured(measured, assumed) if measured and measured.unchanged else assumed
+        if measured is None:
+            return assumed
+        seen = _as_measured(measured, assumed)
+        if measured.unchanged:
+            return seen
+        # An edit changes the requests, but the server is as quick or as slow as it was.
+        low, high = replace(assumed.low, seconds=seen.low.seconds), replace(assumed.high, seconds=seen.high.seconds)
+        return Span(low, high, assumed.worst)
 
     def grown(self, variant: Variant, start: Span) -> Span:
         """A case of a prompt optimizer's candidate, whose text or worked examples make each request longer."""
@@ -152,7 +159,7 @@ class Sizer:
         examples = [self._by_id[id_] for id_ in chat.examples] if chat else []
         answer = ChatVariant(chat, context, examples) if chat else open_anchor(variant, context)
         said = text_of_size(*caller.reply(reply), caller.settings.max_tokens or math.inf)
-        spans = []
+        spans: list[Span] = []
         for case in sample:
             self._listener.requests.clear()
             try:
@@ -176,7 +183,7 @@ class Sizer:
         if team.mode != "supervisor" and not any(agent.tools for agent in team.agents):
             return total(plain)
         # Each step reads all that came before it, and nothing bounds what a tool returns.
-        earlier = text_of_size(0, (reply[1] + _TOKENS_A_TOOL_RESULT) * (team.max_steps - 1) / 2, math.inf)
+        earlier = text_of_size(0, (reply[1] + TOKENS_A_TOOL_RESULT) * (team.max_steps - 1) / 2, math.inf)
         longest = any_of(caller.call(messages, reply, earlier) for caller, messages in asks).times(0, team.max_steps)
         return replace(longest, low=(plain[0] if team.mode == "supervisor" else total(plain)).low)
 

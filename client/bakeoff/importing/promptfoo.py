@@ -1,6 +1,7 @@
 """A promptfoo config: each prompt with each provider becomes a variant, each test a case, and assertions metrics."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -103,15 +104,15 @@ def _chat(text: str, where: str, variables: list[str], result: Conversion) -> Js
     def template(source: Any) -> str:
         if not isinstance(source, str):
             raise Unconvertible("a message's content is not plain text")
-        source = source.replace("| dump", "| tojson").replace("|dump", "|tojson")
-        unknown = sorted(Template(source).columns - set(variables))
+        jinja = re.sub(r"(\| *)dump\b(?=[^{]*\}\})", r"\1tojson", source)
+        unknown = sorted(Template(jinja).columns - set(variables))
         if special := {"env", "_conversation"}.intersection(unknown):
             raise Unconvertible(f"a template here cannot read `{min(special)}`")
-        check_template(source, "its template", [*variables, *unknown])
+        check_template(jinja, "its template", [*variables, *unknown])
         for name in unknown:
             result.change(where, f"no test sets {name!r}, so it is empty, as in promptfoo")
         variables.extend(unknown)
-        return source
+        return jinja
 
     if not text.strip():
         raise Unconvertible("it is empty")

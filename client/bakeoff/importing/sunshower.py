@@ -53,7 +53,7 @@ def _model(owner: Json, where: str, result: Conversion) -> tuple[Json, str]:
     """Its model's settings and tools, and its prompt."""
     model = result.fields(owner.get("model"), f"{where}, model", ("provider", "name", "prompt"))
     named = "/".join(str(model[part]) for part in ("provider", "name") if model.get(part))
-    settings = {"model": named} if model.get("name") else result.model(where)
+    settings: Json = {"model": named} if model.get("name") else result.model(where)
     for tool in listed(result.fields(owner.get("harness"), f"{where}, harness", ("tools",)).get("tools")):
         if tool == "serper":
             settings["tools"] = [{"builtin": "serper"}]

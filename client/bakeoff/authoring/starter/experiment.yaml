@@ -14,6 +14,6 @@ spec:
       python: {config: {prefixes: true}}
     # - name: model
     #   chat: {model: ollama/llama3.2, prompt: "One word: billing, shipping or account? {{ ticket }}"}
-    - {name: floor, anchor: majority} # Always the commonest answer. A variant should beat it.
+    - {name: majority, anchor: majority} # Always the commonest answer. A variant should beat it.
   metrics: # `bakeoff metrics` lists every check.
     - {name: accuracy, exact: {}}
