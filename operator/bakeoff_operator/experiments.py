@@ -51,8 +51,7 @@ def openings(opened: Opened, view: View, settings: Settings) -> list[Opening]:
     if card.ended:
         return []
     found = []
-    # Those that can load the dataset go first, in case the namespace has room for only some.
-    for pool in sorted({*all_pools(spec), *view.pools}, key=lambda pool: (pool.role == "produce", str(pool))):
+    for pool in dict.fromkeys([*all_pools(spec), *view.pools]):
         duty = Duty(pool.role, pool.variant, record.id, record.fingerprint)
         order = Order(duty, runner_of(spec, pool.variant), spec.files, opened.sources)
         if spec.search and pool.role == "optimize":  # It gets no files, as they hold the holdout.

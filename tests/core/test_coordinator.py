@@ -403,6 +403,13 @@ def test_pruning_spares_what_later_runs_need(sim):
         assert [run.number for run in runs.find(db, "team")] == [6]
 
 
+def test_a_pruned_run_is_forgotten(sim):
+    sim.run(spec_of("a"), 3, parity)
+    retention.prune(sim.store, namespace=None, now=sim.clock.now, everything=True)
+    assert sim.coordinator.latest("team", "test") is None
+    assert sim.run(spec_of("a"), 3, parity).run == 2
+
+
 def test_only_one_process_runs_an_experiment(sim):
     def claimed(name):
         with sim.store.claim("", name):

@@ -208,7 +208,8 @@ def _pools(ledger: Ledger) -> dict[Pool, int]:
     if step.halted:
         return {lease.pool: 1 for lease in ledger.live_leases if lease.tasks}
     if run.layout is None:
-        return dict.fromkeys(dispatch.all_pools(run.spec), 1)
+        # One that cannot load the dataset would only wait, and might take the last room in a quota from one that can.
+        return {pool: 1 for pool in dispatch.all_pools(run.spec) if pool.role != "produce"}
     pools = dispatch.demand(run, ledger.held, run.spec.limits.concurrency)
     if run.spec.search and not run.spec.search.sampled and not run.conclusion:
         pools[Pool("optimize")] = 1

@@ -19,7 +19,7 @@ class Coordinator:
         self._clock = clock
         self._lock = threading.Lock()
         self._by_id: WeakValueDictionary[int, LiveRun] = WeakValueDictionary()
-        self._latest: dict[tuple[str, str], LiveRun] = {}
+        self._latest: dict[tuple[str, str], LiveRun] = {}  # These stay in memory between calls.
 
     def run(self, run_id: int) -> LiveRun | None:
         with self._lock:
@@ -31,12 +31,14 @@ class Coordinator:
             return live
 
     def latest(self, namespace: str, name: str) -> LiveRun | None:
-        if (namespace, name) not in self._latest:
-            with self.store.read() as db:
-                newest = runs.find(db, namespace, name, limit=1)
-            if newest and (live := self.run(newest[0].id)):
-                self._latest[namespace, name] = live
-        return self._latest.get((namespace, name))
+        """The store is asked each time, since the run may have been pruned."""
+        with self.store.read() as db:
+            newest = runs.find(db, namespace, name, limit=1)
+        if newest and (live := self.run(newest[0].id)):
+            self._latest[namespace, name] = live
+            return live
+        self._latest.pop((namespace, name), None)
+        return None
 
     def open(self, setup: Setup, *, reopen_finished: bool) -> LiveRun:
         """The last run if the setup continues it, or else a new one. Raises InvalidInput, and then changes nothing.
