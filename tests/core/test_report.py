@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bakeoff_core.report import markdown, wording
+from bakeoff_core.reading.queries import Proposals
+from bakeoff_core.report import markdown, scorecard, wording
 from bakeoff_core.report.blocks import Bullets, Heading, Paragraph, Patch, Table, printable
 from bakeoff_core.report.headline import headline
 from bakeoff_core.resources import Scorecard
@@ -133,3 +134,15 @@ def test_any_text_stays_text_in_markdown(text):
     ]
     assert ["".join(each.split()) for each in read] == ["".join(printable(text).split())] * 5
     assert tokens[-1].content == f" {printable(text)}\n"
+
+
+def test_an_optimizers_proposals_and_ledger_are_shown():
+    name = "old[system=a-rather-long-instruction]"
+    child = NEW | {"name": name, "variant": "old", "number": 3, "params": {"chat.system": "x"}, "parent": "old"}
+    ledger = [{"id": "call-1", "trial": name, "cases": 40, "score": 0.75}, {"id": "call-2", "refused": "No room."}]
+    found = card(child, OLD, search={"variant": "old", "algorithm": "agent", "trials": 2, "ledger": ledger})
+    text = markdown.draw(scorecard.blocks(found, proposals=Proposals({name: "It missed sarcasm."})))
+    assert r"| old\#3 | old | It missed sarcasm. |" in text
+    assert r"| call-1 | old\#3 | 40 | 0.750 |" in text
+    assert "| call-2 | - | 0 | - | Refused: No room. |" in text
+    assert "sarcasm" not in markdown.render(found)

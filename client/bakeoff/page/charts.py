@@ -12,6 +12,7 @@ from bakeoff_core.resources.scorecard import Scorecard, TrialResult
 
 _AXES = {"cost": "Cost per case", "tokens": "Tokens per case", "latency": "Time per case"}
 _MOST_LABELS = 6
+_FINISHED = ("best", "baseline", "finished")
 
 
 class Point(Struct):
@@ -46,7 +47,8 @@ def cost_against_quality(card: Scorecard, results: list[TrialResult]) -> list[Ch
         for each in priced:
             x = each.metrics[metric].mean
             points.append(_point(card, each, x, f"{metric} {wording.figure(metric, x)}", len(priced) <= _MOST_LABELS))
-        found.append(Chart(metric, title, _y_title(card), points, _records(points), "best for the price"))
+        line = _records([each for each in points if each.group in _FINISHED])
+        found.append(Chart(metric, title, _y_title(card), points, line, "best for the price"))
     return found
 
 
@@ -55,7 +57,11 @@ def progress(card: Scorecard, results: list[TrialResult]) -> list[Chart]:
     if len(tried) < 2:
         return []
     points = [_point(card, each, each.number, f"Trial {each.number}", labelled=False) for each in tried]
-    return [Chart("trial", "Trial", _y_title(card), points, _records(points), "best so far")]
+    # A pruned Trial may have led for a while, but its estimate never counts above a finished Trial's score.
+    ceiling = max((each.y for each in points if each.group in _FINISHED), default=-1)
+    leaders = [each for each in points if each.group in (*_FINISHED, "pruned") and each.y <= ceiling]
+    line = _records(leaders) if card.ranked_by == SCORE else []
+    return [Chart("trial", "Trial", _y_title(card), points, line, "best so far")]
 
 
 def _quality(card: Scorecard, result: TrialResult) -> tuple[float, float | None, float | None] | None:
@@ -95,10 +101,9 @@ def _group(card: Scorecard, result: TrialResult) -> str:
 
 
 def _records(points: list[Point]) -> list[tuple[float, float]]:
-    """From left to right, the best value so far of a Trial that finished."""
-    finished = sorted((each.x, each.y) for each in points if each.group in ("best", "baseline", "finished"))
-    steps = list(itertools.accumulate(finished, lambda best, each: (each[0], max(best[1], each[1]))))
-    return [*steps, (max(each.x for each in points), steps[-1][1])] if steps else []
+    """From left to right, the best value so far."""
+    ordered = sorted((each.x, each.y) for each in points)
+    return list(itertools.accumulate(ordered, lambda best, each: (each[0], max(best[1], each[1]))))
 
 
 def _inert(text: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import jinja2
 import msgspec
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from bakeoff.page import cases, charts, intervals
 from bakeoff.readers import Reader
@@ -95,7 +95,13 @@ def _template() -> jinja2.Template:
     )
     environment.globals |= {"wording": wording, "headline": headline, "search_summary": search.summary}
     environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["with_code"] = _with_code
     return environment.get_template("page.html")
+
+
+def _with_code(text: str) -> Markup:
+    """For bakeoff's own sentences, which put fields and commands between backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _asset(name: str) -> str:

@@ -112,5 +112,5 @@ def slices(card: Scorecard, shown: list[TrialResult]) -> Slices | None:
     focus, baseline = trials.focus_of(card, shown)
     rows = trials.paired_slices(focus, baseline)[:MOST_SLICES]
     scale = Scale.around(SCORE, (each for row in rows for each in row if each))
-    names = trials.short_name(focus), baseline and trials.short_name(baseline)
+    names = trials.short_name(focus), trials.short_name(baseline) if baseline else None
     return Slices(*names, scale, rows, len(focus.slices)) if rows else None

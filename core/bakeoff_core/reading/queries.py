@@ -202,7 +202,7 @@ class Cell(Struct, array_like=True):
 
 
 class Line(Struct, array_like=True):
-    """One case at one repeat. A text that starts with `data:image/` is a whole image."""
+    """One case at one repeat. An image is a whole data URI."""
 
     case: str
     repeat: int

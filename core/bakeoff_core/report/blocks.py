@@ -57,6 +57,8 @@ Block = Heading | Paragraph | Bullets | Table | Fields | Patch
 
 def printable(text: str) -> str:
     """With whatever could steer a terminal spelt out."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 

@@ -20,8 +20,10 @@ def shown(value: Any, *, full: bool) -> str:
         return "(an image)"
     if not text.strip():
         return "(empty)"
+    if full:
+        return text
     first_lines = "\n".join(text[: BRIEF + 1].split("\n")[:_BRIEF_LINES])
-    return wording.clipped(text, None if full else min(BRIEF, len(first_lines)))
+    return wording.clipped(text, min(BRIEF, len(first_lines)))
 
 
 def case_fields(case: Case, *, full: bool) -> list[tuple[str, str]]:

@@ -20,10 +20,11 @@ def lead_and_rest(card: Scorecard) -> tuple[str, str]:
     return lead, " ".join(rest)
 
 
-def gate_sentence(verdict: str, gate: GateResult) -> str:
+def gate_sentences(verdict: str, gate: GateResult) -> tuple[str, str]:
+    """The verdict, and what widened its bounds, if anything did."""
     subject = f" for {gate.candidate}" if gate.candidate else ""
-    among = f" It was chosen from {gate.comparisons:,}, so the bounds are wider." if gate.comparisons > 1 else ""
-    return f"Gate: {verdict}{subject}.{among}"
+    among = f"It was chosen from {gate.comparisons:,}, so the bounds are wider." if gate.comparisons > 1 else ""
+    return f"Gate: {verdict}{subject}.", among
 
 
 def _sentences(card: Scorecard) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from bakeoff_core.report import search, wording
 from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table, left_out
-from bakeoff_core.report.headline import VERDICT_TONES, gate_sentence, headline, tone
+from bakeoff_core.report.headline import VERDICT_TONES, gate_sentences, headline, tone
 from bakeoff_core.report.trials import (
     MOST_ROWS,
     MOST_TRIALS,
@@ -41,7 +41,7 @@ def blocks(card: Scorecard, only: Sequence[str] | None = None, proposals: "Propo
         yield Paragraph(wording.clipped(card.description, 1000), "quiet")
     yield Paragraph(headline(card), tone(card))
     if card.verdict and card.gate:
-        yield Paragraph(gate_sentence(card.verdict, card.gate), VERDICT_TONES[card.verdict])
+        yield Paragraph(" ".join(gate_sentences(card.verdict, card.gate)).strip(), VERDICT_TONES[card.verdict])
         yield Bullets([f"{rule.verdict}: {rule.rule}. {rule.message}" for rule in card.gate.rules])
     if card.findings:
         yield Heading("Findings")

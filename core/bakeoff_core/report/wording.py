@@ -3,6 +3,7 @@
 import difflib
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from bakeoff_core.resources.scorecard import Difference, Estimate, Spent
 
 NOTHING = "-"
 _MOST_PATCH_LINES = 60
+_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp|bmp);base64,[A-Za-z0-9+/=]+")
 
 
 def count(number: int, noun: str) -> str:
@@ -29,7 +31,7 @@ def as_text(value: Any) -> str:
 
 
 def is_image(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith("data:image/")
+    return isinstance(value, str) and _IMAGE.fullmatch(value) is not None
 
 
 def clipped(text: str, most: int | None) -> str:

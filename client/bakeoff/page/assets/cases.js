@@ -10,7 +10,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
   const lines = data.cases.lines.map(([id, repeat, inputs, hidden, cells]) => ({ id, repeat, inputs, hidden, cells }));
   const [VALUE, STATE, TEXT, SCORES, USED, TRAJECTORY] = [0, 1, 2, 3, 4, 5];
 
-  const isImage = (text) => text.startsWith("data:image/");
+  const isImage = (text) => /^data:image\/(png|jpeg|gif|webp|bmp);base64,[A-Za-z0-9+/=]+$/.test(text);
   const isFault = (cell) => ["error", "missing"].includes(cell[STATE]) || cell[SCORES].some((each) => each[1] === null);
   const gain = (line, at) => (line.cells[at]?.[VALUE] ?? NaN) - (line.cells[0]?.[VALUE] ?? NaN);
 

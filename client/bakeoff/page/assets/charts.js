@@ -51,6 +51,17 @@
     };
   }
 
+  // The last drawn matter most. A hidden label is still there on hover.
+  function hideCrowdedLabels(place) {
+    const taken = [];
+    for (const label of [...place.querySelectorAll(".textpoint text")].reverse()) {
+      const own = label.getBoundingClientRect();
+      const crowded = taken.some((it) => it.left < own.right && own.left < it.right && it.top < own.bottom && own.top < it.bottom);
+      label.style.visibility = crowded ? "hidden" : "";
+      if (!crowded) taken.push(own);
+    }
+  }
+
   function draw(place) {
     const name = place.dataset.chart;
     const chart = data.charts[name][document.querySelector(`input[name=${name}]:checked`)?.value ?? 0];
@@ -62,19 +73,21 @@
       line: { shape: "hv", color: colour("accent"), width: 1.5, dash: name === "cost" ? "dot" : "solid" },
       hoverinfo: "skip",
     };
-    const traces = [line, ...Object.entries(GROUPS).map(([group, look]) => markers(chart, group, look))];
+    const traces = [...(line.x.length > 1 ? [line] : []), ...Object.entries(GROUPS).map(([group, look]) => markers(chart, group, look))];
     const axis = (text) => ({
       title: { text, standoff: 10 },
       gridcolor: colour("line"),
+      ticklabelstandoff: 6,
       zeroline: false,
       fixedrange: true,
       automargin: true,
     });
     const fewTrials = chart.x === "trial" && chart.points.length < 10;
     const layout = {
-      xaxis: { ...axis(chart.x_title), ...X_AXES[chart.x], ...(fewTrials && { dtick: 1 }) },
+      xaxis: { ...axis(chart.x_title), nticks: Math.round(place.clientWidth / 110), ...X_AXES[chart.x], ...(fewTrials && { dtick: 1 }) },
       yaxis: axis(chart.y_title),
       font: { family: getComputedStyle(place).fontFamily, size: 12, color: colour("muted") },
+      showlegend: true,
       legend: { orientation: "h", x: 0, y: 1.04, yanchor: "bottom", traceorder: "reversed", itemclick: false, itemdoubleclick: false },
       hoverlabel: { bgcolor: colour("card"), bordercolor: colour("muted"), font: { color: colour("ink") }, align: "left" },
       margin: { l: 10, r: 16, t: 36, b: 10 },
@@ -89,5 +102,7 @@
     place.closest("section").addEventListener("change", () => draw(place));
     addEventListener("themechange", () => draw(place));
     draw(place);
+    place.on("plotly_afterplot", () => hideCrowdedLabels(place));
+    hideCrowdedLabels(place);
   }
 })();

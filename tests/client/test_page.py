@@ -1,0 +1,125 @@
+"""What the page holds, without a browser."""
+
+import json
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from bakeoff import page
+from bakeoff.page import cases
+from bakeoff.page.intervals import Bar, Scale
+from bakeoff_core.evidence import Output
+from bakeoff_core.reading import AnyQuery, answer, queries
+from bakeoff_core.resources.scorecard import Estimate
+from tests.client.commandline import bakeoff, chatting, enter, printed_json, recorded, save, words
+from tests.simulation import ERROR, MISSING, Simulation, by_name, spec_of
+from tests.stub_model import StubModel
+
+
+class Remote:
+    """Both ways through JSON, as with a cluster."""
+
+    def __init__(self, store):
+        self.store = store
+
+    def ask(self, query):
+        found = answer(self.store, "team", msgspec.json.decode(msgspec.json.encode(query), type=AnyQuery))
+        return msgspec.json.decode(msgspec.json.encode(found), type=query.answer)
+
+
+def rendered(store, **wanted):
+    reader, wanted = Remote(store), queries.Filter(**wanted)
+    html = page.render(reader, reader.ask(queries.Show("", wanted)), wanted)
+    return html, json.loads(re.search(r'id="data">(.*?)</script>', html)[1])
+
+
+def test_it_is_printed_or_saved_and_replaces_only_a_page(tmp_path, monkeypatch):
+    enter(tmp_path, monkeypatch)
+    save(recorded())
+    bakeoff("run", "e.yaml")
+    printed = bakeoff("show", "--output", "html").stdout
+    assert "new wins clearly: score 0.950" in printed
+    assert len(printed) < 100_000  # With nothing to chart, plotly stays out.
+    for _ in range(2):
+        bakeoff("show", "--to", "report.html")
+    assert Path("report.html").read_text(encoding="utf-8") == printed
+    Path("mine.html").write_text("my own")
+    assert "is not a page that bakeoff made" in bakeoff("show", "--to", "mine.html", status=2).stderr
+    assert Path("mine.html").read_text() == "my own"
+    assert "redirect" in bakeoff("show", "--output", "json", "--to", "r.json", status=2).stderr
+
+
+def test_a_page_that_is_cut_keeps_the_telling_cases_and_says_so(store, monkeypatch):
+    old, new = [1] * 50, [1] * 50
+    old[7], new[20], old[30], new[30], new[40] = 0, ERROR, 0, 0, MISSING
+    Simulation(store).run(spec_of("old", "new"), 50, by_name(old=old, new=new))
+    html, data = rendered(store)
+    assert (len(data["cases"]["lines"]), 'id="cuts"' in html) == (50, False)
+
+    monkeypatch.setattr(queries, "MOST_RESULTS_ABREAST", 8)
+    html, data = rendered(store)
+    assert {line[0] for line in data["cases"]["lines"]} == {"7", "20", "30", "40"}
+    assert "This page holds 4 of 50 cases" in html
+
+    monkeypatch.setattr(cases, "MOST_BYTES", 1)
+    assert "This page holds 1 of 50 cases" in rendered(store)[0]
+
+
+def test_long_text_and_extra_trials_are_cut_and_it_says_so(store):
+    names = [f"v{number}" for number in range(12)]
+    steps = [{"role": "assistant", "content": "x" * 9000}]
+    Simulation(store).run(
+        spec_of(*names), 2, lambda variant, *_: Output(int(variant["name"][1:]) / 20, trajectory=steps)
+    )
+    html, data = rendered(store)
+    assert [column["name"] for column in data["cases"]["columns"]][:3] == ["v0", "v11", "v10"]
+    assert "the outputs of 10 of 12 Trials. In 2 cases, a text is cut at 5,000 characters" in html
+    assert data["cases"]["lines"][0][4][0][5].endswith("(4,011 more characters)")
+    assert [column["name"] for column in rendered(store, variant="v1")[1]["cases"]["columns"]] == ["v1"]
+
+
+def test_charts_plot_the_scorecards_figures(store):
+    card = Simulation(store).run(spec_of("old", "new"), 4, by_name(old=[1, 0, 0, 0], new=[1, 1, 1, 0]))
+    by_cost, by_tokens, _ = rendered(store)[1]["charts"]["cost"]
+    assert [(p["group"], p["x"], p["y"]) for p in by_cost["points"]] == [("best", 0.01, 0.75), ("baseline", 0.01, 0.25)]
+    assert by_tokens["points"][0]["x"] == 10
+    assert by_cost["points"][0]["low"] == card.results[0].metrics["score"].low
+
+
+def test_show_has_the_winners_worked_examples(tmp_path, monkeypatch):
+    enter(tmp_path, monkeypatch)
+    with StubModel(lambda request: request.prompt if len(request.messages) > 1 else "pardon?") as stub:
+        save(chatting(stub, cases=40, search={"algorithm": "fewShot", "trials": 2}))
+        bakeoff("run", "e.yaml")
+    case = printed_json("show")["bestVariant"]["chat"]["examples"][0]
+    word = printed_json("cases", "--case", case)["rows"][0]["case"]["inputs"]["word"]
+    assert f"worked example 1 case {case} word {word} gold {word}" in words(bakeoff("show").stdout)
+    assert f"<dt>gold</dt><dd>{word}</dd>" in bakeoff("show", "--output", "html").stdout
+
+
+def test_a_run_with_no_results_claims_nothing(store):
+    Simulation(store).open(spec_of("old", "new"), 5)
+    html, _ = rendered(store)
+    assert re.search("The run has not (started|finished)", html)
+    assert 'id="cases"' not in html
+    assert 'class="tag best"' not in html
+
+
+@pytest.mark.parametrize(
+    ("metric", "low", "high", "labels"),
+    [
+        ("score", 0.31, 0.99, ["0.2", "0.4", "0.6", "0.8", "1.0"]),
+        ("score", 0.902, 0.918, ["0.900", "0.905", "0.910", "0.915", "0.920"]),
+        ("score", 1, 1, ["0.0", "0.2", "0.4", "0.6", "0.8", "1.0"]),
+        ("tokens", 250, 290, ["0.0", "100", "200", "300"]),
+    ],
+)
+def test_a_scale_has_round_ends_around_the_intervals(metric, low, high, labels):
+    scale = Scale.around(metric, [Estimate(mean=low, stderr=0, low=low, high=high)])
+    assert [text for _, text in scale.ticks] == labels
+
+
+def test_a_missing_bound_runs_to_the_edge():
+    assert Scale(0.5, 1).bar(0.75, 0.6, None) == Bar(50, 20, 100)
