@@ -1,12 +1,9 @@
-"""Runs the command line in this process, in a folder of its own."""
+"""Fixtures and files for the tests of the commands that draft and check Experiments."""
 
-import json
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from bakeoff.cli import app
 from bakeoff_core import kubeyaml
 from tests.stub_model import StubModel
 
@@ -14,7 +11,6 @@ from tests.stub_model import StubModel
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "120")
     for name in ("BAKEOFF_STORE", "BAKEOFF_MODEL", "BAKEOFF_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE"):
         monkeypatch.delenv(name, raising=False)
     return tmp_path
@@ -24,16 +20,6 @@ def here(tmp_path, monkeypatch):
 def stub():
     with StubModel() as stub:
         yield stub
-
-
-def bakeoff(*arguments, status=0):
-    result = CliRunner().invoke(app, list(map(str, arguments)))
-    assert result.exit_code == status, result.output
-    return result
-
-
-def answer(*arguments, status=0):
-    return json.loads(bakeoff(*arguments, "--output", "json", status=status).stdout)
 
 
 def write(name, content):

@@ -1,7 +1,8 @@
 # ruff: noqa: F401, F811 - Fixtures are imported.
 import pytest
 
-from tests.client.authoring import answer, bakeoff, here, manifest, stub, write
+from tests.client.authoring import here, manifest, stub, write
+from tests.client.commandline import bakeoff, printed_json
 from tests.stub_model import Fault, Raw, StubModel
 
 LISTING = Raw({"data": [{"id": "qwen3"}, {"id": "llama3.2:latest"}]})
@@ -12,7 +13,7 @@ def experiment(**chat):
 
 
 def faults(*arguments, status=2):
-    return [each["message"] for each in answer("doctor", *arguments, status=status) if each["state"] == "fault"]
+    return [each["message"] for each in printed_json("doctor", *arguments, status=status) if each["state"] == "fault"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.client.authoring import bakeoff, here, specs, stub, write
+from tests.client.authoring import here, specs, stub, write
+from tests.client.commandline import bakeoff
 
 # The output, an assertion, and whether promptfoo 0.126 passes it.
 VERDICTS = [
@@ -105,11 +106,11 @@ def test_all_that_is_left_out_is_named_and_no_key_is_copied():
     ],
 )
 def test_real_files_convert_whole(shared_data, name, cases, metrics):
-    assert "Not converted" not in bakeoff("import", shared_data / "inputs" / name, "--to", "e.yaml").stderr
+    assert "Not converted" not in bakeoff("import", str(shared_data / "inputs" / name), "--to", "e.yaml").stderr
     bakeoff("validate", "e.yaml")
     spec = specs(Path("e.yaml").read_text())[0]
     assert (len(spec["dataset"]["cases"]), len(spec.get("metrics", []))) == (cases, metrics)
-    bakeoff("import", shared_data / "inputs" / name, "--to", "e.yaml", status=2)
+    bakeoff("import", str(shared_data / "inputs" / name), "--to", "e.yaml", status=2)
 
 
 def test_an_experiment_set_keeps_its_teams_trials_and_scales():

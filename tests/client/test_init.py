@@ -2,12 +2,13 @@
 import json
 from pathlib import Path
 
-from tests.client.authoring import answer, bakeoff, here, write
+from tests.client.authoring import here, write
+from tests.client.commandline import bakeoff, printed_json
 
 
 def test_it_runs_at_once_and_names_its_schema():
     bakeoff("init", "demo")
-    assert answer("run", "demo/experiment.yaml")["best"] == "prefixes"
+    assert printed_json("run", "demo/experiment.yaml")["best"] == "prefixes"
     named = Path("demo/experiment.yaml").read_text().splitlines()[0].partition("$schema=")[2]
     assert json.loads(Path("demo", named).read_text()) == json.loads(bakeoff("schema").stdout)
 

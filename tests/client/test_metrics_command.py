@@ -1,10 +1,11 @@
 # ruff: noqa: F401 - Fixtures are imported.
 from bakeoff_core.resources import metrics
-from tests.client.authoring import answer, bakeoff, here
+from tests.client.authoring import here
+from tests.client.commandline import bakeoff, printed_json
 
 
 def test_every_check_and_setting_is_listed_as_it_is_written():
-    listed = {check["name"]: [each["name"] for each in check["settings"]] for check in answer("metrics")}
+    listed = {check["name"]: [each["name"] for each in check["settings"]] for check in printed_json("metrics")}
     assert len(listed) == len(metrics.CHECKS)
     assert (listed["toolCalls"], listed["json"]) == (["required", "forbidden", "atMost"], ["schema"])
     assert "Default: 0" in bakeoff("metrics", "number").stdout

@@ -9,7 +9,8 @@ from bakeoff.authoring.prompts import as_template
 from bakeoff.authoring.writing import flow
 from bakeoff_core import kubeyaml
 from bakeoff_runners.templates import Template
-from tests.client.authoring import answer, bakeoff, here, specs, stub, write
+from tests.client.authoring import here, specs, stub, write
+from tests.client.commandline import bakeoff, printed_json
 from tests.stub_model import Fault
 
 ESSAY = "A long answer, which could be put in many other words just as well, number "
@@ -45,7 +46,7 @@ def test_the_checks_suit_the_data_and_a_perfect_model_scores_1(stub, answers, ch
     bakeoff("plan", "Answer: {my question}", table(answers), "--no-llm", "--model", "m", "--base-url", stub.url)
     assert not stub.calls
     assert [next(k for k in metric if k not in ("name", "weight")) for metric in drafted()[0]["metrics"]] == checks
-    current = next(each for each in answer("run", "experiment.yaml")["results"] if each["name"] == "current")
+    current = next(each for each in printed_json("run", "experiment.yaml")["results"] if each["name"] == "current")
     assert current["metrics"]["score"]["mean"] == 1
     for document in kubeyaml.load_all(Path("experiment.yaml").read_text(), "draft"):
         jsonschema.Draft7Validator(json.loads(Path("bakeoff.schema.json").read_text())).validate(document)
@@ -100,7 +101,7 @@ def test_a_prompt_with_no_field_is_given_the_inputs_and_images():
 
 def test_a_model_drafts_questions_and_chooses_checks(stub):
     write("checks.py", "def short(sample): ...\ndef sql(sample): ...\ndef helper(text): ...\nraise SystemExit\n")
-    questions = [{"name": "Cost", "ask": "Is {{ it }} cheap?"}, {"name": "open", "ask": "Why?"}]
+    questions = [{"name": "Cost", "ask": "Is the reply {{ cheap }}?"}, {"name": "open", "ask": "Is this question?"}]
     stub.script = [
         json.dumps({"questions": questions, "checks": ["checks:short", "os:system"]}),
         "Gibberish",
@@ -111,7 +112,7 @@ def test_a_model_drafts_questions_and_chooses_checks(stub):
     bakeoff(*plan)
     spec, judge = drafted()
     assert [metric["name"] for metric in spec["metrics"]] == ["short", "cost-2"]
-    assert [Template(each["ask"]).render({}) for each in judge["questions"]] == ["Is {{ it }} cheap?"]
+    assert [Template(each["ask"]).render({}) for each in judge["questions"]] == ["Is the reply {{ cheap }}?"]
     assert "general ones" in bakeoff(*plan).stderr
     assert [metric["name"] for metric in drafted()[0]["metrics"]] == ["short", "sql", "follows", "grounded"]
     assert "--no-llm" in bakeoff(*plan, status=3).stderr

@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from tests.client.authoring import answer, bakeoff, here, write
+from tests.client.authoring import here, write
+from tests.client.commandline import bakeoff, printed_json
 
 KINDS = {
     "number": ["1,000", "$5", "-2.5", "7"],
@@ -19,13 +20,13 @@ KINDS = {
 
 def test_each_type_is_told():
     rows = (json.dumps(dict(zip(KINDS, cells, strict=True))) for cells in zip(*KINDS.values(), strict=True))
-    columns = answer("profile", write("rows.jsonl", "\n".join(rows)))["columns"]
+    columns = printed_json("profile", write("rows.jsonl", "\n".join(rows)))["columns"]
     assert [column["kind"] for column in columns] == list(KINDS)
 
 
 def test_roles_balance_duplicates_and_every_malformed_row():
     text = "Ticket ID,text,Label\n1,a b,Yes\n2,a b,no\n3,c, d,no\n4,e f,yes\n5,g\n6,h i,no\n7,h i,no\n"
-    found = answer("profile", write("rows.csv", text))
+    found = printed_json("profile", write("rows.csv", text))
     assert [column["role"] for column in found["columns"]] == ["id", "input", "expected"]
     assert found["columns"][2]["labels"] == {"no": 3, "Yes": 1, "yes": 1}
     assert (found["duplicates"], found["conflicts"], found["spellings"]) == (
@@ -46,5 +47,5 @@ def test_a_table_that_cannot_be_read_is_refused(text, cause):
 
 
 def test_banking77(shared_data):
-    found = answer("profile", shared_data / "labelled" / "banking77_test.csv")
+    found = printed_json("profile", str(shared_data / "labelled" / "banking77_test.csv"))
     assert (found["rows"], list(found["columns"][1]["labels"].values())) == (3080, [40] * 77)

@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,12 +21,14 @@ from bakeoff_runners.metrics.values import as_text, find_json, quoted
 from bakeoff_runners.models import Meter, ModelClient
 
 _MOST_QUESTIONS = 4
-_YES_OR_NO = ("is", "are", "does", "do", "did", "has", "have", "was", "were", "can", "will", "would", "could")
+# A weak model also writes questions that are open, or are about nothing.
+_USABLE = re.compile(r"(is|are|does|do|did|has|was|would)\b.*\b(reply|output|response|answer)\b.*\?", re.IGNORECASE)
 _BRIEF = """\
 You design the evaluation of a prompt. You are given the prompt, a few rows of its data, and any checks that exist.
 In "questions", write two to four yes/no questions for a reviewer who reads one row and the reply to it. Each is about \
-one thing that the prompt demands, fits every row, starts with "Is" or "Does", and has "yes" as its good answer. \
-Give each a one-word "name". In "checks", name the existing checks that suit this prompt. Reply with JSON alone."""
+one thing that the prompt demands, fits every row, starts with "Is the reply" or "Does the reply", and has "yes" as \
+its good answer. Give each a one-word "name". In "checks", name the existing checks that suit this prompt. \
+Reply with JSON alone."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def by_rule(has_answers: bool, checks: Mapping[str, str]) -> Advice:
 
 
 def by_model(model: ModelSettings, prompt: str, rows: Sequence[Json], checks: Mapping[str, str]) -> Advice | None:
-    """One call. None if its reply cannot be read. Questions that are not yes/no are left out."""
+    """One call. None if its reply cannot be read. Only yes/no questions about the reply are kept."""
     examples = [{name: quoted(cell, 300) for name, cell in row.items()} for row in rows[:3]]
     material = as_text({"prompt": prompt[:4000], "rows": examples, "checks": dict(checks)})
     try:
@@ -94,7 +97,7 @@ def by_model(model: ModelSettings, prompt: str, rows: Sequence[Json], checks: Ma
     questions: dict[str, str] = {}
     for each in reply.questions[:_MOST_QUESTIONS]:
         ask = literal(" ".join(each.ask.split()))
-        if ask.endswith("?") and ask.split()[0].lower() in _YES_OR_NO and ask not in questions.values():
+        if _USABLE.fullmatch(ask) and ask not in questions.values():
             questions[slug(each.name, "question", questions)] = ask
     return Advice(questions, [name for name in checks if name in reply.checks])
 

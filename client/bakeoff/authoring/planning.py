@@ -197,7 +197,7 @@ class _Planner:
             if judged and chosen.questions:
                 self.notes.append(f"{settings.model} drafted the Judge's questions. Read them before you trust them.")
             elif judged:
-                self.notes.append(f"{settings.model} wrote no yes/no question, so the Judge has general ones.")
+                self.notes.append(f"{settings.model} wrote no usable question, so the Judge has general ones.")
             if left := [name for name in checks if name not in chosen.checks]:
                 self.notes.append(f"{settings.model} left out these checks: {some(left, 10)}. --no-llm takes all.")
         correct = {name: ask for name, ask in ruled.questions.items() if name == "correct"}
