@@ -45,7 +45,7 @@ def read(reader: Reader, run: str, wanted: Filter, card: Scorecard) -> Cases:
             "differ most. Its counts and its search cover only those."
         )
     if 0 < len(lineup.trials) < lineup.all_trials:
-        cuts.append(f"It has the outputs of {len(lineup.trials)} of {lineup.all_trials:,} Trials.")
+        cuts.append(f"This page has the outputs of {len(lineup.trials)} of {lineup.all_trials:,} Trials.")
     if cut:
         what = f"a text is cut at {LONGEST_TEXT:,} characters or an image is left out"
         cuts.append(f"In {wording.count(cut, 'case')}, {what}.")
