@@ -189,7 +189,8 @@ def test_what_was_in_flight_is_deleted_too_and_what_never_ran_is_missing(world):
 
 
 @on_both_stores
-def test_a_shortened_keep_reaches_back(world):
+def test_a_shortened_keep_reaches_back(world, monkeypatch):
+    monkeypatch.setattr(expiry, "_BATCH", 3)
     live = ask(world)
     arrive(world, 10)
     work(live)

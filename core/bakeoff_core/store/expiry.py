@@ -13,6 +13,8 @@ from bakeoff_core.store.schema import arrivals, captures, cases, documents, memo
 SWEEP_SECONDS = 30.0
 DELETED = "Expired: the text was deleted, as `dataset.traffic.keep` asks."
 
+_BATCH = 5000
+
 
 def note_arrivals(db: sa.Connection, run: int, start: int, times: Sequence[float]) -> None:
     """When each of a run's cases, from this position on, was captured."""
@@ -20,18 +22,23 @@ def note_arrivals(db: sa.Connection, run: int, start: int, times: Sequence[float
 
 
 def sweep(store: Store, now: float) -> list[int]:
-    """As `expire`, and it clears the deleted text out of the store's files too."""
+    """As `expire`, and it clears the deleted text out of the store's files too. Gives the runs that lost text."""
     with store.write() as db:
-        deleted, changed = _expire_captures(db, now), _expire_cases(db, now)
+        deleted, batch = _expire_captures(db, now), _expire_cases(db, now)
+    changed = batch
+    while batch:  # A transaction each, so that runners' reports get their turns between.
+        with store.write() as db:
+            batch = _expire_cases(db, now)
     if deleted or changed:
         store.shrink()
     return changed
 
 
-def expire(db: sa.Connection, now: float) -> list[int]:
-    """Deletes all that is past its time, in every namespace. Gives the runs that lost text."""
+def expire(db: sa.Connection, now: float) -> None:
+    """Deletes all that is past its time, in every namespace."""
     _expire_captures(db, now)
-    return _expire_cases(db, now)
+    while _expire_cases(db, now):
+        pass
 
 
 def _expire_captures(db: sa.Connection, now: float) -> int:
@@ -58,6 +65,7 @@ def _expire_cases(db: sa.Connection, now: float) -> list[int]:
     changed = []
     for run, erased, seconds in db.execute(found.where(sa.exists().where(arrivals.c.run_id == runs.c.id))).all():
         old = sa.select(sa.func.max(arrivals.c.position)).filter_by(run_id=run)
+        old = old.where(arrivals.c.position < erased + _BATCH)
         if (last := db.scalar(old.where(arrivals.c.captured_at <= now - seconds))) is not None:
             _erase_cases(db, run, range(erased, last + 1))
             erase_derived(db, run, range(erased, last + 1))
