@@ -8,6 +8,7 @@ usage: run.py install
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -31,6 +32,7 @@ REPEATS = int(os.environ.get("REPEATS", 3))
 LATENCY_MS = os.environ.get("LATENCY_MS", "0")
 STUB, SHADOW, PROXY = 8900, 8901, 8910  # also named in tasks/
 LOAD_SECONDS, RUN_LIMIT_SECONDS = 5, 600
+NUMBERS = itertools.count()
 PROXY_KEY = "sk-" + secrets.token_hex(16)
 
 NODE, PROMPTFOO, OPENAI = "24.16.0", "0.126.0", "openai==3.77.0"
@@ -77,6 +79,7 @@ PROXIES = {
     "direct": None,
     "nginx-mirror": [NGINX, "-p", ".", "-e", "stderr", "-c", TASKS / "proxy_nginx.conf"],
     "aiohttp": python("base", "proxy_aiohttp.py")[1],
+    "bakeoff": [HOME / "bakeoff/bin/python", TASKS / "proxy_bakeoff.py"],
     "litellm": [
         HOME / "litellm/bin/litellm",
         "--config",
@@ -291,7 +294,8 @@ def run_eval(cases="2000", *names):
 
 async def load(port, connections, seconds):
     """A closed loop on kept-alive connections. Checks every reply; returns the latencies in ms."""
-    body = json.dumps({"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Repeat this: marker"}]})
+    said = {"role": "user", "content": "Request XXXXXXXX. Repeat this: marker"}
+    body = json.dumps({"model": "gpt-4o-mini", "messages": [said]})
     request = (
         f"POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {PROXY_KEY}\r\n"
         f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}"
@@ -302,7 +306,7 @@ async def load(port, connections, seconds):
     async def connection():
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         while (sent := time.perf_counter()) < end:
-            writer.write(request)
+            writer.write(request.replace(b"XXXXXXXX", b"%08d" % next(NUMBERS)))  # each its own conversation
             head = await reader.readuntil(b"\r\n\r\n")
             reply = await reader.readexactly(int(length.search(head)[1]))
             latencies.append((time.perf_counter() - sent) * 1e3)
@@ -320,15 +324,23 @@ def proxy_once(name, child):
     def cpu():
         return sum(sum(p.cpu_times()[:4]) for p in tree(child)) if child else 0
 
+    def captures():
+        if name != "bakeoff":
+            return 0
+        with contextlib.closing(sqlite3.connect(Path(tree(child)[0].cwd(), ".bakeoff/evidence.db"))) as db:
+            return db.execute("SELECT count(*) FROM captures").fetchone()[0]
+
     def checked_load(connections, seconds):
         take_stats(), take_stats(SHADOW)
-        cpu_before, began = cpu(), time.perf_counter()
+        stored, cpu_before, began = captures(), cpu(), time.perf_counter()
         latencies = uvloop.run(load(PROXY if child else STUB, connections, seconds))
         wall, n = time.perf_counter() - began, len(latencies)
-        time.sleep(0.3)  # mirrored requests and deferred logging finish
+        time.sleep(1.5)  # mirrored requests, captures and deferred logging finish
         counts = take_stats()["calls"], take_stats(SHADOW)["calls"]
         if counts != (n, n if name == "nginx-mirror" else 0):
             sys.exit(f"{name}: {n} requests, but the stubs saw {counts}")
+        if name == "bakeoff" and abs((stored := captures() - stored) - 0.1 * n) > 5 * (0.09 * n) ** 0.5:
+            sys.exit(f"{name}: {n} requests, but {stored} captures, which is not a tenth")
         return latencies, n / wall, (cpu() - cpu_before) / n * 1e3
 
     checked_load(32, 1)  # warm-up
