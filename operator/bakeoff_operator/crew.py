@@ -25,7 +25,7 @@ _FINALIZER_POLLS = (0.1, 0.2, 0.5, 1, 1, 2, 2, 3)
 
 def manifest(order: Order, settings: Settings) -> Json:
     """The workload that carries out an order. This is the one place that chooses its kind."""
-    return (rayjobs if rayjobs.is_wanted(order) else jobs).build(order, settings)
+    return rayjobs.build(order, settings) if rayjobs.is_wanted(order) else jobs.build(order, settings)
 
 
 @dataclass(frozen=True)

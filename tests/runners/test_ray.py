@@ -22,6 +22,7 @@ from bakeoff_runners.on_ray import driver
 from bakeoff_runners.on_ray.connection import private_ray
 from bakeoff_runners.usercode.sources import register
 from tests.simulation import Runner, Simulation, spec_of
+from tests.stub_model import StubModel
 
 APP = """
 import os, signal, time
@@ -130,6 +131,12 @@ async def test_an_existing_ray(run, ray_address, monkeypatch):
     runner = {"ray": {"address": ray_address}, "env": [{"name": "NAMED"}]}
     card = await run({"python": {"function": "app:surroundings"}}, answers=["here sent None False"] * 9, runner=runner)
     assert (card.phase, card.results[0].metrics["accuracy"].mean) == ("Succeeded", 1)
+
+    with StubModel(lambda request: "0") as stub:
+        chat = {"model": "openai/stub", "baseUrl": stub.url, "prompt": "Say {{ n }}"}
+        pair = {"ray": {"address": ray_address, "cpus": 0.5}}
+        card = await run({"chat": chat}, answers=["0"] * 100, runner=pair, budget={"calls": 45})
+    assert (card.phase, card.spent.calls, stub.calls, card.results[0].cases) == ("Stalled", 45, 45, 45)
 
     monkeypatch.setattr(driver, "MOST_LOSSES", 0)
     with pytest.raises(Fatal, match="lost 1 actors in a row"):
