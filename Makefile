@@ -10,7 +10,13 @@ export PATH := $(BIN):$(PATH)
 CLUSTER ?= $(eval CLUSTER := $(shell docker info >/dev/null 2>&1 && echo hack/kind || echo hack/cluster))$(CLUSTER)
 NAMESPACE := bakeoff-system
 
-.PHONY: test lint venv lock crds images install cluster cluster-down e2e bench
+.PHONY: quickstart test lint venv lock generate images install cluster cluster-down e2e bench
+
+# In an environment of its own, without the extras that the tests need.
+quickstart: | $(UV)
+	test -x .tools/quickstart/bin/python || $(UV) venv -q --python $(PYTHON) .tools/quickstart
+	$(UV) pip install -q --python .tools/quickstart --constraint requirements.lock --editable .
+	.tools/quickstart/bin/bakeoff run examples/quickstart
 
 test: venv
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
@@ -40,8 +46,9 @@ lock: | $(UV)
 	$(UV) pip compile -q pyproject.toml --all-extras --group dev --universal --generate-hashes \
 	  --python-version 3.11 --no-header --no-annotate -o requirements.lock $(ARGS)
 
-crds: venv
+generate: venv
 	$(BIN)/python -m bakeoff_core.crds
+	$(BIN)/python -m hack.reference
 
 images:
 	$(CLUSTER) build bakeoff-operator:dev --quiet --file images/Dockerfile --target operator .
@@ -68,4 +75,5 @@ e2e: venv
 	  -o addopts=--import-mode=importlib $(ARGS)
 
 bench: venv
-	benchmarks/run $(ARGS)
+	$(BIN)/python benchmarks/peers/run.py install
+	$(BIN)/python benchmarks/peers/run.py eval $(ARGS)

@@ -29,7 +29,7 @@ from bakeoff_runners.models import check_model
 from bakeoff_runners.models.attempts import Transient
 from bakeoff_runners.models.keys import read_key, scrub
 from bakeoff_runners.models.routes import Route, direct_route
-from bakeoff_runners.models.transports import _litellm as import_litellm
+from bakeoff_runners.models.transports import import_litellm
 from bakeoff_runners.models.web import Web
 
 _ANSWER_SECONDS = 10

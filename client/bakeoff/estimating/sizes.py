@@ -22,7 +22,7 @@ from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Unavailable, VariantError
 from bakeoff_runners.metrics.values import as_text
 from bakeoff_runners.models import Meter, Reply
-from bakeoff_runners.models.client import _most_input_tokens as most_input_tokens
+from bakeoff_runners.models.client import most_input_tokens as most_input_tokens
 from bakeoff_runners.models.protocol import text_of
 from bakeoff_runners.templates import Template
 from bakeoff_runners.variants.anchors import open_anchor

@@ -60,13 +60,13 @@ class _Model:
         embedding = "messages" not in request
         # User code and optimizers name models that nobody could check before the run.
         check_cappable(self.settings, self.tariff, capped, self.settings.model, embedding=embedding)
-        read, written = _most_input_tokens(request), 0 if embedding else self.settings.max_tokens or 0
+        read, written = most_input_tokens(request), 0 if embedding else self.settings.max_tokens or 0
         if self.tariff is None:
             return Usage(1, read, written, unpriced=1)
         return Usage(1, read, written, self.tariff.worst(read, written))
 
 
-def _most_input_tokens(request: Json) -> int:
+def most_input_tokens(request: Json) -> int:
     tokens = len(msgspec.json.encode(request)) + _TEMPLATE_TOKENS
     if "tools" in request or "response_format" in request:
         tokens += _TOOL_PREAMBLE_TOKENS

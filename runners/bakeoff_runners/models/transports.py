@@ -90,12 +90,12 @@ class LiteLLM:
 
     async def prepare(self) -> None:
         try:
-            await asyncio.to_thread(_litellm)
+            await asyncio.to_thread(import_litellm)
         except ImportError:
             raise Fatal("MissingDependency", f"{self._name} {NEEDS_LITELLM}") from None
 
     async def send(self, request: Json, answer: type[Answer]) -> Answer:
-        litellm = _litellm()
+        litellm = import_litellm()
         call = litellm.acompletion if answer is Completion else litellm.aembedding
         try:
             # LiteLLM edits the messages and schemas that it is given, so it gets a copy.
@@ -127,7 +127,7 @@ def _unreadable(model: str, detail: str) -> Transient:
 
 
 @cache
-def _litellm() -> Any:
+def import_litellm() -> Any:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Or the import downloads a price list.
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # Or it loads whichever .env it finds.
     litellm: Any = import_module("litellm")

@@ -1,0 +1,56 @@
+"""The docs stay true: generated pages are current, links lead somewhere, and the README's commands run."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hack import reference
+from tests.stub_model import StubModel
+
+ROOT = Path(__file__).parent.parent
+README = (ROOT / "README.md").read_text()
+PAGES = [
+    *ROOT.glob("*.md"),
+    *(page for folder in ("docs", "examples", "hack") for page in (ROOT / folder).rglob("*.md")),
+]
+
+
+def test_the_reference_is_current():
+    stale = [path.name for path, text in reference.pages().items() if path.read_text() != text]
+    assert stale == [], "Run `make generate`."
+
+
+def headings(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"^#+ (.*)", prose, re.M)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in headings(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in README] == []
+
+
+def test_the_readmes_local_commands_run(tmp_path):
+    (tmp_path / "readme.yaml").write_text(re.search(r"```yaml\n(.*?)```", README, re.DOTALL)[1])
+    commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"^bakeoff (?!apply|tells).*", README, re.M)]
+    assert len(commands) == 3
+    with StubModel("positive") as model:
+        variables = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "test", "OLLAMA_API_BASE": model.origin}
+        for arguments in (["run", tmp_path / "readme.yaml"], *commands):
+            environment = os.environ | variables | {"BAKEOFF_STORE": str(tmp_path)}
+            done = subprocess.run(
+                [sys.executable, "-m", "bakeoff", *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
+            )
+            assert (done.returncode, "sentiment" in done.stdout) == (0, True), done.stderr
