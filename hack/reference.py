@@ -58,8 +58,8 @@ def resources():
     met = [ExperimentSpec, JudgeSpec, TrialSpec, ExperimentStatus, JudgeStatus, Scorecard]
     parts = [
         f"# Reference: resources and results\n\n{GENERATED} `kubectl explain experiment.spec` shows the same.",
-        "The kinds `Experiment`, `Judge` and `Trial` are in `bakeoff.dev/v1alpha1`, with the short names "
-        "`bexp`, `bjudge` and `btrial`. A Trial's status is a [TrialResult](#trialresult), and `results.json` is a "
+        "The kinds `Experiment`, `Judge` and `Trial` are in `bakeoff.dev/v1alpha1`, with the short names `bexp`, "
+        "`bjudge` and `btrial`. A Trial's status is a [TrialResult](#trialresult), and `results.json` is a "
         "[Scorecard](#scorecard). A duration is whole seconds, or text such as `500ms`, `90s`, `1h30m` or `7d`.",
     ]
     for model in met:  # It grows meanwhile.
@@ -79,8 +79,8 @@ def paragraph(text):
 def commands():
     parts = [
         f"# Reference: commands\n\n{GENERATED} `bakeoff COMMAND --help` shows the same.",
-        "The exit status is 0 if it finished (and passed), 1 if a gate failed or was inconclusive, 2 for invalid input, "
-        "and 3 if it could not finish. As `kubectl bakeoff`, the commands that read results read the cluster's.",
+        "The exit status is 0 if it finished (and passed), 1 if a gate failed or was inconclusive, 2 for invalid "
+        "input, and 3 if it could not finish. As `kubectl bakeoff`, the commands that read results read the cluster's.",
     ]
     for name, command in typer.main.get_command(app).commands.items():
         rows = [
