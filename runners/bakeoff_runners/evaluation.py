@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Result
 from bakeoff_core.resources import Variant
-from bakeoff_core.wire import Fail, Task, TrialBrief
+from bakeoff_core.wire import Assignment, Fail, Task, TrialBrief
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable
 from bakeoff_runners.metrics import Scorer
@@ -16,14 +16,16 @@ from bakeoff_runners.variants import Producer, check_variant, open_variant
 class Evaluator:
     """With no scorer it only produces, as a variant's own image does."""
 
-    def __init__(self, context: Context, scorer: Scorer | None, stack: AsyncExitStack) -> None:
+    def __init__(self, context: Context, scorer: Scorer | None, stack: AsyncExitStack, assignment: Assignment) -> None:
         self._context = context
         self._scorer = scorer
         self._stack = stack
         self._producers: dict[int, Producer] = {}
         self._opening = asyncio.Lock()
+        spans = context.models.spans
+        self.evaluate = spans.cases(self._evaluate, assignment, context.spec.repeats) if spans else self._evaluate
 
-    async def evaluate(self, task: Task, trial: TrialBrief, result: Result) -> Fail | None:
+    async def _evaluate(self, task: Task, trial: TrialBrief, result: Result) -> Fail | None:
         """Fills in `result` as it goes, so that an output is kept even if its scoring is cut short."""
         repeat = task.slot % self._context.spec.repeats
         try:

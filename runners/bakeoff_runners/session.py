@@ -44,7 +44,7 @@ async def work(link: Link, folder: Path, *, idle_seconds: float | None = None) -
         async with open_context(assignment, folder, worker) as context, AsyncExitStack() as stack:
             scores = assignment.pool.role in ("evaluate", "score")
             scorer = await stack.enter_async_context(Scorer(context)) if scores else None
-            evaluator = Evaluator(context, scorer, stack)
+            evaluator = Evaluator(context, scorer, stack, assignment)
             if assignment.pool.role == "optimize":
                 from bakeoff_runners.optimizers import optimize
 

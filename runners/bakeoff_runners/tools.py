@@ -64,7 +64,8 @@ class Toolbox:
             try:
                 async with self._opening:
                     if self._offers is None:
-                        self._offers = [each for tool in self._tools for each in await self._open(tool)]
+                        offers = [each for tool in self._tools for each in await self._open(tool)]
+                        self._offers = list(map(spans.tool, offers)) if (spans := self._models.spans) else offers
             finally:
                 meter.release()
         return self._offers

@@ -181,7 +181,7 @@ def test_what_cannot_be_evaluated_is_refused_before_any_call():
 def test_branches_are_traced_without_their_text_and_only_if_an_endpoint_is_set(monkeypatch):
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
-    monkeypatch.setattr(trace, "get_tracer", provider.get_tracer)
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
     monkeypatch.delenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", raising=False)
 
     def spans(endpoint):

@@ -39,6 +39,7 @@ class Bench:
         self._models, self._answers = models, answers
         self._source = answers.source(judge, judge.version, [tool.filled() for tool in judge.tools])
         self._toolbox = Toolbox(judge.tools, code)
+        self.rule = models.spans.rulings(self._rule, judge) if models.spans else self._rule
 
     async def __aenter__(self) -> Self:
         return self
@@ -46,7 +47,7 @@ class Bench:
     async def __aexit__(self, *_: object) -> None:
         await self._toolbox.__aexit__()
 
-    async def rule(self, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]) -> Ruling:
+    async def _rule(self, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]) -> Ruling:
         """`ask` is the question as rendered for this case. Raises Unavailable if there is no verdict."""
         shown = prompts.material(self.judge, exhibit)
         if not question.pairwise:

@@ -1,12 +1,13 @@
 """The model client."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from bakeoff_core import tracing
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Usage
 from bakeoff_core.prices import tariff_of
@@ -21,6 +22,9 @@ from bakeoff_runners.models.protocol import Completion, Embeddings, Rejected, Re
 from bakeoff_runners.models.routes import direct_route
 from bakeoff_runners.models.transports import Answer, Direct, LiteLLM, Transport
 from bakeoff_runners.models.web import Web
+
+if TYPE_CHECKING:
+    from bakeoff_runners.spans import Spans
 
 # A token is at least a byte. These bound what a provider adds to the bytes that it is sent.
 _TEMPLATE_TOKENS = 64
@@ -77,6 +81,14 @@ def most_input_tokens(request: Json) -> int:
     return tokens
 
 
+def _spans() -> "Spans | None":
+    if (tracer := tracing.tracer()) is None:
+        return None
+    from bakeoff_runners.spans import Spans
+
+    return Spans(tracer)
+
+
 class ModelClient:
     """Calls raise VariantError, Unavailable, Fatal or OutOfBudget, and nothing else."""
 
@@ -85,12 +97,16 @@ class ModelClient:
         self.web = Web()
         self._models: dict[int, _Model] = {}
         self._preparing = asyncio.Lock()
+        self.spans = _spans()
+        self._ask: Callable[..., Awaitable[Any]] = self.spans.model_calls(self._send) if self.spans else self._send
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.web.close()
+        if self.spans:  # Ray ends an actor with no time for exit handlers.
+            await asyncio.to_thread(self.spans.tracer.flush)
 
     async def chat(
         self,
@@ -108,7 +124,7 @@ class ModelClient:
             request["tools"] = tools
         if response_schema is not None:
             request["response_format"] = response_format(response_schema)
-        reply = (await self._ask(model, request, Completion, meter)).reply()
+        reply: Reply = (await self._ask(model, request, Completion, meter)).reply()
         if reply.finish_reason == "length":
             meter.truncated = True
         elif reply.finish_reason == "content_filter" and not reply.text:
@@ -145,7 +161,7 @@ class ModelClient:
         finally:
             meter.release()
 
-    async def _ask(self, model: _Model, request: Json, kind: type[Answer], meter: Meter) -> Answer:
+    async def _send(self, model: _Model, request: Json, kind: type[Answer], meter: Meter) -> Answer:
         async def send() -> tuple[Answer, Usage | None]:
             answer = await model.transport.send(request, kind)
             return answer, model.usage(answer.usage)

@@ -65,7 +65,8 @@ class _Driver:
             num_cpus=settings.cpus, num_gpus=settings.gpus, runtime_env={"env_vars": _ACTOR_VARIABLES}
         )(Actor)
         # As arguments, since Ray shows a runtime environment in its dashboard and logs.
-        names = (str(each.get("name")) for each in runner_of(spec, assignment.pool.variant).env)
+        names = [str(each.get("name")) for each in runner_of(spec, assignment.pool.variant).env]
+        names += (name for name in os.environ if name.startswith("OTEL_"))
         named = msgspec.json.encode([assignment.spec, assignment.judges]).decode()
         self._arguments = (
             site.folder,

@@ -1,6 +1,7 @@
 """The calls under way on one host: their deadlines, the models that they ask, and what becomes of them if it dies."""
 
 import asyncio
+import contextvars
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ class _Pending:
     overdue: bool = False
     fault: Exception | None = None  # From `bakeoff.chat`. It stands even if the function catches it.
     asks: set[asyncio.Task[None]] = field(default_factory=set)
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)  # It holds the case's span.
 
 
 class Connection:
@@ -89,7 +91,8 @@ class Connection:
         if message.call is not None and (pending is None or pending.overdue or pending.future.done()):
             self._channel.send(Told(message.id, Unavailable("This case has been stopped.")))
             return
-        task = asyncio.create_task(self._answer(message, pending))
+        context = pending.context.copy() if pending else contextvars.Context()
+        task = asyncio.create_task(self._answer(message, pending), context=context)
         for tasks in (self._asks, pending.asks) if pending else (self._asks,):
             tasks.add(task)
             task.add_done_callback(tasks.discard)
