@@ -3,15 +3,18 @@
 The same messages travel in process, over HTTP and through a Ray driver. Each is safe to send twice.
 """
 
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from bakeoff_core.evidence import Calibration, Case, Output, Result, Snapshot, Usage
 
 # A lease lapses this long after its runner was last heard from.
 LEASE_SECONDS = 30.0
+LATENCY_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0)
+MOST_TARGETS = 20
 
+CallOutcome = Literal["ok", "throttled", "timeout", "unavailable", "rejected", "cancelled"]
 Role = Literal["evaluate", "produce", "score", "optimize"]
 R = TypeVar("R")
 
@@ -150,6 +153,28 @@ class Funds(Struct):
     need: Amount | None = None  # The worst case of the next call, if that has to wait.
 
 
+_BUCKETS = len(LATENCY_BOUNDS) + 1
+
+
+class Calls(Struct):
+    """Totals of the attempts to reach one model or service."""
+
+    outcomes: dict[CallOutcome, int] = {}
+    # Those that were answered: how many fell under each of LATENCY_BOUNDS and no lower one, and then the rest.
+    latencies: Annotated[list[int], Meta(min_length=_BUCKETS, max_length=_BUCKETS)] = field(
+        default_factory=lambda: [0] * _BUCKETS
+    )
+    seconds: float = 0.0
+
+
+def calls_to(totals: dict[str, Calls], target: str) -> Calls:
+    """Its entry. A target becomes a label in Prometheus, so all those past MOST_TARGETS share one."""
+    target = target[:100]
+    if target not in totals and len(totals) >= MOST_TARGETS:
+        target = "other"
+    return totals.get(target) or totals.setdefault(target, Calls())
+
+
 class Grant(Struct, omit_defaults=True):
     tasks: list[Task] = []
     trials: dict[int, TrialBrief] = {}  # For each Trial among the tasks.
@@ -178,6 +203,7 @@ class Report(Request[Grant]):
     appetite: int = 0  # How many tasks it would like to hold beyond its concurrency, so as never to wait for more.
     funds: Funds = field(default_factory=Funds)
     throttled: float = 0.0  # Seconds that a 429 asked for.
+    calls: Annotated[dict[str, Calls], Meta(max_length=MOST_TARGETS + 1)] = {}  # By target, since it started.
     leaving: bool = False
     seat: tuple[int, int] = (0, 1)  # Its number among a Ray driver's actors, and how many they are.
     lost: bool = False  # From the driver of an actor that died: its lease lapses now.

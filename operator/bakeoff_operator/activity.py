@@ -8,6 +8,7 @@ from typing import Any
 from bakeoff_core.coordinator.loading import LOAD_SECONDS
 from bakeoff_core.resources.base import Json
 from bakeoff_core.wire import Conclude, Evaluate, Fail, FinishLoad, Grant, Pool, Report, Request
+from bakeoff_operator.metrics import ModelCalls
 from bakeoff_operator.trouble import Trouble
 
 PROGRESS_SECONDS = 2.0
@@ -22,6 +23,7 @@ class Activity:
     planned: int = 0
     pace: float = PROGRESS_SECONDS  # How often progress is shown. It slows for a run whose sums take long.
     store_fault: Trouble | None = None  # What the last write for a runner met.
+    calls: ModelCalls = field(default_factory=ModelCalls)
 
     def urgency(self, pool: Pool, request: Request[Any], answer: Any, planned: int | None) -> float | None:
         """Seconds until a pass is due. `planned` is the run's planned work after the request, if a pool is vacant."""

@@ -32,6 +32,7 @@ class Known:
 
     card: Scorecard | None = None
     budget: Json = field(default_factory=dict)
+    seconds: float = 0.0  # Of `budget.time`.
     activity: Activity = field(default_factory=Activity)
     fuse: Fuse = field(default_factory=Fuse)
     shown_at: float = 0.0
@@ -113,7 +114,7 @@ class Experiments:
         self.trials.show(key, showing)
         activity.vacant, activity.planned = staffing.vacant, card.progress.planned
         activity.pace = max(PROGRESS_SECONDS, 10 * cost, len(card.results) / 100)
-        known.budget = opened.spec.budget.filled()
+        known.budget, known.seconds = opened.spec.budget.filled(), live.record.status.seconds
         troubles = [staffing.trouble, activity.store_fault, *activity.silent(crew.alive)]
         tick = opened.spec.schedule and triggers.until_next_tick(opened.spec.schedule, time.time())
         return Outcome(

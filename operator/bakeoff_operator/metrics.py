@@ -1,6 +1,7 @@
 """/metrics, read from the latest scorecards at each scrape. So a series is gone as soon as its Experiment is."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate
 from typing import NamedTuple, get_args
 
 from prometheus_client.core import Metric
@@ -10,9 +11,11 @@ from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.scorecard import RunPhase, TrialPhase, Verdict
 from bakeoff_core.resources.status import QuestionAgreement
+from bakeoff_core.wire import LATENCY_BOUNDS, CallOutcome, Calls, Report, calls_to
 from bakeoff_operator.kube import Key
 
 MOST_TRIALS = 10  # Of each Experiment, beside its baseline and its gate's candidate.
+MOST_RUNNERS = 1024  # Of each Experiment. One that was killed never says that it has left.
 
 _HELP = {
     "experiment_phase": "1 for the phase that the Experiment is in.",
@@ -20,13 +23,15 @@ _HELP = {
     "experiment_ready": "1 if it finished, and passed any gate.",
     "experiment_run": "The number of the run that is shown.",
     "experiment_outputs": "Outputs that are done, planned, evaluated, reused, or saved by racing.",
-    "experiment_spent": "What the run has spent, in usd, calls and tokens. An unknown price gives no usd.",
+    "experiment_spent": "What the run has spent, in usd (if prices are known), calls, tokens and (if capped) seconds.",
     "experiment_budget": "The cap on what the run may spend.",
     "experiment_trials": "Trials in each phase.",
     "experiment_faults": "Outputs that are errors, missing or truncated.",
     "experiment_best_score": "The best Trial's mean, on the metric that ranks them.",
     "trial_score": "A leading Trial's mean on a metric, and the low and high ends of its 95% interval.",
     "trial_latency_seconds": "The time that a leading Trial takes for a case.",
+    "model_calls_total": "Attempts to reach a model, a tool's server or an http variant, by how they ended.",
+    "model_latency_seconds": "The time that an answered attempt took.",
     "judge_ready": "1 if the Judge may be used.",
     "judge_kappa": "Cohen's kappa against people's labels, with its 95% interval.",
     "judge_accuracy": "The share of verdicts that equal the label, with its 95% interval.",
@@ -38,15 +43,54 @@ _HELP = {
     "operator_runner_requests_total": "Runners' messages that were answered.",
 }
 _BOUNDS = ("mean", "low", "high")
+_HISTOGRAM = "model_latency_seconds"
 
 
 class Sample(NamedTuple):
     name: str
     value: float | None
     labels: Mapping[str, str] = {}
+    suffix: str = ""  # Of a histogram's part.
 
 
-def of_experiment(key: Key, card: Scorecard, budget: Json) -> Iterator[Sample]:
+class ModelCalls:
+    """Adds up an Experiment's calls. A report holds its runner's totals, so one that comes twice adds nothing."""
+
+    def __init__(self) -> None:
+        self._totals: dict[str, Calls] = {}
+        self._last: dict[str, tuple[int, dict[str, Calls]]] = {}
+
+    def add(self, report: Report) -> None:
+        # A runner's first report has no calls. If this is not its first, an earlier operator has counted them.
+        sequence, before = self._last.get(report.worker, (report.sequence, report.calls))
+        if report.sequence < sequence:
+            return
+        for target, now in report.calls.items():
+            total, then = calls_to(self._totals, target), before.get(target) or Calls()
+            for outcome, count in now.outcomes.items():
+                total.outcomes[outcome] = total.outcomes.get(outcome, 0) + max(count - then.outcomes.get(outcome, 0), 0)
+            buckets = zip(total.latencies, now.latencies, then.latencies, strict=True)
+            total.latencies = [count + max(new - old, 0) for count, new, old in buckets]
+            total.seconds += max(now.seconds - then.seconds, 0)
+        self._last.pop(report.worker, None)
+        if not (report.leaving or report.lost):
+            self._last[report.worker] = (report.sequence, report.calls)
+        if len(self._last) > MOST_RUNNERS:
+            del self._last[next(iter(self._last))]
+
+    def samples(self, key: Key) -> Iterator[Sample]:
+        for target, calls in self._totals.copy().items():
+            labels = {"namespace": key.namespace, "experiment": key.name, "target": target}
+            for outcome in get_args(CallOutcome):  # With the zeros, or `rate` would miss the first failures.
+                yield Sample("model_calls_total", calls.outcomes.get(outcome, 0), labels | {"outcome": outcome})
+            counts = list(accumulate(calls.latencies))
+            for bound, count in zip((*LATENCY_BOUNDS, "+Inf"), counts, strict=True):
+                yield Sample(_HISTOGRAM, count, labels | {"le": str(bound)}, "_bucket")
+            yield Sample(_HISTOGRAM, counts[-1], labels, "_count")
+            yield Sample(_HISTOGRAM, calls.seconds, labels, "_sum")
+
+
+def of_experiment(key: Key, card: Scorecard, budget: Json, seconds: float = 0) -> Iterator[Sample]:
     def sample(name: str, value: float | None, **labels: str) -> Sample:
         return Sample(name, value, {"namespace": key.namespace, "experiment": key.name, **labels})
 
@@ -59,6 +103,9 @@ def of_experiment(key: Key, card: Scorecard, budget: Json) -> Iterator[Sample]:
     for unit in ("usd", "calls", "tokens"):
         yield sample("experiment_spent", getattr(card.spent, unit), unit=unit)
         yield sample("experiment_budget", budget.get(unit), unit=unit)
+    if budget.get("time"):  # A run keeps time only if that is capped.
+        yield sample("experiment_spent", seconds, unit="seconds")
+        yield sample("experiment_budget", budget["time"], unit="seconds")
     for phase in get_args(TrialPhase):
         yield sample("experiment_trials", sum(result.phase == phase for result in card.results), phase=phase)
     for kind in ("errors", "missing", "truncated"):
@@ -86,16 +133,18 @@ def of_judge(key: Key, ready: bool, questions: Iterable[QuestionAgreement]) -> I
             yield Sample("judge_accuracy", getattr(question.accuracy, end), labels)
 
 
+def _family(name: str) -> Metric:
+    kind = "histogram" if name == _HISTOGRAM else "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"bakeoff_{name.removesuffix('_total')}", _HELP[name], kind)
+
+
 class Board(Collector):
     def __init__(self, samples: Callable[[], Iterable[Sample]]) -> None:
         self._samples = samples
 
     def collect(self) -> Iterable[Metric]:
-        families = {
-            name: Metric(f"bakeoff_{name.removesuffix('_total')}", text, "counter" if "_total" in name else "gauge")
-            for name, text in _HELP.items()
-        }
-        for name, value, labels in self._samples():
+        families = {name: _family(name) for name in _HELP}
+        for name, value, labels, suffix in self._samples():
             if value is not None:
-                families[name].add_sample(f"bakeoff_{name}", dict(labels), float(value))
+                families[name].add_sample(f"bakeoff_{name}{suffix}", dict(labels), float(value))
         return families.values()

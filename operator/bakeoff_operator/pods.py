@@ -67,7 +67,8 @@ def pod_template(order: Order, settings: Settings) -> Json:
         variables["BAKEOFF_RAY"] = order.ray.model_dump_json()
     image = defaults.ray if order.ray else defaults
     own = [each for each in runner.env if str(each.get("name")) not in variables]
-    variables |= {name: value for name, value in _ACCOUNT.items() if all(each.get("name") != name for each in own)}
+    unless_set = _ACCOUNT | defaults.env
+    variables |= {name: value for name, value in unless_set.items() if all(each.get("name") != name for each in own)}
     container = {
         "name": CONTAINER,
         "image": runner.image or image.image,

@@ -80,6 +80,8 @@ class RunnerApi:
             raise
         if isinstance(message, AddCases) or (isinstance(message, Report) and message.results):
             activity.store_fault = None
+        if isinstance(message, Report):
+            activity.calls.add(message)
         self.requests[type(message).__name__] += 1
         if due is not None:
             context.queue.wake(who.owner, due)

@@ -122,7 +122,8 @@ class Operator:
     def _samples(self) -> Iterator[Sample]:
         for key, known in self._experiments.known.copy().items():
             if known.card:
-                yield from metrics.of_experiment(key, known.card, known.budget)
+                yield from metrics.of_experiment(key, known.card, known.budget, known.seconds)
+            yield from known.activity.calls.samples(key)
         for key, judge in self._judges.known.copy().items():
             calibration = judge.standing.calibration if judge.standing else None
             yield from metrics.of_judge(key, judge.ready, agreements(calibration))

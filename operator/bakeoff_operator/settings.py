@@ -24,6 +24,7 @@ class RunnerDefaults(Model):
     resources: Json = Field({})
     run_as_user: int | None = None
     idle: Duration = 10
+    env: dict[str, str] = Field({}, description="For every runner whose Experiment does not set them.")
     ray: RayDefaults = Field(default_factory=RayDefaults)
 
 

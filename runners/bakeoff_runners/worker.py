@@ -5,12 +5,14 @@ import contextlib
 import secrets
 import time
 from collections import deque
+from functools import partial
 from typing import Any
 
 from bakeoff_core.evidence import Result
-from bakeoff_core.wire import Fail, Grant, Link, Recall, Report, Task, TrialBrief
+from bakeoff_core.wire import Calls, Fail, Grant, Link, Recall, Report, Task, TrialBrief
 from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.evaluation import Evaluator
+from bakeoff_runners.models import attempts, totals
 
 _HEARTBEAT = 1.0
 # Results gather for this long while there is other work at hand, since a report costs as much as ten results.
@@ -37,6 +39,7 @@ class Worker:
         self._memos: dict[str, Any] = {}
         self._posting: dict[str, Any] = {}
         self._failures: dict[int | None, Fail] = {}
+        self._calls: dict[str, Calls] = {}
         self._crash: BaseException | None = None
         self._news = self.allowance.news
         self._pace = 0.0
@@ -55,6 +58,7 @@ class Worker:
     async def run(self, evaluator: Evaluator, idle_seconds: float | None) -> None:
         """Works until its pool is done, or it has been idle for this long. If cancelled, it first posts what it has."""
         self._evaluator = evaluator
+        attempts.observers.append(observer := partial(totals.count, self._calls))
         try:
             idle_since = time.monotonic()
             while self._crash is None:
@@ -73,6 +77,7 @@ class Worker:
             for job in self._running:
                 job.cancel()
             await asyncio.gather(*self._running, return_exceptions=True)
+            attempts.observers.remove(observer)
             await self.report(leaving=True)
 
     async def report(self, leaving: bool = False) -> None:
@@ -95,6 +100,7 @@ class Worker:
             appetite=min(int(self._pace * _LOOK_AHEAD), _MOST_AHEAD),
             funds=self.allowance.funds(upcoming=min(len(self._queue), 2 * self._grant.concurrency)),
             throttled=self.allowance.take_throttled(),
+            calls=self._calls,
             leaving=leaving,
         )
         grant = await self._link.send(report)
