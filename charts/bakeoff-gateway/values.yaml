@@ -34,6 +34,14 @@ networkPolicy:
     - podSelector: {}
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
 
+monitoring:
+  # What your Prometheus selects by, such as `release: kube-prometheus-stack`.
+  labels: {}
+  # This needs the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+
 replicas: 2
 resources:
   requests: {cpu: 100m, memory: 128Mi}

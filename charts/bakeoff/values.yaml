@@ -73,6 +73,30 @@ networkPolicy:
   # address differs by cluster. Every route of the API authenticates its caller.
   apiFrom: []
 
+monitoring:
+  # What your Prometheus selects by, such as `release: kube-prometheus-stack`.
+  labels: {}
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  alerts:
+    enabled: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboards:
+    enabled: false
+    namespace: ""
+    labels: {grafana_dashboard: "1"}
+
+# For every runner. An Experiment's own OTEL_ variables, in `runner.env`, come first.
+tracing:
+  # An OTLP/HTTP receiver, without /v1/traces. "" sends nothing.
+  endpoint: ""
+  # Anyone who can read a runner's pod can read these, so give a credential through `runner.env`.
+  headers: {}
+  # Also send prompts, outputs and judges' reasons.
+  content: false
+
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 2Gi}

@@ -21,6 +21,16 @@ labels: {{- include "bakeoff.labels" . | nindent 2 }}
 bakeoff{{ if .Values.singleNamespace }}-{{ .Release.Namespace }}{{ end }}
 {{- end }}
 
+{{- define "bakeoff.tracing" -}}
+{{- $headers := list }}
+{{- range $name, $value := .headers }}
+{{- $headers = append $headers (printf "%s=%s" $name (urlquery $value | replace "+" "%20")) }}
+{{- end -}}
+OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote .endpoint }}
+OTEL_EXPORTER_OTLP_HEADERS: {{ join "," $headers | quote }}
+OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT: {{ quote .content }}
+{{- end }}
+
 {{- define "bakeoff.settings" -}}
 url: http://bakeoff-operator.{{ .Release.Namespace }}.svc:8080
 namespace: {{ ternary .Release.Namespace nil .Values.singleNamespace | toJson }}
@@ -33,6 +43,9 @@ runner:
   resources: {{ .resources | default dict | toJson }}
   runAsUser: {{ toJson .runAsUser }}
   idle: {{ .idle }}
+  {{- if $.Values.tracing.endpoint }}
+  env: {{- include "bakeoff.tracing" $.Values.tracing | nindent 4 }}
+  {{- end }}
   ray:
     image: {{ printf "%s:%s" .ray.image.repository .ray.image.tag | quote }}
     imagePullPolicy: {{ .ray.image.pullPolicy }}
