@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -15,7 +16,10 @@ from bakeoff_operator.pods import Duty
 from bakeoff_operator.settings import AUDIENCE
 
 _TRUSTED_SECONDS = 60.0
+_STRANGER = "This pod has no part in any Experiment that this operator serves."
 _EXTRA = "authentication.kubernetes.io/"
+
+T = TypeVar("T")
 
 
 class Unauthenticated(Exception):
@@ -29,25 +33,28 @@ class Identity(NamedTuple):
     duty: Duty
 
 
-class Authenticator:
+class Reviewer(ABC, Generic[T]):
+    """Has the API server vouch for a token's pod, and remembers for a minute what that pod is."""
+
     def __init__(self, kube: Kube, namespace: str | None) -> None:
         self._kube = kube
         self._namespace = namespace
-        self._by_token: dict[bytes, tuple[Identity, float]] = {}
+        self._by_token: dict[bytes, tuple[T, float]] = {}
 
-    async def identify(self, authorization: str) -> Identity:
-        """Raises Unauthenticated, or Refused for a pod that is no runner."""
+    async def identify(self, authorization: str) -> T:
+        """Raises Unauthenticated, or Refused."""
         scheme, _, token = authorization.partition(" ")
         if scheme != "Bearer" or not token or not token.isascii():
             raise Unauthenticated("Send the pod's projected token.")
         mark, now = hashlib.sha256(token.encode()).digest(), time.monotonic()
         known, reviewed = self._by_token.get(mark, (None, 0.0))
         if known is None or now - reviewed > _TRUSTED_SECONDS:
-            pod, uid = await self._review(token)
-            # The chain is followed once, so that a pod whose Job was just deleted can still post what it has.
-            known = known or await self._follow(pod, uid)
+            known = await self._describe(*await self._review(token), known)
             self._by_token[mark] = (known, now)
         return known
+
+    @abstractmethod
+    async def _describe(self, pod: Key, uid: str, known: T | None) -> T: ...
 
     def sweep(self) -> None:
         oldest = time.monotonic() - 5 * _TRUSTED_SECONDS
@@ -64,9 +71,21 @@ class Authenticator:
             case ["system", "serviceaccount", namespace, _], extra if f"{_EXTRA}pod-uid" in extra:
                 if self._namespace in (None, namespace):
                     return Key(POD, namespace, extra[f"{_EXTRA}pod-name"][0]), extra[f"{_EXTRA}pod-uid"][0]
-        raise Refused("Only a runner's pod may call this.")
+        raise Refused(_STRANGER)
 
-    async def _follow(self, pod: Key, uid: str) -> Identity:
+    async def _same(self, key: Key, uid: str | None) -> Json:
+        body = await self._kube.get(key) if uid else None
+        if body is None or body["metadata"]["uid"] != uid:
+            raise Refused(_STRANGER)
+        return body
+
+
+class Authenticator(Reviewer[Identity]):
+    """For runners."""
+
+    async def _describe(self, pod: Key, uid: str, known: Identity | None) -> Identity:
+        if known:  # The chain is followed once, so that a pod whose Job was just deleted can still post what it has.
+            return known
         job = await self._same(pod, uid)
         for kind in (RAY_CLUSTER, RAY_JOB) if controller(job).get("kind") == RAY_CLUSTER.name else (JOB,):
             parent = controller(job)
@@ -75,9 +94,3 @@ class Authenticator:
         if owner is None or (above.get("kind"), above.get("name")) != (owner.kind.name, owner.name):
             raise Refused("Only a runner's pod may call this.")
         return Identity(uid, owner, above["uid"], msgspec.json.decode(annotations(job).get(DUTY, ""), type=Duty))
-
-    async def _same(self, key: Key, uid: str | None) -> Json:
-        body = await self._kube.get(key) if uid else None
-        if body is None or body["metadata"]["uid"] != uid:
-            raise Refused("Only a runner's pod may call this.")
-        return body
