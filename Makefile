@@ -49,6 +49,7 @@ lock: | $(UV)
 generate: venv
 	$(BIN)/python -m bakeoff_core.crds
 	$(BIN)/python -m hack.reference
+	$(BIN)/python -m dashboards
 
 images:
 	$(CLUSTER) build bakeoff-operator:dev --quiet --file images/Dockerfile --target operator .

@@ -81,8 +81,8 @@ class Spans:
     def model_calls(self, ask: Ask) -> Ask:
         async def traced(model: "_Model", request: Json, kind: type, meter: Meter) -> Any:
             settings, operation = model.settings, "chat" if kind is Completion else "embeddings"
-            provider, slash, name = settings.model.partition("/")
-            provider, name = (_PROVIDERS.get(provider, provider), name) if slash else (None, settings.model)
+            prefix, slash, rest = settings.model.partition("/")
+            provider, name = (_PROVIDERS.get(prefix, prefix), rest) if slash else (None, settings.model)
             attributes = {
                 "gen_ai.operation.name": operation,
                 "gen_ai.provider.name": provider,
