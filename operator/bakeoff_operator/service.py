@@ -27,6 +27,7 @@ from bakeoff_operator.web import application
 _log = logging.getLogger(__name__)
 _WORKERS = 8
 _RETRY_SECONDS = 2.0
+_CLAIM_SECONDS = 0.5
 _PRUNE_SECONDS = 3600.0
 _STALE_SECONDS = 10 * RESYNC_SECONDS
 
@@ -51,6 +52,9 @@ class Operator:
         health = application(
             web.get("/metrics", self._metrics), web.get("/healthz", self._healthy), web.get("/readyz", self._ready)
         )
+        while await asyncio.to_thread(context.evidence.is_anothers):
+            _log.info("Waiting for another operator to let go of the store.")
+            await asyncio.sleep(_CLAIM_SECONDS)
         async with AsyncExitStack() as stack:
             for app, port in ((api, context.settings.api_port), (health, context.settings.metrics_port)):
                 server = web.AppRunner(app, access_log=None, shutdown_timeout=5)
@@ -76,6 +80,7 @@ class Operator:
                 existing = await self._resync()
                 self._runner_api.authenticator.sweep()
                 await self._tickets.sweep()
+                await asyncio.to_thread(self._context.evidence.renew_claim)
                 if time.time() - self._pruned_at > _PRUNE_SECONDS:
                     for key in await asyncio.to_thread(self._unfinished) - existing:
                         self._context.queue.wake(key)  # It was deleted unseen. Its pass ends the run.

@@ -1,0 +1,34 @@
+import gc
+
+import psycopg
+import pytest
+
+from bakeoff_operator.context import Evidence
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    return str(tmp_path) if request.param == "sqlite" else request.getfixturevalue("new_postgres")()
+
+
+def test_a_second_operator_waits_for_the_first(location):
+    first, second = Evidence(location), Evidence(location)
+    assert (first.is_anothers(), second.is_anothers()) == (False, True)
+    assert not Evidence(location, "another-release").is_anothers()
+    first.renew_claim()
+    assert second.is_anothers()
+    del first
+    gc.collect()
+    assert not second.is_anothers()
+
+
+def test_a_claim_that_postgres_dropped_is_made_again(new_postgres):
+    location = new_postgres()
+    first = Evidence(location)
+    coordinator = first.coordinator()
+    with psycopg.connect(location) as admin:
+        others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        admin.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
+    first.renew_claim()
+    assert first.coordinator() is coordinator
+    assert Evidence(location).is_anothers()
