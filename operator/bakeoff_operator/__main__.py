@@ -18,8 +18,9 @@ async def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    settings = Settings.from_environment()
     async with await connect() as api:
-        await Operator(Context(Settings.from_environment(), Kube(api), Evidence(os.environ["BAKEOFF_STORE"]))).run()
+        await Operator(Context(settings, Kube(api), Evidence(os.environ["BAKEOFF_STORE"], settings.namespace))).run()
 
 
 if __name__ == "__main__":

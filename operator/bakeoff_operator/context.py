@@ -52,11 +52,14 @@ class Evidence:
         """PostgreSQL drops a claim with its connection, and does not say so."""
         with self._lock:
             if (held := self._coordinator) and held.store.folder is None:
-                self._coordinator = None
-                with suppress(StoreError):
-                    self._claim.close()
+                self.release()
                 self._claim.enter_context(held.store.claim(self._namespace, _CLAIMANT))
                 self._coordinator = held
+
+    def release(self) -> None:
+        self._coordinator = None
+        with suppress(StoreError):
+            self._claim.close()
 
     def store(self) -> Store:
         return self.coordinator().store

@@ -1,5 +1,3 @@
-import gc
-
 import psycopg
 import pytest
 
@@ -14,12 +12,13 @@ def location(request, tmp_path):
 def test_a_second_operator_waits_for_the_first(location):
     first, second = Evidence(location), Evidence(location)
     assert (first.is_anothers(), second.is_anothers()) == (False, True)
-    assert not Evidence(location, "another-release").is_anothers()
+    assert not (neighbour := Evidence(location, "another-release")).is_anothers()
+    neighbour.release()
     first.renew_claim()
     assert second.is_anothers()
-    del first
-    gc.collect()
+    first.release()
     assert not second.is_anothers()
+    second.release()
 
 
 def test_a_claim_that_postgres_dropped_is_made_again(new_postgres):
@@ -32,3 +31,4 @@ def test_a_claim_that_postgres_dropped_is_made_again(new_postgres):
     first.renew_claim()
     assert first.coordinator() is coordinator
     assert Evidence(location).is_anothers()
+    first.release()
