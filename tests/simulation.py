@@ -5,11 +5,14 @@ import itertools
 from bakeoff_core.coordinator import Coordinator, Setup
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Case, Output, Result, Score, Snapshot, Usage
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.resources import ExperimentSpec, JudgeSpec
 from bakeoff_core.wire import AddCases, Caller, FinishLoad, Hello, Pool, Report
 
 ERROR, MISSING = "error", "missing"
 ANY_VARIANT = Pool("evaluate")
+PAIRWISE = {
+    "judge": JudgeSpec(model="openai/judge", questions=[{"name": "quality", "ask": "Which?", "pairwise": True}])
+}
 
 
 def spec_of(*variants, **fields):

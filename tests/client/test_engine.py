@@ -211,7 +211,7 @@ async def test_groups_slices_and_anchors(run):
     )
     assert (card.best, card.dataset.unit) == ("log", "group")
     assert [(each.value, each.mean, each.cases) for each in card.result("log").slices] == [("a", 1, 50), ("b", 0, 50)]
-    assert any("cannot tell the floor" in finding for finding in card.findings)
+    assert any("cannot tell always giving the commonest answer" in finding for finding in card.findings)
 
 
 async def test_labels_correct_a_judge_only_for_the_outputs_that_were_read(run, stub):

@@ -268,6 +268,35 @@ def test_too_many_missing_results_fail_the_trial_with_the_cause(sim):
     assert sum(name == "b" for name, _ in sim.produced) < 30
 
 
+@pytest.mark.parametrize(
+    ("reason", "shown"),
+    [
+        ("ValueError: Ada Lovelace owes us £12 is no number", "ValueError: [left out] is no number"),
+        ("KeyError: 'secret'", "KeyError: '[left out]'"),
+        ("The judge's reply is no JSON: 'It says that she\\'s in debt'.", "The judge's reply is no JSON: [left out]."),
+        ('503: {"error": "too busy"}', '503: {"error": "too busy"}'),
+    ],
+)
+def test_the_cause_of_missing_results_quotes_no_case(sim, reason, shown):
+    runner = Runner(sim.open(spec_of("a"), 1), None)
+    task = runner.report().tasks[0]
+    output = Output({"answer": ["Ada Lovelace owes us £12"]})
+    runner.tasks, runner.results = [], [Result(task.trial, task.slot, output, scores={"quality": Score(None, reason)})]
+    assert runner.work().live.refresh().scorecard.message.endswith(f"The last: quality: {shown}")
+
+
+@pytest.mark.parametrize(
+    ("ours", "finding"),
+    [
+        (0.25, "Every variant scores below always giving the commonest answer (floor): at best 0.25, against 0.50."),
+        (0.5, "No variant is clearly better than always giving the commonest answer (floor)."),
+    ],
+)
+def test_a_winner_that_does_not_clear_the_floor_is_told(sim, ours, finding):
+    spec = spec_of("a", {"name": "floor", "anchor": "majority"}, dataset={"path": "cases.csv", "expected": "label"})
+    assert sim.run(spec, 20, by_name(a=[ours] * 20, floor=[0.5] * 20)).findings == [finding]
+
+
 def test_a_wrong_key_stops_the_run_at_once(sim):
     runner = Runner(sim.open(spec_of("a", "b"), 100), parity)
     runner.report()
@@ -329,6 +358,7 @@ def test_allowances_never_pass_the_cap_and_a_lapsed_one_is_spent(sim):
 
 def test_a_time_budget_counts_only_working_time(sim):
     runner = Runner(sim.open(spec_of("a", budget={"time": "10s"}), 1000), parity)
+    sim.clock.now += 60  # Its pod is slow to start.
     while not runner.report().done:
         runner.evaluate()
         sim.clock.now += 2
@@ -350,6 +380,23 @@ def test_limits_are_shared_by_all_runners(sim):
     assert [grant.concurrency for grant in grants.values()] == [3, 3, 3]
     runners[0].report(throttled=5)
     assert runners[1].report().pause == 5
+
+
+def test_an_uneven_share_leaves_no_runner_out(sim):
+    live = sim.open(spec_of("a"), 1000)
+    runners, shares = [Runner(live, parity) for _ in range(5)], {}
+    for runner in runners * 3:
+        runner.evaluate()
+        shares[runner] = runner.report().concurrency
+    assert list(shares.values()) == [4, 3, 3, 3, 3]
+
+
+def test_a_hand_made_trial_takes_the_stored_verdict_away(sim):
+    sim.run(spec_of("a", gate={"rules": [{"metric": "score", "atLeast": 0.1}]}), 20, parity)
+    sim.live.adopt([TrialSpec(experiment="test", variant="a", params={"python.config.k": 2})])
+    sim.live.refresh()
+    with sim.store.read() as db:
+        assert runs.scorecard(db, sim.live.id).verdict is None
 
 
 def test_memos_last_until_a_rerun(sim):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bakeoff_core.evidence import Output, Usage
-from tests.simulation import ERROR, MISSING, Runner, Simulation, by_name, spec_of
+from tests.simulation import ERROR, MISSING, PAIRWISE, Runner, Simulation, by_name, spec_of
 
 GOOD = [1] * 190 + [0] * 10
 HALF = [1, 0] * 100
@@ -74,6 +74,8 @@ VERDICTS = {
         costing(1, 1.2),
         "Failed",
     ),
+    "failing is not a low score": (gate({"atMost": 0.05}), GOOD, [ERROR] * 200, "Inconclusive"),
+    "a low score with one failure": (gate({"atMost": 0.05}), GOOD, [ERROR] + [0] * 199, "Passed"),
     "the baseline against itself": (gate({"maxRegression": 0.5}, candidate="old"), GOOD, GOOD, "Inconclusive"),
     "a Trial that does not exist": (gate({"atLeast": 0}, candidate="new[k=1]"), GOOD, GOOD, "Inconclusive"),
 }
@@ -98,6 +100,40 @@ def test_inconclusive_says_how_many_cases_would_decide(store):
     needed = Simulation(store).run(spec, 50, lambda *_: 1).gate.rules[0].cases_needed
     assert 140 <= needed <= 160
     assert Simulation(store).run(spec, needed, lambda *_: 1).verdict == "Passed"
+
+
+P95 = gate({"metric": "latency", "statistic": "p95", "atMost": 3})
+
+
+@pytest.mark.parametrize(
+    ("repeats", "rows", "group"), [(10, 100, lambda _: None), (1, 1000, lambda row: str(row // 10))]
+)
+def test_a_percentile_is_of_outputs_and_not_of_their_means(store, repeats, rows, group):
+    def one_in_ten_is_slow(_, row, repeat):
+        return Output(1.0, latency=9.0 if (row + repeat) % 10 == 0 else 0.1)
+
+    card = Simulation(store).run(spec_of("a", gate=P95, repeats=repeats), rows, one_in_ten_is_slow, group=group)
+    assert card.gate.rules[0].value == card.results[0].metrics["latency"].p95 == 9
+    assert not card.ready
+
+
+def test_repeats_make_a_percentile_no_surer(store):
+    [rule] = Simulation(store).run(spec_of("a", gate=P95, repeats=10), 20, lambda *_: 1).gate.rules
+    assert (rule.verdict, rule.cases_needed) == ("Inconclusive", 59)
+    assert Simulation(store).run(spec_of("a", gate=P95, repeats=10), 59, lambda *_: 1).verdict == "Passed"
+
+
+def test_a_single_case_is_decided_by_repeats(store):
+    [rule] = Simulation(store).run(spec_of("a", gate=gate({"atLeast": 0.9}), repeats=10), 1, lambda *_: 1).gate.rules
+    assert "About 29 repeats would decide; there are 10." in rule.message
+
+
+@pytest.mark.parametrize("metric", ["quality", "score"])
+@pytest.mark.parametrize(("old", "verdict"), [(0.5, "Passed"), (ERROR, "Inconclusive")])
+def test_winning_a_pairwise_question_needs_a_working_baseline(store, metric, old, verdict):
+    metrics = [{"name": "quality", "judge": {"name": "judge"}}]
+    spec = spec_of("old", "new", metrics=metrics, gate=gate({"metric": metric, "atLeast": 0.5}))
+    assert Simulation(store).run(spec, 50, by_name(old=[old] * 50, new=[1] * 50), judges=PAIRWISE).verdict == verdict
 
 
 def test_the_best_of_many_is_held_to_a_wider_bound(store):

@@ -4,7 +4,7 @@ import pytest
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Output, Usage
-from bakeoff_core.wire import Pool
+from bakeoff_core.wire import Fail, Pool
 from tests.simulation import Runner, Simulation, by_name, spec_of
 
 K = "python.config.k"
@@ -73,6 +73,38 @@ def test_each_trial_sent_to_the_holdout_widens_the_gate(sim):
     gate = {"gate": {"rules": [{"metric": "score", "minImprovement": 0}]}}
     assert sim.run(searching({K: {"values": [1, 4]}}, fields=gate), 200, peak_at_six).gate.comparisons == 1
     assert sim.run(searching({K: {"values": [1, 4, 6]}}, fields=gate), 200, peak_at_six).gate.comparisons == 2
+
+
+@pytest.mark.parametrize(("holdout", "comparisons"), [(0, 3), (0.3, 2)])
+def test_narrowing_the_space_forgets_no_try(sim, holdout, comparisons):
+    gate = {"gate": {"rules": [{"metric": "score", "minImprovement": 0}]}}
+    sim.run(searching({K: {"values": [3, 4, 6]}}, fields=gate, holdout=holdout), 200, peak_at_six)
+    card = sim.run(searching({K: {"values": [4]}}, fields=gate, holdout=holdout), 200, peak_at_six)
+    assert (card.gate.candidate, card.gate.comparisons) == ("app[k=4]", comparisons)
+
+
+@pytest.mark.parametrize("algorithm", ["tpe", "grid"])
+def test_a_choice_that_is_the_variant_as_written_is_not_tried_again(sim, algorithm):
+    search_the_web = [{"builtin": "serper"}]
+    team = {"name": "t", "team": {"task": "Go.", "agents": [{"name": "a", "model": "m", "tools": search_the_web}]}}
+    spec = searching({"team.agents.a.tools": {"values": [[], search_the_web]}}, [team], algorithm=algorithm)
+    card = sim.run(spec, 10, lambda *_: 1)
+    assert (card.search.trials, card.search.stopped) == (2, "All 2 points of the space were tried.")
+
+
+@pytest.mark.parametrize(("reason", "ending"), [("QuotaExhausted", "QuotaExhausted"), ("RequestRejected", "Finished")])
+def test_spent_quota_stops_a_search_and_a_rejected_proposal_does_not(sim, reason, ending):
+    runner = Runner(sim.open(searching({K: {"values": [1, 6]}}), 100), peak_at_six)
+    proposal = next(id_ for id_, brief in runner.report().trials.items() if not brief.is_baseline)
+    runner.send(Fail(reason, "No.", proposal))
+    card = runner.work().live.refresh().scorecard
+    assert card.reason == ending
+    assert "app[k=6] failed, and so had no chance to win." in card.findings
+
+
+def test_a_search_that_finds_nothing_says_so(sim):
+    card = sim.run(searching({K: {"values": [1, 2]}}), 100, lambda *_: 1)
+    assert (card.best, card.findings) == ("app", ["The search found nothing better than the baseline, so app stays."])
 
 
 def test_a_winner_that_loses_on_the_holdout_is_not_best(sim):

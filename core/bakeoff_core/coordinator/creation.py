@@ -19,14 +19,14 @@ from bakeoff_core.store import runs, trials
 _LONGEST_VALUE = 48
 
 
-def draft(run: RunState, new: NewTrial) -> TrialRecord:
-    """Invalid parameters give a Trial that has failed, so that it fails alone."""
+def draft(run: RunState, new: NewTrial, taken: Collection[str] = ()) -> TrialRecord:
+    """Invalid parameters give a Trial that has failed, so that it fails alone. `taken` are the run's names."""
     spec, snapshot = run.spec, run.record.snapshot
     assert snapshot
     params = whole_floats_as_ints(new.params)
     record = TrialRecord(
         number=len(run.trials),
-        name=trial_name(new.variant, params, {trial.name for trial in run.trials}),
+        name=trial_name(new.variant, params, taken),
         variant=new.variant,
         params=params,
         origin=new.origin,

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import sqlalchemy as sa
@@ -31,20 +31,16 @@ def all_pools(spec: ExperimentSpec) -> list[Pool]:
     return list(dict.fromkeys(pool for variant in spec.variants for pool in pools_of(variant)))
 
 
-def serves(pool: Pool, trial: TrialState) -> bool:
-    return pool == Pool("evaluate") or pool in pools_of(trial.variant)
-
-
-def is_pairwise(run: RunState) -> bool:
-    return any(run.judges[m.judge.name].question_for(m).pairwise for m in run.spec.metrics if m.judge)
+def serves(pool: Pool, variant: Variant) -> bool:
+    return pool == Pool("evaluate") or pool in pools_of(variant)
 
 
 def open_work(run: RunState, pool: Pool, held: Held) -> Iterator[tuple[int, int]]:
     """The (slot, trial id) pairs that nobody holds. Early cases go first, which keeps a race's Trials in step."""
     baseline = run.baseline
-    waits = baseline is not None and not baseline.halted and pool.role != "produce" and is_pairwise(run)
+    waits = baseline is not None and not baseline.halted and pool.role != "produce" and run.pairwise
 
-    def of(trial: TrialState) -> Iterator[tuple[int, int]]:
+    def of(trial: TrialState) -> Iterator[int]:
         state, id_ = trial.tally.state, trial.record.id
         wanted = {"produce": (OPEN,), "score": (PRODUCED,)}.get(pool.role, (OPEN, PRODUCED))
         # A pairwise question needs the baseline's output for the same case.
@@ -53,31 +49,44 @@ def open_work(run: RunState, pool: Pool, held: Held) -> Iterator[tuple[int, int]
         for start in range(trial.tally.prefix, end, _WINDOW):
             for slot in (start + np.flatnonzero(state[start : min(start + _WINDOW, end)] != FINAL)).tolist():
                 if (id_, slot) not in held and state[slot] in wanted:
-                    yield slot, id_
+                    yield slot
         for slot in sorted(trial.asked):
             if end <= slot < ready and (id_, slot) not in held and state[slot] in wanted:
-                yield slot, id_
+                yield slot
 
-    working = (t for t in run.trials if (t.busy or t.asked) and not t.halted and serves(pool, t))
-    return heapq.merge(*map(of, working))
+    # A merge that looks into a Trial only when its turn comes, as there may be ten thousand.
+    served = {variant.name for variant in run.spec.variants if serves(pool, variant)}
+    heads: list[tuple[int, int, TrialState | Iterator[int]]] = [
+        (t.tally.prefix, t.record.id, t)
+        for t in run.trials
+        if t.record.variant in served and (t.busy or (t.asked and not t.halted))
+    ]
+    heapq.heapify(heads)
+    while heads:
+        slot, id_, rest = heapq.heappop(heads)
+        if isinstance(rest, TrialState):
+            rest = of(rest)
+        else:
+            yield slot, id_
+        if (following := next(rest, None)) is not None:
+            heapq.heappush(heads, (following, id_, rest))
 
 
 def make_tasks(
-    db: sa.Connection, run: RunState, pool: Pool, work: Sequence[tuple[int, int]]
+    db: sa.Connection, run: RunState, pool: Pool, work: Sequence[tuple[int, TrialState]]
 ) -> tuple[list[Task], list[Result]]:
     """The tasks for this work, and the results that need no runner."""
     repeats, baseline = run.spec.repeats, run.baseline
-    by_id = {trial.record.id: trial for trial in run.trials}
     by_position = cases.at(db, run.record.id, {slot // repeats for slot, _ in work})
     slots_of = defaultdict(list)
-    for slot, trial_id in work:
-        slots_of[trial_id].append(slot)
+    for slot, trial in work:
+        slots_of[trial].append(slot)
     against: dict[int, Result] = {}
-    if baseline and pool.role != "produce" and is_pairwise(run):
+    if baseline and pool.role != "produce" and run.pairwise:
         against = results.at(db, baseline.record.id, {slot for slot, _ in work})
     tasks, settled = [], []
-    for trial_id, slots in slots_of.items():
-        trial = by_id[trial_id]
+    for trial, slots in slots_of.items():
+        trial_id = trial.record.id
         produced = [slot for slot in slots if trial.tally.state[slot] == PRODUCED]
         own = results.at(db, trial_id, produced) if produced else {}
         wanted = {slot: (by_position[slot // repeats].key, slot % repeats) for slot in slots if slot not in own}
@@ -120,11 +129,10 @@ def brief(db: sa.Connection, run: RunState, trial: TrialState) -> TrialBrief:
     )
 
 
-def demand(run: RunState, held: Held, most: int) -> dict[Pool, int]:
+def demand(run: RunState, under_way: Iterable[TrialState], most: int) -> dict[Pool, int]:
     """For each pool that has work, how many tasks it has (up to `most`), counting those that are under way."""
-    by_id = {trial.record.id: trial for trial in run.trials}
     counts = {pool: len(list(itertools.islice(open_work(run, pool, ()), most))) for pool in all_pools(run.spec)}
-    for trial in {by_id[trial_id] for trial_id, _ in held}:
+    for trial in under_way:
         for pool in pools_of(trial.variant):
             counts[pool] = counts[pool] or 1
     return {pool: count for pool, count in counts.items() if count}

@@ -37,6 +37,8 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
         _check(ledger, caller.pool, result)
     before = msgspec.structs.replace(known, sequence=report.sequence) if known else None
 
+    if all(deadline < run.now for deadline in ledger.deadlines.values()):
+        ledger.last_report = run.now  # Nobody was at work, and a wait for a pod is not the run's own time.
     ledger.leases[lease.worker] = lease
     ledger.deadlines[lease.worker] = run.now + LEASE_SECONDS
     lease.sequence, lease.live, lease.spent = report.sequence, True, report.funds.spent
@@ -48,9 +50,8 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
     ledger.paused_until = max(ledger.paused_until, run.now + min(report.throttled, LONGEST_PAUSE))
     _count_time(db, ledger)
 
-    others = [other for other in ledger.leases.values() if other is not lease]
     grant = Grant(case_timeout=run.spec.limits.case_timeout, pause=max(ledger.paused_until - run.now, 0))
-    _fund(db, ledger, lease, others, report, grant)
+    _fund(db, ledger, lease, report, grant)
     traffic.collect(db, ledger)
     ledger.stale |= ledger.step.halted or ledger.step.reason == "CollectingTraffic"
     ledger.advance(db)
@@ -59,7 +60,7 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
         lease.tasks = set()
         ledger.lapse(db, [lease])
         return Grant(done=True)
-    _assign(db, ledger, lease, others, report, grant)
+    _assign(db, ledger, lease, report, grant)
     if lease != before:  # An idle runner's asking writes nothing.
         leases.save(db, run.record.id, lease)
     return grant
@@ -87,12 +88,13 @@ def _count_time(db: sa.Connection, ledger: Ledger) -> None:
         ledger.stale |= status.seconds >= run.spec.budget.time
 
 
-def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], report: Report, grant: Grant) -> None:
+def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant) -> None:
     budget, status = ledger.run.spec.budget, ledger.run.record.status
     grant.capped = shares.capped(budget)
     if not grant.capped:
         lease.ceiling = Amount()
         return
+    others = [other for other in ledger.leases.values() if other is not lease]
     lease.ceiling, exhausted = shares.allot(budget, report.funds, others)
     this_budget = digest(budget.filled())
     if exhausted and status.exhausted != this_budget:
@@ -101,12 +103,10 @@ def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], 
     grant.ceiling, grant.exhausted = lease.ceiling, status.exhausted == this_budget
 
 
-def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease], report: Report, grant: Grant) -> None:
+def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant) -> None:
     run, limits = ledger.run, ledger.run.spec.limits
-    concurrency, portion = shares.share(limits, others)
-    seat, seats = report.seat
-    # Shares are rounded up, so the first actors to ask would leave none for the last.
-    concurrency = min(concurrency, max(len(range(seat, limits.concurrency, max(seats, 1))), 1))
+    seats = report.seat[1]
+    concurrency, portion = shares.share(limits, lease, ledger.live_leases, seats)
     open_work = False
     while not ledger.step.halted and run.layout and lease.pool.role != "optimize":
         want = min(concurrency + report.appetite - len(lease.tasks), MOST_TASKS) if concurrency else 0
@@ -116,7 +116,7 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, others: list[Lease]
         open_work = bool(work)
         if not work or want <= 0:
             break
-        tasks, settled = dispatch.make_tasks(db, run, lease.pool, work)
+        tasks, settled = dispatch.make_tasks(db, run, lease.pool, [(slot, ledger.by_id[id_]) for slot, id_ in work])
         grant.tasks += tasks
         lease.tasks = lease.tasks | {(task.trial, task.slot) for task in tasks}
         if not settled:
@@ -153,4 +153,5 @@ def _no_more_work(ledger: Ledger, pool: Pool) -> bool:
         return run.conclusion is not None
     if run.layout is None or run.collecting or (run.spec.search and pool.variant in (None, run.spec.searched)):
         return False
-    return all(t.halted or t.tally.cases >= run.layout.size for t in run.trials if dispatch.serves(pool, t))
+    unfinished = (t for t in run.trials if t.tally.cases < run.layout.size and not t.halted)
+    return not any(dispatch.serves(pool, t.variant) for t in unfinished)

@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterable, Sequence
 
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import creation, dispatch, shares, traffic
+from bakeoff_core.coordinator import causes, creation, dispatch, shares, traffic
 from bakeoff_core.coordinator.labels import human_scores
+from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Result
 from bakeoff_core.planner import planning, scoring
 from bakeoff_core.planner.layout import Layout
 from bakeoff_core.planner.planning import NewTrial, Plan
-from bakeoff_core.planner.state import TOLERATED, RunState, TrialState
+from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.planner.tally import FINAL, PRODUCED, Tally, measure
 from bakeoff_core.records import Lease, RunRecord, TrialRecord
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Scorecard
@@ -29,6 +30,8 @@ class Ledger:
         self.leases = {lease.worker: lease for lease in leases.of_run(db, record.id)}
         self.deadlines = {worker: now + LEASE_SECONDS for worker, lease in self.leases.items() if lease.live}
         self.by_id: dict[int, TrialState] = {}
+        self.by_name: dict[str, TrialState] = {}
+        self._by_point: dict[str, TrialState] = {}
         self._briefs: dict[int, TrialBrief] = {}
         self.step = Plan()
         self.stale = True  # Whether the planner could say something new.
@@ -100,8 +103,10 @@ class Ledger:
 
     def add_trial(self, db: sa.Connection, new: NewTrial) -> TrialState:
         """The Trial at this point, which may be one that the run has already."""
-        record = creation.draft(self.run, new)
-        if existing := self.at_point(record.point):
+        record = creation.draft(self.run, new, self.by_name)
+        if existing := self._by_point.get(record.point):
+            existing.aliases[digest(record.params)] = record.params
+            existing.places = None
             return existing
         recorded = self.run.spec.variant(new.variant).recorded
         if recorded and recorded.run:
@@ -118,8 +123,8 @@ class Ledger:
             self._briefs[trial] = dispatch.brief(db, self.run, self.by_id[trial])
         return self._briefs[trial]
 
-    def at_point(self, point: str) -> TrialState | None:
-        return next((trial for trial in self.run.trials if trial.record.point == point), None)
+    def has(self, new: NewTrial) -> bool:
+        return creation.draft(self.run, new, self.by_name).point in self._by_point
 
     def change(self, db: sa.Connection, changed: Sequence[TrialState]) -> None:
         trials.save(db, [trial.record for trial in changed])
@@ -131,17 +136,15 @@ class Ledger:
         while self.stale:
             run.in_flight = any(lease.tasks for lease in self.live_leases)
             step = self.step = planning.plan(run)
-            known = len(run.trials)
             for new in step.new:
                 self.add_trial(db, new)
             for trial, target in step.targets.items():
                 trial.record.target = target
             for trial in step.too_many_missing:
-                trial.record.failure = self._missing_cause(db, trial)
+                trial.record.failure = causes.too_many_missing(db, run, trial)
             self.change(db, [*step.targets, *step.too_many_missing])
             # Trials that were only given more to do will say when they have done it.
             self.stale = bool(step.new or step.too_many_missing) or not all(trial.busy for trial in step.targets)
-            assert len(run.trials) > known or not step.new, "the planner proposed only points that exist"
 
     def scorecard(self, db: sa.Connection) -> Scorecard:
         self.run.spent = shares.total_spent(self.leases.values())
@@ -149,15 +152,7 @@ class Ledger:
 
     def _track(self, record: TrialRecord) -> TrialState:
         assert self.run.layout
-        trial = self.by_id[record.id] = TrialState(
-            record, self.run.spec.variant(record.variant), Tally(self.run.layout)
-        )
+        trial = TrialState(record, self.run.spec.variant(record.variant), Tally(self.run.layout))
+        self.by_id[record.id] = self.by_name[record.name] = self._by_point[record.point] = trial
         self.run.trials.append(trial)
         return trial
-
-    def _missing_cause(self, db: sa.Connection, trial: TrialState) -> str:
-        slot = trial.tally.last_missing
-        assert slot is not None
-        last = results.at(db, trial.record.id, [slot])[slot]
-        unscored = (f"{name}: {score.reason}" for name, score in (last.scores or {}).items() if score.value is None)
-        return f"Over {TOLERATED:.0%} of its results are missing. The last: {(last.missing or next(unscored))[:500]}"

@@ -35,6 +35,8 @@ from bakeoff_core.wire import (
 )
 
 _SAVE_EVERY = 5.0
+# No fault of the proposal that met it. The next ones would meet it too, and the search would end as if it had looked.
+_ACCOUNT_FAULTS = ("AuthenticationFailed", "MissingKey", "QuotaExhausted")
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ class LiveRun:
             ):
                 with self._open() as (db, ledger):
                     found = _adopt(db, ledger, wanted, found, joinable)
+                self._saved = (self._saved[0], 0.0)  # The stored scorecard may show a verdict that no longer stands.
             return [record.name if record else None for record in found]
 
     def revise(self, definition: Definition, tags: Sequence[str]) -> None:
@@ -210,7 +213,7 @@ def _pools(ledger: Ledger) -> dict[Pool, int]:
     if run.layout is None:
         # One that cannot load the dataset would only wait, and might take the last room in a quota from one that can.
         return {pool: 1 for pool in dispatch.all_pools(run.spec) if pool.role != "produce"}
-    pools = dispatch.demand(run, ledger.held, run.spec.limits.concurrency)
+    pools = dispatch.demand(run, {ledger.by_id[id_] for id_, _ in ledger.held}, run.spec.limits.concurrency)
     if run.spec.search and not run.spec.search.sampled and not run.conclusion:
         pools[Pool("optimize")] = 1
     return pools
@@ -248,14 +251,16 @@ def _fail(db: sa.Connection, ledger: Ledger, caller: Caller, request: Fail) -> N
     """A proposal or a hand-made Trial fails alone. A declared one stops the run, before more is spent on it."""
     record, message = ledger.run.record, request.message[:2000]
     trial = None if request.trial is None else ledger.by_id.get(request.trial)
-    if request.trial is not None and not (trial and dispatch.serves(caller.pool, trial)):
+    if request.trial is not None and not (trial and dispatch.serves(caller.pool, trial.variant)):
         raise Refused("That Trial is not this runner's.")
     if record.ended_at is not None:
         return
     if trial and trial.record.failure is None:
         trial.record.failure = message
         ledger.change(db, [trial])
-    if (trial is None or trial.record.origin == "declared") and record.status.failure is None:
+    origin = trial.record.origin if trial else None
+    alone = origin == "manual" or (origin == "search" and request.reason not in _ACCOUNT_FAULTS)
+    if not alone and record.status.failure is None:
         reason = request.reason if request.reason.isascii() and request.reason.isalpha() else "RunnerFailed"
         record.status.failure = (reason[:64], f"{trial.name}: {message}" if trial else message)
         ledger.save_status(db)

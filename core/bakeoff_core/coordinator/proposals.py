@@ -2,7 +2,6 @@
 
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import creation
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Case, Result
@@ -44,7 +43,7 @@ def evaluate(db: sa.Connection, ledger: Ledger, caller: Caller, request: Evaluat
     if outside := setting - {*search.space, EXAMPLES}:
         raise Refused(f"{min(outside)} is not in the search's space.")
     new = NewTrial(run.spec.searched, request.params, "search", request.parent, request.reason[:2000])
-    if not ledger.at_point(creation.draft(run, new).point) and len(Contest(run).searched) >= search.trials:
+    if not ledger.has(new) and len(Contest(run).searched) >= search.trials:
         return Feedback(None)
     trial = ledger.add_trial(db, new)
     if trial.halted:

@@ -46,13 +46,18 @@ def total_spent(leases: Iterable[Lease]) -> Usage:
     return total
 
 
-def share(limits: Limits, others: Iterable[Lease]) -> tuple[int, float]:
-    """A runner's cases in flight, and its portion of the rate: an even share, as far as others have let go of it."""
-    live = [lease for lease in others if lease.live]
-    concurrency = limits.concurrency
-    rivals = 1 + sum(lease.hungry for lease in live)
-    cases = min(math.ceil(concurrency / rivals), concurrency - sum(lease.concurrency for lease in live))
+def share(limits: Limits, own: Lease, live: Collection[Lease], expected: int) -> tuple[int, float]:
+    """A runner's cases in flight, and its portion of the rate: an even share, as far as others have let go of it.
+
+    It is divided among at least the `expected` runners. What does not divide evenly goes to those that came first.
+    """
+    others = [lease for lease in live if lease is not own]
+    hungry = [lease.worker for lease in live if lease.hungry or lease is own]
+    concurrency, rivals = limits.concurrency, max(len(hungry), expected)
+    even = len(range(hungry.index(own.worker), concurrency, rivals))
+    # With more runners than cases, the turn goes to whoever finds one free.
+    cases = min(max(even, 1), concurrency - sum(lease.concurrency for lease in others))
     if limits.requests_per_minute is None:
         return max(cases, 0), 0.0
-    portion = min(1 / min(rivals, concurrency), 1 - sum(lease.portion for lease in live))
+    portion = min(1 / min(rivals, concurrency), 1 - sum(lease.portion for lease in others))
     return (cases, portion) if cases > 0 and portion > 1e-6 else (0, 0.0)

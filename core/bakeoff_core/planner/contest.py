@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
-from bakeoff_core.digests import digest
 from bakeoff_core.planner import rules
 from bakeoff_core.planner.sampling import Observation
-from bakeoff_core.planner.space import Space
+from bakeoff_core.planner.space import Coordinates
 from bakeoff_core.planner.state import RunState, TrialState, direction
 from bakeoff_core.resources.gate import Rule
 from bakeoff_core.resources.metrics import SCORE
@@ -22,23 +21,22 @@ class Contest:
         self.cases = run.layout.search
         self.baseline = run.baseline
         search, gate = run.spec.search, run.spec.gate
-        self.space = Space(run.spec) if search and search.sampled else None
+        self.space = run.space
         self.constraints = [rule for rule in gate.rules if not rule.relative] if gate and search else []
         self._searched_variant = run.spec.searched
-        self._space_version = digest(search.filled()["space"]) if search else None
-        self._constraints_version = digest([rule.filled() for rule in self.constraints])
 
-    def coordinates(self, trial: TrialState) -> tuple[float, ...] | None:
-        space = self.space
-        if space is None or trial.record.variant != self._searched_variant:
-            return None
-        if trial.located[0] != self._space_version:
-            trial.located = (self._space_version, space.locate(trial.record.params))
-        return trial.located[1]
+    def places(self, trial: TrialState) -> list[Coordinates]:
+        """Where it lies in the space: nowhere, at one point, or at several that are the same variant."""
+        if self.space is None or trial.record.variant != self._searched_variant:
+            return []
+        if trial.places is None:
+            located = map(self.space.locate, (trial.record.params, *trial.aliases.values()))
+            trial.places = [place for place in located if place is not None]
+        return trial.places
 
     def retired(self, trial: TrialState) -> bool:
         """A search proposed it, and the space has since been edited to leave it out."""
-        return self.space is not None and trial.record.origin == "search" and self.coordinates(trial) is None
+        return self.space is not None and trial.record.origin == "search" and not self.places(trial)
 
     @cached_property
     def contestants(self) -> list[TrialState]:
@@ -53,12 +51,12 @@ class Contest:
     @cached_property
     def candidates(self) -> list[TrialState]:
         """The Trials that the gate may choose from."""
-        gate = self.run.spec.gate
-        if gate is None:
+        return self.eligible(self.contestants)
+
+    def eligible(self, trials: list[TrialState]) -> list[TrialState]:
+        if (gate := self.run.spec.gate) is None:
             return []
-        if gate.candidate is None:
-            return [trial for trial in self.contestants if trial is not self.baseline] or self.contestants
-        named = [trial for trial in self.contestants if gate.candidate in (trial.name, trial.record.variant)]
+        named = [trial for trial in trials if gate.candidate in (None, trial.name, trial.record.variant)]
         return [trial for trial in named if trial is not self.baseline] or named
 
     def excess(self, trial: TrialState) -> dict[str, float]:
@@ -74,7 +72,7 @@ class Contest:
         def compute() -> dict[str, float]:
             return {rules.describe(rule): past(rule) for rule in self.constraints}
 
-        return trial.tally.cached("excess", compute, self._constraints_version)
+        return trial.tally.cached("excess", compute) if self.constraints else {}
 
     def broken_rule(self, trial: TrialState) -> str | None:
         """An absolute gate rule that it surely breaks, so that it cannot be the search's answer."""
@@ -85,7 +83,7 @@ class Contest:
             results = (rules.judge(rule, trial, None, self.cases, alpha=0.025) for rule in self.constraints)
             return next((result.rule for result in results if result.verdict == "Failed"), None)
 
-        return trial.tally.cached("broken", compute, self._constraints_version) if self.constraints else None
+        return trial.tally.cached("broken", compute) if self.constraints else None
 
     def rank(self, trial: TrialState, cases: range) -> tuple[bool, float, bool, int]:
         """Sorts best first. A tie goes to the baseline, since a change has to earn its place."""
@@ -106,7 +104,7 @@ class Contest:
         assert self.run.spec.search
         seen = []
         for trial in self.contestants:
-            if (coordinates := self.coordinates(trial)) is None:
+            if not (places := self.places(trial)):
                 continue
             values = None
             if trial.record.failure is None and (trial in estimates or trial.finished(self.cases)):
@@ -114,5 +112,5 @@ class Contest:
                     estimates[trial] if metric == SCORE and trial in estimates else trial.mean(metric, self.cases)
                     for metric in self.run.spec.search.pareto
                 ]
-            seen.append(Observation(coordinates, values, self.excess(trial) if values else {}, running=trial.busy))
+            seen.append(Observation(places[0], values, self.excess(trial) if values else {}, running=trial.busy))
         return seen

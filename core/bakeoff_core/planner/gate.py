@@ -18,13 +18,11 @@ def decide(run: RunState, step: Plan) -> tuple[Verdict | None, GateResult | None
     assert layout
     assert candidate
     cases = layout.holdout or layout.search
-    eligible = Contest(run).candidates
-    # The holdout is a fair test of one Trial. Each further one that an edit sends there is another try.
-    comparisons = (
-        sum(trial.record.target > layout.search_size for trial in eligible) if layout.holdout else len(eligible)
-    )
+    # Every try counts, even one that an edit has since left out of the space. With a holdout, only a turn there is one.
+    tries = Contest(run).eligible([trial for trial in run.trials if trial.role == "contestant"])
+    comparisons = len({candidate, *(t for t in tries if not layout.holdout or t.tally.cases > cases.start)})
     alpha = 0.5 if gate.confidence == 0.5 else (1 - gate.confidence) / comparisons
-    results = [_judge(rule, candidate, run.baseline, cases, alpha) for rule in gate.rules]
+    results = [_judge(rule, run, candidate, cases, alpha) for rule in gate.rules]
     verdicts = {result.verdict for result in results}
     verdict: Verdict = "Failed" if "Failed" in verdicts else "Inconclusive" if "Inconclusive" in verdicts else "Passed"
     return verdict, GateResult(candidate=candidate.name, comparisons=comparisons, rules=results)
@@ -44,7 +42,11 @@ def _obstacle(run: RunState, step: Plan) -> str | None:
     return None
 
 
-def _judge(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases: range, alpha: float) -> RuleResult:
+def _judge(rule: Rule, run: RunState, candidate: TrialState, cases: range, alpha: float) -> RuleResult:
+    baseline = run.baseline
+    # A pairwise question is won wherever the baseline fails, so even an absolute rule on it leans on the baseline.
+    if rule.metric in run.pairwise and (flaw := rules.flaw_of(baseline, candidate, cases)):
+        return rules.undecided(rule, flaw)
     if not (rule.relative and baseline and baseline.absent):
         return rules.judge(rule, candidate, baseline, cases, alpha)
     tally = candidate.tally

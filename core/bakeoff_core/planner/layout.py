@@ -64,6 +64,14 @@ class Layout:
         units = self._unit_of[cases.start : cases.stop]
         return _means(by_case, units - units.min())
 
+    def effective_units(self, by_slot: Floats, cases: range) -> int:
+        """How many independent values these are worth, if those of one unit were all alike (Kish's formula)."""
+        measured = ~np.isnan(by_slot)
+        if self.size == 1:
+            return int(measured.sum())
+        sizes = np.bincount(self._unit_of[cases.start : cases.stop].repeat(self.repeats)[measured])
+        return int(sizes.sum() ** 2 // (sizes**2).sum())
+
 
 def _means(values: Floats, groups: NDArray[np.intp]) -> Floats:
     known = ~np.isnan(values)

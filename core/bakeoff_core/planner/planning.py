@@ -102,12 +102,14 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
     step.too_many_missing = [trial for trial in run.trials if _too_many_missing(run, trial)]
     if step.too_many_missing:
         return step
-    for trial in run.trials:
-        if contest.retired(trial) and trial.busy:
-            step.targets[trial] = 0
     racers = _racers(contest)
     for trial in run.trials:
-        if trial not in racers and not contest.retired(trial) and not _left_to_optimizer(run, trial):
+        if trial in racers:
+            continue
+        if contest.retired(trial):
+            if trial.busy:
+                step.targets[trial] = 0
+        elif not _left_to_optimizer(run, trial):
             step.extend(trial, len(contest.cases))
     if racers:
         _race(contest, racers, step)
@@ -139,10 +141,9 @@ def _too_many_missing(run: RunState, trial: TrialState) -> bool:
 
 def _left_to_optimizer(run: RunState, trial: TrialState) -> bool:
     """A prompt optimizer says which cases its candidates meet. Only its choice meets them all."""
-    search, conclusion = run.spec.search, run.conclusion
-    if search is None or search.sampled or trial.record.origin != "search":
+    if run.space or trial.record.origin != "search":
         return False
-    return conclusion is None or conclusion.choice != trial.name
+    return (conclusion := run.conclusion) is None or conclusion.choice != trial.name
 
 
 def _racers(contest: Contest) -> dict[TrialState, bool]:
@@ -160,8 +161,11 @@ def _race(contest: Contest, racers: dict[TrialState, bool], step: Plan) -> None:
     assert layout
 
     def scores(trial: TrialState) -> Floats:
-        cases = range(layout.cases_in(layout.units_in(min(trial.tally.cases, layout.search_size))))
-        return trial.tally.cached("race", lambda: trial.tally.by_unit(SCORE, cases))
+        def of_whole_units() -> Floats:
+            units = layout.units_in(min(trial.tally.cases, layout.search_size))
+            return trial.tally.by_unit(SCORE, range(layout.cases_in(units)))
+
+        return trial.tally.cached("race", of_whole_units)
 
     advancing: dict[TrialState, int] = {}
     for trial, finishes in racers.items():
@@ -215,13 +219,14 @@ def _search(contest: Contest, step: Plan, propose: bool) -> None:
         return
     whole_grid = search.algorithm == "grid" and "trials" not in search.model_fields_set
     left = (MOST_GRID_TRIALS if whole_grid else search.trials) - len(contest.searched)
-    tried = {contest.coordinates(trial) for trial in contest.contestants} - {None}
+    tried = {place for trial in contest.contestants for place in contest.places(trial)}
     if space.size is not None and len(tried) >= space.size:
         step.search_stopped = f"All {space.size:,} points of the space were tried."
     elif left <= 0:
         step.search_stopped = f"It reached its {len(contest.searched):,} `trials`."
     elif propose and (count := min(left, _room(contest, step))) > 0:
-        points = sampling.propose(run.spec, space, contest.observations(step.estimates), count)
+        seen = contest.observations(step.estimates) if search.algorithm == "tpe" else []
+        points = sampling.propose(run.spec, space, seen, tried, count)
         step.new = [NewTrial(run.spec.searched, params, "search") for params in points]
         if not points:
             step.search_stopped = "The sampler found no point that had not been tried."

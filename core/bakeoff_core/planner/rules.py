@@ -1,7 +1,7 @@
 """Judges one gate rule. Whatever is unknown counts against passing, and against failing too."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -69,10 +69,13 @@ def judge(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases:
     if verdict == "Inconclusive":
         if candidate.tally.missing or (rule.relative and baseline and baseline.tally.missing):
             message += " Missing results count against passing."
+        if candidate.tally.errors and rule.at_most is not None and rule.metric != "errors":
+            message += " Failed outputs count against passing."
         if evidence.units_needed:
-            units = len(known(candidate.tally.by_unit(rule.metric, cases)))
-            needed = math.ceil(max(evidence.units_needed, units + 1) * len(cases) / units)
-            message += f" About {needed:,} cases would decide; there are {len(cases):,}."
+            layout, units = candidate.tally.layout, len(known(candidate.tally.by_unit(rule.metric, cases)))
+            count, what = (layout.repeats, "repeats") if layout.size == 1 else (len(cases), "cases")
+            needed = math.ceil(max(evidence.units_needed, units + 1) * count / units)
+            message += f" About {needed:,} {what} would decide; there are {count:,}."
     return RuleResult(
         rule=describe(rule),
         verdict=verdict,
@@ -89,6 +92,19 @@ def undecided(rule: Rule, cause: str) -> RuleResult:
     return RuleResult(rule=describe(rule), verdict="Inconclusive", message=cause)
 
 
+def flaw_of(baseline: TrialState | None, candidate: TrialState, cases: range) -> str | None:
+    """Why a comparison with this baseline would prove nothing."""
+    if baseline is None or not baseline.finished(cases):
+        cause = baseline.record.failure if baseline else None
+        return f"The baseline did not finish. {cause or ''}".strip()
+    if baseline is candidate:
+        return "The candidate is the baseline itself. Name another `baseline` or `candidate`."
+    errors = known(baseline.tally.by_slot("errors", cases))
+    if errors.sum() > TOLERATED * len(errors):
+        return f"The baseline failed on {errors.mean():.0%} of its cases, so matching it proves nothing."
+    return None
+
+
 def finite(bound: float) -> float | None:
     return bound if math.isfinite(bound) else None
 
@@ -99,23 +115,32 @@ def _margin(rule: Rule) -> float | str:
     return margin
 
 
-def _span(trial: TrialState, metric: str, cases: range) -> tuple[Floats, Floats]:
-    """The lowest and the highest that each unit can be, given what is missing."""
-    tally = trial.tally
-    measured = known(tally.by_slot(metric, cases))
-    if not len(measured):
+def _share(rule: Rule) -> float:
+    return float(rule.statistic[1:]) / 100
+
+
+def _span(rule: Rule, trial: TrialState, cases: range) -> tuple[Floats, Floats]:
+    """The lowest and the highest that each output's value can be, given what is unknown."""
+    tally, metric = trial.tally, rule.metric
+    values, errors = tally.by_slot(metric, cases), tally.by_slot("errors", cases, missing=1)
+    if not len(measured := known(values)):
         cause = "its price is unknown; set `price`" if metric == "cost" else "no case has it"
         raise _Undecidable(f"{trial.name} has no {metric}: {cause}.")
     if metric not in UNBOUNDED:
-        return tally.by_unit(metric, cases, missing=0), tally.by_unit(metric, cases, missing=1)
+        low, high = (tally.by_slot(metric, cases, missing=fill) for fill in (0, 1))
+        # A failed output scores 0, which is no merit under a rule that wants the score low.
+        return low, high if rule.at_most is None else np.where((errors == 1) & ~np.isnan(high), 1, high)
     # A case that failed is often quick and cheap, which is no merit. So it is as unknown as one that was lost.
-    values, errors = tally.by_slot(metric, cases), tally.by_slot("errors", cases, missing=1)
     unknown = (errors == 1) | (np.isnan(values) & ~np.isnan(errors))
     if unknown.sum() > TOLERATED * len(known(errors)):
         raise _Undecidable(
             f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs, which failed or lack it."
         )
-    low, high = (tally.layout.by_unit(np.where(unknown, fill, values), cases) for fill in (0, measured.max()))
+    return np.where(unknown, 0, values), np.where(unknown, measured.max(), values)
+
+
+def _unit_span(rule: Rule, trial: TrialState, cases: range) -> tuple[Floats, Floats]:
+    low, high = (trial.tally.layout.by_unit(end, cases) for end in _span(rule, trial, cases))
     return low, high
 
 
@@ -139,34 +164,44 @@ def _mean(
     needed = stats.cases_to_decide(
         lowest if sign > 0 else highest, threshold, alpha, lowest=limits[0], highest=limits[1]
     )
-    return _Evidence(evidence.value, evidence.low, evidence.high, threshold, sign, needed)
+    return replace(evidence, units_needed=needed)
 
 
 def _percentile(rule: Rule, trial: TrialState, cases: range, alpha: float) -> tuple[float, float, float]:
-    share = float(rule.statistic[1:]) / 100
-    below, above = (stats.percentile_interval(known(end), share, alpha) for end in _span(trial, rule.metric, cases))
-    return (above.mean, below.mean, above.mean) if alpha >= 0.5 else (above.mean, max(below.low, 0), above.high)
+    """Of single outputs, as a unit's mean would hide its slow ones. The bounds are only as sure as the units allow."""
+    share = _share(rule)
+    lowest, highest = _span(rule, trial, cases)
+    units = trial.tally.layout.effective_units(lowest, cases)
+    lowest, highest = np.sort(known(lowest)), np.sort(known(highest))
+    value = float(np.quantile(highest, share))
+    if alpha >= 0.5:
+        return value, float(np.quantile(lowest, share)), value
+    # Cut into as many parts as there are units, each stands for its least value below and its greatest above.
+    starts = np.arange(units) * len(lowest) // units
+    low = stats.percentile_interval(lowest[starts], share, alpha).low
+    high = stats.percentile_interval(highest[-1 - starts], share, alpha).high
+    return value, max(low, 0), high
 
 
 def _absolute(rule: Rule, trial: TrialState, cases: range, alpha: float) -> _Evidence:
     threshold, sign = (rule.at_least, 1) if rule.at_most is None else (rule.at_most, -1)
     assert threshold is not None
     if rule.statistic != "mean":
-        return _Evidence(*_percentile(rule, trial, cases, alpha), threshold, sign)
+        evidence = _Evidence(*_percentile(rule, trial, cases, alpha), threshold, sign)
+        if evidence.verdict != "Inconclusive":
+            return evidence
+        # A p95 is within a limit when 95% of the outputs are, and that share is a mean.
+        within = known(_span(rule, trial, cases)[1]) <= threshold
+        return replace(evidence, units_needed=stats.cases_to_decide(within, _share(rule), alpha))
     limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (0.0, 1.0)
-    return _mean(*_span(trial, rule.metric, cases), alpha, limits, threshold, sign)
+    return _mean(*_unit_span(rule, trial, cases), alpha, limits, threshold, sign)
 
 
 def _relative(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases: range, alpha: float) -> _Evidence:
     """Bounds `candidate - scale * baseline`, so that a relative margin carries the baseline's own uncertainty."""
-    if baseline is None or not baseline.finished(cases):
-        cause = baseline.record.failure if baseline else None
-        raise _Undecidable(f"The baseline did not finish. {cause or ''}".strip())
-    if baseline is candidate:
-        raise _Undecidable("The candidate is the baseline itself. Name another `baseline` or `candidate`.")
-    errors = known(baseline.tally.by_slot("errors", cases))
-    if errors.sum() > TOLERATED * len(errors):
-        raise _Undecidable(f"The baseline failed on {errors.mean():.0%} of its cases, so matching it proves nothing.")
+    if flaw := flaw_of(baseline, candidate, cases):
+        raise _Undecidable(flaw)
+    assert baseline
     sign, margin = direction(rule.metric), _margin(rule)
     toward = sign if rule.max_regression is None else -sign
     scale, threshold = (
@@ -179,7 +214,7 @@ def _relative(rule: Rule, candidate: TrialState, baseline: TrialState | None, ca
         scaled = [scale * value if scale else 0 for value in theirs]
         evidence = _Evidence(ours[0] - scaled[0], ours[1] - scaled[2], ours[2] - scaled[1], threshold, sign)
     else:
-        (our_low, our_high), (their_low, their_high) = (_span(t, rule.metric, cases) for t in (candidate, baseline))
+        (our_low, our_high), (their_low, their_high) = (_unit_span(rule, t, cases) for t in (candidate, baseline))
         limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (-scale, 1.0)
         evidence = _mean(our_low - scale * their_high, our_high - scale * their_low, alpha, limits, threshold, sign)
         reference = baseline.mean(rule.metric, cases)
@@ -187,5 +222,5 @@ def _relative(rule: Rule, candidate: TrialState, baseline: TrialState | None, ca
         raise _Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
     # Shown as a plain difference, against the margin in the metric's own units.
     shift = (scale - 1) * reference
-    shifted = (each + shift for each in (evidence.value, evidence.low, evidence.high, threshold))
-    return _Evidence(next(shifted), next(shifted), next(shifted), next(shifted), sign, evidence.units_needed)
+    value, low, high = (each + shift for each in (evidence.value, evidence.low, evidence.high))
+    return _Evidence(value, low, high, threshold + shift, sign, evidence.units_needed)

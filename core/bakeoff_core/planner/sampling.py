@@ -3,12 +3,12 @@
 import itertools
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bakeoff_core.digests import digest
-from bakeoff_core.planner.space import Axis, Space
+from bakeoff_core.planner.space import Axis, Coordinates, Space
 from bakeoff_core.planner.state import direction
 from bakeoff_core.resources import ExperimentSpec
 from bakeoff_core.resources.base import Json
@@ -27,22 +27,24 @@ _BEST, _OTHERS = 25, 200
 class Observation:
     """A Trial inside the space. It has no values while it has too few results, or if it failed."""
 
-    coordinates: tuple[float, ...]
+    coordinates: Coordinates
     values: Sequence[float] | None
     excess: Mapping[str, float]  # By gate rule: how far it is past the limit.
     running: bool = False
 
 
-def propose(spec: ExperimentSpec, space: Space, seen: Sequence[Observation], count: int) -> list[Json]:
-    """Up to `count` points that were never tried. Fewer means that the space is exhausted."""
+def propose(
+    spec: ExperimentSpec, space: Space, seen: Sequence[Observation], places: Collection[Coordinates], count: int
+) -> list[Json]:
+    """Up to `count` points that are not among the `places` tried. Fewer means that the space is exhausted."""
     assert spec.search
-    tried = {each.coordinates for each in seen}
+    tried = set(places)
     wanted = count if space.size is None else min(count, space.size - len(tried))
     if wanted <= 0:
         return []
     sampled = () if spec.search.algorithm == "grid" else _sampled(spec, space, seen, tried)
     found: list[Json] = []
-    for params in itertools.chain(sampled, space.grid()):
+    for params in itertools.chain(sampled, space.grid(start=max(len(tried) - 1, 0))):
         if (coordinates := space.locate(params)) is not None and coordinates not in tried:
             tried.add(coordinates)
             found.append(params)
@@ -52,15 +54,15 @@ def propose(spec: ExperimentSpec, space: Space, seen: Sequence[Observation], cou
 
 
 def _sampled(
-    spec: ExperimentSpec, space: Space, seen: Sequence[Observation], tried: set[tuple[float, ...]]
+    spec: ExperimentSpec, space: Space, seen: Sequence[Observation], tried: set[Coordinates]
 ) -> Iterator[Json]:
     import optuna
 
     assert spec.search
-    seed = int(digest(spec.seed, len(seen))[:8], 16)
+    seed = int(digest(spec.seed, len(tried))[:8], 16)
     distributions = _distributions(space)
     guided = spec.search.algorithm == "tpe"
-    study = _study(spec, space, _thinned(spec, seen) if guided else ())
+    study = _study(spec, space, _thinned(spec, seen))
     samplers: list[tuple[optuna.samplers.BaseSampler, int]] = [(optuna.samplers.RandomSampler(seed + 1), 100)]
     if guided:
         samplers.insert(0, (optuna.samplers.TPESampler(seed=seed), _PATIENCE))

@@ -65,8 +65,8 @@ class _Table:
         self.contest = Contest(run)
         self.baseline = None if run.baseline is None or run.baseline.absent else run.baseline
         self.shown = [trial for trial in run.trials if not trial.absent]
-        self.rivals = [trial for trial in self.shown if trial.role == "contestant" and trial is not self.baseline]
-        self.confirmed = [trial for trial in self.shown if self.layout.holdout and trial.finished(self.layout.holdout)]
+        self.confirmed = {trial for trial in self.shown if self.layout.holdout and trial.finished(self.layout.holdout)}
+        self.rivals = {trial for trial in self.shown if trial.role == "contestant" and trial is not self.baseline}
 
     def fields(self) -> Json:
         run, layout = self.run, self.layout
@@ -86,7 +86,7 @@ class _Table:
             ),
             "progress": progress(run, self.step),
             "search": self._search(best),
-            "findings": list(findings(run, self.step.winner, best)),
+            "findings": list(findings(run, self.step, best)),
             "results": [self._result(trial) for trial in ordered],
         }
 
@@ -111,7 +111,7 @@ class _Table:
         return failed, unfinished, trial not in self.confirmed, estimate, self.contest.rank(trial, self._cases(trial))
 
     def _comparisons(self, cases: range) -> int:
-        return sum(cases == self.layout.search or trial in self.confirmed for trial in self.rivals)
+        return len(self.rivals if cases == self.layout.search else self.rivals & self.confirmed)
 
     def _tied(self, trial: TrialState, best: TrialState) -> bool:
         cases, objective = self._cases(best), self.run.objective

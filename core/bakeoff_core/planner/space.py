@@ -14,6 +14,8 @@ from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.resolve import value_as_written
 from bakeoff_core.resources.search import Dimension
 
+Coordinates = tuple[float, ...]
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -103,7 +105,7 @@ class Space:
                 self._written[path] = None
         return self._written[path]
 
-    def locate(self, params: Json) -> tuple[float, ...] | None:
+    def locate(self, params: Json) -> Coordinates | None:
         """The coordinates of a Trial, or None if it lies outside."""
         if any(digest(params[path]) != digest(self.as_written(path)) for path in params if path not in self.axes):
             return None
@@ -119,12 +121,12 @@ class Space:
         sizes = [axis.size for axis in self.axes.values()]
         return None if None in sizes else math.prod(size for size in sizes if size)
 
-    def grid(self) -> Iterator[Json]:
-        """Every point once, in a seeded order that spreads a part of the grid over all of it."""
+    def grid(self, start: int) -> Iterator[Json]:
+        """Every point once, from the `start`th on, in a seeded order that spreads a part of the grid over all of it."""
         size = self.size or 0
         stride = next((each for each in range(max(1, size * 618 // 1000), size) if math.gcd(each, size) == 1), 1)
         first = random.Random(self._spec.seed).randrange(size or 1)
-        for turn in range(size):
+        for turn in range(start, start + size):
             index, coordinates = (first + turn * stride) % size, []
             for axis in self.axes.values():
                 index, nth = divmod(index, axis.size or 1)

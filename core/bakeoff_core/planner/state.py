@@ -8,9 +8,11 @@ from typing import Literal
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Usage
 from bakeoff_core.planner.layout import Layout, known
+from bakeoff_core.planner.space import Coordinates, Space
 from bakeoff_core.planner.tally import Tally
 from bakeoff_core.records import Conclusion, RunRecord, TrialRecord
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
+from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.metrics import LOWER_IS_BETTER, SCORE
 
 # Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
@@ -23,7 +25,8 @@ class TrialState:
     variant: Variant  # As written; the Trial's parameters never change its kind.
     tally: Tally
     asked: set[int] = field(default_factory=set)  # Slots that a prompt optimizer is waiting for.
-    located: tuple[str | None, tuple[float, ...] | None] = (None, None)  # A space's digest, and its place there.
+    aliases: dict[str, Json] = field(default_factory=dict)  # By digest: other parameters that give the same variant.
+    places: list[Coordinates] | None = None  # In the search's space, once that has been worked out.
 
     @property
     def name(self) -> str:
@@ -54,11 +57,13 @@ class TrialState:
             values = known(self.tally.by_unit(metric, cases))
             return float(values.mean()) if len(values) else math.nan
 
-        return self.tally.cached(("mean", metric, cases), compute)
+        return self.tally.cached(("mean", metric, cases.start), compute, cases)
 
 
 @dataclass(eq=False)
 class RunState:
+    """An edit makes a new one, so whatever follows from `spec` may be kept."""
+
     record: RunRecord
     spec: ExperimentSpec
     judges: dict[str, JudgeSpec]
@@ -73,7 +78,11 @@ class RunState:
         name = self.spec.baseline_name
         return next((trial for trial in self.trials if trial.record.variant == name), None)
 
-    @property
+    @cached_property
+    def space(self) -> Space | None:
+        return Space(self.spec) if self.spec.search and self.spec.search.sampled else None
+
+    @cached_property
     def objective(self) -> str | None:
         """The metric that decides who is best."""
         if self.spec.search:
@@ -81,6 +90,12 @@ class RunState:
         if self.spec.weights:
             return SCORE
         return self.spec.gate.rules[0].metric if self.spec.gate else None
+
+    @cached_property
+    def pairwise(self) -> set[str]:
+        """The metrics that depend on the baseline's outputs."""
+        names = {m.name for m in self.spec.metrics if m.judge and self.judges[m.judge.name].question_for(m).pairwise}
+        return names | {SCORE} if names & self.spec.weights.keys() else names
 
     @property
     def racing(self) -> bool:

@@ -48,6 +48,7 @@ class Tally:
         self.state = np.zeros(layout.planned * layout.repeats, np.int8)
         self.done = self.reused = self.errors = self.missing = self.lost = self.truncated = 0
         self.prefix = 0  # All slots before this one are final.
+        self.cases = 0  # How many cases, from the first on, are complete.
         self.last_missing: int | None = None
         self._values: dict[str, Floats] = {}
         self._cached: dict[Hashable, tuple[Hashable, Any]] = {}
@@ -71,15 +72,11 @@ class Tally:
             self._values[name][slot] = _MISSING if value is None else value
         while self.prefix < len(self.state) and self.state[self.prefix] == FINAL:
             self.prefix += 1
+        self.cases = self.prefix // self.layout.repeats
 
     @property
     def metrics(self) -> list[str]:
         return list(self._values)
-
-    @property
-    def cases(self) -> int:
-        """How many cases, from the first on, are complete."""
-        return self.prefix // self.layout.repeats
 
     def by_slot(self, metric: str, cases: range, missing: float = math.nan) -> Floats:
         """A copy of a metric's values, with `missing` in the place of each that a fault lost."""
@@ -97,7 +94,7 @@ class Tally:
     def cached(self, name: Hashable, compute: Callable[[], T], depends_on: Hashable = None) -> T:
         """Computes again only after a new result, as a search re-plans a thousand Trials for a change in one."""
         version = (self.done, depends_on)
-        if name not in self._cached or self._cached[name][0] != version:
-            self._cached[name] = (version, compute())
-        value: T = self._cached[name][1]
+        if (kept := self._cached.get(name)) is None or kept[0] != version:
+            kept = self._cached[name] = (version, compute())
+        value: T = kept[1]
         return value
