@@ -1,10 +1,7 @@
 """From manifest files to what the local engine runs."""
 
-import base64
-import binascii
 import os
-import tempfile
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +10,7 @@ from typing import Any
 from bakeoff import engine
 from bakeoff.engine import LOCAL_NAMESPACE, Job
 from bakeoff.environment import dotenv_applied
+from bakeoff.folders import working_folder
 from bakeoff_core import kubeyaml
 from bakeoff_core.calibration import calibration_key, shortfall
 from bakeoff_core.coordinator import LiveRun
@@ -22,7 +20,6 @@ from bakeoff_core.evidence import Calibration
 from bakeoff_core.manifests import Bundle, load_bundle, parse
 from bakeoff_core.resources import Experiment, JudgeSpec, Scorecard
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.runner import FileSource
 from bakeoff_core.resources.scorecard import Verdict
 from bakeoff_core.reuse import redirected_providers
 from bakeoff_core.store import Store, calibrations
@@ -43,16 +40,6 @@ class _Source:
             raise InvalidInput(f"{self.path}: {error}") from None
 
 
-class _Verdicts(dict[str, Any]):
-    """Memos that last for one calibration."""
-
-    async def recall(self, key: str) -> Any:
-        return self.get(key)
-
-    def keep(self, key: str, value: Any) -> None:
-        self[key] = value
-
-
 @dataclass(frozen=True)
 class JudgeSource(_Source):
     spec: JudgeSpec
@@ -71,15 +58,11 @@ class JudgeSource(_Source):
 
     async def calibrate(self, store: Store) -> Calibration:
         """Measures it against its labels, and stores the result."""
-        from bakeoff_runners.allowance import Allowance
-        from bakeoff_runners.judges.calibrate import calibrate
-        from bakeoff_runners.models import ModelClient
-        from bakeoff_runners.usercode import UserCode
+        from bakeoff_runners.calibrating import calibrate_alone
 
         with self.entered():
             key = self._key()
-            async with ModelClient(Allowance()) as models, UserCode(self.folder, models) as code:
-                measured = await calibrate(self.spec, self.folder, models, _Verdicts(), code)
+            measured = await calibrate_alone(self.spec, self.folder)
         with store.write() as db:
             calibrations.save(db, LOCAL_NAMESPACE, self.name, key, measured)
         return measured
@@ -155,7 +138,7 @@ def load(
         judges = {}
         for name, (judge, path) in bundle.judges.items():
             files = judge.spec.calibration.files if judge.spec.calibration else []
-            judges[name] = JudgeSource(name, path, judge.spec, _folder(path, files, config_maps, stack))
+            judges[name] = JudgeSource(name, path, judge.spec, working_folder(path, files, config_maps, stack))
         experiments = []
         for written, path in bundle.experiments:
             if variants and not any(variant.name in variants for variant in written.spec.variants):
@@ -165,7 +148,7 @@ def load(
             named = [judges[name] for name in spec.judge_names if name in judges]
             job = Job(
                 experiment,
-                _folder(path, spec.files, config_maps, stack),
+                working_folder(path, spec.files, config_maps, stack),
                 judges={judge.name: judge.spec for judge in named},
                 trials=[t.spec for t in bundle.trials if t.spec.experiment == written.name and t.spec.variant in kept],
                 tags=tags,
@@ -240,51 +223,3 @@ def _narrowed(experiment: Experiment, wanted: Sequence[str], path: Path) -> tupl
                 "or run without the gate: `--set gate=null`."
             )
     return parse(Experiment, experiment.written() | {"spec": body}, f"{path}, with --variant"), notes
-
-
-def _folder(manifest: Path, files: Sequence[FileSource], config_maps: Mapping[str, Json], stack: ExitStack) -> Path:
-    """The working directory: the manifest's folder, or a new one if ConfigMaps came with it.
-
-    That holds what a pod would see. The manifest's folder stands in for each claim, and each ConfigMap not given.
-    """
-    home = manifest.parent
-    if not any(source.config_map in config_maps for source in files):
-        return home
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bakeoff-")))
-    for source in files:
-        if source.config_map and source.config_map in config_maps:
-            (folder / source.at).mkdir(parents=True, exist_ok=True)
-            for key, content in _contents(config_maps[source.config_map]):
-                (folder / source.at / key).write_bytes(content)
-    # Links come last, so that nothing is written through one into the user's own files.
-    for source in files:
-        if source.config_map not in config_maps:
-            _link(home.resolve() / source.at, folder / source.at, folder)
-    return folder
-
-
-def _link(own: Path, place: Path, folder: Path) -> None:
-    if any(each.is_symlink() for each in (place, *place.parents) if each.is_relative_to(folder)):
-        return
-    if place.is_dir() and own.is_dir():
-        for entry in own.iterdir():
-            _link(entry, place / entry.name, folder)
-    elif own.exists() and not place.exists():
-        place.parent.mkdir(parents=True, exist_ok=True)
-        place.symlink_to(own)
-
-
-def _contents(config_map: Json) -> Iterator[tuple[str, bytes]]:
-    where = f"The ConfigMap {config_map['metadata']['name']}"
-    for section in ("data", "binaryData"):
-        if not isinstance(entries := config_map.get(section) or {}, dict):
-            raise InvalidInput(f"{where}: `{section}` must be a mapping of file names to their content.")
-        for key, value in entries.items():
-            if Path(key).name != key or key.startswith("..") or not key or not key.isprintable():
-                raise InvalidInput(f"{where}: {key[:80]!r} is not a file's name. For a folder, use `files[].at`.")
-            if not isinstance(value, str):
-                raise InvalidInput(f"{where}: {section}.{key} must be text. Put it in quotes.")
-            try:
-                yield key, value.encode() if section == "data" else base64.b64decode(value)
-            except (binascii.Error, ValueError):
-                raise InvalidInput(f"{where}: {section}.{key} cannot be decoded.") from None

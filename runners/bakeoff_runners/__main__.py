@@ -10,7 +10,7 @@ import sys
 import time
 import traceback
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from bakeoff_runners.remote import HttpLink
@@ -32,27 +32,12 @@ class Ending(NamedTuple):
     message: str = ""
 
 
-class _Memos(dict[str, Any]):
-    """A calibration is stored whole, so its verdicts need last only as long as the pod."""
-
-    async def recall(self, key: str) -> Any:
-        return self.get(key)
-
-    def keep(self, key: str, value: Any) -> None:
-        self[key] = value
-
-
 async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
     from bakeoff_core.resources import JudgeSpec
-    from bakeoff_runners.allowance import Allowance
-    from bakeoff_runners.judges.calibrate import calibrate
-    from bakeoff_runners.models import ModelClient
-    from bakeoff_runners.usercode import UserCode
+    from bakeoff_runners.calibrating import calibrate_alone
 
     judge = JudgeSpec.model_validate_json(await link.call("GET", "/v1/calibration"))
-    async with ModelClient(Allowance()) as models, UserCode(folder, models) as code:
-        calibration = await calibrate(judge, folder, models, _Memos(), code)
-    await link.call("POST", "/v1/calibration", calibration)
+    await link.call("POST", "/v1/calibration", await calibrate_alone(judge, folder))
     return Ending(0, "Finished")
 
 
