@@ -46,7 +46,7 @@ def test_cases_come_worst_first():
     assert [row["measures"]["score"] for row in found["rows"]] == [0, 0, 1]
     assert printed_json("cases", "v1", "--variant", "old", "--failing")["total"] == 20
     assert {row["trial"] for row in printed_json("cases", "--case", "c1")["rows"]} == {"old", "new"}
-    assert "accuracy 0: expected 'right', got 'wrong'" in bakeoff("cases").stdout
+    assert "accuracy 0: expected 'right'\n" in bakeoff("cases").stdout
 
 
 @pytest.mark.usefixtures("_two_runs")

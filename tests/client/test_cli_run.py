@@ -13,6 +13,7 @@ from typer.main import get_command
 
 from bakeoff.cli import app
 from bakeoff.jobs import parse_settings
+from bakeoff_core import kubeyaml
 from tests.client.commandline import bakeoff, chatting, enter, printed_json, recorded, resource, save, words
 from tests.stub_model import Fault, StubModel
 
@@ -219,3 +220,70 @@ def test_a_signal_keeps_what_finished(sent):
         stub.reply = lambda request: request.prompt
         assert printed_json("run", "e.yaml")["run"] == 1
         assert len(stub.requests) == 7
+
+
+def test_help_cuts_no_summary_short():
+    assert [line for line in bakeoff("--help").stdout.splitlines()[1:] if line.endswith("...")] == []
+
+
+@pytest.mark.parametrize("anchors", [["majority"], ["majority", "oracle"]])
+def test_nothing_wins_that_is_no_better_than_the_floor(anchors):
+    document = recorded()
+    document["spec"]["variants"] += [{"name": each, "anchor": each} for each in anchors]
+    save(document)
+    assert "No clear winner. new comes first" in words(bakeoff("run", "e.yaml").stdout)
+
+
+def test_a_name_keeps_its_line_at_80_columns():
+    document = recorded()
+    document["spec"]["variants"][0]["name"] = "shared-words"
+    save(document)
+    assert "shared-words (baseline)" in bakeoff("run", "e.yaml").stdout
+
+
+def test_the_gate_speaks_in_dollars_and_seconds():
+    rules = [{"metric": "cost", "atMost": 1e-6}, {"metric": "latency", "statistic": "p95", "atMost": 30}]
+    price = "variants.echo.chat.price={inputPerMillion: 1, outputPerMillion: 1}"
+    with StubModel() as stub:
+        save(chatting(stub, gate={"rules": rules, "confidence": 0.5}))
+        said = words(bakeoff("run", "e.yaml", "--set", price, status=1).stdout)
+    assert "cost at most $0.000001. The mean is $0.000002 (bounds $0.000002 to $0.000002), and must" in said
+    assert "p95 latency at most 30s." in said
+    assert "echo has score" in said
+
+
+def test_a_server_that_queues_earns_a_hint():
+    with StubModel(delay=5) as stub:
+        save(chatting(stub, cases=1, limits={"caseTimeout": "0.05s"}))
+        assert "limits.concurrency" in bakeoff("run", "e.yaml", status=3).stderr
+
+
+def test_a_recorded_column_has_no_latency_to_check():
+    quick = {"name": "quick", "latency": {"atMost": 3}}
+    save(recorded(metrics=[{"name": "accuracy", "exact": {}}, quick]))
+    assert "latency of old cannot be known" in bakeoff("validate", "e.yaml", status=2).stderr
+    card = printed_json("run", "e.yaml", "--set", "metrics.quick.weight=0")
+    assert [(each["missing"], "quick" in each["metrics"]) for each in card["results"]] == [(0, False)] * 2
+
+
+@pytest.mark.parametrize("prompt", ["prompt", "promptFile", "messages"])
+def test_best_yaml_sends_its_worked_examples_without_the_dataset(prompt):
+    Path("ask.txt").write_text("Say {{ word }}")
+    written = {"prompt": "Say {{ word }}", "promptFile": "ask.txt"}
+    written["messages"] = [{"role": "system", "content": "Hi."}, {"role": "user", "content": "Say {{ word }}"}]
+    cases = [{"word": f"{n} {{{{{{ 1 }}}} {{word}} {{% if {{#\r\n", "gold": f'{{"n": {n}}}'} for n in range(20)]
+
+    def reply(request):
+        return f'{{"n": {request.prompt.split()[1]}}}' if len(request.messages) > 2 else "No idea."
+
+    with StubModel(reply) as stub:
+        variant = {"name": "echo", "chat": {"model": "openai/stub", "baseUrl": stub.url, prompt: written[prompt]}}
+        more = {"variants": [variant], "dataset": {"cases": cases, "expected": "gold"}}
+        save(chatting(stub, search={"algorithm": "fewShot", "trials": 2}, **more))
+        bakeoff("run", "e.yaml")
+        sent = max((each.messages for each in stub.requests), key=len)
+        best = bakeoff("show", "--output", "yaml").stdout
+        assert best == Path(".bakeoff/results/chat/best.yaml").read_text()
+        save(chatting(stub, cases=1, variants=kubeyaml.load_all(best, "best.yaml")))
+        bakeoff("run", "e.yaml")
+        assert stub.requests[-1].messages == [*sent[:-1], {"role": "user", "content": "Say w0"}]

@@ -49,3 +49,11 @@ def test_a_table_that_cannot_be_read_is_refused(text, cause):
 def test_banking77(shared_data):
     found = printed_json("profile", str(shared_data / "labelled" / "banking77_test.csv"))
     assert (found["rows"], list(found["columns"][1]["labels"].values())) == (3080, [40] * 77)
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"), [(["gold_sources", "answer"], "answer"), (["answer", "gold_answer"], "gold_answer")]
+)
+def test_the_likeliest_name_holds_the_answers(names, chosen):
+    columns = printed_json("profile", write("rows.csv", f"question,{','.join(names)}\nWhy?,a,b\n"))["columns"]
+    assert [column["name"] for column in columns if column["role"] == "expected"] == [chosen]

@@ -54,12 +54,19 @@ HEADLINES = {
     ),
     "cheaper": (
         card(trial("new", 0.2, -0.3, metric="cost"), trial("old", 0.5, metric="cost"), rankedBy="cost"),
-        ["wins clearly: cost $0.20", "beats the baseline"],
-        [],
+        ["wins clearly: cost $0.20", "beats the baseline, old, by $0.30 ($0.25 to $0.35)"],
+        ["-$"],
+    ),
+    "all break a rule": (card(NEW | {"message": "It breaks the gate's rule."}, OLD), ["breaks a rule"], ["wins"]),
+    "fails the gate": (card(NEW, OLD, verdict="Failed", gate={"candidate": "new"}), ["breaks a rule"], ["wins"]),
+    "alone on the holdout": (
+        card(OLD | {"split": "holdout"}, trial("new", 0.5, split="search")),
+        ["old, the baseline, stays"],
+        ["wins"],
     ),
     "no metric": (card(rankedBy=None), ["No metric"], []),
     "stalled": (
-        card(NEW, OLD, phase="Stalled", message="Raise it.", progress={"done": 9}),
+        card(NEW, OLD, phase="Stalled", message="Raise it.", spent={"evaluated": 9}),
         ["Raise it.", "partial"],
         ["wins"],
     ),
@@ -72,6 +79,15 @@ def test_the_headline_claims_only_what_was_shown(given, said, unsaid):
     assert [part for part in said if part not in text] == []
     assert [part for part in unsaid if part in text] == []
     assert said[0] in markdown.render(given)
+
+
+def test_a_trial_that_did_not_win_is_introduced():
+    def measured(each):
+        return each | {"metrics": dict.fromkeys(("score", "a", "b"), each["metrics"]["score"])}
+
+    results = [measured(each) for each in (OLD, trial("lost", 0.7, phase="Failed"), trial("new", 0.5, -0.3))]
+    assert "Metrics of new (a challenger)" in markdown.render(card(*results))
+    assert "Metrics of new\n" in markdown.render(card(measured(NEW), measured(OLD)))
 
 
 def test_a_long_table_is_cut_but_keeps_the_baseline():

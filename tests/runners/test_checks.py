@@ -169,3 +169,10 @@ async def test_a_degenerate_output_fails_every_check(unit):
         scores = await score(unit * 50_000, case({"z": 7}))
     assert {name: each.value for name, each in scores.items()} == dict.fromkeys(scores, 0)
     assert max(len(each.reason) for each in scores.values()) < 600
+
+
+async def test_a_reason_repeats_neither_the_output_nor_a_long_list():
+    labels = {"allowed": {"values": [f"label_{n}" for n in range(77)]}}
+    async with scoring(labels, {"name": "part", "exact": {}, "extract": {"regex": "is (.*)"}}) as score:
+        scores = await score("It is b", case("a"))
+    assert [each.reason for each in scores.values()] == ["not one of the 77 allowed values", "expected 'a', got 'b'"]

@@ -10,10 +10,9 @@ import pytest
 from bakeoff import engine
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources import Experiment
-from bakeoff_core.resources.variants import Chat
 from bakeoff_core.store import Store
 from bakeoff_runners.models import attempts
-from bakeoff_runners.optimizers import example_messages, preview
+from bakeoff_runners.optimizers import preview
 from bakeoff_runners.optimizers.texts import Texts
 from tests.stub_model import Fault, Say, StubModel, tool_call
 
@@ -301,9 +300,3 @@ def test_a_preview_calls_nothing_and_shows_no_holdout(algorithm, job, model, pro
         assert START in found.first_prompt
         assert not set(re.findall(r"w\d+x", found.first_prompt)) & holdout_of(job)
         assert (found.evaluations, found.proposer_input_tokens > 0) == (14, True)
-
-
-async def test_examples_print_as_the_model_was_sent_them(job, model, store):
-    job = job("fewShot", {"trials": 2})
-    chat = Chat.model_validate((await engine.run(job, store)).best_variant["chat"])
-    assert example_messages(chat, job.prepare()[1], "answer") in [each.messages[:-1] for each in model.requests[-12:]]

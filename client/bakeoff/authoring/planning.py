@@ -19,6 +19,7 @@ from bakeoff_runners.datasets.tables import locate_rows
 from bakeoff_runners.metrics.values import as_text, caseless, folded, is_blank
 from bakeoff_runners.templates import Template, check_template
 
+_QUEUEING = "  limits: {concurrency: 4} # A small server queues the rest, which counts as latency. Raise it for more."
 _FIRST_SAMPLE = 200
 _SPARE_TOKENS = 4
 _SHORT_ANSWER = 40  # Characters. A longer answer can be right in many wordings.
@@ -90,6 +91,7 @@ class _Planner:
             *(_item(*anchor) for anchor in self._anchors(bool(asked))),
             "  metrics: # `bakeoff metrics` lists every check.",
             *(_item(*metric) for metric in metrics),
+            *([_QUEUEING] if self.model.get("baseUrl") or self.model["model"].startswith("ollama") else ()),
             *(self._judge(asked) if asked else ()),
         ]
         manifest = "\n".join(lines) + "\n"

@@ -31,6 +31,8 @@ _ANSWER_NAMES = (
     *("expected", "ground_truth", "gold", "reference", "ideal", "correct", "label", "labels", "answer", "answers"),
     *("target", "category", "intent", "class", "sentiment", "solution", "output", "summary", "translation"),
 )
+_ANSWER_WORDS = frozenset("_".join(_ANSWER_NAMES).split("_"))
+_QUALIFIERS = 7  # So many of those also count as a part of a name.
 _NUMBER = re.compile(r"[-+]?[$€£]?(?!0\d)(\d{1,3}(,\d{3})+|\d+|(?=\.\d))(\.\d+)?([eE][-+]?\d+)?%?")
 _IMAGE = re.compile(r"data:image/.*|.*\.(png|jpe?g|webp|gif|bmp|tiff?)(\?\S*)?", re.IGNORECASE)
 _ROW_FAULT = re.compile(r", line (\d+): (?!\d+ columns are named)")
@@ -131,15 +133,21 @@ def _is_id(name: str) -> bool:
     return _words(name).rpartition("_")[2] in ("id", "uuid", "idx")
 
 
+def _answer_rank(name: str) -> tuple[bool, int] | None:
+    """Lower is likelier. `gold_answer` is likelier than `answer`, and that than `gold_sources`."""
+    words = _words(name)
+    for place, telling in enumerate(_ANSWER_NAMES):
+        if words == telling or (place < _QUALIFIERS and f"_{telling}_" in f"_{words}_"):
+            return not _ANSWER_WORDS.issuperset(words.split("_")), place
+    return None
+
+
 def _answers(columns: Sequence[Column], shown: Collection[str]) -> Column | None:
     free = [each for each in columns if each.name not in shown and each.kind not in ("empty", "image", "messages")]
     if len(columns) < 2:
         return None
-    for name in _ANSWER_NAMES:
-        for column in free:
-            words = _words(column.name)
-            if words == name or (name in _ANSWER_NAMES[:7] and f"_{name}_" in f"_{words}_"):
-                return column
+    if named := [(rank, place) for place, each in enumerate(free) if (rank := _answer_rank(each.name))]:
+        return free[min(named)[1]]
     # With no telling name, only the one column that a prompt leaves, or a last column of labels, is a fair guess.
     if shown:
         return free[0] if len(free) == 1 else None

@@ -41,7 +41,7 @@ Timeout = Annotated[str, typer.Option(metavar="TIME", help="How long to wait.")]
 def render(
     files: Files, overrides: Overrides = None, tags: Tags = None, include: Include = None, exclude: Exclude = None
 ) -> None:
-    """Print manifests for a cluster, with the local files that they read packed into ConfigMaps.
+    """Print manifests with their local files packed into ConfigMaps.
 
     \b
     Example:
@@ -64,7 +64,7 @@ def apply(
     timeout: Timeout = _TIMEOUT,
     output: Output = Format.TEXT,
 ) -> None:
-    """Submit manifests, and the local files that they read, to a cluster.
+    """Submit manifests and their local files to a cluster.
 
     \b
     Example:
@@ -95,7 +95,7 @@ def apply(
 
 @app.command()
 def wait(name: Name, namespace: Namespace = None, timeout: Timeout = _TIMEOUT, output: Output = Format.TEXT) -> None:
-    """Follow an Experiment in a cluster to its verdict, and print the scorecard.
+    """Follow an Experiment in a cluster to its verdict.
 
     \b
     Example:
@@ -115,7 +115,7 @@ def rerun(
     timeout: Timeout = _TIMEOUT,
     output: Output = Format.TEXT,
 ) -> None:
-    """Start a new run of an Experiment in a cluster, measuring afresh.
+    """Measure an Experiment in a cluster afresh.
 
     \b
     Examples:

@@ -24,6 +24,7 @@ class ShowFormat(StrEnum):
     MD = "md"
     JSON = "json"
     HTML = "html"
+    YAML = "yaml"
 
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="Manifests, or folders of them.")]

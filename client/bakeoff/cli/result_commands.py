@@ -82,22 +82,28 @@ def show_run(
     to: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the HTML page in this file.")] = None,
     namespace: Namespace = None,
 ) -> None:
-    """Show a run's scorecard, or make a page of it with charts and cases.
+    """Show a run's scorecard, its winner, or a page of charts.
 
     \b
     Examples:
       bakeoff show
       bakeoff show sentiment@3 --output md
       bakeoff show --output html --to report.html
+      bakeoff show --output yaml > best.yaml
     """
     from bakeoff.cli.output import say, show_scorecard
-    from bakeoff_core.reading.queries import Filter, Show
+    from bakeoff_core.reading.queries import Best, Filter, Show
     from bakeoff_core.resources import Scorecard
 
     if to and output != ShowFormat.HTML and (output or to.suffix.lower() not in (".html", ".htm")):
         raise InvalidInput("--to saves the HTML page, as in --to report.html. For another format, redirect with >.")
     query = Show(tagged(run, tag), Filter(variant, model))
     with reader_for(context, namespace) as reader:
+        if output == ShowFormat.YAML:
+            from bakeoff import winners
+
+            typer.echo(winners.as_yaml(reader.ask(Best(query.run))), nl=False)
+            return
         shown = reader.ask(query)
         if not to and output != ShowFormat.HTML:
             card = Scorecard.model_validate_json(shown.scorecard)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Coroutine
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from bakeoff import engine
 from bakeoff.cli import errors
@@ -26,6 +26,13 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.2
 _SUM_SECONDS = 2.0
 _INTERRUPTED = "What finished is kept, and the same command goes on from there."
+_QUEUEING = "\nA small server queues requests, and the wait counts. Try `--set limits.concurrency=2`."
+
+
+class _Outcome(NamedTuple):
+    card: Scorecard
+    example: str | None = None  # One of its errors, in words.
+    winner: str | None = None  # best.yaml with its worked examples written out, if it has any.
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
@@ -52,13 +59,13 @@ def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
     try:
         for source in work.experiments:
             with stdout_kept_clean():
-                card, example = _Attempt(source).finish()
+                card, example, winner = _Attempt(source).finish()
             cards.append(card)
             try:
                 _tell(card, example, output_format)
             finally:  # Even if standard output has been closed, as by `head`.
                 if card.run or save_to:
-                    _save(card, save_to / card.experiment if save_to and several else save_to)
+                    _save(card, winner, save_to / card.experiment if save_to and several else save_to)
             if card.reason == "Interrupted":
                 break
     finally:
@@ -90,21 +97,21 @@ class _Attempt:
         self.source = source
         self.live: LiveRun | None = None
 
-    def finish(self) -> tuple[Scorecard, str | None]:
-        """The scorecard, and one of its errors in words. Only invalid input is raised."""
+    def finish(self) -> _Outcome:
+        """Only invalid input is raised."""
         with ExitStack() as stack:
             try:
                 store = stack.enter_context(Store(local_store_location()))
                 card = wait_for(self._watched(store))
-                return card, _example_error(store, card)
+                return _Outcome(card, _example_error(store, card), _winner(store, card))
             except InvalidInput:
                 raise
             except KeyboardInterrupt:
-                return self._cut_short("Suspended", "Interrupted", _INTERRUPTED), None
+                return _Outcome(self._cut_short("Suspended", "Interrupted", _INTERRUPTED))
             except Exception as error:
                 if (known := errors.reason_for(error)) is None:
                     errors.report(error)
-                return self._cut_short("Failed", *(known or ("InternalError", repr(error)))), None
+                return _Outcome(self._cut_short("Failed", *(known or ("InternalError", repr(error)))))
 
     async def _watched(self, store: Store) -> Scorecard:
         watchers = []
@@ -156,16 +163,26 @@ def _example_error(store: Store, card: Scorecard) -> str | None:
     )
     for row in found.rows:
         fault = wording.clipped(fault_of(row) or "", 600)
+        fault += _QUEUEING if "gave no answer in" in fault else ""
         return f"For example, {row.trial} on case {row.case.id}: {fault}\nSee them all: bakeoff cases {run} --errors"
     return None
 
 
-def _save(card: Scorecard, folder: Path | None) -> None:
+def _winner(store: Store, card: Scorecard) -> str | None:
+    if card.phase != "Succeeded" or not (card.best_variant or {}).get("chat", {}).get("examples"):
+        return None
+    from bakeoff import winners
+    from bakeoff_core.reading import answer, queries
+
+    return winners.as_yaml(answer(store, engine.LOCAL_NAMESPACE, queries.Best(f"{card.experiment}@{card.run}")))
+
+
+def _save(card: Scorecard, winner: str | None, folder: Path | None) -> None:
     if folder is None:
         location = str(local_store_location())
         folder = Path(".bakeoff" if "://" in location else location) / "results" / card.experiment
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "best.yaml").unlink(missing_ok=True)  # An earlier run's winner is not this one's.
-    for name, text in result_files(card).items():
+    for name, text in (result_files(card) | ({"best.yaml": winner} if winner else {})).items():
         (folder / name).write_text(text, encoding="utf-8")
     say(f"\nSaved as {folder / 'results.md'}")

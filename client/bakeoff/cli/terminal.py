@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from rich import box
 from rich.cells import cell_len
@@ -58,10 +59,20 @@ def _renderable(block: Block, width: int) -> RenderableType:
             return _labelled([(f"  {label}", text) for label, text in items], gap=2)
         case Patch(lines):
             return Group(*(_text(line, _SIGNS.get(line[:1], "dim")) for line in lines))
-        case Table() if any(block.notes):
-            return _noted_table(block, width)
         case Table():
-            return _table(block, width)
+            return (_noted_table if any(block.notes) else _table)(_narrowed(block, width), width)
+
+
+def _widths(table: Table) -> list[int]:
+    columns = zip(table.header, *table.rows, strict=True)
+    return [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
+
+
+def _narrowed(table: Table, width: int) -> Table:
+    """A title such as fixed/broke takes two lines before any row does."""
+    if sum(size + 2 for size in _widths(table)) - 2 <= width:
+        return table
+    return replace(table, header=[title.replace("/", "/\n") for title in table.header])
 
 
 def _labelled(items: Iterable[tuple[str, str]], gap: int) -> Grid:
@@ -75,7 +86,7 @@ def _labelled(items: Iterable[tuple[str, str]], gap: int) -> Grid:
 
 def _table(table: Table, width: int) -> Grid:
     """Names wrap before figures do. A figure is never cut."""
-    widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    widths = _widths(table)
     needed = sum(min(size, _NARROWEST_PROSE) if at in table.prose else size for at, size in enumerate(widths))
     roomy = needed + 2 * len(widths) <= width
     grid = Grid(box=_UNDERLINED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="")
@@ -89,7 +100,7 @@ def _table(table: Table, width: int) -> Grid:
 
 def _noted_table(table: Table, width: int) -> Group:
     """Rich has no cell that spans columns, so each row is a grid of its own, with its note under it."""
-    widths = [max(map(cell_len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    widths = _widths(table)
     figures = sum(size + 2 for size in widths[1:])
     widths[0] = max(min(widths[0], width - figures), _NARROWEST_PROSE)
 

@@ -18,7 +18,7 @@ from bakeoff.readers import Reader
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.reading.queries import Describe, Filter, Outline, Shown
 from bakeoff_core.reading.references import reference_to
-from bakeoff_core.report import agreement, headline, scorecard, search, trials, wording
+from bakeoff_core.report import agreement, gate, headline, scorecard, search, trials, wording
 from bakeoff_core.report.blocks import Block, Heading, Paragraph, printable
 from bakeoff_core.resources.scorecard import Scorecard, TrialResult
 
@@ -93,7 +93,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "headline": headline, "search_summary": search.summary}
+    environment.globals |= {"wording": wording, "headline": headline, "gate": gate, "search_summary": search.summary}
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["with_code"] = _with_code
     return environment.get_template("page.html")

@@ -14,7 +14,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.evidence import Case
 from bakeoff_core.reading import queries
-from bakeoff_core.reading.queries import Listed, Listing, Outline, Proposals, Query, Row, Rows, Shown
+from bakeoff_core.reading.queries import Listed, Listing, Outline, Proposals, Query, Row, Rows, Shown, Winner
 from bakeoff_core.reading.references import Catalogue
 from bakeoff_core.reading.stored import StoredRun, page
 from bakeoff_core.records import RunSummary, TrialRecord
@@ -58,6 +58,8 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
             run = StoredRun(db, catalogue.find(reference))
             names = [trial.name for trial in run.chosen(wanted)] if wanted else None
             return Shown(run.summary, run.card.model_dump_json(), names, _proposals(run) if run.card.search else None)
+        case queries.Best(reference):
+            return _winner(StoredRun(db, catalogue.find(reference)))
         case queries.Describe(reference):
             run = StoredRun(db, catalogue.find(reference))
             columns = run.record.snapshot.columns if run.record.snapshot else []
@@ -82,10 +84,25 @@ def _proposals(run: StoredRun) -> Proposals:
     from bakeoff_core.report.cases import case_fields  # It imports this package.
 
     reasons = {trial.name: wording.clipped(trial.reason, _LONGEST_REASON) for trial in run.trials if trial.reason}
+    examples = _worked_examples(run)
+    shown = [[("case", each.id), *case_fields(each, full=False)] for each in examples[:_MOST_EXAMPLES]]
+    return Proposals(reasons, shown, len(examples))
+
+
+def _worked_examples(run: StoredRun) -> list[Case]:
     ids = (run.card.best_variant or {}).get("chat", {}).get("examples", [])
-    named = cases.named(run.db, run.summary.id, ids[:_MOST_EXAMPLES]) if ids else {}
-    examples = [[("case", each), *case_fields(named[each][1], full=False)] for each in ids if each in named]
-    return Proposals(reasons, examples, len(ids))
+    named = cases.named(run.db, run.summary.id, ids) if ids else {}
+    return [named[each][1] for each in ids if each in named]
+
+
+def _winner(run: StoredRun) -> Winner:
+    card, snapshot = run.card, run.record.snapshot
+    best = card.result(card.best)
+    if not (card.phase == "Succeeded" and card.best_variant and best and snapshot):
+        raise InvalidInput(f"{run.name} has no winner. `bakeoff show {run.name}` says why.")
+    examples = [(each, each.columns.get(run.expected or "")) for each in _worked_examples(run)]
+    prompt = snapshot.prompt if best.variant == run.spec.searched else None
+    return Winner(card.best_variant, examples, prompt, bool(run.spec.dataset.images))
 
 
 class _Mean(msgspec.Struct):

@@ -86,6 +86,19 @@ class Show(Query[Shown]):
     trials: Filter = Filter()
 
 
+class Winner(Struct):
+    variant: dict[str, Any]
+    examples: list[tuple[Case, Any]]  # Those that `chat.examples` names, each with its answer.
+    prompt: str | None  # The text of its `promptFile`, if the run kept that.
+    has_images: bool
+
+
+class Best(Query[Winner]):
+    answer: ClassVar[Any] = Winner
+
+    run: str = ""
+
+
 class Outline(Struct):
     run: RunSummary
     columns: list[str]
@@ -298,4 +311,6 @@ class Prune(Query[list[RunSummary]]):
     dry_run: bool = False
 
 
-AnyQuery = ListRuns | Show | Describe | Worst | Sample | Results | Dataset | Telling | SideBySide | Compare | Prune
+AnyQuery = (
+    ListRuns | Show | Best | Describe | Worst | Sample | Results | Dataset | Telling | SideBySide | Compare | Prune
+)

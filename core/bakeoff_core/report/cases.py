@@ -18,7 +18,7 @@ def shown(value: Any, *, full: bool) -> str:
     text = wording.as_text(value)
     if wording.is_image(text):
         return "(an image)"
-    if not text.strip():
+    if value is None or not text.strip():
         return "(empty)"
     if full:
         return text
@@ -48,6 +48,8 @@ def outcome(row: Row, *, full: bool) -> str:
 def verdicts(row: Row, *, full: bool) -> list[str]:
     """Each metric's value and reason, the worst first."""
     own = sorted(((n, v) for n, v in row.measures.items() if n not in RESERVED), key=lambda each: each[1] or 0)
+    if not full:  # A `fields` check's reason names its wrong fields already.
+        own = [(name, value) for name, value in own if "." not in name]
     lines = []
     for name, value in own[: None if full else _BRIEF_FIELDS]:
         reason = row.reasons.get(name)

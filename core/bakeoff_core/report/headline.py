@@ -3,12 +3,12 @@
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Tone
 from bakeoff_core.resources.metrics import LOWER_IS_BETTER
-from bakeoff_core.resources.scorecard import GateResult, Scorecard, TrialResult
+from bakeoff_core.resources.scorecard import Estimate, Scorecard, TrialResult
 
 # With fewer cases than this, a tie says more about the dataset than about the variants.
 _FEW_CASES = 30
-
-VERDICT_TONES: dict[str, Tone] = {"Passed": "good", "Failed": "bad", "Inconclusive": "unsure"}
+# How the findings start that say so. A scorecard does not tell a floor anchor from a ceiling otherwise.
+_ABOUT_THE_FLOOR = ("No variant is clearly better than", "Every variant scores below", "The metrics cannot tell")
 
 
 def headline(card: Scorecard) -> str:
@@ -18,13 +18,6 @@ def headline(card: Scorecard) -> str:
 def lead_and_rest(card: Scorecard) -> tuple[str, str]:
     lead, *rest = filter(None, _sentences(card))
     return lead, " ".join(rest)
-
-
-def gate_sentences(verdict: str, gate: GateResult) -> tuple[str, str]:
-    """The verdict, and what widened its bounds, if anything did."""
-    subject = f" for {gate.candidate}" if gate.candidate else ""
-    among = f"It was chosen from {gate.comparisons:,}, so the bounds are wider." if gate.comparisons > 1 else ""
-    return f"Gate: {verdict}{subject}.", among
 
 
 def _sentences(card: Scorecard) -> list[str]:
@@ -44,10 +37,12 @@ def _sentences(card: Scorecard) -> list[str]:
     if not rivals:
         return [f"{best.name} has {standing}.", "There is no other contestant to compare it with."]
     sentences = [f"{_claim(card, best, rivals)}: {standing}.", _against_baseline(card, best, metric)]
-    if ahead := [rival.name for rival in rivals if _ahead(card, rival, best)]:
+    if not best.message and (ahead := [rival.name for rival in rivals if _ahead(card, rival, best)]):
         sentences.append(
             f"{wording.some(ahead)} did better, but an earlier run or a Trial that breaks a rule cannot win."
         )
+    if _no_better_than_the_floor(card):
+        sentences.append("It is not clearly better than the floor that an anchor sets.")
     if level := tied(card):
         sentences.append(f"The data cannot tell it from {wording.some(level)}.")
         if found.cases < _FEW_CASES and card.dataset.unit != "repeat":
@@ -68,7 +63,18 @@ def tied(card: Scorecard) -> list[str]:
 def tone(card: Scorecard) -> Tone:
     if card.phase in ("Failed", "Stalled"):
         return "bad"
-    return "good" if card.phase == "Succeeded" and card.best and not card.tied else "unsure"
+    best = card.result(card.best)
+    doubts = card.tied or _no_better_than_the_floor(card) or best is None or _fails_the_gate(card, best)
+    return "good" if card.phase == "Succeeded" and not doubts else "unsure"
+
+
+def _no_better_than_the_floor(card: Scorecard) -> bool:
+    return any(finding.startswith(_ABOUT_THE_FLOOR) for finding in card.findings)
+
+
+def _fails_the_gate(card: Scorecard, best: TrialResult) -> bool:
+    """A finished Trial has a message only if it breaks a rule."""
+    return bool(best.message or (card.verdict == "Failed" and card.gate and card.gate.candidate == best.name))
 
 
 def _interval(bounds: str) -> str:
@@ -83,10 +89,14 @@ def _evidence(card: Scorecard, best: TrialResult) -> str:
 
 def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str:
     name = f"{best.name}, the baseline," if best.name == card.baseline else best.name
+    if _fails_the_gate(card, best):
+        return f"{name} comes first but breaks a rule of the gate"
     if any(_ahead(card, rival, best) for rival in rivals):
         return f"{name} is the best that may be chosen"
-    if card.tied:
+    if card.tied or _no_better_than_the_floor(card):
         return f"No clear winner. {name} comes first"
+    if best.split == "holdout" and not any(rival.split == "holdout" for rival in rivals):
+        return f"{name} stays, as nothing beat it in the search"
     # Only Trials that finished the same cases were tested against it.
     tested = all(rival.phase == "Succeeded" and rival.split == best.split for rival in rivals)
     return f"{name} wins clearly" if tested else f"{name} wins"
@@ -104,9 +114,12 @@ def _ahead(card: Scorecard, rival: TrialResult, best: TrialResult) -> bool:
 def _against_baseline(card: Scorecard, best: TrialResult, metric: str) -> str:
     if (gap := best.metrics[metric].vs_baseline) is None:
         return ""
-    amount = wording.difference(metric, gap)
+    amount = margin = wording.difference(metric, gap)
+    if metric in LOWER_IS_BETTER:
+        low, high = (None if end is None else -end for end in (gap.high, gap.low))
+        margin = wording.estimate(metric, Estimate(mean=-gap.delta, stderr=gap.stderr, low=low, high=high))
     return {
-        1: f"It beats the baseline, {card.baseline}, by {amount}.",
+        1: f"It beats the baseline, {card.baseline}, by {margin}.",
         0: f"Its difference from the baseline, {amount}, could be chance.",
         -1: f"It is clearly worse than the baseline, {card.baseline}: {amount}.",
     }[wording.clear_gain(metric, gap)]
@@ -123,6 +136,6 @@ def _unfinished(card: Scorecard) -> list[str]:
     cause = "" if card.reason == card.phase else f" ({card.reason})"
     message = wording.clipped(card.message, 2000).strip()
     sentences = [f"The run {state}{cause}.", message if message.endswith((".", "?")) else message and f"{message}."]
-    if card.progress.done:
-        sentences.append(f"The results are partial: {card.progress.done:,} outputs were scored.")
+    if outputs := card.spent.evaluated + card.spent.reused:
+        sentences.append(f"The results are partial, from {wording.count(outputs, 'output')}.")
     return sentences

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from bakeoff_core.report import search, wording
+from bakeoff_core.report import gate, search, wording
 from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table, left_out
-from bakeoff_core.report.headline import VERDICT_TONES, gate_sentences, headline, tone
+from bakeoff_core.report.headline import headline, tone
 from bakeoff_core.report.trials import (
     MOST_ROWS,
     MOST_TRIALS,
@@ -15,6 +15,7 @@ from bakeoff_core.report.trials import (
     by_split,
     filled_table,
     focus_of,
+    introduced,
     label,
     leading,
     mean,
@@ -41,8 +42,8 @@ def blocks(card: Scorecard, only: Sequence[str] | None = None, proposals: "Propo
         yield Paragraph(wording.clipped(card.description, 1000), "quiet")
     yield Paragraph(headline(card), tone(card))
     if card.verdict and card.gate:
-        yield Paragraph(" ".join(gate_sentences(card.verdict, card.gate)).strip(), VERDICT_TONES[card.verdict])
-        yield Bullets([f"{rule.verdict}: {rule.rule}. {rule.message}" for rule in card.gate.rules])
+        yield Paragraph(" ".join(gate.sentences(card.verdict, card.gate)).strip(), gate.VERDICT_TONES[card.verdict])
+        yield Bullets([f"{rule.verdict}: {'. '.join(gate.in_units(rule))}" for rule in card.gate.rules])
     if card.findings:
         yield Heading("Findings")
         yield Bullets(card.findings)
@@ -95,7 +96,7 @@ def metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         if (found := focus.metrics[name])
     ]
     if rows:
-        yield Heading(f"Metrics of {short_name(focus)}")
+        yield Heading(f"Metrics of {introduced(card, focus)}")
         yield filled_table(["Metric", "mean (95%)", "baseline", "vs baseline"], rows)
         yield from left_out(len(own), len(rows), "metrics")
 
@@ -148,7 +149,7 @@ def _slices(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         for each, theirs in paired_slices(focus, baseline)
     ]
     if rows:
-        yield Heading(f"Slices of {short_name(focus)}, worst first")
+        yield Heading(f"Slices of {introduced(card, focus)}, worst first")
         yield filled_table(["Slice", "cases", "score (95%)", "baseline"], rows[:MOST_ROWS])
         yield from left_out(len(rows), MOST_ROWS, "slices")
 

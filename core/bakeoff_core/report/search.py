@@ -63,7 +63,9 @@ def _examples(proposals: "Proposals | None") -> Iterator[Block]:
     for number, fields in enumerate(proposals.examples, 1):
         yield Heading(f"The winner's worked example {number}", level=3)
         yield Fields(fields)
-    yield from left_out(proposals.all_examples, len(proposals.examples), "worked examples", "best.yaml has them all.")
+    yield from left_out(
+        proposals.all_examples, len(proposals.examples), "worked examples", "`--output yaml` has them all."
+    )
 
 
 def _front(card: Scorecard, search: SearchResult) -> Iterator[Block]:

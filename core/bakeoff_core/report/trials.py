@@ -75,9 +75,21 @@ def own_metrics(results: Sequence[TrialResult]) -> list[str]:
 def focus_of(card: Scorecard, shown: list[TrialResult]) -> tuple[TrialResult, TrialResult | None]:
     """The Trial that a reader is deciding about, and the baseline if that was measured on the same cases."""
     candidate = card.gate and card.gate.candidate
-    focus = min(shown, key=lambda each: (each.name != candidate, each.role != "contestant", each.name == card.baseline))
+
+    def remoteness(each: TrialResult) -> tuple[bool, ...]:
+        return each.name != candidate, each.role != "contestant", each.phase != "Succeeded", each.name == card.baseline
+
+    focus = min(shown, key=remoteness)
     baseline = card.result(card.baseline)
     return focus, baseline if baseline and baseline is not focus and baseline.split == focus.split else None
+
+
+def introduced(card: Scorecard, focus: TrialResult) -> str:
+    """Its name and, unless it is the best, why it is singled out."""
+    if card.best in (None, focus.name) or focus.role != "contestant" or focus.name == card.baseline:
+        return short_name(focus)
+    is_candidate = card.gate and card.gate.candidate == focus.name
+    return short_name(focus) + (" (the gate's candidate)" if is_candidate else " (a challenger)")
 
 
 def paired_slices(focus: TrialResult, baseline: TrialResult | None) -> list[tuple[SliceResult, SliceResult | None]]:

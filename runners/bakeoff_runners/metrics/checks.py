@@ -17,6 +17,7 @@ from bakeoff_runners.templates import Template
 Check = Callable[[Subject], Score]
 
 PASS = Score(1.0)
+_LONGEST_LIST = 50
 _NO_OVERFLOW = Context(traps=[])
 # Chinese, Japanese and Thai are written without spaces, so each of their characters is a token.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -25,6 +26,11 @@ _TOKEN = rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-
 
 def fail(reason: str) -> Score:
     return Score(0.0, reason)
+
+
+def _part_shown(subject: Subject, wording: str) -> str:
+    """A reason is read beside its output, so it quotes only a part that `extract` picked."""
+    return "" if subject.value == subject.output.value else wording.format(quoted(subject.value))
 
 
 def graded(value: float, at_least: float | None, what: str) -> Score:
@@ -40,7 +46,7 @@ def exact(given: settings.Exact) -> Check:
     def check(subject: Subject) -> Score:
         if values.same(subject.value, subject.expected, strict):
             return PASS
-        return fail(f"expected {quoted(subject.expected)}, got {quoted(subject.value)}")
+        return fail(f"expected {quoted(subject.expected)}" + _part_shown(subject, ", got {}"))
 
     return check
 
@@ -49,7 +55,8 @@ def allowed(given: settings.Allowed) -> Check:
     spelling = str if given.strict else values.folded
     spellings = {spelling(each) for each in given.values if isinstance(each, str)}
     not_plain = [each for each in given.values if not isinstance(each, str) or each.startswith(("[", "{"))]
-    choices = quoted(given.values, 160)
+    listed = as_text(given.values)
+    choices = listed if len(listed) <= _LONGEST_LIST else f"the {len(given.values):,} allowed values"
 
     def check(subject: Subject) -> Score:
         value = subject.value
@@ -57,7 +64,7 @@ def allowed(given: settings.Allowed) -> Check:
             return PASS
         if any(values.same(value, each, given.strict) for each in (not_plain if type(value) is str else given.values)):
             return PASS
-        return fail(f"{quoted(value)} is not one of {choices}")
+        return fail(_part_shown(subject, "{} is ") + f"not one of {choices}")
 
     return check
 

@@ -8,7 +8,7 @@ from bakeoff_core.resources.metrics import Metric
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_runners.metrics import calls, checks
-from bakeoff_runners.metrics.selection import NothingExtracted, Selection, Subject
+from bakeoff_runners.metrics.selection import NothingExtracted, Selection, Subject, unmeasurable
 from bakeoff_runners.metrics.spending import Answers, all_of
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class Scorer:
         self._benches: dict[str, Bench] = {}
         self._exits = AsyncExitStack()
         self._measures = [self._measure(metric) for metric in context.spec.metrics]
+        self._left_out = {metric.name: unmeasurable(context.spec, metric) for metric in context.spec.metrics}
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as entered:
@@ -55,7 +56,7 @@ class Scorer:
         waiting = []
         for measure in self._measures:
             metric, selection, plain, calling, _ = measure
-            if not metric.measures(variant) or not selection.applies(case):
+            if not metric.measures(variant) or variant in self._left_out[metric.name] or not selection.applies(case):
                 continue
             if output.error is not None:
                 scores |= self._zeros(measure, case, _ZERO)

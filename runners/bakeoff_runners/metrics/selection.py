@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from bakeoff_core.errors import suggest
 from bakeoff_core.evidence import Case, Output
+from bakeoff_core.resources import ExperimentSpec
 from bakeoff_core.resources.metrics import Extract, Metric
 from bakeoff_runners.metrics import values
 from bakeoff_runners.metrics.patterns import search
@@ -46,6 +47,18 @@ def cell(case: Case, column: str) -> Any:
 def template_columns(metric: Metric) -> set[str]:
     text = metric.contains and metric.contains.text
     return set(Template(text).columns) if text else set()
+
+
+def unmeasurable(spec: ExperimentSpec, metric: Metric) -> list[str]:
+    """The variants that it covers, but whose kind never has the latency or the cost that it checks."""
+    if not (metric.latency or metric.cost):
+        return []
+    return [
+        each.name
+        for each in spec.variants
+        if metric.measures(each.name)
+        and ((each.recorded and each.recorded.column and not spec.dataset.traffic) or (each.http and metric.cost))
+    ]
 
 
 class Selection:

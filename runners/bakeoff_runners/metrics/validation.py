@@ -11,7 +11,7 @@ from bakeoff_core.resources.base import yaml_name
 from bakeoff_core.resources.metrics import Metric
 from bakeoff_runners.faults import VariantError
 from bakeoff_runners.metrics import calls, checks
-from bakeoff_runners.metrics.selection import Selection, cell, template_columns
+from bakeoff_runners.metrics.selection import Selection, cell, template_columns, unmeasurable
 from bakeoff_runners.metrics.values import quoted
 from bakeoff_runners.models import check_model
 from bakeoff_runners.templates import Template, check_column, check_template
@@ -38,6 +38,11 @@ def check_metrics(
             if column is not None:
                 check_column(column, f"{where}.{field}", columns)
         _check_settings(spec, metric, f"{where}.{yaml_name(metric.kind)}", columns, folder)
+        if metric.name in spec.weights and (unmeasured := unmeasurable(spec, metric)):
+            raise InvalidInput(
+                f"{where}: the {metric.kind} of {unmeasured[0]} cannot be known, so it cannot be part of `score`. "
+                "Set `weight: 0` to report it for the other variants."
+            )
         template = _check_judge(spec, metric, judges, columns, folder) if metric.judge else None
         with _blaming(f"{where}.extract.path"):
             selection = Selection(metric, spec.dataset.expected)

@@ -66,7 +66,7 @@ def parse_json(value: Any) -> Any:
     except RecursionError:
         raise ValueError("is nested too deeply to read as JSON") from None
     except (ValueError, msgspec.DecodeError) as error:
-        raise ValueError(f"is not JSON ({error})") from None
+        raise ValueError(f"is not JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
 
 
 def find_json(value: Any) -> Any:

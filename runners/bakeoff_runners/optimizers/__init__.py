@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bakeoff_runners.optimizers.checks import check_search as check_search
-    from bakeoff_runners.optimizers.fewshot import example_messages as example_messages
     from bakeoff_runners.optimizers.previews import Preview as Preview
     from bakeoff_runners.optimizers.previews import preview as preview
     from bakeoff_runners.optimizers.programs import DspyProgram as DspyProgram
@@ -17,7 +16,6 @@ _MODULES = {
     "DspyProgram": "programs",
     "Preview": "previews",
     "check_search": "checks",
-    "example_messages": "fewshot",
     "optimize": "running",
     "preview": "previews",
     "prompt_in_file": "texts",

@@ -7,13 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bakeoff_core.evidence import Case
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import Chat
 from bakeoff_core.wire import Conclude
 from bakeoff_runners.metrics.values import is_blank
 from bakeoff_runners.optimizers.seam import MOST_COMPARED, Candidate, Seam, Stop
-from bakeoff_runners.templates import Template, as_text
-from bakeoff_runners.variants.turn import message, without_images
+from bakeoff_runners.templates import as_text
 
 _SIZES = (4, 8, 2)
 _FIRST_ROUND = 16
@@ -61,19 +58,3 @@ def _draw(pool: Sequence[Case], expected: str, size: int, rng: random.Random) ->
     chosen = [id_ for id_ in turns if id_ is not None][:size]
     rng.shuffle(chosen)
     return tuple(chosen)
-
-
-def example_messages(
-    chat: Chat, cases: Sequence[Case], expected: str, images: Sequence[str] = (), prompt: str | None = None
-) -> list[Json]:
-    """The messages that `chat.examples` stands for. `cases` holds those it names; `prompt`, its file's text."""
-    asked = [each.content for each in chat.messages or () if each.role == "user"]
-    template, by_id = Template(chat.prompt or prompt or asked[-1]), {case.id: case for case in cases}
-    return [
-        said
-        for case in (by_id[id_] for id_ in chat.examples)
-        for said in (
-            without_images(message("user", template, case.inputs, images)),
-            {"role": "assistant", "content": as_text(case.columns.get(expected))},
-        )
-    ]
