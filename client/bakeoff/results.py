@@ -1,6 +1,5 @@
 """What `bakeoff.run` returns."""
 
-from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -35,12 +34,13 @@ class Results(Scorecard):
             return result
         raise KeyError(f"there is no Trial {name!r}. {suggest(name, (each.name for each in self.results))}")
 
-    def cases(self) -> Iterator[Json]:
+    def cases(self) -> list[Json]:
         """A row for each Trial, case and repeat, with the columns of `bakeoff export`."""
-        if self.run:
-            with Store(self._store) as store:
-                for page in exporting.results(LocalReader(store), f"{self.experiment}@{self.run}", Filter()).pages:
-                    yield from page
+        if not self.run:
+            return []
+        with Store(self._store) as store:
+            sheet = exporting.results(LocalReader(store), f"{self.experiment}@{self.run}", Filter())
+            return [row for page in sheet.pages for row in page]
 
     def to_frame(self, *, cases: bool = False) -> "DataFrame":
         """A pandas frame with a row for each Trial, best first, or else the rows of `cases()`."""
@@ -75,6 +75,8 @@ def _html(block: Block) -> str:
             return f"<ul>{tags('li', *items)}</ul>"
         case Fields(items):
             return f"<dl>{''.join(tags('dt', label) + tags('dd', text) for label, text in items)}</dl>"
+        case Table() if any(block.notes):
+            return _html(block.with_notes_as_a_column())
         case Table(header, rows):
             body = "".join(f"<tr>{tags('td', *row)}</tr>" for row in rows)
             return f"<table><thead><tr>{tags('th', *header)}</tr></thead><tbody>{body}</tbody></table>"

@@ -152,8 +152,8 @@ def load_all(text: str, source: str, scalar: Callable[[str], Any] = kubectl_scal
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         hints = (hint for sign, hint in _HINTS.items() if sign in str(error.problem))
         hint = next(hints, "Check the indentation and the quotes.")
-        if (at := text.find(":\xa0")) >= 0:
-            hint += f" Line {len(text[: at + 1].splitlines())} has a no-break space after a colon; type a plain one."
+        if pasted := re.search(r"(:|^[ -]*)\xa0", text, re.MULTILINE):
+            hint += f" Line {len(text[: pasted.end()].splitlines())} has a no-break space; type a plain one."
         raise InvalidInput(f"{source}, line {line}: this is not YAML: {error.problem}{start}. {hint}") from None
     except (yaml.reader.ReaderError, UnicodeError):
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)

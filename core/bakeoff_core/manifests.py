@@ -1,5 +1,6 @@
 """From files to validated resources, refusing what a cluster would refuse, in words that name the fix."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,8 @@ M = TypeVar("M", bound=BaseModel)
 KINDS: dict[str, type[Experiment | Trial | Judge]] = {"Experiment": Experiment, "Trial": Trial, "Judge": Judge}
 MAX_PROBLEMS = 10
 
+# A key has characters that no variable's name does, or else a long run of small letters and digits.
+_PASTED_KEY = re.compile(r"\W|(?=[^\W_]*[a-z])(?=[^\W_]*\d)[^\W_]{20}")
 _TYPES = {
     "string_type": "text",
     "int_type": "a whole number",
@@ -153,10 +156,26 @@ def parse(model_type: type[M], body: Any, source: str) -> M:
         raise InvalidInput(f"{source}: {kubeyaml.TOO_DEEP}.")
     body = _without_nulls(whole_floats_as_ints(body), model_type)
     try:
-        return model_type.model_validate(body, strict=True, by_alias=True, by_name=False)
+        model = model_type.model_validate(body, strict=True, by_alias=True, by_name=False)
     except ValidationError as error:
         problems = explain(error, model_type, "", body).splitlines()
         raise InvalidInput("\n".join(f"{source}: {problem}" for problem in problems)) from None
+    for where, variable in _variables(body, model_type):
+        if _PASTED_KEY.search(variable):
+            raise InvalidInput(
+                f"{source}: {where}: write only the name of an environment variable, such as MY_KEY. "
+                "The key itself belongs in the environment, a .env file or a Secret, as the manifest is stored."
+            )
+    return model
+
+
+def _variables(value: Any, annotation: Any, *steps: str) -> Iterator[tuple[str, str]]:
+    """The path and the text of each field that names the variable of a key."""
+    if isinstance(value, str) and (steps[-1] == "apiKeyEnv" or steps[-2:-1] == ("headersFromEnv",)):
+        yield ".".join(steps), value
+    elif isinstance(value, dict | list) and annotation not in (None, Any, Json):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _variables(item, _inside(annotation, step), *steps, str(step))
 
 
 def _bare(annotation: Any) -> Any:

@@ -152,3 +152,14 @@ def test_the_manual_s_example_runs(capsys):
     manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
     assert capsys.readouterr().out == "shout 1.0\n"
+
+
+def test_a_notebook_spells_out_a_shortened_name_and_cases_are_a_list():
+    def echo(case, config):
+        return case["word"]
+
+    variant = {"name": "echo", "python": echo, "matrix": {"python.config.a_long_setting": [1, 2]}}
+    dataset = {"cases": [{"word": "a", "gold": "a"}], "expected": "gold"}
+    results = bakeoff.run({"dataset": dataset, "variants": [variant], "metrics": [{"name": "right", "exact": {}}]})
+    assert "a_long_setting=2</td>" in results._repr_html_()
+    assert results.cases()[1]["output"] == "a"

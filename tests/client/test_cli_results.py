@@ -97,3 +97,11 @@ def test_prune_spares_what_is_needed():
     assert len(printed_json("list")) == 2
     bakeoff("prune", "--everything", "--yes")
     assert printed_json("list") == []
+
+
+def test_diff_names_score_when_the_earlier_run_has_no_results():
+    with StubModel() as stub:
+        save(chatting(stub))
+        bakeoff("run", "e.yaml", "--set", "variants.echo.chat.apiKeyEnv=NOT_SET", status=3)
+        bakeoff("run", "e.yaml")
+    assert "no case in common with a result for score" in words(bakeoff("diff").stdout)

@@ -287,3 +287,21 @@ def test_best_yaml_sends_its_worked_examples_without_the_dataset(prompt):
         save(chatting(stub, cases=1, variants=kubeyaml.load_all(best, "best.yaml")))
         bakeoff("run", "e.yaml")
         assert stub.requests[-1].messages == [*sent[:-1], {"role": "user", "content": "Say w0"}]
+
+
+def test_save_to_a_file_is_refused_before_the_run():
+    save(recorded())
+    assert "takes a folder" in bakeoff("run", "e.yaml", "--save-to", "e.yaml", status=2).stderr
+    assert not Path(".bakeoff").exists()
+
+
+@pytest.mark.parametrize("key", ["sk-proj-abcdef012345", "hf_" + "aB3" * 11, "Bearer abcdef", "${MY_KEY}"])
+@pytest.mark.parametrize("field", ["chat.apiKeyEnv", "http.headersFromEnv.Authorization"])
+def test_a_key_in_place_of_its_variable_is_neither_stored_nor_shown(field, key):
+    written = {"chat": {"model": "openai/m", "prompt": "Hi", "baseUrl": "http://127.0.0.1:1"}}
+    written["http"] = {"url": "http://127.0.0.1:1"}
+    kind = field.partition(".")[0]
+    save(recorded(variants=[{"name": "a", kind: written[kind]}]))
+    said = bakeoff("validate", "e.yaml", "--set", f"variants.a.{field}={key}", status=2).stderr
+    assert (field in said, key in said) == (True, False)
+    bakeoff("validate", "e.yaml", "--set", f"variants.a.{field}=my_team2_OPENAI_KEY")

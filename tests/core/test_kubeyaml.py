@@ -113,3 +113,8 @@ def test_any_text_gives_json_or_a_refusal(pieces):
     except InvalidInput:
         return
     assert json.loads(json.dumps(documents, allow_nan=False)) == documents
+
+
+def test_an_indent_pasted_from_a_web_page_is_named():
+    with pytest.raises(InvalidInput, match="Line 3 has a no-break space"):
+        kubeyaml.load_all("spec:\n  a: 1\n\xa0 b:\n    - c\n  d: 2\n", "e.yaml")

@@ -176,3 +176,9 @@ async def test_a_reason_repeats_neither_the_output_nor_a_long_list():
     async with scoring(labels, {"name": "part", "exact": {}, "extract": {"regex": "is (.*)"}}) as score:
         scores = await score("It is b", case("a"))
     assert [each.reason for each in scores.values()] == ["not one of the 77 allowed values", "expected 'a', got 'b'"]
+
+
+@pytest.mark.parametrize(("output", "right", "allowed"), [("No.", 1, 1), ("false", 1, 1), ("Yes", 0, 1), ("0", 0, 0)])
+async def test_an_unquoted_no_in_yaml_still_equals_the_word(output, right, allowed):
+    async with scoring({"exact": {}}, {"name": "known", "allowed": {"values": [True, False]}}) as score:
+        assert [each.value for each in (await score(output, case(False))).values()] == [right, allowed]

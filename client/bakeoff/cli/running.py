@@ -47,6 +47,8 @@ def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
     """Gives the worst exit status. JSON is one scorecard, or a list of them for several Experiments."""
     if not work.experiments:
         raise InvalidInput("These files hold no Experiment. To measure a Judge, use `bakeoff calibrate`.")
+    if save_to and save_to.is_file():
+        raise InvalidInput(f"--save-to takes a folder, and {save_to} is a file.")
     several = len(work.experiments) > 1
     for source in work.experiments:
         for note in source.notes:

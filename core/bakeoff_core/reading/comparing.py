@@ -151,7 +151,7 @@ class _Pairing:
 
     def __init__(self, before: _Values, after: _Values, origins: NDArray[np.intp], metric: str | None) -> None:
         self.before, self.after, self.origins = before, after, origins
-        self.metric = metric or (SCORE if SCORE in before.metrics else "errors")
+        self.metric = metric or (SCORE if SCORE in before.metrics | after.metrics else "errors")
         old = self._earlier(self.metric)
         self.gains = direction(self.metric) * (after.by_case(self.metric) - old)
         broke = self.gains < -estimates.NOISE

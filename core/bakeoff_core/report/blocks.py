@@ -37,6 +37,10 @@ class Table:
     prose: Sequence[int] = (0,)
     notes: Sequence[str] = ()  # One for each row, too long for a column. Only the first column may then be prose.
 
+    def with_notes_as_a_column(self) -> "Table":
+        rows = [[*row, note] for row, note in zip(self.rows, self.notes, strict=True)]
+        return Table([*self.header, ""], rows, [*self.prose, len(self.header)])
+
 
 @dataclass(frozen=True)
 class Fields:

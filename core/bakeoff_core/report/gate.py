@@ -30,4 +30,5 @@ def in_units(rule: RuleResult) -> tuple[str, str]:
         return _NUMBER.sub(lambda number: unit.format(number[1], Decimal(number[2])), text)
 
     evidence, stop, advice = rule.message.removesuffix(".").partition(". ")
+    evidence = evidence.replace(" to inf)", " to no limit)")
     return written(rule.rule), rule.message if rule.value is None else f"{written(evidence)}{stop}{advice}."

@@ -96,7 +96,7 @@ def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str
     if card.tied or _no_better_than_the_floor(card):
         return f"No clear winner. {name} comes first"
     if best.split == "holdout" and not any(rival.split == "holdout" for rival in rivals):
-        return f"{name} stays, as nothing beat it in the search"
+        return f"{name} stays"
     # Only Trials that finished the same cases were tested against it.
     tested = all(rival.phase == "Succeeded" and rival.split == best.split for rival in rivals)
     return f"{name} wins clearly" if tested else f"{name} wins"

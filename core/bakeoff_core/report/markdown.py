@@ -46,9 +46,8 @@ def _block(block: Block) -> str:
             return "\n".join(f"- {_line(item)}" for item in items)
         case Fields(items):
             return "\n".join(f"- {_line(label)}: {_inline(text)}" for label, text in items)
-        case Table(header, rows, prose, notes) if any(notes):
-            noted = [[*row, note] for row, note in zip(rows, notes, strict=True)]
-            return _block(Table([*header, ""], noted, [*prose, len(header)]))
+        case Table() if any(block.notes):
+            return _block(block.with_notes_as_a_column())
         case Table(header, rows, prose):
             rule = _row([":--" if place in prose else "--:" for place in range(len(header))])
             first, *rest = (_row([_inline(cell) for cell in row]) for row in (header, *rows))

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from bakeoff_core.kubeyaml import kubectl_scalar
 from bakeoff_runners import templates
 
 _OUTER = string.whitespace + "\u00a0\"'`“”‘’«»"
@@ -119,7 +120,11 @@ def same(actual: Any, expected: Any, strict: bool) -> bool:
         texts = [as_text(each) if strict else folded(as_text(each)) for each in (actual, expected)]
         return all(map(_NUMBER.fullmatch, texts)) and one_number(texts[0]) == one_number(texts[1])
     elif not isinstance(actual, list | dict) and not isinstance(expected, list | dict):
-        return folded(templates.as_text(actual)) == folded(templates.as_text(expected))
+        texts = [folded(templates.as_text(each)) for each in (actual, expected)]
+        # YAML has read an unquoted `yes` as true.
+        return texts[0] == texts[1] or (
+            not strict and isinstance(expected, bool) and kubectl_scalar(texts[0]) is expected
+        )
     try:
         return _same_structure(parse_json(actual), parse_cell(expected), strict)
     except ValueError:
