@@ -46,6 +46,8 @@ def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> st
         [snapshot.files.get(reference) for reference in variant.reads],
         runner.behaviour() if variant.python or variant.tools else runner.env,
         snapshot.redirected,
+        # Only the pod that loaded the dataset was asked what is redirected, and it may have been another variant's.
+        variant.runner.env_from if variant.runner else [],
         spec.dataset.images,
         spec.dataset.turns,
         # Worked examples carry other cases' text and answers.

@@ -92,6 +92,14 @@ def test_what_can_change_unseen_is_not_reused(sim, variant):
     assert any("`version`" in finding for finding in card.findings)
 
 
+def test_a_variant_with_another_secret_may_reach_another_model(sim):
+    def reading(secret):
+        chat = {"model": "openai/own", "prompt": "hi"}
+        return spec_of({"name": "a", "chat": chat, "runner": {"envFrom": [{"secretRef": {"name": secret}}]}})
+
+    assert [sim.run(reading(secret), 5, parity).spent.reused for secret in ("old", "new", "old")] == [0, 0, 5]
+
+
 def test_a_rerun_reuses_nothing_older_even_later(sim):
     sim.run(spec_of("a"), 5, lambda *_: 0)
     assert sim.run(spec_of("a"), 3, lambda *_: 1, triggers={"rerun": "x"}).spent.reused == 0

@@ -55,6 +55,7 @@ def _some(names: list[str]) -> str:
 
 
 def _about_anchors(run: RunState) -> Iterator[str]:
+    """The report's headline knows those about a floor by their first words."""
     assert run.layout
     cases = run.layout.search
     finished = [trial for trial in run.trials if trial.finished(cases)]
