@@ -71,7 +71,7 @@ def _lines(run: StoredRun, trials: list[TrialRecord], query: queries.SideBySide)
         stored = [run.evidence(trial, slots) for trial in trials]
         for slot in slots:
             case = bodies.get(slot // repeats)
-            yield case and _Writer(query).line(case, slot % repeats, [each.get(slot) for each in stored])
+            yield _Writer(query).line(case, slot % repeats, [each.get(slot) for each in stored]) if case else None
 
 
 class _Writer:
