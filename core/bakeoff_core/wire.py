@@ -205,7 +205,7 @@ class Report(Request[Grant]):
     throttled: float = 0.0  # Seconds that a 429 asked for.
     calls: Annotated[dict[str, Calls], Meta(max_length=MOST_TARGETS + 1)] = {}  # By target, since it started.
     leaving: bool = False
-    seat: tuple[int, int] = (0, 1)  # Its number among a Ray driver's actors, and how many they are.
+    seats: int = 1  # How many actors its Ray driver runs, so that the first to ask leaves the others their part.
     lost: bool = False  # From the driver of an actor that died: its lease lapses now.
 
 

@@ -105,7 +105,7 @@ def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant
 
 def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant) -> None:
     run, limits = ledger.run, ledger.run.spec.limits
-    seats = report.seat[1]
+    seats = report.seats
     concurrency, portion = shares.share(limits, lease, ledger.live_leases, seats)
     open_work = False
     while not ledger.step.halted and run.layout and lease.pool.role != "optimize":

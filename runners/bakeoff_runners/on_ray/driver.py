@@ -46,8 +46,7 @@ async def drive(
 class _Seat:
     """The place of one actor, and of those that replace it."""
 
-    def __init__(self, number: int) -> None:
-        self.number = number
+    def __init__(self) -> None:
         self.actor: Any = None  # While one is at work.
         self.report: Report | None = None  # Its last.
         self.losses = 0
@@ -60,7 +59,7 @@ class _Driver:
         spec = ExperimentSpec.model_validate(assignment.spec)
         self._link = link
         self._settings = settings
-        self._seats = [_Seat(n) for n in range(int(min(settings.workers, spec.limits.concurrency, site.most_actors)))]
+        self._seats = [_Seat() for _ in range(int(min(settings.workers, spec.limits.concurrency, site.most_actors)))]
         self._kind = ray.remote(
             num_cpus=settings.cpus, num_gpus=settings.gpus, runtime_env={"env_vars": _ACTOR_VARIABLES}
         )(Actor)
@@ -180,7 +179,7 @@ class _Driver:
     async def _relay(self, seat: _Seat, number: int, content: bytes) -> None:
         request: Request[Any] = _requests.decode(content)
         if isinstance(request, Report):
-            request.seat = (seat.number, len(self._seats))
+            request.seats = len(self._seats)
             seat.report = request
             seat.losses = 0 if request.results else seat.losses
         answer: Any = await self._link.send(request)
