@@ -210,6 +210,7 @@ spec:
                         type: string
                         description: Your own endpoint, as http://vllm:8000/v1.
                       apiKeyEnv:
+                        pattern: ^\w+$
                         type: string
                         description: The environment variable that holds the key.
                       temperature:
@@ -316,6 +317,7 @@ spec:
                               type: string
                               description: Your own endpoint, as http://vllm:8000/v1.
                             apiKeyEnv:
+                              pattern: ^\w+$
                               type: string
                               description: The environment variable that holds the key.
                             temperature:
@@ -374,6 +376,7 @@ spec:
                                         description: Headers, each read from an environment variable.
                                         type: object
                                         additionalProperties:
+                                          pattern: ^\w+$
                                           type: string
                                     required:
                                     - url
@@ -436,6 +439,7 @@ spec:
                         description: Headers, each read from an environment variable.
                         type: object
                         additionalProperties:
+                          pattern: ^\w+$
                           type: string
                       output:
                         type: string
@@ -466,6 +470,7 @@ spec:
                           type: string
                           description: Your own endpoint, as http://vllm:8000/v1.
                         apiKeyEnv:
+                          pattern: ^\w+$
                           type: string
                           description: The environment variable that holds the key.
                         temperature:
@@ -572,6 +577,7 @@ spec:
                                 type: string
                                 description: Your own endpoint, as http://vllm:8000/v1.
                               apiKeyEnv:
+                                pattern: ^\w+$
                                 type: string
                                 description: The environment variable that holds the key.
                               temperature:
@@ -630,6 +636,7 @@ spec:
                                           description: Headers, each read from an environment variable.
                                           type: object
                                           additionalProperties:
+                                            pattern: ^\w+$
                                             type: string
                                       required:
                                       - url
@@ -692,6 +699,7 @@ spec:
                           description: Headers, each read from an environment variable.
                           type: object
                           additionalProperties:
+                            pattern: ^\w+$
                             type: string
                         output:
                           type: string
@@ -960,6 +968,7 @@ spec:
                           type: string
                           description: Your own endpoint, as http://vllm:8000/v1.
                         apiKeyEnv:
+                          pattern: ^\w+$
                           type: string
                           description: The environment variable that holds the key.
                         temperature:
@@ -1229,6 +1238,7 @@ spec:
                         type: string
                         description: Your own endpoint, as http://vllm:8000/v1.
                       apiKeyEnv:
+                        pattern: ^\w+$
                         type: string
                         description: The environment variable that holds the key.
                       temperature:

@@ -56,6 +56,7 @@ spec:
                 type: string
                 description: Your own endpoint, as http://vllm:8000/v1.
               apiKeyEnv:
+                pattern: ^\w+$
                 type: string
                 description: The environment variable that holds the key.
               temperature:
@@ -123,6 +124,7 @@ spec:
                           description: Headers, each read from an environment variable.
                           type: object
                           additionalProperties:
+                            pattern: ^\w+$
                             type: string
                       required:
                       - url

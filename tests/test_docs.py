@@ -44,7 +44,9 @@ def test_the_readme_lists_every_page():
 
 def test_the_readmes_local_commands_run(tmp_path):
     (tmp_path / "readme.yaml").write_text(re.search(r"```yaml\n(.*?)```", README, re.DOTALL)[1])
-    commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"^bakeoff (?!apply|tells).*", README, re.M)]
+    commands = [
+        shlex.split(line, comments=True)[1:] for line in re.findall(r"^bakeoff (?!apply|tells).*", README, re.M)
+    ]
     assert len(commands) == 3
     with StubModel("positive") as model:
         variables = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "test", "OLLAMA_API_BASE": model.origin}

@@ -155,23 +155,22 @@ def parse(model_type: type[M], body: Any, source: str) -> M:
     if not kubeyaml.nests_within(body):
         raise InvalidInput(f"{source}: {kubeyaml.TOO_DEEP}.")
     body = _without_nulls(whole_floats_as_ints(body), model_type)
-    try:
-        model = model_type.model_validate(body, strict=True, by_alias=True, by_name=False)
-    except ValidationError as error:
-        problems = explain(error, model_type, "", body).splitlines()
-        raise InvalidInput("\n".join(f"{source}: {problem}" for problem in problems)) from None
-    for where, variable in _variables(body, model_type):
+    for where, variable in _variables(body, model_type):  # First, as the other messages quote the value.
         if _PASTED_KEY.search(variable):
             raise InvalidInput(
                 f"{source}: {where}: write only the name of an environment variable, such as MY_KEY. "
                 "The key itself belongs in the environment, a .env file or a Secret, as the manifest is stored."
             )
-    return model
+    try:
+        return model_type.model_validate(body, strict=True, by_alias=True, by_name=False)
+    except ValidationError as error:
+        problems = explain(error, model_type, "", body).splitlines()
+        raise InvalidInput("\n".join(f"{source}: {problem}" for problem in problems)) from None
 
 
 def _variables(value: Any, annotation: Any, *steps: str) -> Iterator[tuple[str, str]]:
     """The path and the text of each field that names the variable of a key."""
-    if isinstance(value, str) and (steps[-1] == "apiKeyEnv" or steps[-2:-1] == ("headersFromEnv",)):
+    if isinstance(value, str) and (steps[-1:] == ("apiKeyEnv",) or steps[-2:-1] == ("headersFromEnv",)):
         yield ".".join(steps), value
     elif isinstance(value, dict | list) and annotation not in (None, Any, Json):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):

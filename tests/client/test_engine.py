@@ -240,3 +240,16 @@ async def test_labels_correct_a_judge_only_for_the_outputs_that_were_read(run, s
     assert (await corrected("Say", labels("Say"))).mean == pytest.approx(0.4)
     assert await corrected("Tell", labels("Say")) is None
     assert (await corrected("Tell", labels("Say") + labels("Tell"))).mean == pytest.approx(0.4)
+
+
+async def test_a_first_release_skips_pairwise_questions(run, stub):
+    card = await run(
+        variants=[
+            {"name": "released", "recorded": {"run": "lastPassed", "ifNone": "skip"}},
+            {"name": "new", "chat": {"prompt": "{{ word }}"}},
+        ],
+        judges={"j": {"questions": [{"name": "better", "ask": "Which?", "pairwise": True}]}},
+        metrics=[{"name": "better", "judge": {"name": "j"}}, {"name": "accuracy", "exact": {}}],
+        gate={"rules": [{"metric": "better", "atLeast": 0.45}]},
+    )
+    assert (card.verdict, card.results[0].missing, stub.calls) == ("Passed", 0, 20)

@@ -127,7 +127,7 @@ def test_any_run_ends_and_holds_together(store, seed):
     if card.verdict == "Passed":
         candidate = card.result(card.gate.candidate)
         assert (card.phase, candidate.cases) == ("Succeeded", card.dataset.holdout or scenario.rows)
-    assert card.progress.done == card.progress.planned
+    assert card.progress.done == card.progress.planned or (card.search and card.phase == "Failed")
 
     # The store alone gives the same answer, so nothing that was cached had gone stale.
     scenario.sim.restart()

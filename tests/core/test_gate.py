@@ -185,3 +185,17 @@ def test_a_tagged_run_can_be_the_baseline(store):
     card = sim.run(released(run="v1", variant="y"), 200, by_name(app=GOOD))
     assert (card.result("released").metrics["score"].mean, card.verdict, card.best) == (0.5, "Passed", "app")
     assert sim.run(released(run="v1", variant="typo", ifNone="skip"), 200, by_name(app=GOOD)).verdict == "Inconclusive"
+
+
+def test_pass_rates_weigh_groups_as_the_mean_does(store):
+    card = Simulation(store).run(
+        spec_of("a", repeats=2), 3, lambda _, row, __: row == 2, group=lambda row: str(row // 2)
+    )
+    found = card.results[0].metrics["quality"]
+    assert (found.mean, found.pass_at_k, found.pass_all_k) == (0.5, [0.5, 0.5], [0.5, 0.5])
+
+
+def test_unreported_tokens_are_not_zero(store):
+    spec = spec_of("a", gate=gate({"metric": "tokens", "atMost": 10}))
+    card = Simulation(store).run(spec, 50, lambda *_: Output(1.0, usage=Usage(1, unpriced=1), latency=1.0))
+    assert (card.verdict, "tokens" in card.results[0].metrics) == ("Inconclusive", False)

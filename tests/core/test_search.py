@@ -5,7 +5,7 @@ import pytest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Output, Usage
 from bakeoff_core.wire import Fail, Pool
-from tests.simulation import Runner, Simulation, by_name, spec_of
+from tests.simulation import MISSING, Runner, Simulation, by_name, spec_of
 
 K = "python.config.k"
 APP = {"name": "app", "version": "1", "python": {"function": "app:f", "config": {"k": 1, "mode": "a", "rate": 0.5}}}
@@ -167,3 +167,9 @@ def test_a_trial_with_no_runner_holds_nobody_back(sim):
     answer = by_name(old=[0] * 200, good=[1, 1, 0, 1] * 50, late=[1] * 200)
     assert len(Runner(live, answer, Pool("evaluate", "good")).work().produced) == 200
     assert Runner(live, answer).work().live.refresh().scorecard.best == "late"
+
+
+def test_a_search_ends_as_soon_as_its_starting_point_is_lost(sim):
+    card = sim.run(searching({K: {"min": 1, "max": 99}}, trials=50), 100, lambda *_: MISSING)
+    assert (card.phase, card.reason) == ("Failed", "TrialFailed")
+    assert card.search.trials <= 4

@@ -49,7 +49,9 @@ class Rig:
 
     def __init__(self, namespace, cases):
         self.namespace = namespace
-        self.url = namespace.serve("moody", MOODY) + "/v1"
+        namespace.serve("moody", MOODY)
+        # Not its Service, which loses its endpoints while a restarted API server thinks that the node is gone.
+        self.url = f"http://{namespace.get('pod', 'moody')['status']['podIP']}:8080/v1"
         rows = "".join(f"{number},yes\n" for number in range(cases))
         namespace.kubectl("create", "-f-", given=config_map("data", {"cases.csv": "number,answer\n" + rows}))
 
@@ -64,7 +66,7 @@ class Rig:
         }
 
     def control(self, query=""):
-        path = f"/api/v1/namespaces/{self.namespace.name}/services/moody:8080/proxy/control?{query}"
+        path = f"/api/v1/namespaces/{self.namespace.name}/pods/moody:8080/proxy/control?{query}"
         return json.loads(kubectl("get", "--raw", path))
 
     def done(self, name):
@@ -94,7 +96,7 @@ def delete(pod):
 
 
 def kill_operator():
-    [pod] = eventually(lambda: running_pods(HOME, "app.kubernetes.io/component=operator"))
+    [pod] = eventually(lambda: running_pods(HOME, "app.kubernetes.io/component=operator"), seconds=180)
     kill(pod)
     delete(pod)  # Or the kubelet would wait longer before each restart.
 
@@ -118,8 +120,8 @@ def test_faults_change_no_result(namespace):
     gate = {"rules": [{"metric": "accuracy", "maxRegression": 0.1}]}
     spec = rig.spec("ab", gate=gate, limits={"concurrency": CONCURRENCY, "caseTimeout": "3s"})
     faults = {
-        "kill a runner": lambda: kill(dice.choice(eventually(rig.runners))),
-        "evict a runner": lambda: delete(dice.choice(eventually(rig.runners))),
+        "kill a runner": lambda: kill(dice.choice(eventually(rig.runners, seconds=180))),
+        "evict a runner": lambda: delete(dice.choice(eventually(rig.runners, seconds=180))),
         "kill the operator": kill_operator,
         **({"restart the API server": restart_api_server} if ON_NODE else {}),
         **{mood: lambda mood=mood: rig.control(f"mood={mood}") for mood in ("throttle", "fail", "hang")},

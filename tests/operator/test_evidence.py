@@ -12,7 +12,8 @@ def location(request, tmp_path):
 def test_a_second_operator_waits_for_the_first(location):
     first, second = Evidence(location), Evidence(location)
     assert (first.is_anothers(), second.is_anothers()) == (False, True)
-    assert not (neighbour := Evidence(location, "another-release")).is_anothers()
+    neighbour = Evidence(location, "another-release")
+    assert not neighbour.is_anothers()
     neighbour.release()
     first.renew_claim()
     assert second.is_anothers()

@@ -25,7 +25,8 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Case, Output, Snapshot
 from bakeoff_core.planner import racing
 from bakeoff_core.planner.layout import Layout
-from bakeoff_core.planner.planning import MOST_GRID_TRIALS, NewTrial
+from bakeoff_core.planner.plan import NewTrial
+from bakeoff_core.planner.planning import MOST_GRID_TRIALS
 from bakeoff_core.planner.space import Space
 from bakeoff_core.planner.state import RunState
 from bakeoff_core.prices import tariff_of

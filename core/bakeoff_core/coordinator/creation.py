@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.planner.planning import NewTrial
+from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.planner.state import RunState
 from bakeoff_core.records import RunRecord, TrialRecord
 from bakeoff_core.resources.base import Json

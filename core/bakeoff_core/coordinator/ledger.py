@@ -11,7 +11,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Result
 from bakeoff_core.planner import planning, scoring
 from bakeoff_core.planner.layout import Layout
-from bakeoff_core.planner.planning import NewTrial, Plan
+from bakeoff_core.planner.plan import NewTrial, Plan
 from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.planner.tally import FINAL, PRODUCED, Tally, measure
 from bakeoff_core.records import Lease, RunRecord, TrialRecord
@@ -88,11 +88,15 @@ class Ledger:
     def record(self, db: sa.Connection, batch: Iterable[Result]) -> None:
         """The first write of an output wins, and so does the first of its scores."""
         weights, accepted = self.run.spec.weights, []
+        baseline = self.run.baseline
+        unopposed = self.run.pairwise if baseline and baseline.absent else ()
         for result in batch:
             trial = self.by_id[result.trial]
             state = trial.tally.state[result.slot]
             if state == FINAL or (state == PRODUCED and not result.final):
                 continue
+            if unopposed and result.scores:  # With no earlier run, a pairwise question does not apply.
+                result.scores = {name: score for name, score in result.scores.items() if name not in unopposed}
             measures, missing = measure(result, weights), trial.tally.missing
             trial.tally.add(result.slot, measures, result.reused, bool(result.output and result.output.truncated))
             accepted.append((result, measures))

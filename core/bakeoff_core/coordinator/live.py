@@ -12,7 +12,7 @@ from bakeoff_core.coordinator import dispatch, leasing, loading, proposals
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.planner import scoring
-from bakeoff_core.planner.planning import NewTrial
+from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.records import Definition, RunRecord, TrialRecord
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.scorecard import Progress

@@ -6,7 +6,7 @@ from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Case, Result
 from bakeoff_core.planner.contest import Contest
-from bakeoff_core.planner.planning import NewTrial
+from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.planner.tally import FINAL
 from bakeoff_core.records import Conclusion
 from bakeoff_core.resources.search import EXAMPLES, PROMPT_FILE, Search

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bakeoff_core import stats
-from bakeoff_core.planner.layout import Floats, known
+from bakeoff_core.planner.layout import Floats, Layout, known
 from bakeoff_core.planner.rules import finite
 from bakeoff_core.planner.state import TrialState, direction
 from bakeoff_core.resources.metrics import SCORE, UNBOUNDED
@@ -59,20 +59,26 @@ def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult 
     else:
         interval = stats.bounded_interval(units, ALPHA)
         if layout.repeats > 1 and metric != "errors":
-            extras = dict(_passes(by_slot.reshape(-1, layout.repeats)))
+            extras = dict(_passes(layout, by_slot, cases))
     measured = len(known(layout.by_case(by_slot)))
     return MetricResult.model_validate(dict(as_estimate(interval)) | extras | {"cases": measured})
 
 
-def _passes(by_case: Floats) -> dict[str, list[float]]:
+def _passes(layout: Layout, by_slot: Floats, cases: range) -> dict[str, list[float]]:
     """pass@k and pass^k, for a metric that only passes or fails, on the cases that have every repeat."""
-    whole = by_case[~np.isnan(by_case).any(axis=1)]
-    if not len(whole) or not np.isin(whole, (0, 1)).all():
+    successes = by_slot.reshape(-1, layout.repeats).sum(axis=1)
+    whole = ~np.isnan(successes)
+    if not whole.any() or not np.isin(known(by_slot), (0, 1)).all():
         return {}
-    successes, attempts = whole.sum(axis=1).astype(int), np.full(len(whole), whole.shape[1])
-    ks = range(1, min(whole.shape[1], MOST_K) + 1)
+    counts = successes[whole].astype(int), np.full(whole.sum(), layout.repeats)
+
+    def over_units(rates: Floats) -> float:
+        by_case = np.full(len(whole), np.nan)
+        by_case[whole] = rates
+        return float(known(layout.by_unit(by_case.repeat(layout.repeats), cases)).mean())
+
     return {
-        name: [float(estimator(successes, attempts, k).mean()) for k in ks]
+        name: [over_units(estimator(*counts, k)) for k in range(1, min(layout.repeats, MOST_K) + 1)]
         for name, estimator in (("pass_at_k", stats.pass_at_k), ("pass_all_k", stats.pass_all_k))
     }
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from bakeoff_core.planner import estimates
-from bakeoff_core.planner.planning import Plan
+from bakeoff_core.planner.plan import Plan
 from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.resources.metrics import SCORE
 from bakeoff_core.resources.resolve import resolve

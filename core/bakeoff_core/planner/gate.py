@@ -2,7 +2,7 @@
 
 from bakeoff_core.planner import rules
 from bakeoff_core.planner.contest import Contest
-from bakeoff_core.planner.planning import Plan
+from bakeoff_core.planner.plan import Plan
 from bakeoff_core.planner.state import TOLERATED, RunState, TrialState
 from bakeoff_core.resources.gate import Rule
 from bakeoff_core.resources.scorecard import GateResult, RuleResult, Verdict
@@ -45,9 +45,10 @@ def _obstacle(run: RunState, step: Plan) -> str | None:
 def _judge(rule: Rule, run: RunState, candidate: TrialState, cases: range, alpha: float) -> RuleResult:
     baseline = run.baseline
     # A pairwise question is won wherever the baseline fails, so even an absolute rule on it leans on the baseline.
-    if rule.metric in run.pairwise and (flaw := rules.flaw_of(baseline, candidate, cases)):
-        return rules.undecided(rule, flaw)
-    if not (rule.relative and baseline and baseline.absent):
+    pairwise = rule.metric in run.pairwise
+    if not ((rule.relative or pairwise) and baseline and baseline.absent):
+        if pairwise and (flaw := rules.flaw_of(baseline, candidate, cases)):
+            return rules.undecided(rule, flaw)
         return rules.judge(rule, candidate, baseline, cases, alpha)
     tally = candidate.tally
     if tally.errors + tally.missing > TOLERATED * tally.done:

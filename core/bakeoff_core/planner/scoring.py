@@ -11,7 +11,7 @@ from bakeoff_core.planner import estimates, gate, sampling
 from bakeoff_core.planner.contest import Contest
 from bakeoff_core.planner.findings import findings
 from bakeoff_core.planner.layout import known
-from bakeoff_core.planner.planning import Plan
+from bakeoff_core.planner.plan import Plan
 from bakeoff_core.planner.state import RunState, TrialState, direction
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.metrics import RESERVED, SCORE
@@ -129,6 +129,8 @@ class _Table:
             return "Failed", record.failure
         if contest.retired(trial):
             return "Pruned", "The space no longer holds it."
+        if self.step.phase == "Failed" and self.step.halted and (trial.busy or not trial.finished(self.layout.search)):
+            return "Pruned", "The run ended first."
         if trial.busy or self.run.collecting:
             working = trial.tally.done and not self.step.halted
             return "Running" if working else "Paused" if trial.tally.done else "Pending", None

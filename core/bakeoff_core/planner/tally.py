@@ -35,10 +35,12 @@ def measure(result: Result, weights: Mapping[str, float]) -> dict[str, float | N
     # An output that was never timed was only recorded, and nobody knows what it cost.
     if output.latency is not None:
         measures["latency"] = output.latency
-    if output.latency is not None or output.usage.calls or output.usage.tokens:
-        measures["tokens"] = output.usage.tokens
-        if output.usage.cost is not None:
-            measures["cost"] = output.usage.cost
+    usage = output.usage
+    # With no token counted, the count is 0 only if nothing went unreported.
+    if usage.tokens or (not usage.unpriced and (output.latency is not None or usage.calls)):
+        measures["tokens"] = usage.tokens
+        if usage.cost is not None:
+            measures["cost"] = usage.cost
     return measures
 
 

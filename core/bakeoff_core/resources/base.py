@@ -18,6 +18,7 @@ API_VERSION: ApiVersion = "bakeoff.dev/v1alpha1"
 Json = dict[str, Any]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=63)]
 ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=253)]
+Variable = Annotated[str, Field(pattern=r"^\w+$")]  # Admission so refuses most keys that are pasted for their name.
 FunctionName = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$", max_length=253)]
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bakeoff_core.resources.base import FunctionName, Json, Model, Name, require_unique
+from bakeoff_core.resources.base import FunctionName, Json, Model, Name, Variable, require_unique
 from bakeoff_core.resources.runner import Runner
 
 KINDS = ("chat", "team", "python", "http", "recorded", "anchor")
@@ -25,7 +25,7 @@ class ModelSettings(Model):
 
     model: str = Field("", description="Any LiteLLM name, such as openai/gpt-4o-mini or ollama/llama3.2.")
     base_url: str | None = Field(None, pattern="^https?://", description="Your own endpoint, as http://vllm:8000/v1.")
-    api_key_env: str | None = Field(None, description="The environment variable that holds the key.")
+    api_key_env: Variable | None = Field(None, description="The environment variable that holds the key.")
     temperature: float | None = Field(None, ge=0, description="Sampling temperature. Default: the provider's.")
     max_tokens: int | None = Field(None, ge=1, description="The most tokens in a reply.")
     extra: Json = Field({}, description="More request parameters, sent as written.")
@@ -62,7 +62,7 @@ class McpServer(Model):
     """An MCP server, all of whose tools are offered."""
 
     url: str = Field(pattern="^https?://", description="Its streamable HTTP endpoint.")
-    headers_from_env: dict[str, str] = Field({}, description="Headers, each read from an environment variable.")
+    headers_from_env: dict[str, Variable] = Field({}, description="Headers, each read from an environment variable.")
 
 
 class Tool(Model):
@@ -116,7 +116,7 @@ class Http(Model):
     method: Literal["GET", "POST", "PUT"] = Field("POST", description="The HTTP method.")
     body: Any = Field(None, description="A JSON body, whose strings are templates.")
     headers: dict[str, str] = Field({}, description="Fixed headers. Keep secrets in `headersFromEnv`.")
-    headers_from_env: dict[str, str] = Field({}, description="Headers, each read from an environment variable.")
+    headers_from_env: dict[str, Variable] = Field({}, description="Headers, each read from an environment variable.")
     output: str | None = Field(None, description="JMESPath into the reply. Default: the whole reply.")
 
 

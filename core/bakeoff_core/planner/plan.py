@@ -1,0 +1,41 @@
+"""What the planner says."""
+
+from dataclasses import dataclass, field
+
+from bakeoff_core.planner.state import TrialState
+from bakeoff_core.records import Origin
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.scorecard import RunPhase
+
+
+@dataclass(frozen=True)
+class NewTrial:
+    variant: str
+    params: Json
+    origin: Origin
+    parent: str | None = None
+    reason: str = ""
+
+
+@dataclass
+class Plan:
+    phase: RunPhase = "Running"
+    reason: str = "Evaluating"
+    message: str = ""
+    halted: bool = False  # Hand out no more work. What is in flight may still land.
+    new: list[NewTrial] = field(default_factory=list)
+    targets: dict[TrialState, int] = field(default_factory=dict)
+    too_many_missing: list[TrialState] = field(default_factory=list)
+    estimates: dict[TrialState, float] = field(default_factory=dict)
+    search_stopped: str | None = None
+    decided: bool = False  # The race and the search are over, so whoever has not finished is Pruned.
+    winner: TrialState | None = None
+    candidate: TrialState | None = None
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.new or self.targets or self.too_many_missing)
+
+    def extend(self, trial: TrialState, cases: int) -> None:
+        if not trial.halted and cases > self.targets.get(trial, trial.record.target):
+            self.targets[trial] = cases
