@@ -1,5 +1,6 @@
 """The command line. Command modules import nothing heavy at the top, so that --help is quick."""
 
+import atexit
 import gc
 import signal
 
@@ -67,4 +68,5 @@ def _start(name: str, caller: str | None) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     gc.set_threshold(100_000)  # At the usual 700, the collector keeps walking modules and rows that all stay alive.
+    atexit.register(gc.freeze)  # Or Python would search them all for cycles again as it ends.
     app(prog_name=name, obj=caller)
