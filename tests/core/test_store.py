@@ -1,4 +1,6 @@
+import contextlib
 import shutil
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -75,3 +77,16 @@ def assert_restored(location, card):
         sim = Simulation(restored)
         assert sim.run(spec_of("a"), 20, None) == card
         assert sim.run(spec_of("a", "b"), 20, lambda *_: 0).spent.reused == 20
+
+
+def test_a_store_of_the_first_release_opens_whole(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / database.FILE_NAME)) as old:
+        old.executescript(Path(__file__).with_name("store_0001.sql").read_text())
+    with Store(tmp_path) as store:
+        sim = Simulation(store)
+        live = sim.coordinator.latest("team", "test")
+        stored = live.refresh().scorecard
+        assert (stored.best, stored.verdict, stored.result("a").errors, live.record.tags) == ("b", "Passed", 1, ["v1"])
+        live.release(alive=())  # It now sums the stored results again.
+        assert [result.metrics["score"].mean for result in live.refresh().scorecard.results] == [2 / 3, 1 / 3]
+        assert sim.run(spec_of("a", "b"), 3, lambda *_: 1, triggers={"retry": "1"}).spent.reused == 5
