@@ -78,6 +78,23 @@ async def test_failures_are_typed_by_what_happens_next(stub, client, answer, fau
     assert stub.calls == client.allowance.spent.calls == calls
 
 
+@pytest.mark.parametrize("status", [400, 403, 404, 422])
+@pytest.mark.parametrize("private", ["Ann Lee", "Ann Lee, of 5 Mill Road, wants her money back"])
+async def test_what_stops_a_run_does_not_quote_the_request(stub, client, status, private):
+    messages = [{"role": "user", "content": private}]
+    stub.reply = Raw({"detail": [{"msg": "Extra inputs are not permitted", "input": messages}]}, status)
+    with pytest.raises(Fatal, match=r"Extra inputs are not permitted.*\[left out\]") as stopped:
+        await client.chat(model(stub), messages, meter=Meter())
+    assert "Ann" not in stopped.value.message
+
+
+async def test_a_response_past_the_limit_is_not_read_on(stub, client, monkeypatch):
+    monkeypatch.setattr(web, "LARGEST_RESPONSE", 2**20)
+    stub.reply = Raw("x" * 2**21)
+    with pytest.raises(Unavailable, match="sent over 1 MiB"):
+        await client.chat(model(stub), HELLO, meter=Meter())
+
+
 async def test_a_rejection_is_the_inputs_fault_once_the_settings_have_worked(stub, client):
     settings, stub.script = model(stub), ["fine", Fault(400, "roles must alternate")]
     await client.chat(settings, HELLO, meter=Meter())

@@ -11,6 +11,7 @@ from bakeoff_core import tracing
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Usage
 from bakeoff_core.prices import tariff_of
+from bakeoff_core.quotations import unquoted
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import ModelSettings
 from bakeoff_runners.allowance import Allowance
@@ -79,6 +80,12 @@ def most_input_tokens(request: Json) -> int:
             if isinstance(part, dict) and part.get("type") == "image_url":
                 tokens += _IMAGE_TOKENS - len(msgspec.json.encode(part))
     return tokens
+
+
+def _shown(error: Exception, request: Json) -> str:
+    """What stops a run reaches its status, and a provider's error can quote the request."""
+    said = [[message.get("content"), message.get("tool_calls")] for message in request.get("messages", ())]
+    return unquoted(str(error), said or request.get("input"))
 
 
 def _spans() -> "Spans | None":
@@ -174,6 +181,8 @@ class ModelClient:
         except Rejected as error:
             if tuple(request) in model.accepted:  # The settings work, so this input is at fault.
                 raise VariantError(f"RequestRejected: {error}") from None
-            raise Fatal("RequestRejected", f"Check the model's settings. {error}") from None
+            raise Fatal("RequestRejected", f"Check the model's settings. {_shown(error, request)}") from None
+        except Fatal as fault:
+            raise Fatal(fault.reason, _shown(fault, request)) from None
         model.accepted.add(tuple(request))
         return answer

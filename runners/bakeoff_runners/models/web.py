@@ -11,10 +11,11 @@ from bakeoff_runners.models.attempts import Transient
 from bakeoff_runners.models.keys import scrub
 
 if TYPE_CHECKING:
-    from aiohttp import ClientSession
+    from aiohttp import ClientResponse, ClientSession
     from yarl import URL
 
 JSON_HEADERS = {"Content-Type": "application/json"}
+LARGEST_RESPONSE = 64 * 2**20
 
 
 class Response(NamedTuple):
@@ -48,7 +49,7 @@ class Web:
             async with self._session.request(
                 method, url, headers=headers, data=body, proxy=proxy, allow_redirects=False
             ) as response:
-                return Response(response.status, response.headers, await response.read())
+                return Response(response.status, response.headers, await _body(response))
         except (aiohttp.ClientConnectorCertificateError, aiohttp.InvalidURL) as error:
             raise Fatal("BadEndpoint", scrub(f"{url.host} cannot be used: {error}")) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -61,6 +62,16 @@ class Web:
         if self._session:
             await self._session.close()
             self._session = None
+
+
+async def _body(response: "ClientResponse") -> bytes:
+    pieces, size = [], 0
+    while piece := await response.content.readany():
+        pieces.append(piece)
+        if (size := size + len(piece)) > LARGEST_RESPONSE:
+            detail = f"{response.url.host} sent over {LARGEST_RESPONSE >> 20} MiB in one response"
+            raise Transient("BadResponse", detail, maybe_billed=True)
+    return b"".join(pieces)
 
 
 def _cause(error: Exception) -> str:
