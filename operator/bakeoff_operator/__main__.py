@@ -5,6 +5,7 @@ import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from bakeoff_operator.backup import take_up_staged
 from bakeoff_operator.context import Context, Evidence
 from bakeoff_operator.kube import Kube, connect
 from bakeoff_operator.service import Operator
@@ -17,10 +18,13 @@ _THREADS = 32
 async def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)
+    # While the API server is away, each watch would log an error every two seconds. Housekeeping tells of it.
+    logging.getLogger("kopf._cogs.clients.watching").addFilter(lambda record: "will retry" not in str(record.msg))
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-    settings = Settings.from_environment()
+    settings, store = Settings.from_environment(), os.environ["BAKEOFF_STORE"]
+    take_up_staged(store)
     async with await connect() as api:
-        await Operator(Context(settings, Kube(api), Evidence(os.environ["BAKEOFF_STORE"], settings.namespace))).run()
+        await Operator(Context(settings, Kube(api), Evidence(store, settings.namespace))).run()
 
 
 if __name__ == "__main__":
