@@ -15,7 +15,7 @@ from bakeoff_core import reading
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.wire import Refused
 from bakeoff_operator.context import Context
-from bakeoff_operator.kube import PRUNE_TICKET, READ_TICKET, Key, Kind, created
+from bakeoff_operator.kube import EXPERIMENT, PRUNE_TICKET, READ_TICKET, Key, Kind, created
 from bakeoff_operator.web import reply
 
 VALID_SECONDS = 600.0
@@ -49,9 +49,12 @@ class Tickets:
         ticket = await context.kube.get(Key(kind, namespace, ticket_name(kind, asked.secret)))
         if ticket is None or time.time() - created(ticket) > VALID_SECONDS:
             raise Refused(f"There is no current {kind.name} for that secret in {namespace}.")
+        # A prune spares the latest runs only of the Experiments that still exist.
+        existing = await context.kube.find(EXPERIMENT, namespace, bare=True) if query.writes else []
+        protect = {(namespace, each["metadata"]["name"]) for each in existing}
         try:
             return await asyncio.to_thread(
-                lambda: reply({"answer": reading.answer(context.evidence.store(), namespace, query)})
+                lambda: reply({"answer": reading.answer(context.evidence.store(), namespace, query, protect)})
             )
         except InvalidInput as error:
             return reply({"error": str(error)})

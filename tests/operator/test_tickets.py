@@ -1,0 +1,35 @@
+import time
+
+import pytest
+from aiohttp.test_utils import TestClient, TestServer
+
+from bakeoff_operator.context import Context, Evidence
+from bakeoff_operator.kube import timestamp
+from bakeoff_operator.tickets import Tickets
+from bakeoff_operator.web import application
+from tests.operator.objects import SETTINGS
+from tests.simulation import Simulation, spec_of
+
+
+class Cluster:
+    """It has every ticket."""
+
+    def __init__(self, experiments):
+        self.experiments = experiments
+
+    async def get(self, key):
+        return {"metadata": {"creationTimestamp": timestamp(time.time())}}
+
+    async def find(self, kind, namespace, bare):
+        return [{"metadata": {"name": name}} for name in self.experiments]
+
+
+@pytest.mark.parametrize(("exists", "removed"), [(True, 0), (False, 1)])
+async def test_a_prune_spares_the_latest_run_only_of_an_experiment_that_exists(tmp_path, exists, removed):
+    evidence = Evidence(str(tmp_path))
+    with evidence.store() as store:
+        card = Simulation(store).run(spec_of("a"), 20, lambda *_: 1)
+        routes = Tickets(Context(SETTINGS, Cluster([card.experiment] * exists), evidence)).routes()
+        async with TestClient(TestServer(application(*routes))) as client:
+            reply = await client.post("/v1/namespaces/team/read", json={"secret": "s", "request": {"type": "Prune"}})
+            assert len((await reply.json())["answer"]) == removed
