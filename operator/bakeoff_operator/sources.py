@@ -9,14 +9,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pydantic import TypeAdapter, ValidationError
+
 from bakeoff_core.digests import child_name, digest
-from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.resources.base import GROUP, Json, ObjectName
 from bakeoff_core.resources.runner import FileSource, Runner
 from bakeoff_operator.kube import CONFIG_MAP, Key, Kube
 from bakeoff_operator.ownership import child
 from bakeoff_operator.trouble import Held
 
 COPY_OF = f"{GROUP}/copy-of"
+
+_names = TypeAdapter(ObjectName)
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,16 @@ def _references(runner: Runner) -> Iterator[Json]:
         *(each.get("configMapRef") for each in runner.env_from),
         *(each.get("configMapKeyRef") for each in origins if isinstance(each, dict)),
     ]
-    # One that is malformed is left for the API server to explain.
-    return (each for each in found if isinstance(each, dict) and isinstance(each.get("name"), str) and each["name"])
+    # One that is malformed is left for the API server to explain with the Job. Reading it would fail every pass.
+    return (each for each in found if isinstance(each, dict) and _is_name(each.get("name")))
+
+
+def _is_name(value: object) -> bool:
+    try:
+        _names.validate_python(value)
+    except ValidationError:
+        return False
+    return True
 
 
 def named(files: Sequence[FileSource], runners: Iterable[Runner]) -> dict[str, bool]:

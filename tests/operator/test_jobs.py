@@ -114,3 +114,11 @@ def test_how_a_job_ended(pods, reason, words):
     crash = jobs.read(made("job", status={"conditions": [end]}), pods, {}, Patience(), NOW).crash
     assert (crash and crash.reason) == reason
     assert words in (crash.message if crash else "")
+
+
+@pytest.mark.parametrize("name", ["other/env", "..", "", 5, None])
+def test_what_cannot_name_a_config_map_is_never_read_and_goes_into_the_job(name):
+    asked = order(envFrom=[{"configMapRef": {"name": name}}])
+    assert sources.named([], [asked.runner]) == {}
+    [container] = jobs.build(asked, SETTINGS)["spec"]["template"]["spec"]["containers"]
+    assert container["envFrom"] == [{"configMapRef": {"name": name}}]
