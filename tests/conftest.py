@@ -1,6 +1,7 @@
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -62,3 +63,9 @@ def store(tmp_path):
 
     with Store(tmp_path / "store") as store:
         yield store
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A shell starts a background job with SIGINT ignored, which would defeat the tests of Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
