@@ -13,7 +13,7 @@ _QUOTED_PROSE = re.compile(r"""(?<=: )('(?=[^']* )(\\.|[^'\\])*'|"(?=[^"]* )(\\.
 
 def unquoted(message: str, value: Any) -> str:
     """The message, without what it quotes of any text in this JSON value."""
-    texts = list(_texts(value))
+    texts = list(texts_in(value))
     whole = "\0".join(texts)
     short = tuple({text for text in texts if _SHORTEST <= len(text) < _QUOTATION})
     quoted = {at for match in _QUOTED_PROSE.finditer(message) for at in range(*match.span())}
@@ -27,9 +27,10 @@ def unquoted(message: str, value: Any) -> str:
     return "".join("[left out]" if hidden else "".join(message[at] for at in span) for hidden, span in spans)
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
+    """Every string in a JSON value."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_in(item)

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Result
+from bakeoff_core.quotations import unquoted
 from bakeoff_core.resources import Variant
 from bakeoff_core.wire import Assignment, Fail, Task, TrialBrief
 from bakeoff_runners.context import Context
@@ -50,7 +51,7 @@ class Evaluator:
             return Fail("InvalidSpec", str(fault), task.trial)
         except Fatal as fault:
             # Once there is an output, the fault is a metric's, and every Trial would meet it.
-            return Fail(fault.reason, fault.message, None if result.output else task.trial)
+            return Fail(fault.reason, unquoted(fault.message, task.case.columns), None if result.output else task.trial)
         return None
 
     async def _open(self, task: Task, trial: TrialBrief) -> Producer:

@@ -88,6 +88,13 @@ async def test_what_stops_a_run_does_not_quote_the_request(stub, client, status,
     assert "Ann" not in stopped.value.message
 
 
+@pytest.mark.parametrize(("max_tokens", "fault"), [(4096, Fatal), (100, VariantError)])
+async def test_a_reply_limit_that_no_input_fits_is_no_table_of_zeros(stub, client, max_tokens, fault):
+    stub.reply = Fault(400, "This model's maximum context length is 4096 tokens. However, you requested more.")
+    with pytest.raises(fault):
+        await client.chat(model(stub).model_copy(update={"max_tokens": max_tokens}), HELLO, meter=Meter())
+
+
 async def test_a_response_past_the_limit_is_not_read_on(stub, client, monkeypatch):
     monkeypatch.setattr(web, "LARGEST_RESPONSE", 2**20)
     stub.reply = Raw("x" * 2**21)

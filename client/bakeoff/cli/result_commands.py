@@ -264,7 +264,8 @@ def prune(
 ) -> None:
     """Remove old runs and their evidence.
 
-    Unfinished and tagged runs stay, as do each Experiment's latest, last finished and last passed run.
+    Unfinished and tagged runs stay, as do each Experiment's latest, last finished and last passed run (in a
+    cluster, while it exists).
 
     \b
     Examples:

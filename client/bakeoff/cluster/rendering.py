@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from bakeoff import jobs
 from bakeoff.cluster.packing import Choice, Needs, Packer
 from bakeoff.engine import Job
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.manifests import load_bundle
+from bakeoff_core.quotations import texts_in
 from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, JudgeSpec, Trial
 from bakeoff_core.resources.base import API_VERSION, GROUP, Json
 from bakeoff_core.resources.resolve import possible_variants
@@ -74,16 +74,8 @@ def _needs(job: Job) -> Needs:
     plain = [variant for variant in variants if not variant.has_own_image]
     functions = {each for variant in plain for each in variant.reads} - prompts
     functions |= {*(metric.python.function for metric in spec.metrics if metric.python), *_tools(judges)}
-    settings = {text for variant in plain if variant.python for text in _texts(variant.python.config)}
+    settings = {text for variant in plain if variant.python for text in texts_in(variant.python.config)}
     return Needs(spec.files, spec.dataset, set(_images(spec, job.folder)), prompts, functions, settings)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 def _images(spec: ExperimentSpec, folder: Path) -> Iterator[str]:
@@ -92,5 +84,5 @@ def _images(spec: ExperimentSpec, folder: Path) -> Iterator[str]:
         return
     unread = spec.model_copy(update={"dataset": spec.dataset.model_copy(update={"images": []})})
     for case in load_cases(unread, hidden_columns(spec), folder)[1]:
-        cells = _texts([(case.inputs | case.hidden)[column] for column in columns])
+        cells = texts_in([(case.inputs | case.hidden)[column] for column in columns])
         yield from (cell for cell in cells if cell and not cell.startswith((*SCHEMES, "data:")))

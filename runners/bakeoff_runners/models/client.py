@@ -19,7 +19,15 @@ from bakeoff_runners.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.models.attempts import persist
 from bakeoff_runners.models.checks import check_cappable, check_extra
 from bakeoff_runners.models.meter import Meter
-from bakeoff_runners.models.protocol import Completion, Embeddings, Rejected, Reply, Tokens, response_format
+from bakeoff_runners.models.protocol import (
+    Completion,
+    Embeddings,
+    Rejected,
+    Reply,
+    Tokens,
+    context_length,
+    response_format,
+)
 from bakeoff_runners.models.routes import direct_route
 from bakeoff_runners.models.transports import Answer, Direct, LiteLLM, Transport
 from bakeoff_runners.models.web import Web
@@ -182,6 +190,10 @@ class ModelClient:
             if tuple(request) in model.accepted:  # The settings work, so this input is at fault.
                 raise VariantError(f"RequestRejected: {error}") from None
             raise Fatal("RequestRejected", f"Check the model's settings. {_shown(error, request)}") from None
+        except VariantError as error:
+            if (model.settings.max_tokens or 0) >= context_length(str(error)):  # No input at all would fit.
+                raise Fatal("RequestRejected", f"Lower `maxTokens`. {_shown(error, request)}") from None
+            raise
         except Fatal as fault:
             raise Fatal(fault.reason, _shown(fault, request)) from None
         model.accepted.add(tuple(request))

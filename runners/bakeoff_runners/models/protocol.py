@@ -1,5 +1,6 @@
 """The chat-completions protocol: what we read of a reply, and what an error means."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -136,6 +137,12 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
     if status in (404, 405) or status < 400 or "model_not_found" in body:
         return Fatal("UnknownModel", f"Check `model`, and that any `baseUrl` ends as the server's does (/v1). {said}")
     return Rejected(said)
+
+
+def context_length(message: str) -> float:
+    """The limit that an error names, as OpenAI's and vLLM's do; otherwise infinity."""
+    named = re.search(r"maximum context length is (\d{1,12})", message)
+    return int(named[1]) if named else math.inf
 
 
 def error_in(body: str | bytes) -> Json:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from bakeoff_core.digests import digest
+from bakeoff_core.quotations import unquoted
 from bakeoff_core.resources.base import Json
 from bakeoff_core.reuse import model_can_change_unseen
 from bakeoff_core.wire import Link, Recall
@@ -56,11 +57,13 @@ class Proposer:
             if reply.finish_reason == "length":
                 raise VariantError("Its reply was cut short. Raise `search.proposer.maxTokens`.")
         except Unavailable as fault:
-            raise Fatal("ProposerUnavailable", f"The proposer gave no answer, also when asked again. {fault}") from None
+            cause = unquoted(str(fault), list(messages))
+            raise Fatal("ProposerUnavailable", f"The proposer gave no answer, also when asked again. {cause}") from None
         except VariantError as fault:
             self._refusals += 1
             if self._refusals >= _REFUSALS_IN_A_ROW:
-                raise Fatal("ProposerFailed", f"The proposer failed {self._refusals} times in a row. {fault}") from None
+                cause = unquoted(str(fault), list(messages))
+                raise Fatal("ProposerFailed", f"The proposer failed {self._refusals} times in a row. {cause}") from None
             return {"role": "assistant", "content": ""}
         self._refusals = 0
         return reply.message
