@@ -407,6 +407,13 @@ def test_a_hand_made_trial_takes_the_stored_verdict_away(sim):
         assert runs.scorecard(db, sim.live.id).verdict is None
 
 
+def test_a_variant_that_hangs_does_not_shut_out_a_later_runner(sim):
+    live = sim.open(spec_of("hangs", "quick"), 100)
+    hanging = Runner(live, parity, Pool("evaluate", "hangs"))
+    hanging.report(running=hanging.report().concurrency)
+    assert len(Runner(live, parity, Pool("evaluate", "quick")).work().produced) == 100
+
+
 def test_memos_last_until_a_rerun(sim):
     Runner(sim.open(spec_of("a"), 1), None).report(memos={"verdict": {"answer": "yes"}})
     assert Runner(sim.open(spec_of("b"), 1), None).send(Recall("verdict")) == {"answer": "yes"}

@@ -106,7 +106,7 @@ def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant
 def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant) -> None:
     run, limits = ledger.run, ledger.run.spec.limits
     seats = report.seats
-    concurrency, portion = shares.share(limits, lease, ledger.live_leases, seats)
+    concurrency, portion = shares.share(limits, lease, ledger.live_leases, seats, _unserved(ledger, lease))
     open_work = False
     while not ledger.step.halted and run.layout and lease.pool.role != "optimize":
         want = min(concurrency + report.appetite - len(lease.tasks), MOST_TASKS) if concurrency else 0
@@ -135,6 +135,16 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, gra
     lease.portion = (portion or lease.portion) if lease.hungry else 0
     if limits.requests_per_minute:
         grant.requests_per_minute = limits.requests_per_minute * (lease.portion or _IDLE_PORTION)
+
+
+def _unserved(ledger: Ledger, lease: Lease) -> int:
+    """How many other pools have work, or soon will, and nothing in flight."""
+    run = ledger.run
+    if lease.pool == Pool("evaluate") or len(run.spec.variants) == 1:
+        return 0
+    working = {trial.variant.name: trial.variant for trial in run.trials if trial.busy or run.collecting}
+    pools = {pool for variant in working.values() for pool in dispatch.pools_of(variant)}
+    return len(pools - {lease.pool, *(each.pool for each in ledger.live_leases if each.concurrency)})
 
 
 def _even_part(ledger: Ledger, lease: Lease, seats: int, want: int) -> int:
