@@ -12,7 +12,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -27,6 +26,7 @@ from tests.runners.test_datasets import workbook
 ROOT = Path(__file__).parent.parent
 BAKEOFF = Path(sys.executable).with_name("bakeoff")
 ECHO, SLOW, JUDGE, PARROT = (f"http://127.0.0.1:{port}/v1" for port in (8921, 8922, 8923, 8924))
+MOST_RESULTS = 10_000
 PROMPT = "Repeat the last word of this text: {{ text }}"
 
 
@@ -36,16 +36,22 @@ class Timing(NamedTuple):
     mebibytes: float
 
 
+# A process starts with its parent's peak memory as its own, so a small one goes between.
+STOPWATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
 def timed(*command, **variables):
-    began = time.perf_counter()
-    with tempfile.TemporaryFile() as output:
-        child = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | variables)
-        _, ended, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(ended)
-        if child.returncode:
-            output.seek(0)
-            sys.exit(f"{command} ended with {child.returncode}:\n{output.read()[-2000:].decode()}")
-    return Timing(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    timing = [sys.executable, "-c", STOPWATCH, *command]
+    done = subprocess.run(timing, env=os.environ | variables, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr[-2000:])
+    return Timing(*map(float, done.stdout.split()))
 
 
 def middle(runs, *command, **options):
@@ -114,18 +120,19 @@ def kinds():
         "`bakeoff.run`": {},
         **({"PostgreSQL": {}} if "BAKEOFF_BENCH_POSTGRES" in os.environ else {}),
     }
-    print("| kind | CPU ms a result, 1,000 to 10,000 | wall s for 10,000 | MiB |\n|---|---|---|---|")
+    print("| kind | results | CPU ms a result | wall s | MiB |\n|---|---|---|---|---|")
     for name, fields in tried.items():
         in_python = (sys.executable, "-c", "import bakeoff; bakeoff.run('e.yaml')")
         command, timings = in_python if name == "`bakeoff.run`" else (BAKEOFF, "run", "e.yaml"), []
-        for count in (1000, 10_000):
+        most = MOST_RESULTS // 5 if name in ("A 100 kB image", "Through LiteLLM") else MOST_RESULTS
+        for count in (most // 10, most):
             write(count // len(fields.get("variants", "a")), judge, **fields)
             with tempfile.TemporaryDirectory() as folder:
                 store = os.environ["BAKEOFF_BENCH_POSTGRES"] if name == "PostgreSQL" else folder
                 timings.append(timed(*command, BAKEOFF_STORE=store, KEY="unused"))
         small, large = timings
-        each = (large.cpu - small.cpu) / 9
-        print(f"| {name} | {each:.2f} | {large.wall:.1f} | {large.mebibytes:.0f} |", flush=True)
+        each = (large.cpu - small.cpu) / (most * 0.9) * 1000
+        print(f"| {name} | {most:,} | {each:.2f} | {large.wall:.1f} | {large.mebibytes:.0f} |", flush=True)
 
 
 def in_flight():
