@@ -54,7 +54,7 @@ def search(namespace, url):
 
 
 def processes(module):
-    return [each for each in psutil.process_iter(["cmdline"]) if module in each.info["cmdline"]]
+    return [each for each in psutil.process_iter(["cmdline"]) if module in (each.info["cmdline"] or ())]
 
 
 def results(namespace, url):
@@ -112,7 +112,7 @@ def experiments(namespace, url):
             pass
         delays.append(time.perf_counter() - began)
         time.sleep(3)
-    print(f"Among 200 Experiments, a new one had its Job in {min(delays):.2f} to {max(delays):.2f} s.", flush=True)
+    print("Among 200 Experiments, a new one had its Job in these seconds:", *(f"{delay:.1f}" for delay in delays))
 
 
 if __name__ == "__main__":

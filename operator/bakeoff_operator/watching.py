@@ -61,6 +61,6 @@ class Watcher:
             if not deleted:
                 self._versions[key] = version
         if woken:
-            context.queue.wake(woken)
+            context.queue.wake(woken, urgent=kind in (EXPERIMENT, JUDGE))
         if kind in (CONFIG_MAP, JUDGE):
             context.wake_users(key)

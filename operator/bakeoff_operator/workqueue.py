@@ -1,6 +1,7 @@
 """A level-triggered work queue."""
 
 import asyncio
+import itertools
 import logging
 import time
 from collections import Counter
@@ -11,6 +12,8 @@ from bakeoff_operator.kube import ApiError, Key
 _log = logging.getLogger(__name__)
 _LONGEST_BACKOFF = 15.0
 
+Turn = tuple[bool, int]  # Whether it can wait, and then its order of arrival.
+
 
 class WorkQueue:
     """A key is in one pass at a time, and any number of wakes before a pass come to one."""
@@ -18,8 +21,9 @@ class WorkQueue:
     def __init__(self) -> None:
         self.passes = self.errors = 0
         self.busy_seconds = 0.0
-        self._ready: asyncio.Queue[Key] = asyncio.Queue()
-        self._due: set[Key] = set()
+        self._ready: asyncio.PriorityQueue[tuple[Turn, Key]] = asyncio.PriorityQueue()
+        self._due: dict[Key, Turn] = {}
+        self._arrivals = itertools.count()
         self._active: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: Counter[Key] = Counter()
@@ -28,10 +32,10 @@ class WorkQueue:
     def depth(self) -> int:
         return len(self._due)
 
-    def wake(self, key: Key, after: float = 0) -> None:
-        """The earliest wake wins."""
+    def wake(self, key: Key, after: float = 0, *, urgent: bool = False) -> None:
+        """The earliest wake wins. An urgent one, as for a person's edit, goes before the echoes of our own writes."""
         loop = asyncio.get_running_loop()
-        if key in self._due:
+        if key in self._due and not (urgent and self._due[key][0]):
             return
         if timer := self._timers.get(key):
             if after > 0 and timer.when() <= loop.time() + after:
@@ -40,17 +44,19 @@ class WorkQueue:
         if after > 0:
             self._timers[key] = loop.call_later(after, self.wake, key)
             return
-        self._due.add(key)
+        self._due[key] = (not urgent, next(self._arrivals))
         if key not in self._active:
-            self._ready.put_nowait(key)
+            self._ready.put_nowait((self._due[key], key))
 
     async def serve(self, reconcile: Callable[[Key], Awaitable[None]], workers: int) -> None:
         await asyncio.gather(*(self._work(reconcile) for _ in range(workers)))
 
     async def _work(self, reconcile: Callable[[Key], Awaitable[None]]) -> None:
         while True:
-            key = await self._ready.get()
-            self._due.remove(key)
+            turn, key = await self._ready.get()
+            if self._due.get(key) != turn:  # It was given an earlier one.
+                continue
+            del self._due[key]
             self._active.add(key)
             started = time.monotonic()
             try:
@@ -66,4 +72,4 @@ class WorkQueue:
             self.busy_seconds += time.monotonic() - started
             self._active.remove(key)
             if key in self._due:
-                self._ready.put_nowait(key)
+                self._ready.put_nowait((self._due[key], key))
