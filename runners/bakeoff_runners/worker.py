@@ -17,8 +17,8 @@ from bakeoff_runners.models import attempts, totals
 _HEARTBEAT = 1.0
 # Results gather for this long while there is other work at hand, since a report costs as much as ten results.
 _GATHER = 0.05
-# It holds tasks for this many seconds of work, so that a quick variant never waits for a report to be answered.
-_LOOK_AHEAD = 0.2
+# It holds as many tasks as it finished in so many seconds, so that a quick variant never waits for a report's answer.
+_LOOK_AHEAD = 0.4
 _MOST_AHEAD = 1000
 _IDLE_POLLS = (0.02, 0.25)
 
@@ -42,8 +42,7 @@ class Worker:
         self._calls: dict[str, Calls] = {}
         self._crash: BaseException | None = None
         self._news = self.allowance.news
-        self._pace = 0.0
-        self._reported_at = time.monotonic()
+        self._finished: deque[float] = deque(maxlen=_MOST_AHEAD)
 
     async def recall(self, key: str) -> Any:
         for unposted in (self._memos, self._posting):
@@ -87,8 +86,9 @@ class Worker:
             del self._failures[trial]
         results, self._posting = self._results[:], dict(self._memos)
         now = time.monotonic()
-        self._pace = (self._pace + len(results) / max(now - self._reported_at, 1e-3)) / 2
-        self._reported_at = now
+        self._finished.extend([now] * len(results))
+        while self._finished and self._finished[0] < now - _LOOK_AHEAD:
+            self._finished.popleft()
         self._sequence += 1
         report = Report(
             self._name,
@@ -97,7 +97,7 @@ class Worker:
             self._posting,
             holding=[(task.trial, task.slot) for task in (*self._running.values(), *self._queue)],
             running=len(self._running),
-            appetite=min(int(self._pace * _LOOK_AHEAD), _MOST_AHEAD),
+            appetite=len(self._finished),
             funds=self.allowance.funds(upcoming=min(len(self._queue), 2 * self._grant.concurrency)),
             throttled=self.allowance.take_throttled(),
             calls=self._calls,

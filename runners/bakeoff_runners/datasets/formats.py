@@ -64,6 +64,11 @@ def _is_title(top: Sequence[tuple[int, Sequence[Any]]], start: int, filled: Sequ
     return top[start][0] > top[start - 1][0] + 1 and filled[start] == max(filled) and start + 1 < len(top)
 
 
+def _lines(text: str) -> Iterator[str]:
+    """A StringIO would hold four bytes for each character."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+
+
 def _delimiter(text: str, usual: str) -> str:
     """The one that splits the most of the first rows evenly, the header among them."""
 
@@ -84,7 +89,7 @@ def _delimited(data: bytes, source: str, usual: str = ",") -> Numbered:
     csv.field_size_limit(MAX_SIZE)
     delimiter = _delimiter(text, usual)
     padded = f"{delimiter} " in text[:MIB].lstrip().partition("\n")[0]  # As the header is typed, so are the rows.
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=padded, strict=True)
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=padded, strict=True)
 
     def records() -> Iterator[tuple[int, list[str]]]:
         line = 1
@@ -130,7 +135,7 @@ def _json(data: bytes, source: str) -> Numbered:
 
 
 def _json_lines(data: bytes, source: str) -> Numbered:
-    for line, text in enumerate(io.StringIO(decode(data, source), newline=None), 1):
+    for line, text in enumerate(_lines(decode(data, source)), 1):
         if text.strip():
             yield line, _json_value(text.strip(), source, line)
 
