@@ -166,6 +166,43 @@ async def test_multi_branch_returns_every_branch(decorated):
     assert min(a.duration, b.duration) > 0
 
 
+def test_sync_branches_run_at_once_and_each_only_once():
+    barrier, ran = threading.Barrier(3, timeout=30), []
+    three = [{"model": Each(["a", "b", "c"])}]
+    meet = experiment(configs=three, strategy="multiBranch")(lambda config: barrier.wait())
+    assert sorted(branch.result() for branch in meet()) == [0, 1, 2]
+    quick = experiment(configs=three, strategy="multiBranch")(lambda config: ran.append(config["model"]))
+    for _ in range(200):
+        quick()
+    assert sorted(ran) == sorted("abc" * 200)
+
+
+@pytest.mark.parametrize("hanging", ["abc", "bc", "c"])
+async def test_cancelling_a_multi_branch_call_cancels_every_branch(hanging):
+    cancelled = []
+
+    @experiment(configs=[{"model": Each(["a", "b", "c"])}], strategy="multiBranch")
+    async def answer(config):
+        try:
+            return config["model"] in hanging and await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            cancelled.append(config["model"])
+            raise
+
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(answer(), 0.01)
+    assert sorted(cancelled) == list(hanging)
+
+
+async def test_a_branch_that_is_cancelled_from_within_fails_alone():
+    @experiment(configs=AB, strategy="multiBranch")
+    async def answer(config):
+        if config["model"] == "a":
+            raise asyncio.CancelledError
+
+    assert [branch.status for branch in await answer()] == ["Failed", "Succeeded"]
+
+
 async def test_shadows_have_their_own_arguments_and_keep_their_faults(decorated):
     seen, items = [], [0]
     three = [{"model": Each(["a", "b", "c"])}]

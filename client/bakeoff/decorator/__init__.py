@@ -22,11 +22,12 @@ from typing import (
 
 from bakeoff.decorator import configs as configuration
 from bakeoff.decorator.branches import Arm, Branch
+from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
 from bakeoff.decorator.injection import Injector
 from bakeoff.decorator.recording import Recording
-from bakeoff.decorator.shadows import Shadows
-from bakeoff.decorator.tracing import spans
+from bakeoff.decorator.shadows import Shadows, Where
+from bakeoff.decorator.tracing import traced
 from bakeoff_core.capture.redaction import KINDS, Redactor
 from bakeoff_core.errors import InvalidInput, suggest
 
@@ -144,7 +145,7 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
 
         wrapper = functools.update_wrapper(acall if is_async else call, function)
         _dress(wrapper, target)
-        vars(wrapper)["configs"] = configuration.copied(by_id)
+        vars(wrapper)["configs"] = copier(by_id)()
         atexit.register(target.flush, _SECONDS_AT_EXIT)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=target.reset)
@@ -183,16 +184,17 @@ def _dispatcher(
         raise InvalidInput(f"{name}: callers pass no parameter {min(unknown)!r}. {suggest(min(unknown), parameters)}")
     if len(configs) > 1 and not injector.injects:
         raise InvalidInput(f"{name}: no parameter takes a config. Name one `config`, or mark it with bakeoff.Config.")
-    span = spans(name, strategy)
-    arms = [Arm(id_, config, injector, span) for id_, config in configs.items()]
+    calls = {id_: injector.caller(id_, config) for id_, config in configs.items()}
+    arms = [Arm(id_, configs[id_], f, traced(f, name, strategy, id_, is_async=is_async)) for id_, f in calls.items()]
     shadows = recording = None
     if strategy == "shadow" and arms[1:]:
-        shadows = Shadows(name, arms[1:], shared, options.get("max_shadowed", 32), options.get("shadow_timeout", 120))
+        where: Where = "threads" if not is_async else "own loop" if options.get("own_loop") else "this loop"
+        bound, timeout = options.get("max_shadowed", 32), options.get("shadow_timeout", 120)
+        shadows = Shadows(name, arms[1:], shared, bound, timeout, where)
     if options.get("record", True):
         recording = Recording(name, configs, shared, group, Redactor(options.get("redact", KINDS)))
-    where = "threads" if not is_async else "own loop" if options.get("own_loop") else "this loop"
     sample, observe = options.get("sample", 1), options.get("observe")
-    return Dispatcher(name, strategy, injector, arms, shared, sample, shadows, where, recording, observe)
+    return Dispatcher(name, strategy, injector, arms, shared, sample, shadows, recording, observe)
 
 
 def _dress(wrapper: Any, target: Dispatcher) -> None:

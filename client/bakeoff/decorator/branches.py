@@ -1,13 +1,11 @@
 """Running a function with one config."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, Generic, Literal, TypeVar
 
-from bakeoff.decorator.configs import copied
-from bakeoff.decorator.injection import Injector
+from bakeoff.decorator.copies import Arguments, copier
+from bakeoff.decorator.tracing import Call
 
 T = TypeVar("T")
 
@@ -33,44 +31,19 @@ class Branch(Generic[T]):
 class Arm:
     """The function with one config. `run` and `arun` raise nothing: what went wrong is in the Branch."""
 
-    def __init__(
-        self, id_: str, config: dict[str, Any], injector: Injector, span: Callable[[str], AbstractContextManager[Any]]
-    ) -> None:
-        self.id, self._config, self._injector, self._span = id_, config, injector, span
-        self._values = injector.values(id_, config)
+    def __init__(self, id_: str, config: dict[str, Any], call: Call, traced: Call) -> None:
+        self.id, self.call, self._traced, self._config = id_, call, traced, copier(config)
 
-    def call(self, arguments: dict[str, Any]) -> Any:
-        return self._injector.call(arguments, self._values)
-
-    def run(self, arguments: dict[str, Any]) -> Branch[Any]:
-        branch: Branch[Any] = Branch(self.id, self._config)
-        start = perf_counter()
+    def run(self, arguments: Arguments) -> Branch[Any]:
+        config, start = self._config(), perf_counter()
         try:
-            with self._span(self.id):
-                branch.output = self.call(arguments)
+            return Branch(self.id, config, "Succeeded", self._traced(arguments), perf_counter() - start)
         except BaseException as error:
-            branch.exception = error
-        return _ended(branch, start)
+            return Branch(self.id, config, "Failed", None, perf_counter() - start, error)
 
-    async def arun(self, arguments: dict[str, Any]) -> Branch[Any]:
-        branch: Branch[Any] = Branch(self.id, self._config)
-        start = perf_counter()
+    async def arun(self, arguments: Arguments) -> Branch[Any]:
+        config, start = self._config(), perf_counter()
         try:
-            with self._span(self.id):
-                branch.output = await self.call(arguments)
+            return Branch(self.id, config, "Succeeded", await self._traced(arguments), perf_counter() - start)
         except BaseException as error:
-            branch.exception = error
-        return _ended(branch, start)
-
-
-def _ended(branch: Branch[Any], start: float) -> Branch[Any]:
-    branch.duration = perf_counter() - start
-    branch.status = "Succeeded" if branch.exception is None else "Failed"
-    return branch
-
-
-def handed_out(branches: list[Branch[T]]) -> list[Branch[T]]:
-    """With configs that are safe to change."""
-    for branch in branches:
-        branch.config = copied(branch.config)
-    return branches
+            return Branch(self.id, config, "Failed", None, perf_counter() - start, error)

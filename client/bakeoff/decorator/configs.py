@@ -1,6 +1,5 @@
 """From what `configs=` lists to one named config for each branch."""
 
-import copy
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Set
@@ -12,7 +11,6 @@ from typing import Any
 from bakeoff_core.errors import InvalidInput
 
 MOST_CONFIGS = 1000
-IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 _YAML = (".yaml", ".yml")
 _TOO_MANY = f"There are over {MOST_CONFIGS:,} configs. To explore so many, use an Experiment's `search`."
 
@@ -109,18 +107,3 @@ def _words(choice: Any) -> list[str]:
     if isinstance(choice, Enum):
         return [choice.name]
     return [str(choice)] if isinstance(choice, str | int | float | None) else []
-
-
-def copied(value: Any) -> Any:
-    """So that no call can change the config of the next. Other objects than data, such as a client, stay shared."""
-    if (kind := type(value)) in IMMUTABLE:
-        return value
-    if kind is dict:
-        return {key: copied(item) for key, item in value.items()}
-    if kind in (list, tuple, set):
-        return kind(map(copied, value))
-    if hasattr(kind, "model_copy") or hasattr(kind, "__dataclass_fields__"):
-        value = copy.copy(value)
-        if fields := getattr(value, "__dict__", None):
-            fields.update(copied(fields))
-    return value

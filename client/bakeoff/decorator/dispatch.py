@@ -2,19 +2,20 @@
 
 import itertools
 import logging
-import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from bakeoff.decorator.branches import Arm, Branch, handed_out
+from bakeoff.decorator.branches import Arm, Branch
+from bakeoff.decorator.copies import Arguments
+from bakeoff.decorator.fanout import atogether, together
 from bakeoff.decorator.injection import Injector
 from bakeoff.decorator.recording import Record, Recording
-from bakeoff.decorator.shadows import Arguments, Shadows, atogether, together
+from bakeoff.decorator.shadows import Shadows
+from bakeoff_core.capture.protocol import chance
 
 _log = logging.getLogger("bakeoff")
-_random = random.SystemRandom()  # Which leaves the application's seeded sequence alone.
 
 
 @dataclass
@@ -26,7 +27,6 @@ class Dispatcher:
     shared: Collection[str]
     sample: float
     shadows: Shadows | None
-    where: str  # Shadows run.
     recording: Recording | None
     observe: Callable[[list[Branch[Any]]], object] | None
     _turns: "itertools.count[int]" = field(default_factory=itertools.count)
@@ -50,7 +50,7 @@ class Dispatcher:
 
     def _before(self, arguments: Arguments) -> tuple[Record | None, Arguments | None]:
         """The call's record, and its shadows' arguments. A call that should have shadows has both or neither."""
-        if self.sample < 1 and _random.random() >= self.sample:
+        if self.sample < 1 and chance.random() >= self.sample:
             return None, None
         copy = self.shadows.reserve(arguments) if self.shadows else None
         if self.recording is None or (self.shadows and copy is None):
@@ -62,28 +62,26 @@ class Dispatcher:
             return None, copy
 
     def _after(self, primary: Branch[Any], record: Record | None, copy: Arguments | None) -> Any:
-        if not isinstance(primary.exception, Exception | None):  # Cancelled or interrupted: nothing to compare.
+        if primary.exception is not None and not isinstance(primary.exception, Exception):  # Cancelled or interrupted.
             if self.shadows and copy is not None:
                 self.shadows.release("unshadowed.cancelled")
             return primary.result()
         if record:
-            record.note(primary, primary=True)
+            record.note(primary)
         if self.shadows and copy is not None:
-            self.shadows.start(copy, partial(self._report, primary, record), self.where)
+            self.shadows.start(copy, partial(self._report, primary, record))
         else:
             self._keep(record)
         return primary.result()
 
     def _after_all(self, branches: list[Branch[Any]], record: Record | None) -> list[Branch[Any]]:
-        if record:
-            record.note(branches[0], primary=True)
-        self._keep(record, branches[1:])
-        return handed_out(branches)
+        self._keep(record, branches)
+        return branches
 
     def _report(self, primary: Branch[Any], record: Record | None, shadows: list[Branch[Any]]) -> None:
         self._keep(record, shadows)
         if self.observe:
-            self.observe(handed_out([primary, *shadows]))
+            self.observe([primary, *shadows])
 
     def _keep(self, record: Record | None, others: Sequence[Branch[Any]] = ()) -> None:
         try:

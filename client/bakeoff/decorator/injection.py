@@ -8,7 +8,7 @@ from inspect import BoundArguments, Parameter
 from types import GenericAlias
 from typing import Annotated, Any, get_args, get_origin
 
-from bakeoff.decorator.configs import copied
+from bakeoff.decorator.copies import Arguments, copier
 from bakeoff_core.errors import InvalidInput, suggest
 
 
@@ -31,31 +31,33 @@ class Injector:
         self.injects = bool(self._paths)
         self.signature = written.replace(parameters=[parameters[n] for n in parameters if n not in self._paths])
         shown = self.signature.parameters.values()
+        self._names = {each.name for each in shown}
         self._positional = [each.name for each in shown if each.kind == each.POSITIONAL_OR_KEYWORD]
         self._defaults = {each.name: each.default for each in shown if each.default is not each.empty}
 
-    def values(self, id_: str, config: dict[str, Any]) -> dict[str, Any]:
-        """What this config gives each parameter, in the parameter's type."""
+    def caller(self, id_: str, config: dict[str, Any]) -> Callable[[Arguments], Any]:
+        """Calls the function with what this config gives each parameter, in the parameter's type."""
+        function, whole = self._function, self._whole
         try:
-            return {name: _value(self._whole.parameters[name], path, config) for name, path in self._paths.items()}
+            values = copier({name: _value(whole.parameters[name], path, config) for name, path in self._paths.items()})
         except InvalidInput as error:
             raise InvalidInput(f"The config {id_}: {error}") from None
 
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        def by_position(arguments: Arguments) -> Any:
+            bound = BoundArguments(whole, arguments | values())
+            return function(*bound.args, **bound.kwargs)
+
+        return (lambda arguments: function(**arguments, **values())) if self._by_name else by_position
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         if self._by_name:  # The usual call, several times quicker than `inspect` binds it.
             given = dict(zip(self._positional, args, strict=False), **kwargs)
             arguments = self._defaults | given
-            if len(given) == len(args) + len(kwargs) and arguments.keys() == self.signature.parameters.keys():
+            if len(given) == len(args) + len(kwargs) and arguments.keys() == self._names:
                 return arguments
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         return bound.arguments
-
-    def call(self, arguments: dict[str, Any], values: dict[str, Any]) -> Any:
-        if self._by_name:
-            return self._function(**arguments, **copied(values))
-        bound = BoundArguments(self._whole, arguments | copied(values))
-        return self._function(*bound.args, **bound.kwargs)
 
 
 def _resolved(parameter: Parameter, scope: dict[str, Any]) -> Parameter:

@@ -9,7 +9,7 @@ from typing import Any
 
 from bakeoff import api
 from bakeoff.decorator.branches import Arm
-from bakeoff.decorator.configs import copied
+from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
 from bakeoff.decorator.injection import converter
 from bakeoff.decorator.recording import column_of
@@ -115,7 +115,7 @@ def _variant(arm: Arm, bind: Callable[[Json], Json]) -> Callable[[Json], Any]:
     """The config stays out of the spec, which is stored, since it may hold a key."""
 
     def branch(case: Json) -> Any:
-        return arm.call(bind(copied(case)))
+        return arm.call(bind(copier(case)()))
 
     branch.__qualname__ = arm.id
     return branch

@@ -5,19 +5,20 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
-import msgspec
+from msgspec import UNSET, Raw
 
 from bakeoff.decorator.branches import Branch
+from bakeoff.decorator.copies import Arguments
 from bakeoff_core.capture import LocalSink, Recorder, Redactor, captured, conversation_of, operator_from_environment
 from bakeoff_core.capture.protocol import DEFAULT_KEEP, LARGEST_CASE
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Case
 from bakeoff_runners.usercode.types import Result
-from bakeoff_runners.usercode.values import plain
+from bakeoff_runners.usercode.values import encoded, plain
 
 _TAKEN = ("response", "usage", "latency", "error", "branch", "configs", "conversation")
 _MOST_READ = 1_000_000
@@ -27,41 +28,47 @@ def column_of(parameter: str) -> str:
     return f"{parameter}_" if parameter in _TAKEN else parameter
 
 
-@dataclass
 class Record:
-    """One call. Each value is encoded as it is noted, before anyone can change it."""
+    """One call. Each value is encoded as it is noted, before anyone can change it. All else waits for `case`."""
 
-    conversation: str
-    inputs: dict[str, Any] = field(default_factory=dict)
-    outcomes: dict[str, Any] = field(default_factory=dict)
-    size: int = 0
+    def __init__(self, conversation: str, configs: str, arguments: Arguments, shared: Collection[str]) -> None:
+        self.size = 0
+        self._conversation, self._configs = conversation, configs
+        self._inputs = {name: self._snapshot(value) for name, value in arguments.items() if name not in shared}
+        self._branches: list[tuple[str, float, type, Any, Any]] = []
 
-    def snapshot(self, value: Any) -> Any:
+    def note(self, branch: Branch[Any]) -> None:
+        """The one that answered comes first."""
+        output, usage = branch.output, UNSET
+        if isinstance(output, Result):
+            output, usage = output.output, self._snapshot(output.usage)
+        self._branches.append((branch.id, branch.duration, type(branch.exception), self._snapshot(output), usage))
+
+    def _snapshot(self, value: Any) -> Any:
         """UNSET for what is not JSON data."""
         if type(value) is str:
             self.size += len(value)
             return value
+        if isinstance(value, (bytes, bytearray)):
+            return UNSET
         try:
-            encoded = None if isinstance(value, bytes | bytearray) else msgspec.json.encode(plain(value))
+            text = encoded(value)
         except Exception:
-            encoded = None
-        if encoded is None:
-            return msgspec.UNSET
-        self.size += len(encoded)
-        return msgspec.Raw(encoded)
+            return UNSET
+        self.size += len(text)
+        return Raw(text)
 
-    def note(self, branch: Branch[Any], *, primary: bool) -> None:
-        suffix, output = "" if primary else f".{branch.id}", branch.output
-        if primary:
-            self.outcomes |= {"branch": branch.id, "usage": None}
-        if isinstance(output, Result):
-            self.outcomes[f"usage{suffix}"], output = self._or_null(output.usage), output.output
-        self.outcomes[f"response{suffix}"] = self._or_null(output)
-        self.outcomes[f"latency{suffix}"] = branch.duration
-        self.outcomes[f"error{suffix}"] = None if branch.exception is None else type(branch.exception).__name__
-
-    def _or_null(self, value: Any) -> Any:
-        return None if (kept := self.snapshot(value)) is msgspec.UNSET else kept
+    def case(self) -> Case:
+        outcomes: dict[str, Any] = {"configs": self._configs, "branch": self._branches[0][0], "usage": None}
+        for place, (id_, latency, raised, response, usage) in enumerate(self._branches):
+            suffix = f".{id_}" if place else ""
+            outcomes[f"response{suffix}"] = None if response is UNSET else response
+            outcomes[f"latency{suffix}"] = latency
+            outcomes[f"error{suffix}"] = None if raised is NoneType else raised.__name__
+            if usage is not UNSET:
+                outcomes[f"usage{suffix}"] = usage
+        inputs = {column_of(name): value for name, value in self._inputs.items() if value is not UNSET}
+        return captured(self._conversation, inputs, outcomes)
 
 
 class Recording:
@@ -79,27 +86,21 @@ class Recording:
         self._lock = threading.Lock()
         self._earlier: Counter[str] = Counter()
 
-    def begin(self, arguments: Mapping[str, Any]) -> Record | None:
+    def begin(self, arguments: Arguments) -> Record | None:
         """None if this call is not wanted."""
         recorder = self._recorder or self._start()
         mark = arguments[self.group] if self.group else None
         conversation = conversation_of() if mark is None else conversation_of(str(mark))
-        if not recorder.wants(conversation):
-            return None
-        record = Record(conversation, outcomes={"configs": self.configs})
-        for name, value in arguments.items():
-            if name not in self._shared and (kept := record.snapshot(value)) is not msgspec.UNSET:
-                record.inputs[column_of(name)] = kept
-        return record
+        return Record(conversation, self.configs, arguments, self._shared) if recorder.wants(conversation) else None
 
     def finish(self, record: Record, others: Sequence[Branch[Any]] = ()) -> None:
         for branch in others:
-            record.note(branch, primary=False)
+            record.note(branch)
         recorder = self._recorder or self._start()
         if record.size > LARGEST_CASE:
             recorder.drop("too_large")
         else:
-            recorder.offer(lambda: captured(record.conversation, record.inputs, record.outcomes), record.size)
+            recorder.offer(record.case, record.size)
 
     def _start(self) -> Recorder:
         with self._lock:

@@ -1,6 +1,7 @@
 """What a source and the store say to each other, and which conversations a sample holds."""
 
-import secrets
+import os
+import random
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -15,6 +16,11 @@ LARGEST_DELIVERY = 4 * LARGEST_CASE
 MOST_CASES = 500
 DEFAULT_KEEP = 7 * 86400
 
+# Its own generator leaves the application's seeded one alone, and unlike the system's never gives up the interpreter.
+chance = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=chance.seed)
+
 
 class Delivery(Struct):
     """Posted to ROUTE every few seconds, with no cases if there are none. It is safe to send twice."""
@@ -27,9 +33,13 @@ class Receipt(Struct):
     unwanted: int = 0  # Cases that no run asked for any longer, and that were not stored.
 
 
+def _fresh_name() -> str:
+    return f"{chance.getrandbits(128):032x}"
+
+
 def conversation_of(*marks: Any) -> str:
     """A name for the conversation that these JSON values identify. With none, a conversation of one turn."""
-    return digest(*marks) if marks else secrets.token_hex(16)
+    return digest(*marks) if marks else _fresh_name()
 
 
 def share_of(conversation: str) -> float:
@@ -39,5 +49,5 @@ def share_of(conversation: str) -> float:
 
 def captured(conversation: str, inputs: dict[str, Any], outcomes: dict[str, Any]) -> Case:
     """`outcomes` are `response`, `usage` and `latency`, each None if unknown. A mirror, which sees none, gives {}."""
-    key = secrets.token_hex(16)
+    key = _fresh_name()
     return Case(key[:12], key, inputs | {"conversation": conversation}, outcomes, group=conversation)

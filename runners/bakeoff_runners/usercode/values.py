@@ -25,7 +25,7 @@ def plain(value: Any) -> Any:
 
 
 def _json(value: Any) -> Any:
-    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_simpler))
+    return msgspec.json.decode(encoded(value))
 
 
 def _simpler(value: Any) -> Any:
@@ -38,6 +38,9 @@ def _simpler(value: Any) -> Any:
     if isinstance(value, str):
         return "".join(value)
     raise TypeError(f"a {type(value).__name__} was returned, which is not JSON data")
+
+
+encoded = msgspec.json.Encoder(enc_hook=_simpler).encode
 
 
 def usage_of(reported: Any) -> Usage:
