@@ -1,7 +1,7 @@
 """What a model's tokens cost: the price in its settings, or else the one in the bundled table (genai-prices)."""
 
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 from bakeoff_core.resources.variants import ModelSettings, Price
@@ -28,13 +28,13 @@ class Tariff(Protocol):
         """The most that a call of at most so many tokens can cost."""
 
 
-def tariff_of(settings: ModelSettings) -> Tariff | None:
-    """None where the price is unknown, as it is for a model that you host."""
+def tariff_of(settings: ModelSettings, service_tier: str | None = None) -> Tariff | None:
+    """None where the price is unknown, as it is for a model that you host. The default tier is the one asked for."""
     if settings.price:
         return _Flat(settings.price)
     if model_can_change_unseen(settings, redirected=()):
         return None
-    return _listed(settings.model, str(settings.extra.get("service_tier", "")))
+    return _listed(settings.model, service_tier or str(settings.extra.get("service_tier", "")))
 
 
 def price_of(settings: ModelSettings) -> Price | None:
@@ -98,7 +98,7 @@ def _rate(rates: dict[str, Any], key: str, input_tokens: int, default: float = 0
     return float(rate)
 
 
-@cache
+@lru_cache(maxsize=1024)  # At a gateway, clients choose the names.
 def _listed(name: str, service_tier: str) -> Tariff | None:
     from genai_prices.data_snapshot import get_snapshot
 

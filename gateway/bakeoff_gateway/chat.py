@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import compression_utils
 
 from bakeoff_core.capture import Unusable, captured, conversation_of
+from bakeoff_core.completions import BROKEN_OFF
 from bakeoff_core.evidence import Case
 from bakeoff_core.resources.base import Json
 from bakeoff_gateway.pricing import priced
@@ -16,8 +17,7 @@ LARGEST_REPLY = 8 * 2**20  # A stream takes some 250 bytes a token.
 
 # They say who asked, and nothing about the answer.
 _PERSONAL = ("user", "safety_identifier", "metadata", "prompt_cache_key")
-_EVENT_END = re.compile(rb"\r?\n\r?\n")
-_DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
+_DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 
 
 class Reply(NamedTuple):
@@ -74,56 +74,56 @@ def case_of(conversation: str, body: bytes, reply: Reply | None) -> Case:
     """A mirror has no reply."""
     request = msgspec.json.decode(body, type=Json)
     messages = msgspec.convert(request.pop("messages"), list[Json])
-    if not messages:
+    if not messages or request.get("functions"):  # The forerunner of `tools`, whose calls would be lost.
         raise Unusable("unreadable")
     inputs = {"messages": messages, "tools": request.pop("tools", None)}
     inputs["request"] = {name: value for name, value in request.items() if name not in _PERSONAL}
     if reply is None:
         return captured(conversation, inputs, {})
     text = decoded(reply.body, reply.encoding, LARGEST_REPLY)
-    message, usage = _assembled(text) if reply.streamed else _whole(text)
+    completion = _assembled(text) if reply.streamed else msgspec.json.decode(text)
+    if completion.get("error") or (choice := completion["choices"][0]).get("finish_reason") in BROKEN_OFF:
+        raise Unusable("upstream_error")
+    message, usage = choice["message"], completion.get("usage")
     response = {"role": "assistant", "content": message.get("content")}
     response |= {name: message[name] for name in ("refusal", "tool_calls") if message.get(name)}
     if usage and reply.provider:
-        usage = priced(usage, reply.provider, request)
+        tier = completion.get("service_tier") or request.get("service_tier")
+        usage = priced(usage, f"{reply.provider}/{request.get('model')}", tier)
     return captured(conversation, inputs, {"response": response, "usage": usage, "latency": reply.seconds})
 
 
-def _whole(text: bytes) -> tuple[Json, Json | None]:
-    completion = msgspec.json.decode(text)
-    if completion.get("error"):
-        raise Unusable("upstream_error")
-    return completion["choices"][0]["message"], completion.get("usage")
-
-
-def _assembled(stream: bytes) -> tuple[Json, Json | None]:
-    """The first choice's message, from its deltas."""
+def _assembled(stream: bytes) -> Json:
+    """The completion that a stream's deltas add up to, with its first choice alone."""
     texts: dict[str, list[str]] = {"content": [], "refusal": []}
     calls: dict[Any, Json] = {}
-    usage, finished = None, False
-    for event in _EVENT_END.split(stream)[:-1]:  # The last piece is empty, or was cut short.
+    completion: Json = {}
+    finish = None
+    events = stream.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n\n")
+    for event in filter(None, events[:-1]):  # The last piece is empty, or was cut short.
         if not (data := b"\n".join(_DATA.findall(event))):
             continue
-        if data == b"[DONE]":
-            finished = True
+        if data.startswith(b"[DONE]"):
+            finish = finish or "stop"
             break
         chunk = msgspec.json.decode(data)
         if chunk.get("error"):
             raise Unusable("upstream_error")
-        usage = chunk.get("usage") or usage
+        completion |= {name: chunk[name] for name in ("usage", "service_tier") if chunk.get(name)}
         for choice in chunk.get("choices") or ():
             if not choice.get("index"):
-                delta, finished = choice.get("delta") or {}, finished or bool(choice.get("finish_reason"))
+                delta, finish = choice.get("delta") or {}, finish or choice.get("finish_reason")
                 for name, pieces in texts.items():
                     pieces.append(delta.get(name) or "")
                 for piece in delta.get("tool_calls") or ():
                     _extend(calls, piece)
-    if not finished:
+    if not finish:
         raise Unusable("interrupted")
     for call in calls.values():
         call["function"]["arguments"] = "".join(call["function"]["arguments"])
     message: Json = {name: "".join(pieces) or None for name, pieces in texts.items()}
-    return message | {"tool_calls": list(calls.values())}, usage
+    message["tool_calls"] = list(calls.values())
+    return completion | {"choices": [{"message": message, "finish_reason": finish}]}
 
 
 def _extend(calls: dict[Any, Json], piece: Json) -> None:

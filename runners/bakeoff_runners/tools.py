@@ -130,7 +130,6 @@ async def converse(
     *,
     meter: Meter,
     max_steps: int | Steps,
-    response_schema: Json | None = None,
     also: Sequence[Offer] = (),
     record: Callable[[Json], None] = lambda _: None,
 ) -> Reply:
@@ -148,7 +147,7 @@ async def converse(
     said = list(messages)
     while True:
         steps.take()
-        reply = await client.chat(settings, said, meter=meter, tools=tools, response_schema=response_schema)
+        reply = await client.chat(settings, said, meter=meter, tools=tools)
         said.append(reply.message)
         record(reply.message)
         if not reply.tool_calls:
@@ -169,6 +168,8 @@ def _by_name(offers: list[Offer]) -> dict[str, Offer]:
 
 def read_call(call: Json) -> tuple[str, Any]:
     """A tool call's name and arguments. Arguments that are not JSON stay as they came."""
+    if custom := call.get("custom"):  # Such a tool takes free text.
+        return str(custom.get("name")), custom.get("input")
     function = call.get("function") or {}
     name, arguments = str(function.get("name")), function.get("arguments") or {}
     try:

@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bakeoff_core.capture import Unusable
+from bakeoff_core.prices import tariff_of
+from bakeoff_core.resources.variants import ModelSettings
 from bakeoff_gateway import chat
 from tests.gateway.wiring import event, question
 
@@ -21,13 +23,37 @@ def response_in(stream):
 
 
 @fuzz
-@given(pieces, st.sampled_from([b"\n", b"\r\n"]), st.sampled_from([b"", b": ping\n\n", b"event: chunk\n"]), st.data())
+@given(
+    pieces,
+    st.sampled_from([b"\n", b"\r\n", b"\r"]),
+    st.sampled_from([b"", b": ping\n\n", b"event: chunk\n"]),
+    st.data(),
+)
 def test_a_stream_gives_all_of_its_text_or_no_case(texts, line_end, noise, data):
     events = [*(event({"content": text}) for text in texts), event(finish="stop")]
     stream = b"".join(noise + each for each in events).replace(b"\n", line_end)
     assert response_in(stream)["content"] == ("".join(texts) or None)
     with pytest.raises(Unusable, match="interrupted"):
-        response_in(stream[: data.draw(st.integers(0, len(stream) - 1))])
+        response_in(stream[: data.draw(st.integers(0, len(stream) - len(line_end)))])
+
+
+def test_a_reply_that_its_server_broke_off_is_no_case():
+    with pytest.raises(Unusable, match="upstream_error"):
+        response_in(event({"content": "Half"}) + event(finish="abort") + b"data: [DONE]\n\n")
+
+
+def test_a_request_with_functions_in_place_of_tools_is_no_case():
+    with pytest.raises(Unusable, match="unreadable"):
+        chat.case_of("c", json.dumps(question() | {"functions": [{"name": "look"}]}).encode(), None)
+
+
+def test_a_stream_is_priced_by_its_cache_writes_and_the_tier_that_served():
+    usage = {"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cache_write_tokens": 1000}}
+    last = json.dumps({"choices": [], "usage": usage, "service_tier": "priority"}).encode()
+    reply = chat.Reply(event(finish="stop") + b"data: %s\n\n" % last, "", True, 1.0, "openai")
+    case = chat.case_of("c", json.dumps(question(model="gpt-6-luna")).encode(), reply)
+    tariff = tariff_of(ModelSettings(model="openai/gpt-6-luna", extra={"service_tier": "priority"}))
+    assert case.hidden["usage"]["usd"] == tariff.cost(1000, 0, cache_write=1000) > tariff.cost(1000, 0)
 
 
 OUTSIZED = r"""

@@ -1,4 +1,5 @@
 import asyncio
+from importlib import import_module
 
 import pytest
 
@@ -10,7 +11,10 @@ from bakeoff_core.wire import Amount, Grant
 from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_runners.models import Meter, ModelClient, attempts, check_model, web
-from tests.stub_model import Fault, Raw, Say, StubModel, embedding
+from bakeoff_runners.models.protocol import response_format
+from bakeoff_runners.models.transports import import_litellm
+from bakeoff_runners.variants.turn import output_of
+from tests.stub_model import Fault, Raw, Say, StubModel, embedding, tool_call
 
 HELLO = [{"role": "user", "content": "hello there"}]
 PRICE = {"inputPerMillion": 1e6, "outputPerMillion": 2e6}
@@ -64,6 +68,19 @@ async def test_sends_settings_and_meters_the_reply(stub, client):
         (Raw("<html>"), Unavailable, "BadResponse", 3),
         (Raw({"error": {"code": 502, "message": "upstream"}}), Unavailable, "HTTP 502", 3),
         (Fault(429, code="insufficient_quota"), Fatal, "no quota", 1),
+        (Fault(429, code="billing_not_active"), Fatal, "no quota", 1),
+        (Fault(429, code="credit_balance_exhausted"), Fatal, "no quota", 1),
+        (Fault(429, code="project_spend_limit_exceeded"), Fatal, "no quota", 1),
+        (Fault(429, code="organization_usage_limit_exceeded"), Fatal, "no quota", 1),
+        (Say("half a rep", "abort"), Unavailable, "broke off", 3),
+        (Say("half a rep", "error"), Unavailable, "broke off", 3),
+        (Fault(400, "Unknown parameter: 'moderation'.", "unknown_parameter"), Fatal, "moderation", 1),
+        (Fault(400, "Unrecognized request argument supplied: context_length"), Fatal, "context_length", 1),
+        (Fault(501, "This server does not support embeddings."), Fatal, "embeddings", 1),
+        (Fault(500, "image input is not supported"), Fatal, "image input", 1),
+        (Fault(500, "input (900 tokens) is too large to process."), VariantError, "InputTooLong", 1),
+        (Fault(400, "request (3031 tokens) exceeds the available context size"), VariantError, "InputTooLong", 1),
+        (Fault(400, code="request_too_large"), VariantError, "InputTooLong", 1),
         (Fault(401), Fatal, "key is wrong", 1),
         (Fault(404, code="model_not_found"), Fatal, "Check `model`", 1),
         (Fault(400, "Unsupported parameter: 'foo'"), Fatal, "foo", 1),
@@ -170,15 +187,101 @@ async def test_ollama_through_a_proxy(stub, client, monkeypatch):
     assert (reply.text, proxy.requests[0].path, stub.calls) == ("by proxy", "/v1/chat/completions", 0)
 
 
-async def test_embeds_in_batches_and_in_order(stub, client):
-    texts = [f"text {number}" for number in range(100)]
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [("openai/gpt-6-luna", "max_completion_tokens"), ("openai/gpt-oss-20b", "max_tokens"), ("ollama/o1", "max_tokens")],
+)
+async def test_the_token_limit_has_the_name_that_its_server_reads(stub, client, name, field):
+    await client.chat(model(stub, model=name, maxTokens=7), HELLO, meter=Meter())
+    assert stub.requests[0].body[field] == 7
+
+
+async def test_a_server_that_asks_for_the_newer_token_limit_gets_it_from_then_on(stub, client):
+    settings = model(stub, maxTokens=1)
+    stub.script = [Fault(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")]
+    assert [(await client.chat(settings, HELLO, meter=Meter())).text for _ in range(2)] == ["hello"] * 2
+    assert ["max_tokens" in request.body for request in stub.requests] == [True, False, False]
+
+
+async def test_extra_body_is_laid_into_the_request(stub, client):
+    await client.chat(model(stub, extra={"extra_body": {"top_k": 5}}), HELLO, meter=Meter())
+    assert stub.requests[0].body == {"model": "stub", "messages": HELLO, "top_k": 5}
+
+
+async def test_openais_project_is_named_to_openai_alone(stub, client, monkeypatch):
+    for name, value in {"BASE_URL": stub.url, "API_KEY": "the-key", "PROJECT_ID": "proj_1"}.items():
+        monkeypatch.setenv(f"OPENAI_{name}", value)
+    for settings in (model(), model(stub)):
+        await client.chat(settings, HELLO, meter=Meter())
+    assert [request.headers.get("OpenAI-Project") for request in stub.requests] == ["proj_1", None]
+
+
+def completion(usage, **fields):
+    return Raw({"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}], "usage": usage, **fields})
+
+
+@pytest.mark.parametrize("tier", ["default", "priority", "flex"])
+async def test_cost_follows_cache_writes_and_the_tier_that_served(stub, client, monkeypatch, tier):
+    from genai_prices import Usage, calc_price
+
+    monkeypatch.setenv("OPENAI_BASE_URL", stub.url)
+    details, meter = {"cached_tokens": 100, "cache_write_tokens": 800}, Meter()
+    usage = {"prompt_tokens": 1000, "completion_tokens": 5, "prompt_tokens_details": details}
+    stub.reply = completion(usage, service_tier=tier)
+    await client.chat(model(model="openai/gpt-6-luna"), HELLO, meter=meter)
+    used = Usage(input_tokens=1000, output_tokens=5, cache_read_tokens=100, cache_write_tokens=800)
+    listed = calc_price(used, "gpt-6-luna", provider_id="openai", price_context={"service_tier": tier})
+    assert meter.usage.cost == pytest.approx(float(listed.total_price))
+
+
+async def test_an_input_that_ollama_cut_short_is_an_error(stub, client):
+    stub.reply = completion({"prompt_tokens": 2048, "completion_tokens": 1}, system_fingerprint="fp_ollama")
+    assert await client.chat(model(stub), [{"role": "user", "content": "word " * 2000}], meter=Meter())
+    with pytest.raises(VariantError, match=r"InputTooLong.*OLLAMA_CONTEXT_LENGTH"):
+        await client.chat(model(stub), [{"role": "user", "content": "word " * 3000}], meter=Meter())
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content", "reasoning_details"])
+async def test_reasoning_goes_back_with_a_tool_call(stub, client, field):
+    stub.reply = tool_call("look", at="x") | {field: "why"}
+    assert (await client.chat(model(stub), HELLO, meter=Meter())).message == stub.reply
+
+
+def test_a_custom_tools_call_keeps_its_name_and_text():
+    call = {"id": "1", "type": "custom", "custom": {"name": "sql", "input": "SELECT 1"}}
+    assert output_of({"tool_calls": [call]}) == [{"name": "sql", "arguments": "SELECT 1"}]
+
+
+def closed(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+@pytest.mark.parametrize(
+    ("schema", "strict"),
+    [
+        (closed(a={"type": "array", "items": closed()}, b={"anyOf": [closed(), {"type": "null"}]}), True),
+        (closed(properties={"type": "string"}, oneOf={"$ref": "#"}), True),
+        (closed(a={"oneOf": [{"type": "string"}, {"type": "number"}]}), False),
+        (closed(a={"$ref": "#", "description": "more"}), False),
+        (closed(a={"type": ["object", "null"]}), False),
+        (closed(a={"type": "array", "items": {"type": "object"}}), False),
+        (closed() | {"required": True}, False),
+        ({"type": "array", "items": closed()}, False),
+    ],
+)
+def test_a_schema_is_strict_only_where_openai_allows(schema, strict):
+    assert response_format(schema)["json_schema"]["strict"] is strict
+
+
+async def test_embeds_in_order(stub, client):
+    texts = ["one text", "another"]
+    stub.script = [Raw({"data": [{"index": at, "embedding": embedding(texts[at])} for at in (1, 0)]})]
     assert await client.embed(model(stub), texts, meter=Meter()) == list(map(embedding, texts))
-    assert stub.calls == 2
 
 
 async def test_litellm_makes_one_request_an_attempt(stub, client, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "the-anthropic-key")
-    settings, meter = model(model="anthropic/claude-haiku-4-5", baseUrl=stub.origin, maxTokens=9), Meter()
+    settings, meter = model(model="anthropic/claude-haiku-4-5", baseUrl=stub.url, maxTokens=9), Meter()
     client.allowance.case_timeout = 60
     said = {"id": "m", "type": "message", "role": "assistant", "model": "claude", "stop_reason": "end_turn"}
     said |= {"content": [{"type": "text", "text": "hi"}], "usage": {"input_tokens": 5, "output_tokens": 2}}
@@ -186,10 +289,34 @@ async def test_litellm_makes_one_request_an_attempt(stub, client, monkeypatch):
     assert (await client.chat(settings, HELLO, meter=meter)).text == "hi"
     assert (stub.calls, meter.usage.tokens, client.allowance.take_throttled()) == (3, 7, 0.01)
     assert "the-anthropic-key" not in str(stub.requests)
+    assert stub.requests[0].path == "/v1/messages"
     for fault, answer in ((VariantError, Fault(400, "prompt is too long")), (Fatal, Fault(401))):
         stub.script = [answer]
         with pytest.raises(fault):
             await client.chat(settings, HELLO, meter=meter)
+
+
+@pytest.mark.parametrize(
+    ("provider", "answer"),
+    [("groq", Say("half a rep", "abort")), ("groq", Raw({})), ("openrouter", Raw("<html>")), ("gemini", Raw("<html>"))],
+)
+@pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")
+async def test_what_is_no_whole_reply_is_tried_again_through_litellm_too(stub, client, monkeypatch, provider, answer):
+    monkeypatch.setenv(f"{provider.upper()}_API_BASE", stub.url)
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "the-key")
+    stub.reply = answer
+    with pytest.raises(Unavailable, match="BadResponse"):
+        await client.chat(model(model=f"{provider}/stub"), HELLO, meter=Meter())
+    assert stub.calls == 3
+
+
+def test_litellm_downloads_nothing_and_drops_no_parameter(stub, monkeypatch):
+    litellm = import_litellm()
+    monkeypatch.setattr(litellm, "drop_params", True)  # As LITELLM_DROP_PARAMS does.
+    monkeypatch.setattr(litellm, "anthropic_beta_headers_url", stub.url)
+    assert not import_litellm.__wrapped__().drop_params
+    assert import_module("litellm.anthropic_beta_headers_manager").reload_beta_headers_config()
+    assert stub.calls == 0
 
 
 @pytest.mark.parametrize(
@@ -199,6 +326,8 @@ async def test_litellm_makes_one_request_an_attempt(stub, client, monkeypatch):
         ({"price": PRICE}, {"usd": 1}, "maxTokens"),
         ({}, {"tokens": 1}, "maxTokens"),
         *(({"extra": {name: 2}}, {}, name) for name in ("n", "stream", "max_tokens", "api_key")),
+        *(({"extra": {name: 2}}, {}, name) for name in ("mock_response", "additional_drop_params", "extra_body")),
+        ({"model": "ollama/llama3.2", "extra": {"top_k": 5}}, {}, "Ollama would ignore 'top_k'"),
     ],
 )
 def test_check_model(fields, budget, says):

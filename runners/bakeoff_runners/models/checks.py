@@ -7,7 +7,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.prices import Tariff, tariff_of
 from bakeoff_core.resources.experiment import Budget
 from bakeoff_core.resources.variants import ModelSettings
-from bakeoff_runners.models.routes import direct_route
+from bakeoff_runners.models.routes import direct_route, is_ollama
 from bakeoff_runners.models.transports import NEEDS_LITELLM
 
 _NOT_EXTRA = {
@@ -16,13 +16,27 @@ _NOT_EXTRA = {
         "max_tokens max_completion_tokens max_output_tokens n_predict num_predict": "Set `maxTokens`.",
         "n best_of": "Set `repeats` for several replies to a case.",
         "stream stream_options": "Replies are read whole.",
-        "model messages input": "bakeoff sets it.",
+        "model messages input encoding_format": "bakeoff sets it.",
         "api_key": "Name the key's variable in `apiKeyEnv`.",
         "api_base base_url": "Set `baseUrl`.",
-        "num_retries max_retries fallbacks drop_params timeout": "bakeoff retries, within `limits.caseTimeout`.",
+        "num_retries max_retries retry_policy timeout": "bakeoff retries, within `limits.caseTimeout`.",
+        "fallbacks context_window_fallback_dict model_list mock_response": "Only the model that is named may answer.",
+        "drop_params additional_drop_params": "Leave out the parameters that this model does not take.",
     }.items()
     for name in names.split()
 }
+# Ollama's own API takes these. Its OpenAI-compatible one ignores them, which would make two variants the same.
+_OLLAMA_IGNORES = (
+    "options",
+    "num_ctx",
+    "top_k",
+    "min_p",
+    "typical_p",
+    "repeat_penalty",
+    "repeat_last_n",
+    "think",
+    "format",
+)
 _BILLED_APART = ("web_search_options", "prediction", "audio")
 
 
@@ -36,8 +50,14 @@ def check_model(settings: ModelSettings, budget: Budget, where: str, *, embeddin
 
 
 def check_extra(settings: ModelSettings, where: str) -> None:
-    nested = settings.extra.get("extra_body")
-    for name in (*settings.extra, *(nested if isinstance(nested, dict) else ())):
+    if not isinstance(nested := settings.extra.get("extra_body") or {}, dict):
+        raise InvalidInput(f"{where}.extra.extra_body: it must be a mapping of parameters.")
+    for name in (*settings.extra, *nested):
+        if name in _OLLAMA_IGNORES and is_ollama(settings):
+            raise InvalidInput(
+                f"{where}.extra: Ollama would ignore {name!r}. Set sampling and context in a Modelfile, "
+                "thinking with `reasoning_effort`, and a format with `responseSchema`."
+            )
         if name in _NOT_EXTRA:
             raise InvalidInput(f"{where}.extra: {name!r} cannot be sent this way. {_NOT_EXTRA[name]}")
     if "temperature" in settings.extra and settings.temperature is not None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from bakeoff_core import tracing
+from bakeoff_core.completions import BROKEN_OFF, Tokens
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Usage
 from bakeoff_core.prices import tariff_of
@@ -16,7 +17,7 @@ from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import ModelSettings
 from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.faults import Fatal, Unavailable, VariantError
-from bakeoff_runners.models.attempts import persist
+from bakeoff_runners.models.attempts import Transient, persist
 from bakeoff_runners.models.checks import check_cappable, check_extra
 from bakeoff_runners.models.meter import Meter
 from bakeoff_runners.models.protocol import (
@@ -24,9 +25,9 @@ from bakeoff_runners.models.protocol import (
     Embeddings,
     Rejected,
     Reply,
-    Tokens,
     context_length,
     response_format,
+    text_of,
 )
 from bakeoff_runners.models.routes import direct_route
 from bakeoff_runners.models.transports import Answer, Direct, LiteLLM, Transport
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
 _TEMPLATE_TOKENS = 64
 _TOOL_PREAMBLE_TOKENS = 1024
 _IMAGE_TOKENS = 50_000  # gpt-4o-mini bills 48,169 for the largest image.
-_EMBEDDING_BATCH = 96
 _REMEMBERED_SETTINGS = 4096
 
 
@@ -58,14 +58,13 @@ class _Model:
 
     def usage(self, tokens: Tokens | None) -> Usage | None:
         # LiteLLM and some servers turn an absent count into 0.
-        if tokens is None or not (read := tokens.prompt_tokens or 0):
+        if tokens is None or not tokens.prompt_tokens:
             return None
-        # Some providers count reasoning in the total alone.
-        written = max(tokens.completion_tokens or 0, (tokens.total_tokens or 0) - read)
+        read, written, *cached = tokens.counts()
         if self.tariff is None:
             return Usage(1, read, written, unpriced=1)
-        cached = (tokens.prompt_tokens_details.cached_tokens or 0) if tokens.prompt_tokens_details else 0
-        return Usage(1, read, written, self.tariff.cost(read, written, cached, tokens.cache_creation_input_tokens or 0))
+        served = tariff_of(self.settings, tokens.service_tier) if tokens.service_tier else None
+        return Usage(1, read, written, (served or self.tariff).cost(read, written, *cached))
 
     def worst(self, request: Json, capped: Sequence[str]) -> Usage | None:
         if "usd" not in capped and "tokens" not in capped:
@@ -88,6 +87,22 @@ def most_input_tokens(request: Json) -> int:
             if isinstance(part, dict) and part.get("type") == "image_url":
                 tokens += _IMAGE_TOKENS - len(msgspec.json.encode(part))
     return tokens
+
+
+def _check_read_whole(model: str, request: Json, completion: Completion) -> None:
+    """Ollama cuts an input down to its context length, and says nothing. A word is at least a token."""
+    if completion.system_fingerprint == "fp_ollama" and completion.usage and (read := completion.usage.prompt_tokens):
+        # A chat template may leave out a part of the model's own turns.
+        sent = (text_of(each.get("content")) for each in request["messages"] if each.get("role") != "assistant")
+        if read < (words := sum(len(text.split()) for text in sent)):
+            raise VariantError(
+                f"InputTooLong: {model} read only {read:,} tokens of {words:,} words. "
+                "Raise OLLAMA_CONTEXT_LENGTH for `ollama serve`."
+            )
+
+
+def _newer_limit(fields: Json) -> Json:
+    return {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in fields.items()}
 
 
 def _shown(error: Exception, request: Json) -> str:
@@ -139,25 +154,21 @@ class ModelClient:
             request["tools"] = tools
         if response_schema is not None:
             request["response_format"] = response_format(response_schema)
-        reply: Reply = (await self._ask(model, request, Completion, meter)).reply()
+        completion: Completion = await self._ask(model, request, Completion, meter)
+        _check_read_whole(settings.model, request, completion)
+        reply = completion.reply()
         if reply.finish_reason == "length":
             meter.truncated = True
         elif reply.finish_reason == "content_filter" and not reply.text:
             raise VariantError(f"ContentFiltered: {settings.model} withheld its reply")
-        elif reply.finish_reason == "error":
-            raise Unavailable(f"BadResponse: {settings.model} failed part of the way through its reply")
         return reply
 
     async def embed(self, settings: ModelSettings, texts: Sequence[str], *, meter: Meter) -> list[list[float]]:
         model = self._models.get(id(settings)) or await self._prepare(settings, meter)
-        vectors: list[list[float]] = []
-        for start in range(0, len(texts), _EMBEDDING_BATCH):
-            batch = list(texts[start : start + _EMBEDDING_BATCH])
-            data = (await self._ask(model, {"input": batch, **settings.extra}, Embeddings, meter)).data
-            if len(data) != len(batch):
-                raise Unavailable(f"BadResponse: {settings.model} gave {len(data)} embeddings for {len(batch)} texts")
-            vectors += (vector.embedding for vector in sorted(data, key=lambda vector: vector.index))
-        return vectors
+        data = (await self._ask(model, {"input": texts, **settings.extra}, Embeddings, meter)).data
+        if len(data) != len(texts):
+            raise Unavailable(f"BadResponse: {settings.model} gave {len(data)} embeddings for {len(texts)} texts")
+        return [vector.embedding for vector in sorted(data, key=lambda vector: vector.index)]
 
     async def _prepare(self, settings: ModelSettings, meter: Meter) -> _Model:
         meter.hold(perf_counter())  # Imports are no part of a model's latency.
@@ -179,6 +190,9 @@ class ModelClient:
     async def _send(self, model: _Model, request: Json, kind: type[Answer], meter: Meter) -> Answer:
         async def send() -> tuple[Answer, Usage | None]:
             answer = await model.transport.send(request, kind)
+            if isinstance(answer, Completion) and (finish := answer.choices[0].finish_reason) in BROKEN_OFF:
+                detail = f"{model.settings.model} broke off its reply ({finish})"
+                raise Transient("BadResponse", detail, maybe_billed=True)
             return answer, model.usage(answer.usage)
 
         try:
@@ -187,6 +201,10 @@ class ModelClient:
         except InvalidInput as error:
             raise Fatal("InvalidModel", str(error)) from None
         except Rejected as error:
+            if "max_tokens" in request and "'max_completion_tokens' instead" in str(error):
+                # A reasoning model behind a name of the user's own, as on Azure.
+                model.parameters = _newer_limit(model.parameters)
+                return await self._send(model, _newer_limit(request), kind, meter)
             if tuple(request) in model.accepted:  # The settings work, so this input is at fault.
                 raise VariantError(f"RequestRejected: {error}") from None
             raise Fatal("RequestRejected", f"Check the model's settings. {_shown(error, request)}") from None

@@ -8,12 +8,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from bakeoff_core.completions import Tokens
 from bakeoff_core.resources.base import Json
 from bakeoff_runners.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.models.keys import scrub
 from bakeoff_runners.models.web import transient
-
-Count = Annotated[int, Meta(ge=0)] | None
 
 
 class Reply(Struct):
@@ -25,24 +24,14 @@ class Reply(Struct):
     finish_reason: str | None
 
 
-class _Cached(Struct):
-    cached_tokens: Count = None
-
-
-class Tokens(Struct):
-    prompt_tokens: Count = None
-    completion_tokens: Count = None
-    total_tokens: Count = None
-    prompt_tokens_details: _Cached | None = None
-    cache_creation_input_tokens: Count = None
-
-
 class _Message(Struct):
     content: str | list[Json] | None = None
     refusal: str | None = None
     tool_calls: list[Json] | None = None
-    # Some providers require a model's reasoning back with its tool results.
+    # Some providers require a model's reasoning back with its tool results, each under its own name.
+    reasoning: Any = None
     reasoning_content: str | None = None
+    reasoning_details: Any = None
     thinking_blocks: list[Json] | None = None
 
 
@@ -54,6 +43,12 @@ class _Choice(Struct):
 class Completion(Struct):
     choices: Annotated[list[_Choice], Meta(min_length=1)]
     usage: Tokens | None = None
+    service_tier: str | None = None
+    system_fingerprint: Any = None
+
+    def __post_init__(self) -> None:
+        if self.usage and self.service_tier:
+            self.usage.service_tier = self.service_tier
 
     def reply(self) -> Reply:
         choice = self.choices[0]
@@ -84,31 +79,47 @@ def text_of(content: str | list[Json] | None) -> str:
 
 
 def response_format(schema: Json) -> Json:
-    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": _is_closed(schema)}}
+    try:
+        strict = schema.get("type") == "object" and _can_be_strict(schema)
+    except (TypeError, AttributeError):  # It is malformed, and the server will say how.
+        strict = False
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": strict}}
 
 
-def _is_closed(schema: Any) -> bool:
-    """OpenAI rejects `strict` unless every object requires all its properties and allows no others."""
+_NEVER_STRICT = frozenset(("oneOf", "allOf", "not", "if", "dependentRequired", "dependentSchemas"))
+
+
+def _can_be_strict(schema: Any) -> bool:
+    """OpenAI rejects `strict` with some keywords, or unless each object requires all its properties and no others."""
     if isinstance(schema, list):
-        return all(map(_is_closed, schema))
+        return all(map(_can_be_strict, schema))
     if not isinstance(schema, dict):
         return True
-    if schema.get("type") == "object" or isinstance(schema.get("properties"), dict):
-        properties = schema.get("properties", {})
-        if schema.get("additionalProperties") is not False or set(schema.get("required", ())) != set(properties):
+    if not _NEVER_STRICT.isdisjoint(schema) or ("$ref" in schema and len(schema) > 1):
+        return False
+    if "object" in str(schema.get("type")) or "properties" in schema:
+        required, properties = schema.get("required", ()), schema.get("properties", {})
+        if schema.get("additionalProperties") is not False or set(required) != set(properties):
             return False
-    return all(map(_is_closed, schema.values()))
+    named = (each for keyword in ("properties", "$defs", "definitions") for each in schema.get(keyword, {}).values())
+    return all(map(_can_be_strict, (*named, schema.get("items"), schema.get("anyOf"))))
 
 
 class Rejected(Exception):
-    """A 400 that does not say whether the settings are at fault, or this one input."""
+    """A refusal that does not say whether the settings are at fault, or this one input."""
 
 
-_NO_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|credit balance is too low|budget_exceeded", re.I)
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|billing_(hard_limit|not_active)|credit.balance.(exhausted|is too low)"
+    r"|(budget|spend_limit|usage_limit)_(exceeded|reached)",
+    re.I,
+)
+# These name a parameter, which may be called anything, such as `moderation` or `context_length`.
+_BAD_SETTING = re.compile(r"(unknown|unsupported)[_ ]?(param|value)|unrecognized request arg|extra_forbidden", re.I)
 _BAD_KEY = re.compile(r"invalid_api_key|API_KEY_INVALID|API key not valid", re.I)
 _TOO_LONG = re.compile(
     r"context[_ ](length|size|window)|ContextWindowExceeded|(prompt|input) is too long|string_above_max_length"
-    r"|maximum (model|input) length|input token count|too many (input )?tokens|request too large",
+    r"|maximum (model|input) length|input token count|too many (input )?tokens|request.too.large",
     re.I,
 )
 _FILTERED = re.compile(r"content[_ ]?(policy|filter|management)|invalid_prompt|moderation", re.I)
@@ -122,10 +133,16 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
         return Fatal("QuotaExhausted", f"The account has no quota left. {said}")
     if status == 429 and "Request too large" in body:  # Over the account's tokens a minute: no wait is long enough.
         return Unavailable(f"RateLimited: {said}")
+    if status == 501 or (status == 500 and "input is not supported" in body):  # Both are llama.cpp's.
+        return Rejected(said)
+    if status == 500 and "is too large to process" in body:
+        return VariantError(f"InputTooLong: {said}")
     if status in (408, 409, 429) or status >= 500:
         return transient(status, headers, said)
     if status == 401 or _BAD_KEY.search(body):
         return Fatal("AuthenticationFailed", f"The key is wrong or missing; `apiKeyEnv` names its variable. {said}")
+    if status in (400, 422) and _BAD_SETTING.search(body):
+        return Rejected(said)
     if status == 413 or _TOO_LONG.search(body):
         return VariantError(f"InputTooLong: {said}")
     if _FILTERED.search(body):

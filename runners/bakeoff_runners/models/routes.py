@@ -12,7 +12,10 @@ _OPENAI_NAME = re.compile(r"gpt-|chatgpt-|o\d|text-embedding-(3|ada)|ft:")
 _OLLAMA = ("ollama", "ollama_chat")
 _COMPATIBLE = ("openai", "hosted_vllm", "vllm", "lm_studio", "llamafile", "litellm_proxy", *_OLLAMA)
 # At a `baseUrl` too, these speak a protocol of their own.
-_OWN_PROTOCOL = ("anthropic", "azure", "azure_ai", "bedrock", "cohere", "gemini", "sagemaker", "vertex_ai", "watsonx")
+_OWN_PROTOCOL = (
+    *("anthropic", "azure", "azure_ai", "bedrock", "cohere", "cohere_chat"),
+    *("gemini", "sagemaker", "sagemaker_chat", "vertex_ai", "watsonx"),
+)
 
 
 class Route(NamedTuple):
@@ -24,6 +27,10 @@ class Route(NamedTuple):
 
     def key(self) -> str | None:
         return read_key(self.key_variable, f"The model {self.model}") if self.key_variable else None
+
+
+def is_ollama(settings: ModelSettings) -> bool:
+    return settings.model.partition("/")[0] in _OLLAMA
 
 
 def direct_route(settings: ModelSettings) -> Route | None:

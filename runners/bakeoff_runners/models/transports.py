@@ -9,13 +9,14 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
+from bakeoff_core.completions import BROKEN_OFF
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import ModelSettings
 from bakeoff_runners.faults import Fatal
 from bakeoff_runners.models.attempts import Transient
-from bakeoff_runners.models.keys import read_key, scrub
+from bakeoff_runners.models.keys import read_headers, read_key, scrub
 from bakeoff_runners.models.protocol import Completion, Embeddings, error_in, failure
-from bakeoff_runners.models.routes import OPENAI, Route
+from bakeoff_runners.models.routes import OPENAI, Route, is_ollama
 from bakeoff_runners.models.web import JSON_HEADERS, Web
 
 Answer = TypeVar("Answer", Completion, Embeddings)
@@ -23,6 +24,7 @@ NEEDS_LITELLM = (
     "is called through LiteLLM, which is not installed. In bakeoff's checkout, run `pip install '.[litellm]'`. "
     "For an OpenAI-compatible endpoint, set `baseUrl` instead."
 )
+_PAYER = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class Transport(Protocol):
@@ -53,16 +55,19 @@ class Direct:
             raise Fatal("BadEndpoint", scrub(f"{route.base} is not an address for {self._name}: {error}")) from None
         key = route.key()
         self._headers = JSON_HEADERS | ({"Authorization": f"Bearer {key}"} if key else {})
+        if route.key_variable == "OPENAI_API_KEY" and not settings.base_url:
+            self._headers |= read_headers({name: each for name, each in _PAYER.items() if os.environ.get(each)})
         # OpenAI's reasoning models reject the older name, and other servers may ignore the newer one.
-        is_openai = route.base == OPENAI or re.match(r"o\d|gpt-[5-9]", route.model)
+        is_openai = route.base == OPENAI or (re.match(r"o\d|gpt-[5-9]", route.model) and not is_ollama(settings))
         self.limit_field = "max_completion_tokens" if is_openai else "max_tokens"
 
     async def prepare(self) -> None:
         import aiohttp  # noqa: F401
 
     async def send(self, request: Json, answer: type[Answer]) -> Answer:
-        body = msgspec.json.encode({"model": self._model, **request})
-        response = await self._web.request("POST", self._urls[answer], self._headers, body)
+        fields = {"model": self._model, **request}
+        fields |= fields.pop("extra_body", None) or {}  # As OpenAI's SDK and LiteLLM read it.
+        response = await self._web.request("POST", self._urls[answer], self._headers, msgspec.json.encode(fields))
         if response.status != 200:
             raise failure(self._name, response.status, response.headers, response.text)
         try:
@@ -79,12 +84,13 @@ class LiteLLM:
 
     def __init__(self, settings: ModelSettings) -> None:
         self._name = settings.model
-        # We retry and keep the time, and a dropped parameter would make two variants the same.
-        self._fixed: Json = {"model": settings.model, "num_retries": 0, "max_retries": 0, "drop_params": False}
-        self._fixed["timeout"] = 86400
-        if settings.base_url:
+        # We retry, and keep the time.
+        self._fixed: Json = {"model": settings.model, "num_retries": 0, "max_retries": 0, "timeout": 86400}
+        if base := settings.base_url:
+            if settings.model.startswith("anthropic/"):
+                base = base.rstrip("/").removesuffix("/v1")  # LiteLLM adds it.
             # With no key given, LiteLLM would send one from the environment.
-            self._fixed |= {"api_base": settings.base_url, "api_key": "none"}
+            self._fixed |= {"api_base": base, "api_key": "none"}
         if settings.api_key_env:
             self._fixed["api_key"] = read_key(settings.api_key_env, f"The model {settings.model}")
 
@@ -102,10 +108,22 @@ class LiteLLM:
             response = await call(**msgspec.to_builtins(request) | self._fixed)
         except Exception as error:
             raise self._meaning(error) from None
+        said = response.model_dump(warnings=False)
+        if answer is Completion:
+            self._undo_defaults(said)
         try:
-            return msgspec.convert(response.model_dump(warnings=False), answer)
+            return msgspec.convert(said, answer)
         except msgspec.ValidationError as error:
             raise _unreadable(self._name, str(error)) from None
+
+    def _undo_defaults(self, said: Json) -> None:
+        """LiteLLM gives `stop` for a reply that broke off, and an empty reply for some bodies that hold none."""
+        for choice in said["choices"]:
+            if (native := (choice.get("provider_specific_fields") or {}).get("native_finish_reason")) in BROKEN_OFF:
+                choice["finish_reason"] = native
+            silent = choice["finish_reason"] == "stop" and choice["message"]["content"] is None
+            if silent and not (said.get("usage") or {}).get("prompt_tokens"):
+                raise _unreadable(self._name, "it gave neither a message nor usage")
 
     def _meaning(self, error: Exception) -> Exception:
         said = f"{str(error).partition('Traceback (most recent call last)')[0]} {getattr(error, 'body', None) or ''}"
@@ -119,6 +137,8 @@ class LiteLLM:
             return Fatal("ModelUnusable", scrub(f"{self._name}: {said}"))
         if "Cannot connect to host" in said:
             return Transient("NoConnection", said)
+        if status < 300 or "Error converting to valid response" in said:
+            return _unreadable(self._name, said)
         return failure(self._name, status, getattr(error, "litellm_response_headers", None) or {}, said)
 
 
@@ -128,8 +148,11 @@ def _unreadable(model: str, detail: str) -> Transient:
 
 @cache
 def import_litellm() -> Any:
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Or the import downloads a price list.
+    for variable in ("LITELLM_OFFLINE_MODE", "LITELLM_LOCAL_MODEL_COST_MAP"):
+        os.environ.setdefault(variable, "True")  # Or it downloads prices, lists of headers and tokenizers.
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # Or it loads whichever .env it finds.
     litellm: Any = import_module("litellm")
     litellm.suppress_debug_info = True  # Or it prints on standard output.
+    # Set by a variable, these outrank a call's own, and a dropped parameter would make two variants the same.
+    litellm.drop_params = litellm.modify_params = False
     return litellm
