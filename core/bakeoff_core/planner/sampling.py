@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bakeoff_core.digests import digest
 from bakeoff_core.planner.space import Axis, Coordinates, Space
 from bakeoff_core.planner.state import direction
@@ -19,7 +21,8 @@ if TYPE_CHECKING:
 
 # How often a sampler may repeat a point before a random one is taken.
 _PATIENCE = 4
-# TPE models its best 25 Trials against the rest, and a sample of the rest shapes that density as well as all do.
+# TPE models its best tenth against the rest: at most 25 Trials or, with several objectives, those nearest the front.
+# A sample of the rest shapes their density as well as all do.
 _BEST, _OTHERS = 25, 200
 
 
@@ -31,6 +34,10 @@ class Observation:
     values: Sequence[float] | None
     excess: Mapping[str, float]  # By gate rule: how far it is past the limit.
     running: bool = False
+
+    @property
+    def scored(self) -> bool:
+        return self.values is not None and not any(map(math.isnan, self.values))
 
 
 def propose(
@@ -69,7 +76,9 @@ def _sampled(
     for study.sampler, patience in samplers:
         while patience:
             asked = study.ask(distributions).params
-            params = space.params([asked[path] for path in space.axes])
+            params = space.params(
+                [axis.nth(asked[path]) if _by_index(axis) else asked[path] for path, axis in space.axes.items()]
+            )
             patience -= space.locate(params) in tried
             yield params
 
@@ -79,16 +88,22 @@ def _thinned(spec: ExperimentSpec, seen: Sequence[Observation]) -> Sequence[Obse
     assert spec.search
     if len(seen) <= _BEST + _OTHERS:
         return seen
-    scored = {index: each.values for index, each in enumerate(seen) if each.values}
     kept = {index for index, each in enumerate(seen) if each.running}
     kept.update(range(0, len(seen), math.ceil(len(seen) / _OTHERS)))
-    for column, metric in enumerate(spec.search.pareto):
-        ranked = sorted(
-            (max(seen[index].excess.values(), default=0) > 0, -direction(metric) * values[column], index)
-            for index, values in scored.items()
-        )
-        kept.update(index for *_, index in ranked[:_BEST])
+    if scored := [index for index, each in enumerate(seen) if each.scored]:
+        gains = np.array([seen[index].values for index in scored]) * list(map(direction, spec.search.pareto))
+        gains[[max(seen[index].excess.values(), default=0) > 0 for index in scored]] = -np.inf
+        best = np.argsort(-gains, axis=0, kind="stable")[:_BEST].ravel()
+        kept.update(scored[row] for row in (*best, *itertools.islice(_front(gains), _OTHERS)))
     return [seen[index] for index in sorted(kept)]
+
+
+def _front(gains: np.ndarray) -> Iterator[int]:
+    """The rows that no other beats or equals on every column, at one pass for each."""
+    left = np.lexsort(-gains.T)
+    while len(left):
+        yield left[0]
+        left = left[(gains[left] > gains[left[0]]).any(axis=1)]
 
 
 def importances(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> dict[str, float]:
@@ -109,18 +124,24 @@ def importances(spec: ExperimentSpec, space: Space, seen: Sequence[Observation])
     return {path: round(float(share), 3) for path, share in shares.items()}
 
 
+def _by_index(axis: Axis) -> bool:
+    """Given the steps themselves, Optuna would drop the last wherever their binary sum falls short, as 3 x 0.3 does."""
+    return bool(axis.step) and not axis.whole
+
+
 def _distributions(space: Space) -> dict[str, "BaseDistribution"]:
     from optuna import distributions
 
     def of(axis: Axis) -> "BaseDistribution":
         if axis.choices is not None:
             return distributions.CategoricalDistribution(range(len(axis.choices)))
+        if _by_index(axis):
+            return distributions.IntDistribution(0, axis.index(axis.high))
         if axis.whole:
             return distributions.IntDistribution(int(axis.low), int(axis.high), axis.log, int(axis.step or 1))
-        return distributions.FloatDistribution(axis.low, axis.high, axis.log, None if axis.log else axis.step)
+        return distributions.FloatDistribution(axis.low, axis.high, axis.log)
 
-    with warnings.catch_warnings(action="ignore"):  # It warns where a sum of steps is off in the last binary digit.
-        return {path: of(axis) for path, axis in space.axes.items()}
+    return {path: of(axis) for path, axis in space.axes.items()}
 
 
 def _study(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> "Study":
@@ -135,18 +156,18 @@ def _study(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> "
     distributions = _distributions(space)
     for each in seen:
         # A paused Trial is told as complete, with its fair estimate: Optuna would rank it by how long it ran.
-        usable = each.values is not None and not any(map(math.isnan, each.values))
-        if usable or each.running:
-            study.add_trial(
-                optuna.trial.create_trial(
-                    state=TrialState.COMPLETE if usable else TrialState.RUNNING,
-                    values=each.values if usable else None,
-                    params={
-                        path: int(at) if axis.whole else min(at, getattr(distributions[path], "high", at))
-                        for (path, axis), at in zip(space.axes.items(), each.coordinates, strict=True)
-                    },
-                    distributions=distributions,
-                    constraints=dict(each.excess) if usable and each.excess else None,
-                )
+        if (scored := each.scored) or each.running:
+            trial = optuna.trial.create_trial(
+                state=TrialState.COMPLETE if scored else TrialState.RUNNING,
+                values=each.values if scored else None,
+                params={
+                    path: axis.index(at) if _by_index(axis) else int(at) if axis.whole else at
+                    for (path, axis), at in zip(space.axes.items(), each.coordinates, strict=True)
+                },
+                distributions=distributions,
+                constraints=dict(each.excess) if scored and each.excess else None,
             )
+            # Nothing else holds it, and the study's deep copy of it would be a third of a proposal's time.
+            trial.__deepcopy__ = lambda _, same=trial: same  # type: ignore[attr-defined]
+            study.add_trial(trial)
     return study

@@ -47,10 +47,14 @@ class Axis:
     def size(self) -> int | None:
         if self.choices is not None:
             return len(self.choices)
-        return round((self.high - self.low) / self.step) + 1 if self.step else None
+        return self.index(self.high) + 1 if self.step else None
 
     def nth(self, index: int) -> float:
         return index if self.choices is not None else self.low + index * (self.step or 0)
+
+    def index(self, coordinate: float) -> int:
+        """Of a number on a range with steps."""
+        return round((coordinate - self.low) / (self.step or 1))
 
     def value(self, coordinate: float) -> Any:
         if self.choices is not None:
@@ -68,12 +72,13 @@ class Axis:
         """None for a value that is not on this axis."""
         if self.choices is not None:
             return self._indices.get(digest(value))
-        if isinstance(value, bool) or not isinstance(value, int | float) or not self.low <= value <= self.high + 1e-9:
+        if isinstance(value, bool) or not isinstance(value, int | float):
             return None
         if self.step is None:
-            return value
+            return value if self.low <= value <= self.high else None
         steps = (value - self.low) / self.step
-        return self.nth(round(steps)) if abs(steps - round(steps)) < 1e-6 else None
+        on_a_step = -0.5 < steps < self.index(self.high) + 0.5 and abs(steps - round(steps)) < 1e-6
+        return self.nth(round(steps)) if on_a_step else None
 
 
 class Space:
