@@ -91,8 +91,10 @@ def _jsonl(sheet: Sheet, file: BinaryIO) -> None:
 
 
 def _csv(sheet: Sheet, file: BinaryIO) -> None:
-    def cell(value: Any) -> str:
-        text = "" if value is None else as_text(value)
+    def cell(value: Any) -> Any:
+        if value is None or type(value) in (int, float):
+            return value
+        text = as_text(value)
         if _FORMULA.match(text):
             sheet.guarded += 1
             return f"'{text}"

@@ -1,5 +1,6 @@
 """A person's labels for a random sample of one Trial's outputs."""
 
+import codecs
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -151,7 +152,7 @@ class Session:
 
 def _read_earlier(path: Path, question: str, trial: str) -> dict[str, set[str]]:
     """By case: a digest of each output that has a label."""
-    lines = read_bytes(path, 1024 * MIB).removeprefix(b"\xef\xbb\xbf").splitlines() if path.exists() else []
+    lines = read_bytes(path, 1024 * MIB).removeprefix(codecs.BOM_UTF8).splitlines() if path.exists() else []
     found: dict[str, set[str]] = {}
     for number, line in enumerate(lines, 1):
         if line.strip():

@@ -35,7 +35,6 @@ class RunStatus(Struct, omit_defaults=True):
     exhausted: str | None = None  # A digest of the budget that ran out.
     seconds: float = 0.0  # With a runner at work.
     conclusion: Conclusion | None = None
-    cursor: int = 0  # The last captured request that it has looked at.
 
 
 class RunSummary(Struct):

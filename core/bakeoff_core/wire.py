@@ -3,6 +3,7 @@
 The same messages travel in process, over HTTP and through a Ray driver. Each is safe to send twice.
 """
 
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 from msgspec import Meta, Struct, field
@@ -62,9 +63,9 @@ class Amount(Struct, frozen=True, array_like=True):
     def __mul__(self, factor: float) -> "Amount":
         return Amount(self.usd * factor, self.calls * factor, self.tokens * factor)
 
-    def within(self, other: "Amount") -> bool:
+    def within(self, other: "Amount", dimensions: Iterable[str]) -> bool:
         # A billionth of a cent absorbs the rounding of sums.
-        return self.usd <= other.usd + 1e-11 and self.calls <= other.calls and self.tokens <= other.tokens
+        return all(getattr(self, name) <= getattr(other, name) + 1e-11 for name in dimensions)
 
     def capped_by(self, other: "Amount") -> "Amount":
         return Amount(min(self.usd, other.usd), min(self.calls, other.calls), min(self.tokens, other.tokens))

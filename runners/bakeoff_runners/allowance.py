@@ -97,11 +97,9 @@ class Allowance:
                 admitted.set_exception(OutOfBudget("The budget has no room for another call."))
 
     def _fits(self, worst: Amount) -> bool:
-        if self._ceiling is None:
+        if self._ceiling is None or not self.capped:
             return True
-        total = Amount.of(self.spent) + self._reserved + worst
-        ceiling = self._ceiling
-        return all(getattr(total, name) <= getattr(ceiling, name) + 1e-11 for name in self.capped)
+        return (Amount.of(self.spent) + self._reserved + worst).within(self._ceiling, self.capped)
 
     def _hold(self, worst: Amount) -> None:
         self._in_flight += 1

@@ -249,6 +249,7 @@ def test_the_gate_speaks_in_dollars_and_seconds():
         said = words(bakeoff("run", "e.yaml", "--set", price, status=1).stdout)
     assert "cost at most $0.000001. The mean is $0.000002 (bounds $0.000002 to $0.000002), and must" in said
     assert "p95 latency at most 30s." in said
+    assert json.loads(bakeoff("show", "-o", "json").stdout)["gate"]["rules"][0]["rule"] == "cost at most $0.000001"
     assert "echo has score" in said
 
 

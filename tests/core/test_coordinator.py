@@ -302,7 +302,8 @@ def test_the_cause_of_missing_results_quotes_no_case(sim, reason, shown):
 )
 def test_a_winner_that_does_not_clear_the_floor_is_told(sim, ours, finding):
     spec = spec_of("a", {"name": "floor", "anchor": "majority"}, dataset={"path": "cases.csv", "expected": "label"})
-    assert sim.run(spec, 20, by_name(a=[ours] * 20, floor=[0.5] * 20)).findings == [finding]
+    card = sim.run(spec, 20, by_name(a=[ours] * 20, floor=[0.5] * 20))
+    assert (card.findings, card.tied_with_floor) == ([finding], True)
 
 
 def test_a_wrong_key_stops_the_run_at_once(sim):

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 
 import typer
@@ -67,6 +68,7 @@ def _start(name: str, caller: str | None) -> None:
     # SIGTERM takes the path of Ctrl-C, which asyncio turns into an orderly cancellation.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or importing NumPy sets a thread spinning on every core.
     gc.set_threshold(100_000)  # At the usual 700, the collector keeps walking modules and rows that all stay alive.
     atexit.register(gc.freeze)  # Or Python would search them all for cycles again as it ends.
     app(prog_name=name, obj=caller)

@@ -29,7 +29,7 @@ def estimate(
     from contextlib import ExitStack, suppress
 
     from bakeoff import estimating, jobs
-    from bakeoff.cli.output import show, show_json, stdout_kept_clean
+    from bakeoff.cli.output import show, show_documents, stdout_kept_clean
     from bakeoff.estimating import report
     from bakeoff.readers import LocalReader, NoStore, open_reader
     from bakeoff_core.errors import InvalidInput
@@ -44,8 +44,7 @@ def estimate(
         with stdout_kept_clean():
             found = [estimating.estimate(source, store) for source in work.experiments]
     if output == Format.JSON:
-        documents = list(map(report.as_json, found))
-        show_json(documents if len(documents) > 1 else documents[0])
+        show_documents(list(map(report.as_json, found)), len(found))
     else:
         show((block for each in found for block in report.blocks(each)), output)
 

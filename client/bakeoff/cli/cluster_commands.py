@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bakeoff.cli.options import Files, Format, Output, Overrides
+from bakeoff.cli.errors import Status
+from bakeoff.cli.options import Files, Format, Output, Overrides, seconds_in
+from bakeoff_core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from bakeoff.cluster.kubectl import Kubectl
@@ -17,14 +19,7 @@ app = typer.Typer()
 
 
 def _seconds(text: str) -> float:
-    from pydantic import TypeAdapter, ValidationError
-
-    from bakeoff_core.resources.base import Duration
-
-    try:
-        return TypeAdapter(Duration).validate_python(int(text) if text.isdecimal() else text)
-    except ValidationError:
-        raise typer.BadParameter("write a time above 0, such as 90s, 30m or 2h.") from None
+    return seconds_in(f"{text}s" if text.isdecimal() else text, "--timeout")
 
 
 _TIMEOUT = "6h"
@@ -73,7 +68,6 @@ def apply(
     from bakeoff.cli.output import say
     from bakeoff.cluster import submitting
     from bakeoff.cluster.kubectl import Kubectl
-    from bakeoff_core.errors import InvalidInput
     from bakeoff_core.resources.base import API_VERSION
 
     seconds = _seconds(timeout)
@@ -151,11 +145,10 @@ def _rendered(
 
 
 def _follow(experiments: "Sequence[tuple[Kubectl, str]]", seconds: float, output: Format) -> None:
-    """Exits with the worst status. JSON is one scorecard, or a list of them for several Experiments."""
+    """Exits with the worst status."""
     import time
 
-    from bakeoff.cli.errors import Status
-    from bakeoff.cli.output import exit_status, say, show_json, show_scorecard
+    from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard
 
     start, cards = time.monotonic(), []
     for kubectl, name in experiments:
@@ -165,8 +158,7 @@ def _follow(experiments: "Sequence[tuple[Kubectl, str]]", seconds: float, output
         elif not card.ready:
             say(f"{name}: {card.message or f'the gate is {card.verdict}.'}")
     if output == Format.JSON:
-        documents = [card.model_dump(mode="json") for card in cards]
-        show_json(documents if len(cards) > 1 else documents[0])
+        show_documents([card.model_dump(mode="json") for card in cards], len(experiments))
     raise typer.Exit(max(Status.INVALID if card.reason == "InvalidSpec" else exit_status(card) for card in cards))
 
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bakeoff_core.errors import InvalidInput
+
 if TYPE_CHECKING:
     from bakeoff.readers import Reader
 
@@ -57,6 +59,17 @@ def reader_for(context: typer.Context, namespace: str | None) -> "AbstractContex
     from bakeoff.readers import open_reader
 
     return open_reader(namespace, cluster=context.obj == KUBECTL)
+
+
+def seconds_in(text: str, option: str) -> float:
+    from pydantic import TypeAdapter, ValidationError
+
+    from bakeoff_core.resources.base import Duration
+
+    try:
+        return TypeAdapter(Duration).validate_python(text)
+    except ValidationError:
+        raise InvalidInput(f"{option} {text!r} is not a time above 0. Write one such as 90s, 12h or 30d.") from None
 
 
 def tagged(run: str, tag: str | None) -> str:

@@ -1,5 +1,6 @@
 """What commands print. Results go to standard output, and everything else to standard error."""
 
+import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -43,10 +44,13 @@ def show(blocks: Iterable[Block], output_format: str = "text") -> None:
 
 
 def show_json(value: Any) -> None:
-    import json
-
     # In ASCII, so that no text in it can steer a terminal.
     typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def show_documents(documents: Sequence[Any], experiments: int) -> None:
+    """One Experiment's JSON stands alone, and those of several are a list."""
+    show_json(documents if experiments > 1 else documents[0])
 
 
 def say(message: str) -> None:

@@ -18,6 +18,7 @@ from bakeoff.cli.options import (
     Tag,
     Variant,
     reader_for,
+    seconds_in,
     tagged,
 )
 from bakeoff_core.errors import InvalidInput
@@ -273,19 +274,14 @@ def prune(
       bakeoff prune sentiment --keep 5
     """
     from msgspec.structs import replace
-    from pydantic import TypeAdapter, ValidationError
 
     from bakeoff_core.reading.queries import Prune
     from bakeoff_core.reading.references import reference_to
     from bakeoff_core.report.wording import count, some
-    from bakeoff_core.resources.base import Duration
 
     if older_than is None and keep is None and not everything:
         raise InvalidInput("Say what to remove: --older-than 30d, --keep 5 or --everything.")
-    try:
-        seconds = None if older_than is None else TypeAdapter(Duration).validate_python(older_than)
-    except ValidationError:
-        raise InvalidInput(f"--older-than {older_than!r} is not an age. Write one such as 12h or 30d.") from None
+    seconds = None if older_than is None else seconds_in(older_than, "--older-than")
     query = Prune(name, seconds, keep, everything, dry_run)
     with reader_for(context, namespace) as reader:
         if everything and not (dry_run or yes) and (doomed := reader.ask(replace(query, dry_run=True))):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from bakeoff import engine
 from bakeoff.cli import errors
-from bakeoff.cli.output import exit_status, say, show_json, show_scorecard, stdout_kept_clean
+from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard, stdout_kept_clean
 from bakeoff.cli.progress import ProgressDisplay
 from bakeoff.jobs import ExperimentSource, JudgeSource, Work
 from bakeoff.readers import local_store_location
@@ -44,7 +44,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
 
 def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
-    """Gives the worst exit status. JSON is one scorecard, or a list of them for several Experiments."""
+    """Gives the worst exit status."""
     if not work.experiments:
         raise InvalidInput("These files hold no Experiment. To measure a Judge, use `bakeoff calibrate`.")
     if save_to and save_to.is_file():
@@ -72,8 +72,7 @@ def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
                 break
     finally:
         if output_format == "json" and cards:
-            documents = [card.model_dump(mode="json") for card in cards]
-            show_json(documents if several else documents[0])
+            show_documents([card.model_dump(mode="json") for card in cards], len(work.experiments))
     return max(map(exit_status, cards))
 
 

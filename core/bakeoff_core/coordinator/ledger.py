@@ -36,7 +36,7 @@ class Ledger:
         self.step = Plan()
         self.stale = True  # Whether the planner could say something new.
         self.loader: tuple[str, float] | None = None  # Who is loading the dataset, and until when.
-        self.paused_until = 0.0
+        self.paused_until = self.last_sweep = 0.0
         self.last_report = now
         if record.snapshot:
             self.lay_out(db)

@@ -1,6 +1,5 @@
 """Divides the budget and the limits among a run's runners. It does no I/O."""
 
-import math
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -24,16 +23,16 @@ def capped(budget: Budget) -> list[str]:
 def allot(budget: Budget, funds: Funds, others: Collection[Lease]) -> Allotment:
     """A runner's new ceiling. All ceilings together never pass the cap."""
     names = capped(budget)
-    cap = Amount(*(getattr(budget, name) if name in names else math.inf for name in _DIMENSIONS))
+    cap = Amount(*(getattr(budget, name) if name in names else 0 for name in _DIMENSIONS))
     room = cap - sum((lease.charged for lease in others), Amount())
     need = funds.need or Amount()
     # Others will give back what they do not use. What is gone for good decides whether to wait for that.
     gone = sum((Amount.of(lease.spent) if lease.live else lease.charged for lease in others), Amount.of(funds.spent))
     ceiling = funds.keeps
-    if (funds.committed + need).within(room):
+    if (funds.committed + need).within(room, names):
         ceiling = ceiling.at_least(funds.wanted.capped_by(room))
     only_capped = Amount(*(getattr(ceiling, name) if name in names else 0 for name in _DIMENSIONS))
-    return Allotment(only_capped, not (gone + need).within(cap))
+    return Allotment(only_capped, not (gone + need).within(cap, names))
 
 
 def total_spent(leases: Iterable[Lease]) -> Usage:

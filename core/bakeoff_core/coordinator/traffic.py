@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
@@ -24,15 +23,13 @@ _BATCH_CHARACTERS = 16 * 2**20
 # Laying out reads every case's group, so a large run waits until it can grow by this share.
 _LEAST_GROWTH = 0.005
 
-_swept: "WeakKeyDictionary[Ledger, float]" = WeakKeyDictionary()
-
 
 def collect(db: sa.Connection, ledger: "Ledger") -> None:
     """Takes the run's share of what has been captured since it last looked, up to the planned count."""
     run, traffic = ledger.run, ledger.run.spec.dataset.traffic
-    if not run.record.namespace and run.now - _swept.get(ledger, 0) > expiry.SWEEP_SECONDS:
+    if not run.record.namespace and run.now - ledger.last_sweep > expiry.SWEEP_SECONDS:
         expiry.expire(db, run.now)  # A laptop has no operator to do it.
-        _swept[ledger] = run.now
+        ledger.last_sweep = run.now
     if traffic is None:
         return
     stored = captures.subscription(db, run.record.id)

@@ -7,9 +7,9 @@ from functools import cached_property
 from bakeoff_core.planner import rules
 from bakeoff_core.planner.sampling import Observation
 from bakeoff_core.planner.space import Coordinates
-from bakeoff_core.planner.state import RunState, TrialState, direction
+from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.resources.gate import Rule
-from bakeoff_core.resources.metrics import SCORE
+from bakeoff_core.resources.metrics import SCORE, direction
 
 
 class Contest:

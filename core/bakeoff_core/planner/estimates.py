@@ -7,8 +7,8 @@ import numpy as np
 from bakeoff_core import stats
 from bakeoff_core.planner.layout import Floats, Layout, known
 from bakeoff_core.planner.rules import finite
-from bakeoff_core.planner.state import TrialState, direction
-from bakeoff_core.resources.metrics import SCORE, UNBOUNDED
+from bakeoff_core.planner.state import TrialState
+from bakeoff_core.resources.metrics import SCORE, UNBOUNDED, direction
 from bakeoff_core.resources.scorecard import Difference, Estimate, MetricResult, SliceResult
 
 ALPHA = 0.025

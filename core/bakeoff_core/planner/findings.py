@@ -1,19 +1,17 @@
 """What a reader should know before trusting the table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
-from bakeoff_core.planner import estimates
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.planner.state import RunState, TrialState
-from bakeoff_core.resources.metrics import SCORE
+from bakeoff_core.report import wording
 from bakeoff_core.resources.resolve import resolve
 
-_MOST_NAMES = 5
-_FLOORS = {"majority": "always giving the commonest answer", "zeroShot": "asking the model with no prompt of yours"}
+_some = partial(wording.some, most=5)
 
 
-def findings(run: RunState, step: Plan, best: TrialState | None) -> Iterator[str]:
+def findings(run: RunState, step: Plan, best: TrialState | None, about_anchors: Iterable[str]) -> Iterator[str]:
     layout, spec, winner = run.layout, run.spec, step.winner
     assert layout
     if layout.size == 1:
@@ -31,7 +29,7 @@ def findings(run: RunState, step: Plan, best: TrialState | None) -> Iterator[str
             yield f"{_some(affected)} {what}."
     if failed := [trial.name for trial in run.trials if trial.record.failure and trial.record.origin != "declared"]:
         yield f"{_some(failed)} failed, and so had no chance to win."
-    yield from _about_anchors(run)
+    yield from about_anchors
     yield from _about_judges(run)
     for metric in spec.metrics:
         if metric.weight and metric.name not in spec.weights:
@@ -47,40 +45,6 @@ def findings(run: RunState, step: Plan, best: TrialState | None) -> Iterator[str
 def _is_paid_for(run: RunState, name: str) -> bool:
     variant = run.spec.variant(name)
     return not variant.recorded and variant.anchor in (None, "zeroShot")
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
-
-
-def _about_anchors(run: RunState) -> Iterator[str]:
-    """The report's headline knows those about a floor by their first words."""
-    assert run.layout
-    cases = run.layout.search
-    finished = [trial for trial in run.trials if trial.finished(cases)]
-    floors = {t: f"{_FLOORS[kind]} ({t.name})" for t in finished if (kind := t.variant.anchor or "") in _FLOORS}
-    ceilings = [trial for trial in finished if trial.variant.anchor == "oracle"]
-    contestants = [trial for trial in finished if trial.role == "contestant"]
-
-    def beats(trial: TrialState, floor: TrialState) -> bool:
-        gap = estimates.difference(trial, floor, SCORE, cases, 1)
-        return gap is None or (gap.low or 0) > 0
-
-    for ceiling in ceilings:
-        if (score := ceiling.mean(SCORE, cases)) < 0.95:
-            yield f"The expected answers themselves score only {score:.2f}: the metrics mark right answers as wrong."
-    leader = max(contestants, key=lambda trial: trial.mean(SCORE, cases), default=None)
-    for floor, what in floors.items():
-        if not all(beats(ceiling, floor) for ceiling in ceilings):
-            yield (
-                f"The metrics cannot tell {what} from the expected answers ({ceilings[0].name}) on these cases, "
-                "so they cannot rank anything between. Use stricter metrics, or more or harder cases."
-            )
-        elif leader and (ours := leader.mean(SCORE, cases)) < (theirs := floor.mean(SCORE, cases)) - estimates.NOISE:
-            yield f"Every variant scores below {what}: at best {ours:.2f}, against {theirs:.2f}."
-        elif leader and not beats(leader, floor):
-            yield f"No variant is clearly better than {what}."
 
 
 def _about_judges(run: RunState) -> Iterator[str]:

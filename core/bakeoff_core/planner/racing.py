@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from bakeoff_core.planner.layout import Floats
 
 FIRST_RUNG = 8
 SHORTEST_STEP = 4

@@ -7,9 +7,10 @@ import numpy as np
 
 from bakeoff_core import stats
 from bakeoff_core.planner.layout import Floats, known
-from bakeoff_core.planner.state import TOLERATED, TrialState, direction
+from bakeoff_core.planner.state import TOLERATED, TrialState
+from bakeoff_core.report.wording import precisely
 from bakeoff_core.resources.gate import Rule
-from bakeoff_core.resources.metrics import UNBOUNDED
+from bakeoff_core.resources.metrics import UNBOUNDED, direction
 from bakeoff_core.resources.scorecard import RuleResult, Verdict
 
 # Keeps a mean of exactly 0.9 from failing `atLeast: 0.9` by rounding.
@@ -39,12 +40,9 @@ class _Evidence:
 
 def describe(rule: Rule) -> str:
     subject = rule.metric if rule.statistic == "mean" else f"{rule.statistic} {rule.metric}"
+    amount = rule.limit if isinstance(rule.limit, str) else precisely(rule.metric, rule.limit, figures=15)
     if not rule.relative:
-        return (
-            f"{subject} at least {rule.at_least:g}" if rule.at_most is None else f"{subject} at most {rule.at_most:g}"
-        )
-    margin = _margin(rule)
-    amount = margin if isinstance(margin, str) else f"{margin:g}"
+        return f"{subject} {'at least' if rule.at_most is None else 'at most'} {amount}"
     if rule.max_regression is None:
         return f"{subject} better than the baseline by at least {amount}"
     return f"{subject} no worse than the baseline by more than {amount}"
@@ -61,10 +59,12 @@ def judge(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases:
         return undecided(rule, str(cause))
     verdict = evidence.verdict
     subject = "The difference from the baseline" if rule.relative else f"The {rule.statistic}"
-    message = (
-        f"{subject} is {evidence.value:.3g} (bounds {evidence.low:.3g} to {evidence.high:.3g}), "
-        f"and must be {'at least' if evidence.sign > 0 else 'at most'} {evidence.threshold:.3g}."
+    value, low, high, threshold = (
+        precisely(rule.metric, round(each, 12))
+        for each in (evidence.value, evidence.low, evidence.high, evidence.threshold)
     )
+    side = "at least" if evidence.sign > 0 else "at most"
+    message = f"{subject} is {value} (bounds {low} to {high}), and must be {side} {threshold}."
     needed = None
     if verdict == "Inconclusive":
         if candidate.tally.missing or (rule.relative and baseline and baseline.tally.missing):
@@ -107,12 +107,6 @@ def flaw_of(baseline: TrialState | None, candidate: TrialState, cases: range) ->
 
 def finite(bound: float) -> float | None:
     return bound if math.isfinite(bound) else None
-
-
-def _margin(rule: Rule) -> float | str:
-    margin = rule.min_improvement if rule.max_regression is None else rule.max_regression
-    assert margin is not None
-    return margin
 
 
 def _share(rule: Rule) -> float:
@@ -184,8 +178,7 @@ def _percentile(rule: Rule, trial: TrialState, cases: range, alpha: float) -> tu
 
 
 def _absolute(rule: Rule, trial: TrialState, cases: range, alpha: float) -> _Evidence:
-    threshold, sign = (rule.at_least, 1) if rule.at_most is None else (rule.at_most, -1)
-    assert threshold is not None
+    threshold, sign = float(rule.limit), 1 if rule.at_most is None else -1
     if rule.statistic != "mean":
         evidence = _Evidence(*_percentile(rule, trial, cases, alpha), threshold, sign)
         if evidence.verdict != "Inconclusive":
@@ -202,7 +195,7 @@ def _relative(rule: Rule, candidate: TrialState, baseline: TrialState | None, ca
     if flaw := flaw_of(baseline, candidate, cases):
         raise _Undecidable(flaw)
     assert baseline
-    sign, margin = direction(rule.metric), _margin(rule)
+    sign, margin = direction(rule.metric), rule.limit
     toward = sign if rule.max_regression is None else -sign
     scale, threshold = (
         (max(1 + toward * float(margin[:-1]) / 100, 0), 0.0) if isinstance(margin, str) else (1, toward * margin)

@@ -8,13 +8,14 @@ import numpy as np
 
 from bakeoff_core import stats
 from bakeoff_core.planner import estimates, gate, sampling
+from bakeoff_core.planner.anchors import Anchors
 from bakeoff_core.planner.contest import Contest
 from bakeoff_core.planner.findings import findings
 from bakeoff_core.planner.layout import known
 from bakeoff_core.planner.plan import Plan
-from bakeoff_core.planner.state import RunState, TrialState, direction
+from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import RESERVED, SCORE
+from bakeoff_core.resources.metrics import RESERVED, SCORE, direction
 from bakeoff_core.resources.resolve import resolve, value_as_written
 from bakeoff_core.resources.scorecard import (
     DatasetSummary,
@@ -73,6 +74,8 @@ class _Table:
         assert run.record.snapshot
         best = self._best()
         ordered = sorted(self.shown, key=lambda trial: (trial is not best, self._order(trial)))
+        anchors = Anchors(run)
+        about_floor = list(anchors.doubts_about_the_floor())
         return {
             "best": best and best.name,
             "best_variant": best and resolve(run.spec, best.record.variant, best.record.params).written(),
@@ -86,7 +89,8 @@ class _Table:
             ),
             "progress": progress(run, self.step),
             "search": self._search(best),
-            "findings": list(findings(run, self.step, best)),
+            "findings": list(findings(run, self.step, best, [*anchors.doubts_about_the_ceiling(), *about_floor])),
+            "tied_with_floor": bool(about_floor),
             "results": [self._result(trial) for trial in ordered],
         }
 

@@ -13,7 +13,7 @@ from bakeoff_core.planner.tally import Tally
 from bakeoff_core.records import Conclusion, RunRecord, TrialRecord
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import LOWER_IS_BETTER, SCORE
+from bakeoff_core.resources.metrics import SCORE
 
 # Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
 TOLERATED = 0.05
@@ -122,8 +122,3 @@ class RunState:
         """A prompt optimizer's last word on the search as it now stands."""
         said = self.record.status.conclusion
         return said if said and self.spec.search and said.search == digest(self.spec.search.filled()) else None
-
-
-def direction(metric: str) -> int:
-    """1 where more is better, and -1 where less is."""
-    return -1 if metric in LOWER_IS_BETTER else 1

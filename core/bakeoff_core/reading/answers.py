@@ -19,7 +19,7 @@ from bakeoff_core.reading.references import Catalogue
 from bakeoff_core.reading.stored import StoredRun, page
 from bakeoff_core.records import RunSummary, TrialRecord
 from bakeoff_core.report import wording
-from bakeoff_core.resources.metrics import LOWER_IS_BETTER, RESERVED, SCORE
+from bakeoff_core.resources.metrics import LOWER_IS_BETTER, RESERVED, SCORE, direction
 from bakeoff_core.store import Store, cases, retention, schema
 from bakeoff_core.store.results import Measures
 
@@ -153,7 +153,7 @@ def _worst(run: StoredRun, query: queries.Worst) -> Rows:
     if not (query.trials or query.case or query.only == "errors") and run.favourite:
         chosen = [run.favourite]
     positions = None if query.case is None else _positions(run, query.case)
-    sign = -1 if metric in LOWER_IS_BETTER else 1
+    sign = direction(metric)
     found = []
     for place, trial in enumerate(chosen):
         for slot, measures in zip(*run.measures(trial), strict=True):

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.planner import estimates
 from bakeoff_core.planner.layout import Floats, Layout, known
-from bakeoff_core.planner.state import direction
 from bakeoff_core.reading import changes
 from bakeoff_core.reading.queries import CaseChange, Compare, Comparison, MetricChange, Pair, Row
 from bakeoff_core.reading.references import Catalogue
 from bakeoff_core.reading.stored import PAGE_BYTES, StoredRun, page
 from bakeoff_core.records import RunSummary, TrialRecord
-from bakeoff_core.resources.metrics import RESERVED, SCORE
+from bakeoff_core.resources.metrics import RESERVED, SCORE, direction
 from bakeoff_core.store import cases
 
 MOST_PAIRS = 5

@@ -2,13 +2,11 @@
 
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Tone
-from bakeoff_core.resources.metrics import LOWER_IS_BETTER
+from bakeoff_core.resources.metrics import LOWER_IS_BETTER, direction
 from bakeoff_core.resources.scorecard import Estimate, Scorecard, TrialResult
 
 # With fewer cases than this, a tie says more about the dataset than about the variants.
 _FEW_CASES = 30
-# How the findings start that say so. A scorecard does not tell a floor anchor from a ceiling otherwise.
-_ABOUT_THE_FLOOR = ("No variant is clearly better than", "Every variant scores below", "The metrics cannot tell")
 
 
 def headline(card: Scorecard) -> str:
@@ -41,7 +39,7 @@ def _sentences(card: Scorecard) -> list[str]:
         sentences.append(
             f"{wording.some(ahead)} did better, but an earlier run or a Trial that breaks a rule cannot win."
         )
-    if _no_better_than_the_floor(card):
+    if card.tied_with_floor:
         sentences.append("It is not clearly better than the floor that an anchor sets.")
     if level := tied(card):
         sentences.append(f"The data cannot tell it from {wording.some(level)}.")
@@ -64,12 +62,8 @@ def tone(card: Scorecard) -> Tone:
     if card.phase in ("Failed", "Stalled"):
         return "bad"
     best = card.result(card.best)
-    doubts = card.tied or _no_better_than_the_floor(card) or best is None or _fails_the_gate(card, best)
+    doubts = card.tied or card.tied_with_floor or best is None or _fails_the_gate(card, best)
     return "good" if card.phase == "Succeeded" and not doubts else "unsure"
-
-
-def _no_better_than_the_floor(card: Scorecard) -> bool:
-    return any(finding.startswith(_ABOUT_THE_FLOOR) for finding in card.findings)
 
 
 def _fails_the_gate(card: Scorecard, best: TrialResult) -> bool:
@@ -93,7 +87,7 @@ def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str
         return f"{name} comes first but breaks a rule of the gate"
     if any(_ahead(card, rival, best) for rival in rivals):
         return f"{name} is the best that may be chosen"
-    if card.tied or _no_better_than_the_floor(card):
+    if card.tied or card.tied_with_floor:
         return f"No clear winner. {name} comes first"
     if best.split == "holdout" and not any(rival.split == "holdout" for rival in rivals):
         return f"{name} stays"
@@ -107,8 +101,7 @@ def _ahead(card: Scorecard, rival: TrialResult, best: TrialResult) -> bool:
     metric = card.ranked_by or ""
     if rival.phase != "Succeeded" or rival.split != best.split or not all(metric in r.metrics for r in (rival, best)):
         return False
-    gap = rival.metrics[metric].mean - best.metrics[metric].mean
-    return (-gap if metric in LOWER_IS_BETTER else gap) > 1e-12
+    return direction(metric) * (rival.metrics[metric].mean - best.metrics[metric].mean) > 1e-12
 
 
 def _against_baseline(card: Scorecard, best: TrialResult, metric: str) -> str:

@@ -43,7 +43,7 @@ def blocks(card: Scorecard, only: Sequence[str] | None = None, proposals: "Propo
     yield Paragraph(headline(card), tone(card))
     if card.verdict and card.gate:
         yield Paragraph(" ".join(gate.sentences(card.verdict, card.gate)).strip(), gate.VERDICT_TONES[card.verdict])
-        yield Bullets([f"{rule.verdict}: {'. '.join(gate.in_units(rule))}" for rule in card.gate.rules])
+        yield Bullets([f"{rule.verdict}: {rule.rule}. {rule.message}" for rule in card.gate.rules])
     if card.findings:
         yield Heading("Findings")
         yield Bullets(card.findings)

@@ -5,14 +5,16 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from bakeoff_core.report.blocks import Patch
-from bakeoff_core.resources.metrics import LOWER_IS_BETTER, UNBOUNDED
+from bakeoff_core.resources.metrics import UNBOUNDED, direction
 from bakeoff_core.resources.scorecard import Difference, Estimate, Spent
 
 NOTHING = "-"
 _MOST_PATCH_LINES = 60
+_UNITS = {"cost": ("$", ""), "latency": ("", "s")}
 _IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp|bmp);base64,[A-Za-z0-9+/=]+")
 
 
@@ -61,6 +63,14 @@ def figure(metric: str, value: float, *, signed: bool = False, digits: int = 3) 
     return ("" if not size else "-" if value < 0 else "+" if signed else "") + text
 
 
+def precisely(metric: str, value: float, figures: int = 3) -> str:
+    """In its metric's unit, with no exponent, and with figures that a table would round away."""
+    if math.isinf(value):
+        return "no limit"
+    before, after = _UNITS.get(metric, ("", ""))
+    return f"{'-' if value < 0 else ''}{before}{Decimal(f'{abs(value):.{figures}g}'):,f}{after}"
+
+
 def bounds(metric: str, found: Estimate | Difference) -> str:
     if found.low is None or found.high is None:
         return "no interval"
@@ -84,8 +94,7 @@ def clear_gain(metric: str, found: Difference | None) -> int:
     """1 if the whole interval is on the better side of zero, -1 if on the worse, and 0 otherwise."""
     if found is None:
         return 0
-    side = ((found.low or 0) > 0) - ((found.high or 0) < 0)
-    return -side if metric in LOWER_IS_BETTER else side
+    return direction(metric) * (((found.low or 0) > 0) - ((found.high or 0) < 0))
 
 
 def spend(spent: Spent) -> str:

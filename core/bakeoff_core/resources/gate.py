@@ -31,6 +31,12 @@ class Rule(Model):
         return self
 
     @property
+    def limit(self) -> float | str:
+        """The one number or percentage that it sets."""
+        limit: float | str = getattr(self, self.chosen(TESTS))
+        return limit
+
+    @property
     def relative(self) -> bool:
         return self.at_least is None and self.at_most is None
 

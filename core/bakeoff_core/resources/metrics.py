@@ -18,6 +18,11 @@ CHECKS = (
 )
 
 
+def direction(metric: str) -> int:
+    """1 where more is better, and -1 where less is."""
+    return -1 if metric in LOWER_IS_BETTER else 1
+
+
 def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)

@@ -156,6 +156,7 @@ class Scorecard(Model):
     best: str | None = None
     baseline: str | None = None
     tied: list[str] = Field([], description="Finished Trials that `best` is not clearly above.")
+    tied_with_floor: bool = Field(False, description="Whether `best` is not shown to be above a floor anchor.")
     ranked_by: str | None = Field(None, description="The metric that orders the results.")
     dataset: DatasetSummary = Field(default_factory=DatasetSummary)
     spent: Spent = Field(default_factory=Spent)

@@ -25,11 +25,8 @@ def bounded_interval(values: ArrayLike, alpha: float = 0.025, *, lowest: float =
     return Interval(sample.mean, sample.stderr, lower_bound(sample, alpha, lowest), upper_bound(sample, alpha, highest))
 
 
-def unbounded_interval(values: ArrayLike, alpha: float = 0.025, *, seed: int = 0) -> Interval:
-    """The mean of costs, latencies, token counts or their paired differences.
-
-    The bootstrap is in closed form, so every `seed` gives the same interval.
-    """
+def unbounded_interval(values: ArrayLike, alpha: float = 0.025) -> Interval:
+    """The mean of costs, latencies, token counts or their paired differences."""
     return bounded_interval(values, alpha, lowest=-math.inf, highest=math.inf)
 
 
