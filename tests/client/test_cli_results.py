@@ -89,7 +89,7 @@ def test_model_text_stays_text():
 def test_prune_spares_what_is_needed():
     bakeoff("run", "e.yaml")
     assert "Say what to remove" in bakeoff("prune", status=2).stderr
-    assert "not an age" in bakeoff("prune", "--older-than", "30", status=2).stderr
+    assert "not a time" in bakeoff("prune", "--older-than", "30", status=2).stderr
     assert bakeoff("prune", "--older-than", "1d").stdout == "Removed 0 runs.\n"
     assert bakeoff("prune", "--keep", "0", "--dry-run").stdout == "Would remove 1 run: quiz@2.\n"
     assert bakeoff("prune", "quiz", "--keep", "0").stdout == "Removed 1 run: quiz@2.\n"
