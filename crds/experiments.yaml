@@ -108,6 +108,9 @@ spec:
                     pattern: ^[0-9a-fA-F]{64}$
                     type: string
                     description: The digest that the file must have.
+                  encoding:
+                    type: string
+                    description: For text that is not UTF-8 or UTF-16, such as windows-1252.
                   traffic:
                     description: Live requests.
                     properties:
@@ -1178,6 +1181,7 @@ spec:
                     type: integer
                   space:
                     description: Paths into the variant, and what each may be.
+                    maxProperties: 100
                     type: object
                     additionalProperties:
                       description: 'What one path may be: values, a range, or a text.'
@@ -1226,7 +1230,6 @@ spec:
                         message: min is above max; swap them
                       - rule: '!has(self.min) || !has(self.log) || !self.log || self.min > 0.0 && !has(self.step)'
                         message: '`log` needs a `min` above 0, and no `step`'
-                    maxProperties: 1000
                   proposer:
                     description: A prompt optimizer's own model or agent.
                     properties:

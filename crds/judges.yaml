@@ -197,6 +197,9 @@ spec:
                         pattern: ^[0-9a-fA-F]{64}$
                         type: string
                         description: The digest that the file must have.
+                      encoding:
+                        type: string
+                        description: For text that is not UTF-8 or UTF-16, such as windows-1252.
                     type: object
                     x-kubernetes-validations:
                     - rule: '[has(self.cases), has(self.path), has(self.url)].exists_one(x, x)'

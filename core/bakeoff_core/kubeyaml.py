@@ -64,12 +64,20 @@ def nests_within(value: Any, levels: int = MAX_DEPTH) -> bool:
     return levels > 0 and all(nests_within(item, levels - 1) for item in items)
 
 
+def load_json(text: str) -> Any:
+    """Raises msgspec.DecodeError, or RecursionError for over MAX_DEPTH levels."""
+    value = msgspec.json.decode(text)
+    if text.count("[") + text.count("{") > MAX_DEPTH and not nests_within(value):
+        raise RecursionError(TOO_DEEP)
+    return value
+
+
 class _Reader:
     def __init__(self, text: str, source: str, scalar: Callable[[str], Any]) -> None:
         self.next: Callable[[], Any] = yaml.CSafeLoader(text).get_event
         self.source = source
         self.scalar = scalar
-        self.anchors: dict[str, bytes] = {}
+        self.anchors: dict[str, Any] = {}
         self.aliased = 0
 
     def documents(self) -> list[Any]:
@@ -99,17 +107,17 @@ class _Reader:
         else:
             value = self.mapping(levels - 1) if kind is yaml.MappingStartEvent else self.sequence(levels - 1)
         if event.anchor:
-            self.anchors[event.anchor] = msgspec.json.encode(value)
+            self.anchors[event.anchor] = value
         return value
 
     def alias(self, event: Any, levels: int) -> Any:
         """A copy, so that setting a value in one place changes no other."""
         if event.anchor not in self.anchors:
             raise self.refuse(event, f"no &{event.anchor} ends before this; quote a value that starts with *")
-        self.aliased += len(self.anchors[event.anchor])
+        self.aliased += len(encoded := msgspec.json.encode(self.anchors[event.anchor]))
         if self.aliased > MAX_ALIASED:
             raise self.refuse(event, f"aliases expand to over {MAX_ALIASED // MIB} MiB")
-        value = msgspec.json.decode(self.anchors[event.anchor])
+        value = msgspec.json.decode(encoded)
         if not nests_within(value, levels):
             raise self.refuse(event, TOO_DEEP)
         return value

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
+import msgspec
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -154,9 +156,13 @@ def parse(model_type: type[M], body: Any, source: str) -> M:
     """The validated model. As in a cluster, names are camelCase, null means unset, and "3" is not a number."""
     if not kubeyaml.nests_within(body):
         raise InvalidInput(f"{source}: {kubeyaml.TOO_DEEP}.")
+    try:
+        msgspec.json.encode(body, enc_hook=str)
+    except (UnicodeEncodeError, TypeError) as error:  # From a command line or from Python; YAML has neither.
+        raise InvalidInput(f"{source}: it holds text that is not UTF-8, or a key that is not text: {error}.") from None
     body = _without_nulls(whole_floats_as_ints(body), model_type)
     for where, variable in _variables(body, model_type):  # First, as the other messages quote the value.
-        if _PASTED_KEY.search(variable):
+        if _PASTED_KEY.search(variable[:1000]):
             raise InvalidInput(
                 f"{source}: {where}: write only the name of an environment variable, such as MY_KEY. "
                 "The key itself belongs in the environment, a .env file or a Secret, as the manifest is stored."
@@ -187,10 +193,13 @@ def _bare(annotation: Any) -> Any:
 
 def _fields(annotation: Any) -> dict[str, Any]:
     """A model's fields by their names in YAML, with their types."""
-    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
-        return {}
-    annotation.model_rebuild()  # Aliases are made with the schema, which is deferred.
-    return {info.alias or name: _bare(info.annotation) for name, info in annotation.model_fields.items()}
+    return _model_fields(annotation) if isinstance(annotation, type) and issubclass(annotation, BaseModel) else {}
+
+
+@cache
+def _model_fields(model: type[BaseModel]) -> dict[str, Any]:
+    model.model_rebuild()  # Aliases are made with the schema, which is deferred.
+    return {info.alias or name: _bare(info.annotation) for name, info in model.model_fields.items()}
 
 
 def _inside(annotation: Any, step: str | int) -> Any:

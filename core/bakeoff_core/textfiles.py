@@ -1,17 +1,23 @@
-"""Files as people save them."""
+"""Files as people save them. Their text is UTF-8, or UTF-16 as Windows writes it.
 
-from contextlib import suppress
+A code page is never guessed: they cannot be told apart in a short file, and a wrong guess changes the text unseen.
+"""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from json import detect_encoding
 from pathlib import Path
+from typing import BinaryIO, TextIO
 
 from bakeoff_core.errors import InvalidInput, suggest
 
 MIB = 2**20
-# Other code pages cannot be told from Windows-1252 in a short file, and a wrong guess would change the text unseen.
-_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
-    """A regular file's content, of at most `limit` bytes."""
+@contextmanager
+def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
+    """A regular file of at most `limit` bytes."""
     try:
         if not path.exists():
             neighbours = [each.name for each in path.parent.glob("*") if not each.name.startswith(".")]
@@ -21,9 +27,15 @@ def read_bytes(path: Path, limit: int) -> bytes:
         if not path.is_file():
             raise InvalidInput(f"{path} is a {'folder' if path.is_dir() else 'special file'}. Name a regular file.")
         require_size(path.stat().st_size, limit, str(path))
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    with opened(path, limit) as file:
+        return file.read()
 
 
 def require_size(size: int, limit: int, source: str) -> None:
@@ -31,13 +43,28 @@ def require_size(size: int, limit: int, source: str) -> None:
         raise InvalidInput(f"{source} is over the limit of {limit // MIB:,} MiB. Make it smaller.")
 
 
-def decode(data: bytes, source: str) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252, without its byte-order mark."""
-    with suppress(UnicodeDecodeError):  # Valid UTF-8 is never put to a guess: short files lose it.
-        return data.decode("utf-8-sig")
-    from charset_normalizer import from_bytes
+@contextmanager
+def text_in(file: BinaryIO, source: str, encoding: str | None = None) -> Iterator[TextIO]:
+    """Its text, without a byte-order mark, and with its own line endings."""
+    encoding = encoding or detect_encoding(file.read(4))
+    file.seek(0)
+    with io.TextIOWrapper(file, encoding, newline="") as text:
+        try:
+            yield text
+        except UnicodeDecodeError as error:
+            at = file.tell() - len(error.object) + error.start
+            file.seek(0)
+            before = file.read(at)
+            line = before.count(b"\n") + 1
+            shown = (before[-20:].rpartition(b"\n")[2] + file.readline(10).rstrip()).decode(errors="replace")
+            raise InvalidInput(
+                f"{source}, line {line}: {shown!r} is not {encoding.removesuffix('-sig').upper()}. Save the "
+                "file as UTF-8 (in Excel, as CSV UTF-8). A dataset may name another `encoding`, such as windows-1252."
+            ) from None
+        except UnicodeError as error:
+            raise InvalidInput(f"{source} is not {encoding}: {error}. Name the `encoding` that it has.") from None
 
-    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
-        raise InvalidInput(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(match)
+
+def decode(data: bytes, source: str) -> str:
+    with text_in(io.BytesIO(data), source) as text:
+        return text.read()

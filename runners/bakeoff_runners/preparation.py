@@ -4,6 +4,8 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+import msgspec
+
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Case, Snapshot
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
@@ -15,8 +17,7 @@ from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.metrics import check_metrics, hidden_columns
 from bakeoff_runners.variants import check_variant, file_digests
 
-_CASES_A_MESSAGE = 2000
-_WITH_IMAGES = 50
+_BYTES_A_MESSAGE = 2**20
 
 
 class _OpenColumns(list[str]):
@@ -69,8 +70,11 @@ def _check_examples(variant: Variant, spec: ExperimentSpec, cases: list[Case]) -
             raise InvalidInput(f"{where}: the dataset has no case with the id {min(unknown)!r}.")
 
 
-async def upload(link: Link, spec: ExperimentSpec, snapshot: Snapshot, cases: list[Case]) -> None:
-    size = _WITH_IMAGES if spec.dataset.images else _CASES_A_MESSAGE
-    for start in range(0, len(cases), size):
-        await link.send(AddCases(start, cases[start : start + size]))
+async def upload(link: Link, _: ExperimentSpec, snapshot: Snapshot, cases: list[Case]) -> None:
+    start = size = 0
+    for end, case in enumerate(cases, 1):
+        size += len(msgspec.json.encode(case))
+        if size >= _BYTES_A_MESSAGE or end == len(cases):
+            await link.send(AddCases(start, cases[start:end]))
+            start, size = end, 0
     await link.send(FinishLoad(snapshot))

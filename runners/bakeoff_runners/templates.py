@@ -147,4 +147,6 @@ def _compile(source: str, url: bool) -> tuple["Compiled", frozenset[str]]:
         ) from None
     except (RecursionError, SyntaxError):
         raise InvalidInput("the template is nested too deeply.") from None
+    except ValueError as error:
+        raise InvalidInput(f"the template cannot be read: {error}.") from None
     return compiled, frozenset(columns)

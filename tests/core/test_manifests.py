@@ -88,7 +88,7 @@ def test_a_bad_parameter_is_explained():
         resolve(parsed({}).spec, "short", {"chat.modle": "x"})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_encodings(file, encoding):
     file.write_bytes(TEXT.replace("\n", "\r\n").encode(encoding))
     assert load_bundle([file]).experiments == [(parsed({}), file)]

@@ -5,8 +5,11 @@ import http.server
 import io
 import json
 import threading
+import tracemalloc
 import zipfile
+from types import SimpleNamespace
 
+import msgspec
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -15,6 +18,7 @@ from PIL import Image
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources import ExperimentSpec
 from bakeoff_runners.datasets import load_cases, read_file
+from bakeoff_runners.preparation import upload
 
 ROWS = [{"q": "café, 5 €", "a": "007"}, {"q": "NA", "a": "no"}, {"q": "None", "a": "no"}]
 CSV = 'q,a\n"café, 5 €",007\nNA,no\nNone,no\n'
@@ -23,7 +27,7 @@ FILES = {
     "typed.csv": 'q, a\n"café, 5 €", 007\nNA, no\nNone, no'.encode(),
     "bom.csv": CSV.encode("utf-8-sig"),
     "wide.csv": CSV.encode("utf-16"),
-    "excel.csv": "Report;\r\n;\r\nq;a\r\ncafé, 5 €;007\r\n;\r\nNA;no\r\nNone;no\r\n".encode("cp1252"),
+    "excel.csv": "Report;\r\n;\r\nq;a\r\ncafé, 5 €;007\r\n;\r\nNA;no\r\nNone;no\r\n".encode(),
     "rows.jsonl": "\n\n".join(map(json.dumps, ROWS)).encode(),
     "rows.json": json.dumps({"version": 1, "cases": ROWS}).encode(),
     "rows.yaml": "- {q: 'café, 5 €', a: 007}\n- {q: NA, a: no}\n- {q: None, a: no}".encode(),
@@ -50,6 +54,33 @@ def test_every_format_gives_the_same_cases(tmp_path, load, name):
     assert (snapshot, cases) == load(cases=ROWS[::-1], expected="a")
     assert snapshot.majority == "no"
     assert all((list(case.inputs), list(case.hidden)) == (["q"], ["a"]) for case in cases)
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("windows-1252", "5 €"), ("cp1251", "привет"), ("shift_jis", "日本")])
+def test_a_code_page_is_named_and_never_guessed(tmp_path, load, encoding, word):
+    (tmp_path / "f.csv").write_bytes(("q\n" + "plain\n" * 5000 + f"see {word}\n").encode(encoding))
+    with pytest.raises(InvalidInput, match=r"f.csv, line 5002: 'see .*' is not UTF-8. Save the file as UTF-8"):
+        load(path="f.csv")
+    assert {case.inputs["q"] for case in load(path="f.csv", encoding=encoding)[1]} == {"plain", f"see {word}"}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+async def test_a_large_file_is_held_once(tmp_path, suffix):
+    rows = (f"{number} {'parcel ' * 3000}" for number in range(1000))
+    lines = ["q", *rows] if suffix == "csv" else [json.dumps({"q": row}) for row in rows]
+    size = (tmp_path / f"f.{suffix}").write_text("\n".join(lines))
+    spec = ExperimentSpec(dataset={"path": f"f.{suffix}"}, variants=[{"name": "v", "anchor": "oracle"}])
+    sent = []
+
+    async def send(message):
+        sent.append(len(msgspec.json.encode(message)))
+
+    tracemalloc.start()
+    try:
+        await upload(SimpleNamespace(send=send), spec, *load_cases(spec, [], tmp_path))
+        assert tracemalloc.get_traced_memory()[1] < 1.4 * size < 1.4 * sum(sent)
+    finally:
+        tracemalloc.stop()
 
 
 def workbook(path, *sheets):
@@ -80,7 +111,7 @@ def test_a_workbook_has_one_sheet_of_rows(tmp_path):
 
 def test_a_far_cell_is_refused(tmp_path):
     with zipfile.ZipFile(workbook(tmp_path / "f.xlsx"), "a") as file:
-        file.writestr("xl/worksheets/0.xml", '<worksheet><dimension ref="A1:XFD1048576"/></worksheet>')
+        file.writestr("xl/worksheets/0.xml", '<worksheet><c r="XFD1"/><c r="A1048576"/></worksheet>')
     with pytest.raises(InvalidInput, match="reaches to cell XFD1048576"):
         read_file(tmp_path / "f.xlsx")
 

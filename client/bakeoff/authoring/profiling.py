@@ -14,8 +14,9 @@ from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table
 from bakeoff_core.report.wording import NOTHING, count, some
 from bakeoff_core.resources.dataset import Table as Source
-from bakeoff_core.textfiles import decode, read_bytes
-from bakeoff_runners.datasets.formats import MAX_SIZE, Rows, parse_rows
+from bakeoff_core.textfiles import opened, text_in
+from bakeoff_runners.datasets.formats import Rows, is_read_by_line, parse_rows
+from bakeoff_runners.datasets.grids import MAX_SIZE
 from bakeoff_runners.datasets.sources import SCHEMES
 from bakeoff_runners.datasets.tables import locate_rows
 from bakeoff_runners.metrics.values import as_text, folded, is_blank, parse_cell, quoted
@@ -34,7 +35,7 @@ _ANSWER_NAMES = (
 _ANSWER_WORDS = frozenset("_".join(_ANSWER_NAMES).split("_"))
 _QUALIFIERS = 7  # So many of those also count as a part of a name.
 _NUMBER = re.compile(r"[-+]?[$€£]?(?!0\d)(\d{1,3}(,\d{3})+|\d+|(?=\.\d))(\.\d+)?([eE][-+]?\d+)?%?")
-_IMAGE = re.compile(r"data:image/.*|.*\.(png|jpe?g|webp|gif|bmp|tiff?)(\?\S*)?", re.IGNORECASE)
+_IMAGE = re.compile(r"data:image/.*|[^?\n]*\.(png|jpe?g|webp|gif|bmp|tiff?)(\?\S*)?", re.IGNORECASE)
 _ROW_FAULT = re.compile(r", line (\d+): (?!\d+ columns are named)")
 
 
@@ -69,27 +70,27 @@ def source_of(data: str) -> Source:
 
 def read_leniently(data: str) -> tuple[Rows, list[str]]:
     """The rows that can be read, and what is wrong with the others."""
-    if data.startswith(SCHEMES) or not data.lower().endswith((".csv", ".tsv", ".jsonl", ".ndjson")):
+    if data.startswith(SCHEMES) or not is_read_by_line(data):
         return locate_rows(source_of(data), Path()), []
-    lines = io.StringIO(decode(read_bytes(Path(data), MAX_SIZE), data), newline="").readlines()
+    with opened(Path(data), MAX_SIZE) as file, text_in(file, data) as text:
+        lines = [line.encode() for line in text]
     faults: dict[int, str] = {}
     while True:
         try:
-            return parse_rows("".join(lines).encode(), data), list(faults.values())
+            return parse_rows(io.BytesIO(b"".join(lines)), data, "utf-8"), list(faults.values())
         except InvalidInput as error:
             found = _ROW_FAULT.match(str(error), len(data))
             if not found or int(found[1]) in faults or len(faults) == _MOST_MALFORMED:
                 more = ["It was read no further."] if faults else []
                 raise InvalidInput("\n".join([*faults.values(), str(error), *more])) from None
-            faults[int(found[1])], lines[int(found[1]) - 1] = str(error), "\n"
+            faults[int(found[1])], lines[int(found[1]) - 1] = str(error), b"\n"
 
 
 def profile(
     table: Rows, expected: str | None = None, shown: Collection[str] = (), malformed: Sequence[str] = ()
 ) -> Profile:
     """`shown` are the columns that a prompt names, which cannot be the answers."""
-    names = list({name: None for row in table.rows for name in row})
-    if not names:
+    if not (names := table.columns()):
         raise InvalidInput("\n".join([*malformed, f"{table.source} has no rows. Add at least one, under a header."]))
     if expected is not None and expected not in names:
         raise InvalidInput(f"--expected: {table.source} has no column {expected!r}. {suggest(expected, names)}")

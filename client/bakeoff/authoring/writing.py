@@ -18,6 +18,7 @@ from bakeoff_core.resources.base import API_VERSION
 
 SCHEMA_FILE = "bakeoff.schema.json"
 SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
+_MOST_NAMESAKES = 1000
 
 
 def flow(value: Any) -> str:
@@ -55,8 +56,10 @@ def slug(text: str, fallback: str, taken: Collection[str] = ()) -> str:
 
 
 def unused(stem: str, taken: Collection[str], joint: str = "_") -> str:
-    numbered = (f"{stem}{joint}{number}" for number in range(2, len(taken) + 2))
-    return stem if stem not in taken else next(name for name in numbered if name not in taken)
+    for number in range(1, _MOST_NAMESAKES + 1):
+        if (name := f"{stem}{joint}{number}" if number > 1 else stem) not in taken:
+            return name
+    raise InvalidInput(f"over {_MOST_NAMESAKES:,} things are named {stem!r}. Split the file.")
 
 
 def field(column: str) -> str:

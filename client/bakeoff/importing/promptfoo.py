@@ -13,6 +13,7 @@ from bakeoff.importing.conversion import Conversion, Unconvertible, listed, pars
 from bakeoff.importing.promptfoo_tests import Test, files_named, read_tests
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.experiment import MAX_VARIANTS
 from bakeoff_runners.templates import Template, check_template
 
 _KNOWN = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "evaluateOptions", "$schema")
@@ -36,6 +37,8 @@ def convert(config: Json, folder: Path, prompt: str | None, result: Conversion) 
     if not any(cases):
         cases = [{"test": number} for number in range(1, len(cases) + 1)]
     providers = promptfoo_providers.providers(config.get("providers") or config.get("targets"), result)
+    if len(prompts) * len(providers) > MAX_VARIANTS:
+        raise InvalidInput(f"its prompts and providers give over {MAX_VARIANTS} variants. Split it.")
     variants: dict[str, Json] = {}
     for (label, chat), (provider, settings) in itertools.product(prompts.items(), providers.items()):
         parts = [label] if len(providers) == 1 else [provider] if len(prompts) == 1 else [label[:24], provider]
@@ -104,7 +107,7 @@ def _chat(text: str, where: str, variables: list[str], result: Conversion) -> Js
     def template(source: Any) -> str:
         if not isinstance(source, str):
             raise Unconvertible("a message's content is not plain text")
-        jinja = re.sub(r"(\| *)dump\b(?=[^{]*\}\})", r"\1tojson", source)
+        jinja = re.sub(r"(\| *)dump\b(?=[^{]{0,200}\}\})", r"\1tojson", source)
         unknown = sorted(Template(jinja).columns - set(variables))
         if special := {"env", "_conversation"}.intersection(unknown):
             raise Unconvertible(f"a template here cannot read `{min(special)}`")
@@ -126,7 +129,7 @@ def _chat(text: str, where: str, variables: list[str], result: Conversion) -> Js
 
 
 def _add_column(cases: list[Json], stem: str, values: list[Any]) -> str:
-    name = unused(stem, {name for case in cases for name in case})
+    name = unused(stem, cases[0])  # So far, all have the same columns.
     for case, value in zip(cases, values, strict=True):
         case[name] = value
     return name

@@ -14,10 +14,11 @@ from bakeoff.importing.promptfoo_providers import provider
 from bakeoff.importing.promptfoo_tests import Test, comma_separated, file_value, rendered
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import RESERVED
+from bakeoff_core.resources.metrics import RESERVED, checked_pattern
 from bakeoff_runners.metrics.values import as_text
 
 _MOST_METRICS = 100
+_LONGEST_PATTERN = 5000
 _KNOWN = ("type", "value", "threshold", "weight", "metric", "provider")
 _QUESTIONS = {
     "llm-rubric": "Does the output meet this rubric? ",
@@ -211,12 +212,13 @@ def _pattern(kind: str, value: Any) -> str:
 
 def _from_javascript(pattern: str) -> str:
     r"""There, $ is the very end, and \d, \w and \b know ASCII alone."""
+    if len(pattern) > _LONGEST_PATTERN:
+        raise Unconvertible(f"its pattern has over {_LONGEST_PATTERN:,} characters")
     spellings = {"$": r"\Z", "(?<": "(?P<", "[^]": r"[\s\S]"}
     tokens = r"\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|\$|\(\?<(?![=!])"
     converted = re.sub(tokens, lambda match: spellings.get(match[0], match[0]), pattern)
     converted = ("(?a)" if re.search(r"\\[dwbDWB]", pattern) else "") + converted
     try:
-        re.compile(converted)
-    except re.error as error:
-        raise Unconvertible(f"Python cannot read the pattern {pattern[:60]!r} ({error.msg})") from None
-    return converted
+        return checked_pattern(converted)
+    except ValueError as error:
+        raise Unconvertible(f"to Python, {pattern[:60]!r} is {error}") from None

@@ -22,6 +22,7 @@ from bakeoff_runners.templates import Template
 _KNOWN = ("vars", "assert", "options", "metadata", "description")
 _OPTIONS = ("prefix", "suffix", "provider", "disableVarExpansion")
 _MOST_COMBINATIONS = 10_000
+_MOST_CELLS = 1_000_000  # Tests, times their variables, metadata and assertions. A manifest could hold no more.
 # A cell that starts with none of these is a text that the output must equal.
 _TYPES = """agent-rubric answer-relevance bleu classifier context-faithfulness context-recall context-relevance
 conversation-relevance cost equals factuality finish-reason g-eval gleu guardrails i?contains(?:-all|-any)?
@@ -51,8 +52,11 @@ def files_named(reference: str, folder: Path) -> list[Path]:
 
 
 def comma_separated(text: str) -> list[str]:
-    spelt = re.sub(r'\\"', '""', text.replace("\n", " "))
-    return [item.strip() for item in next(csv.reader([spelt], skipinitialspace=True), []) if item.strip()]
+    spelt = re.sub("[\r\n]", " ", text).replace('\\"', '""')
+    try:
+        return [item.strip() for item in next(csv.reader([spelt], skipinitialspace=True), []) if item.strip()]
+    except csv.Error as error:
+        raise Unconvertible(f"its list cannot be read ({error})") from None
 
 
 def rendered(text: str, variables: Json) -> str:
@@ -78,7 +82,8 @@ def file_value(reference: str, folder: Path) -> Any:
 def read_tests(config: Json, folder: Path, result: Conversion) -> list[Test]:
     given = config.get("defaultTest")
     default = _test("defaultTest", _in_place(given, folder), folder, result)
-    tests = []
+    tests: list[Test] = []
+    columns: set[str] = set()
     for where, entry in _entries(config.get("tests") or [{}], folder, result):
         own = _test(where, entry, folder, result)
         options, metadata = default.options | own.options, default.metadata | own.metadata
@@ -87,6 +92,9 @@ def read_tests(config: Json, folder: Path, result: Conversion) -> list[Test]:
                 tests.append(Test(where, variables, default.assertions + own.assertions, options, metadata))
         except Unconvertible as error:
             result.lose(where, f"the whole test, as {error}")
+        columns.update(default.variables, own.variables, metadata)
+        if len(tests) * (len(columns) + len(default.assertions) + len(own.assertions)) > _MOST_CELLS:
+            raise InvalidInput(f"its tests give over {_MOST_CELLS:,} values. Import a few, and use `dataset.path`.")
     if not tests:
         raise InvalidInput("no test could be converted.")
     return tests

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from bakeoff_core.resources.base import Duration, Json, Model, Name
 
@@ -28,6 +28,16 @@ class Table(Model):
     path: str | None = Field(None, description="A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file.")
     url: str | None = Field(None, pattern="^(https?|s3|gs|hf)://", description="Such a file at https, s3, gs or hf.")
     sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$", description="The digest that the file must have.")
+    encoding: str | None = Field(None, description="For text that is not UTF-8 or UTF-16, such as windows-1252.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "\n".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError("this is not an encoding; write one such as windows-1252 or shift_jis") from None
+        return encoding
 
     def sources(self) -> tuple[str, ...]:
         return ("cases", "path", "url")
@@ -62,7 +72,9 @@ class Dataset(Table):
                 raise ValueError("live traffic is always grouped by `conversation`; remove `group`")
             if self.limit:
                 raise ValueError("`limit` does not apply to live traffic; set `traffic.cases`")
-            for name in ("id", "images", "turns", "slices", "sha256"):
+            if self.slices:
+                raise ValueError("`slices` would show text of live traffic past `keep`; export it, and slice that file")
+            for name in ("id", "images", "turns", "sha256", "encoding"):
                 if getattr(self, name):
                     raise ValueError(f"`{name}` does not apply to live traffic; export it, and use that file")
         return self

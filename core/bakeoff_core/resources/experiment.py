@@ -15,6 +15,8 @@ from bakeoff_core.resources.search import Race, Search
 from bakeoff_core.resources.status import ExperimentStatus
 from bakeoff_core.resources.variants import Defaults, Variant
 
+MAX_VARIANTS = 200
+
 
 class Budget(Model):
     """One cap over variants, judges and optimizers, in all pods. Raising it continues a stalled run."""
@@ -42,7 +44,7 @@ class ExperimentSpec(Model):
     repeats: int = Field(1, ge=1, le=1000, description="How many times each case is run.")
     seed: int = Field(0, ge=0, description="Fixes the order of cases, samples, the holdout and the search.")
     defaults: Defaults = Field(default_factory=Defaults, description="Merged under each variant of the same kind.")
-    variants: list[Variant] = Field(min_length=1, max_length=200, description="The contestants.")
+    variants: list[Variant] = Field(min_length=1, max_length=MAX_VARIANTS, description="The contestants.")
     baseline: Name | None = Field(None, description="What the others are compared with. Default: the first variant.")
     metrics: list[Metric] = Field([], max_length=100, description="Each gives 0..1; `score` is their weighted mean.")
     race: Race = Field(default_factory=Race, description="Pause Trials that cannot lead.")

@@ -34,8 +34,8 @@ def with_defaults(spec: ExperimentSpec, name: str) -> Json:
     if name not in known:
         raise InvalidInput(f"There is no variant {name!r}. {suggest(name, known)}")
     variant = spec.variant(name)
-    body, kind = variant.written(), variant.kind
-    body.pop("matrix", None)
+    body, kind = variant.model_copy(update={"matrix": {}}).written(), variant.kind  # A matrix may be long to write.
+    del body["matrix"]
     if defaults := spec.defaults.written().get(kind):
         if kind == "chat" and any(body[kind].get(field) for field in _PROMPTS):
             defaults = {field: value for field, value in defaults.items() if field not in _PROMPTS}

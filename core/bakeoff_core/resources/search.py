@@ -1,5 +1,6 @@
 """Looking for better settings."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +9,7 @@ from bakeoff_core.resources.base import Duration, Model, Name
 from bakeoff_core.resources.variants import ModelSettings
 
 SAMPLERS = ("tpe", "random", "grid")
+MAX_CHOICES = 10_000
 # What a prompt optimizer may set beside its space: worked examples, and no file where it has rewritten the prompt.
 EXAMPLES = "chat.examples"
 PROMPT_FILE = "chat.promptFile"
@@ -47,6 +49,8 @@ class Dimension(Model):
         if self.min is not None and self.max is not None:
             if self.min > self.max:
                 raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}); swap them")
+            if math.isinf((self.max - self.min) / (self.step or 1)):
+                raise ValueError("this range has too many steps to count; narrow it, or raise `step`")
             if self.log and (self.min <= 0 or self.step):
                 raise ValueError("`log` needs a `min` above 0, and no `step`")
             if self.type == "int" and not all(
@@ -72,7 +76,7 @@ class Search(Model):
     )
     trials: int = Field(20, ge=1, le=10_000, description="The most Trials, counting the variant as written.")
     parallel: int = Field(4, ge=1, le=1000, description="Trials that run at a time.")
-    space: dict[str, Dimension] = Field({}, description="Paths into the variant, and what each may be.")
+    space: dict[str, Dimension] = Field({}, max_length=100, description="Paths into the variant, and what each may be.")
     proposer: Proposer | None = Field(None, description="A prompt optimizer's own model or agent.")
     pareto: list[str] = Field(["score"], min_length=1, max_length=4, description="The metrics to trade off.")
     holdout: float = Field(0.3, ge=0, lt=1, description="The share of cases kept from the search, to confirm it on.")
@@ -82,6 +86,8 @@ class Search(Model):
         texts = [path for path, dimension in self.space.items() if dimension.text is not None]
         if self.sampled and not self.space:
             raise ValueError("`space` is empty; name at least one path to search")
+        if sum(len(dimension.values or ()) for dimension in self.space.values()) > MAX_CHOICES:
+            raise ValueError(f"`space` lists over {MAX_CHOICES:,} values; give numbers as `min` and `max`")
         if self.sampled and texts:
             raise ValueError(f"{self.algorithm} cannot write the text {texts[0]}; list `values`, or use gepa")
         if not self.sampled and len(texts) < len(self.space):

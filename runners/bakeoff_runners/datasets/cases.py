@@ -53,8 +53,7 @@ def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> t
 
 
 def _columns(table: Rows, dataset: Dataset) -> list[str]:
-    columns = list({name: None for row in table.rows for name in row})
-    if not columns:
+    if not (columns := table.columns()):
         raise InvalidInput(f"spec.dataset: {table.source} has no rows. Add at least one, under any header.")
     for field in ("id", "expected", "turns", "group", "images", "slices"):
         named = getattr(dataset, field)

@@ -26,6 +26,9 @@ def data_uri(cell: Any, folder: Path) -> str:
             raise pillow.DecompressionBombError
         kind = image.format
         as_is = kind in _SENT_AS_IS and max(image.size) <= MAX_SIDE and image.getexif().get(_ORIENTATION, 1) == 1
+        # JPEG decodes to a half, a quarter or an eighth much faster. One that is sent as it is need only be whole.
+        scale = 0 if as_is else min(MAX_SIDE / max(image.size), 1)
+        image.draft(None, (max(int(image.width * scale), 1), max(int(image.height * scale), 1)))
         image.load()
         if not as_is:
             kind = "JPEG" if kind in ("JPEG", "MPO") else "PNG"

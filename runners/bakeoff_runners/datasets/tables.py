@@ -1,13 +1,16 @@
 """Rows from wherever a manifest says they are."""
 
 import hashlib
+import io
 from pathlib import Path
+from typing import BinaryIO
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.dataset import Table
-from bakeoff_core.textfiles import read_bytes
-from bakeoff_runners.datasets.formats import MAX_SIZE, Rows, parse_rows
+from bakeoff_core.textfiles import opened
+from bakeoff_runners.datasets.formats import Rows, parse_rows
+from bakeoff_runners.datasets.grids import MAX_SIZE
 from bakeoff_runners.datasets.sources import download, public
 
 
@@ -15,15 +18,21 @@ def locate_rows(table: Table, folder: Path) -> Rows:
     if table.cases is not None:
         return Rows("cases", "row", range(1, len(table.cases) + 1), [dict(row) for row in table.cases])
     if table.url:
-        source, data = public(table.url), download(table.url, MAX_SIZE)
-    else:
-        assert table.path is not None, "traffic is not read from a file"
-        source, data = str(folder / table.path), read_bytes(folder / table.path, MAX_SIZE)
-    if table.sha256 and (found := hashlib.sha256(data).hexdigest()) != table.sha256.lower():
-        raise InvalidInput(
-            f"{source} has the sha256 {found}, not {table.sha256}. If it was meant to change, update it."
-        )
-    return parse_rows(data, source)
+        return _checked_rows(io.BytesIO(download(table.url, MAX_SIZE)), public(table.url), table)
+    assert table.path is not None, "traffic is not read from a file"
+    with opened(folder / table.path, MAX_SIZE) as file:
+        return _checked_rows(file, str(folder / table.path), table)
+
+
+def _checked_rows(file: BinaryIO, source: str, table: Table) -> Rows:
+    if table.sha256:
+        found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        if found != table.sha256.lower():
+            raise InvalidInput(
+                f"{source} has the sha256 {found}, not {table.sha256}. If it was meant to change, update it."
+            )
+        file.seek(0)
+    return parse_rows(file, source, table.encoding)
 
 
 def read_table(table: Table, folder: Path) -> list[Json]:

@@ -1,7 +1,10 @@
 """JSON Schema validation that fetches nothing, with a time limit where an output could make it run on."""
 
+import copy
+import re
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jsonschema
@@ -20,43 +23,67 @@ _Errors = Iterator[ValidationError]
 
 def fault_finder(schema: Json) -> Callable[[Any], str | None]:
     """A function that names a value's first departure from the schema. Raises ValueError for a bad schema."""
-    draft = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-    try:
-        draft.check_schema(schema)
-        resource = referencing.Resource.from_contents(schema, referencing.jsonschema.DRAFT202012)
-        _resolve_references(resource, referencing.Registry().resolver_with_root(resource))
-    except jsonschema.SchemaError as error:
-        raise ValueError(f"not a JSON Schema: at {error.json_path}, {error.message}") from None
-    except referencing.exceptions.Unresolvable as error:
-        raise ValueError(f"the $ref {error.ref!r} is not in this schema; put what it names under $defs") from None
+    draft, schema = _checked(schema)
     deadline = 0.0
 
-    def follow(*arguments: Any) -> Any:
+    def timed(keyword: Callable[..., Any], *arguments: Any) -> Any:
         """A recursive schema with alternatives can take twice as long for each level of an output's nesting."""
         if time.thread_time() > deadline:
             raise TimeoutError(f"the schema took over {SECONDS} s on this output")
-        return draft.VALIDATORS["$ref"](*arguments)
+        return keyword(*arguments)
 
-    keywords = {"$ref": follow, **_BOUNDED_KEYWORDS}
+    keywords = {name: partial(timed, keyword) for name, keyword in (draft.VALIDATORS | _BOUNDED_KEYWORDS).items()}
     bounded = jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
-    # With $schema left in, a reference to the root would go back to the stock keywords.
-    validator = bounded({key: schema[key] for key in schema if key != "$schema"}, registry=referencing.Registry())
+    validator = bounded(schema, registry=referencing.Registry())
 
     def first_fault(value: Any) -> str | None:
         nonlocal deadline
         deadline = time.thread_time() + SECONDS
-        error = next(validator.iter_errors(value), None)
+        try:
+            error = next(validator.iter_errors(value), None)
+        except OverflowError:
+            return "a number is too large to check"
         return error and f"at {error.json_path[:100]}, {error.message[-200:]}"
 
     return first_fault
 
 
-def _resolve_references(resource: Any, resolver: Any) -> None:
+def _checked(schema: Json) -> tuple[Any, Json]:
+    """Its draft, and a copy with no $schema, where validation would go back to the stock keywords."""
+    schema = copy.deepcopy(schema)
+    try:
+        draft = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+        draft.check_schema(schema)
+        resource = referencing.Resource.from_contents(schema, referencing.jsonschema.DRAFT202012)
+        parts = list(_parts(resource, referencing.Registry().resolver_with_root(resource)))
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"not a JSON Schema: at {error.json_path}, {error.message}") from None
+    except referencing.exceptions.Unresolvable as error:
+        raise ValueError(f"the $ref {error.ref!r} is not in this schema; put what it names under $defs") from None
+    except (AttributeError, TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"not a JSON Schema: check its $schema, $id, $ref and patterns ({error})") from None
+    for part in parts:
+        part.pop("$schema", None)
+    # For this keyword the library matches names by itself, and nothing can interrupt that.
+    if any("unevaluatedProperties" in part for part in parts):
+        for pattern in (pattern for part in parts for pattern in part.get("patternProperties", ())):
+            if re.search(r"\)[*+{]", pattern):
+                raise ValueError(
+                    f"the pattern {pattern!r} repeats a group, which could run without end beside "
+                    "unevaluatedProperties; use additionalProperties, or move the pattern to propertyNames"
+                )
+    return draft, schema
+
+
+def _parts(resource: Any, resolver: Any) -> Iterator[Json]:
+    """The schema and all those inside it. Raises Unresolvable for a reference that leads nowhere."""
     resolver = resolver.in_subresource(resource)
-    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
-        resolver.lookup(resource.contents["$ref"])
+    if isinstance(resource.contents, dict):
+        if "$ref" in resource.contents:
+            resolver.lookup(resource.contents["$ref"])
+        yield resource.contents
     for child in resource.subresources():
-        _resolve_references(child, resolver)
+        yield from _parts(child, resolver)
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Json) -> _Errors:

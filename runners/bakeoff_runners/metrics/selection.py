@@ -102,7 +102,7 @@ class Selection:
         if self._path:
             try:
                 value = self._path.search(parse(value))
-            except (ValueError, TypeError) as error:
+            except (ValueError, TypeError, OverflowError) as error:
                 detail = error if type(error) is ValueError else f"does not fit the path ({str(error)[:200]})"
                 raise NothingExtracted(detail) from None
             if value is None:

@@ -60,6 +60,8 @@ def _blaming(where: str) -> Iterator[None]:
         yield
     except (ValueError, VariantError) as error:
         raise InvalidInput(f"{where}: {str(error).rstrip('.')}.") from None
+    except RecursionError:
+        raise InvalidInput(f"{where}: it is nested too deeply.") from None
 
 
 def _check_settings(spec: ExperimentSpec, metric: Metric, where: str, columns: Collection[str], folder: Path) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from bakeoff_core.kubeyaml import kubectl_scalar
+from bakeoff_core.kubeyaml import kubectl_scalar, load_json
 from bakeoff_runners import templates
 
 _OUTER = string.whitespace + "\u00a0\"'`“”‘’«»"
@@ -63,7 +63,7 @@ def parse_json(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return msgspec.json.decode(unfenced(value))
+        return load_json(unfenced(value))
     except RecursionError:
         raise ValueError("is nested too deeply to read as JSON") from None
     except (ValueError, msgspec.DecodeError) as error:
@@ -86,7 +86,7 @@ def parse_cell(value: Any) -> Any:
         return find_json(value)
     except ValueError as not_json:
         try:
-            return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(value.strip())))
+            return load_json(msgspec.json.encode(ast.literal_eval(value.strip())).decode())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             raise not_json from None
 
