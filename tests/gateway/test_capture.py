@@ -35,6 +35,30 @@ def test_redacts(given, left):
     assert Redactor(patterns=[r"ORD-\d+"])(given) == left
 
 
+PREFIXES = (
+    "sk- sk_ pk- rk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- hf_ gsk_ AIza AKIA ASIA eyJAAAAAAAA.AAAAAAAA."
+)
+NAMES = ("API-Key", "secret", "SecretKey", "passwd", "PASSWORD", "auth_token")
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        *(f"{prefix}{'Z' * 16}" for prefix in PREFIXES.split()),
+        *(f"{name} = ZZZZ" for name in NAMES),
+        "+1 2 3 4 5 6 7 9",
+        "-----BEGIN PRIVATE KEY-----\n" + "ZZZZ\n" * 500 + "-----END PRIVATE KEY-----",
+    ],
+    ids=lambda private: private[:12],
+)
+def test_every_shape_goes_wherever_it_lies_in_a_long_text(private):
+    for before in range(470, 505):
+        left = Redactor()(f"{'.' * before} {private}\n\nThe end.\n")
+        assert not {"Z", "9"} & set(left)
+        assert left.startswith("." * before)
+        assert left.endswith("]\n\nThe end.\n")
+
+
 @pytest.mark.parametrize(
     "given",
     [

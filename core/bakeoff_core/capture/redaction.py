@@ -14,12 +14,15 @@ _SECRET_NAME = r"(?:api[_-]?key|secret(?:[_-]?key)?|password|passwd|(?:access|au
 _SECRET_FIELD = re.compile(rf"(?i)(?:{_SECRET_NAME}|authorization|cookies?|(?<![a-z])token)$")
 _INLINE_FILE = re.compile(r"data:[\w.+/-]+;base64,[\w+/=]*")
 
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,20}KEY-----|\Z)")
+
+# None of the others spans lines, so a text is taken some lines at a time, and other threads get a turn in between.
+_PASSAGE = re.compile(r"(?s:.{1,500}).*\n?")
 # Each can start only at the edge of a run of its characters, so that the time is linear in the text.
 _SECRETS = re.compile(
     r"(?<![\w-])(?:(?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|gsk_|AIza)[\w-]{16,}"
     r"|A[KS]IA[0-9A-Z]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|(?<=Bearer )[\w.~+/=-]{16,}"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,20}KEY-----|\Z)"
     r"|(?<=://)[^\s/:@]{1,128}:[^\s/@]{1,256}(?=@)",
     re.ASCII,
 )
@@ -29,6 +32,13 @@ KINDS = {
     "card": re.compile(r"(?<!\d)(?<!\d\.)[2-6]\d{3}(?:\d{9,15}|[ -]\d{6}[ -]\d{4,5}|(?:[ -]\d{4}){3})(?!\d)"),
     "phone": re.compile(r"(?<![\w+])(?:\+\d(?:[ ()-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4})(?!\d)"),
 }
+# Every match of its pattern holds one of these, which take a tenth of the time to look for.
+_SECRET_CUES = (
+    *("k-", "k_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xox", "hf_"),
+    *("AIza", "AKIA", "ASIA", "eyJ", "Bearer ", "://"),
+)
+_ASSIGNED_CUES = ("key", "secret", "passw", "token")
+_NUMBER_CUE = re.compile(r"[+\d](?:\d\d|(?<=\+)\d)")
 
 
 class Redactor:
@@ -72,9 +82,17 @@ class Redactor:
         return self(value, depth)
 
     def _text(self, text: str) -> str:
-        text = _ASSIGNED_SECRET.sub(r"\1[secret]", _SECRETS.sub("[secret]", self._own_patterns(text)))
+        text = _PRIVATE_KEY.sub("[secret]", self._own_patterns(text))
+        return "".join(map(self._passage, _PASSAGE.findall(text)))
+
+    def _passage(self, text: str) -> str:
+        if any(map(text.__contains__, _SECRET_CUES)):
+            text = _SECRETS.sub("[secret]", text)
+        if (":" in text or "=" in text) and any(map(text.casefold().__contains__, _ASSIGNED_CUES)):
+            text = _ASSIGNED_SECRET.sub(r"\1[secret]", text)
         for kind in self._kinds:
-            text = KINDS[kind].sub(_without_card if kind == "card" else f"[{kind}]", text)
+            if "@" in text if kind == "email" else _NUMBER_CUE.search(text):
+                text = KINDS[kind].sub(_without_card if kind == "card" else f"[{kind}]", text)
         return text
 
     def _own_patterns(self, text: str) -> str:
