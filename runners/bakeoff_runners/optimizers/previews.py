@@ -65,7 +65,8 @@ class _Rehearsal:
             if seam.search.algorithm == "agent":
                 self.prompt = task(seam)
             elif seam.search.algorithm != "fewShot":
-                await driver.search(seam, self)
+                async with driver.library(seam.search.algorithm) as library:
+                    await driver.search(library, seam, self)
 
 
 def preview(spec: ExperimentSpec, cases: Sequence[Case], folder: Path) -> Preview:

@@ -1,6 +1,7 @@
 """A prompt optimizer's whole life: read the search's cases, search, and say what was chosen and why."""
 
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 
 import msgspec
 
@@ -27,8 +28,6 @@ async def optimize(link: Link, context: Context) -> None:
         cases += without_images(context.spec, page)
     seam = open_seam(link, context.spec, cases, context.snapshot.columns, context.snapshot.prompt)
     try:
-        await seam.begin()
-        seam.stop_if_perfect()
         conclusion = await _search(seam, link, context, confined)
     except Stop as stop:
         conclusion = Conclude(seam.leader, str(stop))
@@ -38,11 +37,16 @@ async def optimize(link: Link, context: Context) -> None:
 
 
 async def _search(seam: Seam, link: Link, context: Context, confined: list[str]) -> Conclude:
-    if seam.search.algorithm == "fewShot":
+    algorithm = seam.search.algorithm
+    # A library's process starts first, as its imports take as long as a quick evaluation.
+    async with nullcontext() if algorithm in ("fewShot", "agent") else driver.library(algorithm) as library:
+        await seam.begin()
+        seam.stop_if_perfect()
+        if library:
+            return await driver.search(library, seam, Proposer(link, context))
+    if algorithm == "fewShot":
         return await fewshot.search(seam)
-    if seam.search.algorithm == "agent":
-        return await session.search(seam, link, context, confined)
-    return await driver.search(seam, Proposer(link, context))
+    return await session.search(seam, link, context, confined)
 
 
 def open_seam(

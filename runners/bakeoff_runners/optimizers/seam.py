@@ -58,7 +58,7 @@ def pauses() -> Iterator[float]:
     pause = 0.005
     while True:
         yield pause
-        pause = min(pause * 1.3, 0.5)
+        pause = min(pause * 1.1, 0.5)
 
 
 class Seam:

@@ -5,7 +5,8 @@ import os
 import sys
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
@@ -21,12 +22,13 @@ _LONGEST_LINE = 2**28
 _LONGEST_SILENCE = 600.0
 
 
-async def search(seam: Seam, propose: Propose) -> Conclude:
+@asynccontextmanager
+async def library(algorithm: str) -> AsyncIterator[asyncio.subprocess.Process]:
     with tempfile.TemporaryDirectory() as cache:
         # A replay must take the same steps, also where a library walks a set.
         settings = {"PYTHONHASHSEED": "0", "DSPY_CACHEDIR": cache, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "bakeoff_runners.optimizers.libraries"),
+            *(sys.executable, "-P", "-m", "bakeoff_runners.optimizers.libraries", algorithm),
             stdin=PIPE,
             stdout=PIPE,
             stderr=DEVNULL,
@@ -35,25 +37,25 @@ async def search(seam: Seam, propose: Propose) -> Conclude:
             start_new_session=True,  # Ctrl-C is for the runner, which then ends this.
         )
         try:
-            why = await _serve(process, seam, propose)
+            yield process
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
             await process.communicate()
-    return Conclude(seam.leader, why)
 
 
-async def _serve(process: asyncio.subprocess.Process, seam: Seam, propose: Propose) -> str:
+async def search(process: asyncio.subprocess.Process, seam: Seam, propose: Propose) -> Conclude:
     assert process.stdin
     answer: Brief | Scores | str = _brief(seam)
     leader = seam.leader
     while True:
-        process.stdin.write(line(answer))
+        if not process.stdin.is_closing():  # If it has died, `_next` says why.
+            process.stdin.write(line(answer))
         match await _next(process):
             case End(why, crashed):
                 if crashed:
                     raise Fatal("OptimizerFailed", f"{seam.search.algorithm} stopped with a fault. {why}")
-                return why
+                return Conclude(seam.leader, why)
             case Ask(messages):
                 seam.stop_if_full()  # Or a proposal would be paid for that could not be tried.
                 leader = seam.leader
