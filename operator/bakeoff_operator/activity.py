@@ -8,6 +8,7 @@ from typing import Any
 from bakeoff_core.coordinator.loading import LOAD_SECONDS
 from bakeoff_core.resources.base import Json
 from bakeoff_core.wire import Conclude, Evaluate, Fail, FinishLoad, Grant, Pool, Report, Request
+from bakeoff_operator.diagnosis import is_running
 from bakeoff_operator.metrics import ModelCalls
 from bakeoff_operator.trouble import Trouble
 
@@ -40,7 +41,7 @@ class Activity:
         """A running pod that says nothing for longer than a dataset may take to load has hung."""
         now, uids = time.time(), {pod["metadata"]["uid"] for pod in pods}
         self.heard = {uid: when for uid, when in self.heard.items() if uid in uids or now - when < LOAD_SECONDS}
-        for pod in (pod for pod in pods if pod["status"].get("phase") == "Running"):
+        for pod in filter(is_running, pods):
             if now - self.heard.setdefault(pod["metadata"]["uid"], now) > LOAD_SECONDS:
                 name = pod["metadata"]["name"]
                 yield Trouble("RunnerSilent", f"The pod {name} has said nothing for {LOAD_SECONDS:g} s. Delete it.")

@@ -9,6 +9,7 @@ from bakeoff_core.coordinator import Coordinator
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.store import Store, StoreError
 from bakeoff_operator.kube import Key, Kube
+from bakeoff_operator.limits import Intake
 from bakeoff_operator.settings import Settings
 from bakeoff_operator.workqueue import WorkQueue
 
@@ -94,6 +95,7 @@ class Context:
     evidence: Evidence
     queue: WorkQueue = field(default_factory=WorkQueue)
     dependencies: Dependencies = field(default_factory=Dependencies)
+    intake: Intake = field(default_factory=Intake)
 
     def wake_users(self, used: Key) -> None:
         for user in self.dependencies.users(used):

@@ -6,8 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bakeoff_core.resources.base import Json
-from bakeoff_operator import jobs, rayjobs
-from bakeoff_operator.kube import CONFIG_MAP, EVENT, JOB, POD, RAY_JOB, ApiError, Key, Kube, annotations, created
+from bakeoff_operator import diagnosis, jobs, rayjobs
+from bakeoff_operator.kube import (
+    CONFIG_MAP,
+    EVENT,
+    JOB,
+    POD,
+    RAY_JOB,
+    ApiError,
+    Kube,
+    annotations,
+    created,
+    is_deleted,
+)
 from bakeoff_operator.ownership import children_of, controller
 from bakeoff_operator.pods import Order
 from bakeoff_operator.settings import Settings
@@ -20,7 +31,6 @@ _YOUNG = 10.0
 _RETRY_SECONDS = 5.0
 # Nothing watches RayJobs either, since KubeRay may be installed at any time.
 _RAY_POLL = 5.0
-_FINALIZER_POLLS = (0.1, 0.2, 0.5, 1, 1, 2, 2, 3)
 
 
 def manifest(order: Order, settings: Settings) -> Json:
@@ -45,9 +55,9 @@ class Crew:
         )
         pods = await kube.find(POD, namespace, labelSelector=children_of(owner))
         workloads, now, patience = [], time.time(), settings.stall_after
-        for job in (job for job in found + on_ray if controller(job).get("uid") == uid):
+        for job in (job for job in found + on_ray if controller(job).get("uid") == uid and not is_deleted(job)):
             kind = rayjobs if job["kind"] == RAY_JOB.name else jobs
-            own = kind.pods_of(job, pods)
+            own = [pod for pod in kind.pods_of(job, pods) if not is_deleted(pod)]  # One that is deleted is no crash.
             late = [
                 pod for pod in own if pod["status"].get("phase") == "Pending" and now - created(pod) > patience.capacity
             ]
@@ -58,7 +68,7 @@ class Crew:
 
     @property
     def alive(self) -> list[Json]:
-        return [pod for pod in self.pods if jobs.is_alive(pod)]
+        return [pod for pod in self.pods if diagnosis.is_alive(pod)]
 
     async def dismiss(self) -> Staffing:
         return await self.fill([], Sources(self.owner, {}))
@@ -71,12 +81,9 @@ class Crew:
             if plan.start or plan.stop:
                 await self._keep_copies(sources.copies() if openings else [])
             for workload in plan.start:
-                if workload["kind"] == RAY_JOB.name:
-                    await self._start_ray_job(workload, plan)
-                else:
-                    await self.kube.create(workload)
+                await self._start(workload, plan)
         except ApiError as error:  # The pass goes on, so that status says why, and no older verdict stays.
-            plan.troubles.append(jobs.refused(str(error), self.settings.stall_after))
+            plan.troubles.append(diagnosis.refused(str(error), self.settings.stall_after))
             plan.look_again = min(plan.look_again, _RETRY_SECONDS)
         if any(body["kind"] == RAY_JOB.name for body in (*plan.start, *(each.body for each in self.workloads))):
             plan.look_again = min(plan.look_again, _RAY_POLL)
@@ -86,16 +93,11 @@ class Crew:
             plan.look_again = min(plan.look_again, _REFUSAL_SHOWS)
         return plan
 
-    async def _start_ray_job(self, body: Json, plan: Staffing) -> None:
-        # KubeRay's finalizer holds the last one's name for a moment, and only this pass has its record of crashes.
-        for wait in _FINALIZER_POLLS:
-            if await self.kube.get(Key.of(body)) is None:
-                break
-            await asyncio.sleep(wait)
+    async def _start(self, body: Json, plan: Staffing) -> None:
         try:
             await self.kube.create(body)
         except ApiError as error:
-            if error.status != 404:
+            if error.status != 404 or body["kind"] != RAY_JOB.name:
                 raise
             plan.troubles.append(rayjobs.not_installed(self.settings.stall_after))
 

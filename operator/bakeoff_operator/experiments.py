@@ -16,7 +16,7 @@ from bakeoff_operator.activity import PROGRESS_SECONDS, Activity
 from bakeoff_operator.announcing import announce
 from bakeoff_operator.context import Context
 from bakeoff_operator.crew import Crew, manifest
-from bakeoff_operator.kube import ApiError, Key, annotations
+from bakeoff_operator.kube import ApiError, Key, annotations, is_deleted
 from bakeoff_operator.opening import Opened, open_run
 from bakeoff_operator.pods import Duty, Order
 from bakeoff_operator.settings import Settings
@@ -72,7 +72,7 @@ class Experiments:
         context, began = self._context, time.time()
         with context.dependencies.of(key) as uses:
             body = await context.kube.get(key)
-            if body is None or "deletionTimestamp" in body["metadata"]:
+            if body is None or is_deleted(body):
                 self.known.pop(key, None)
                 self.trials.show(key, None)
                 await asyncio.to_thread(lambda: context.evidence.coordinator().close(key.namespace, key.name))

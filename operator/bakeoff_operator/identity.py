@@ -6,13 +6,14 @@ from abc import ABC, abstractmethod
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
+from aiohttp import web
 
 from bakeoff_core.resources.base import Json
 from bakeoff_core.wire import Refused
-from bakeoff_operator.jobs import DUTY
 from bakeoff_operator.kube import JOB, POD, RAY_CLUSTER, RAY_JOB, TOKEN_REVIEW, Key, Kube, annotations
+from bakeoff_operator.limits import Throttle
 from bakeoff_operator.ownership import controller, made_for
-from bakeoff_operator.pods import Duty
+from bakeoff_operator.pods import DUTY, Duty
 from bakeoff_operator.settings import AUDIENCE
 
 _TRUSTED_SECONDS = 60.0
@@ -40,17 +41,22 @@ class Reviewer(ABC, Generic[T]):
         self._kube = kube
         self._namespace = namespace
         self._by_token: dict[bytes, tuple[T, float]] = {}
+        self._addresses: dict[str | None, float] = {}  # Those of pods that have proved themselves, and when.
+        self._throttle = Throttle()
 
-    async def identify(self, authorization: str) -> T:
-        """Raises Unauthenticated, or Refused."""
-        scheme, _, token = authorization.partition(" ")
+    async def identify(self, request: web.Request) -> T:
+        """Raises Unauthenticated, Refused or TooMany."""
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme != "Bearer" or not token or not token.isascii():
             raise Unauthenticated("Send the pod's projected token.")
         mark, now = hashlib.sha256(token.encode()).digest(), time.monotonic()
         known, reviewed = self._by_token.get(mark, (None, 0.0))
         if known is None or now - reviewed > _TRUSTED_SECONDS:
-            known = await self._describe(*await self._review(token), known)
-            self._by_token[mark] = (known, now)
+            # A pod is known by its token or, when the kubelet has just replaced that, by its address.
+            familiar = known is not None or request.remote in self._addresses
+            with self._throttle.attempt(request.remote if known is None else mark, familiar=familiar):
+                known = await self._describe(*await self._review(token), known)
+            self._by_token[mark], self._addresses[request.remote] = (known, now), now
         return known
 
     @abstractmethod
@@ -59,6 +65,7 @@ class Reviewer(ABC, Generic[T]):
     def sweep(self) -> None:
         oldest = time.monotonic() - 5 * _TRUSTED_SECONDS
         self._by_token = {mark: entry for mark, entry in self._by_token.items() if entry[1] > oldest}
+        self._addresses = {address: when for address, when in self._addresses.items() if when > oldest}
 
     async def _review(self, token: str) -> tuple[Key, str]:
         spec = {"token": token, "audiences": [AUDIENCE]}

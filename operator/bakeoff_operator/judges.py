@@ -17,7 +17,7 @@ from bakeoff_operator import conditions, sources, triggers
 from bakeoff_operator.announcing import announce
 from bakeoff_operator.context import Context
 from bakeoff_operator.crew import Crew, manifest
-from bakeoff_operator.kube import Key
+from bakeoff_operator.kube import Key, is_deleted
 from bakeoff_operator.pods import CALIBRATE, Duty, Order
 from bakeoff_operator.staffing import Opening, Staffing
 from bakeoff_operator.trouble import ENDLESS, STORE_RETRY_SECONDS, Fuse, Held, Trouble, held_by_errors
@@ -97,7 +97,7 @@ class Judges:
         context = self._context
         with context.dependencies.of(key) as uses:
             body = await context.kube.get(key)
-            if body is None or "deletionTimestamp" in body["metadata"]:
+            if body is None or is_deleted(body):
                 self.known.pop(key, None)
                 return
             known = self.known.setdefault(key, Known())

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -16,6 +17,8 @@ from bakeoff_core.resources.base import API_VERSION, Json
 _TIMEOUT = 20
 _IN_FLIGHT = 16
 _PAGE = 500
+_WATCH_SECONDS = 300
+_BARE = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
 
 class Kind(NamedTuple):
@@ -84,6 +87,11 @@ def created(body: Json) -> float:
     return seconds(body["metadata"]["creationTimestamp"])
 
 
+def is_deleted(body: Json) -> bool:
+    """It may stay in sight for long: until its finalizers are gone or, for a pod, until its node answers."""
+    return "deletionTimestamp" in body["metadata"]
+
+
 def annotations(body: Json) -> dict[str, str]:
     return body["metadata"].get("annotations") or {}
 
@@ -116,7 +124,7 @@ class Kube:
 
     async def find(self, kind: Kind, namespace: str | None, *, bare: bool = False, **selectors: str) -> list[Json]:
         """With `bare`, only each object's metadata."""
-        accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1" if bare else "application/json"
+        accept = _BARE.format("List") if bare else "application/json"
         query, found = {**selectors, "limit": str(_PAGE)}, list[Json]()
         while True:
             page = await self._send("GET", kind.path(namespace), query=query, headers={"Accept": accept})
@@ -124,6 +132,27 @@ class Kube:
             if not (more := page["metadata"].get("continue")):
                 return found
             query["continue"] = more
+
+    async def changes(self, kind: Kind, namespace: str | None) -> AsyncIterator[Json]:
+        """For ever, the watch events from now on, with only metadata. A long break in the watch loses some."""
+        path, version = kind.path(namespace), None
+        while True:
+            with contextlib.suppress(ApiError, aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
+                if version is None:
+                    first = await self._send(
+                        "GET", path, query={"limit": "1"}, headers={"Accept": _BARE.format("List")}
+                    )
+                    version = first["metadata"]["resourceVersion"]
+                query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS)}
+                query["resourceVersion"], headers = version, {"Accept": _BARE.format("")}
+                async with await self._open("GET", path, None, query, headers, _WATCH_SECONDS + _TIMEOUT) as response:
+                    async for line in response.content:
+                        event = msgspec.json.decode(line, type=Json)
+                        # An error, such as 410 for a version that is too old, has none. So the next watch starts anew.
+                        version = event.get("object", event).get("metadata", {}).get("resourceVersion")
+                        if event.get("type") in ("ADDED", "MODIFIED", "DELETED"):
+                            yield event
+            await asyncio.sleep(1)
 
     async def create(self, body: Json) -> Json:
         kind = Kind(body["apiVersion"], body["kind"])
@@ -161,18 +190,24 @@ class Kube:
         query: dict[str, str] | None = None,
         headers: dict[str, str] | None = None,
     ) -> Json:
-        method, url, headers, *_ = await self._api.param_serialize(
-            method, path, query_params=query, header_params=headers, auth_settings=["BearerToken"]
-        )
         try:
-            async with self._turns:
-                response = await self._api.call_api(method, url, headers, body, _request_timeout=_TIMEOUT)
+            async with self._turns, await self._open(method, path, body, query, headers, _TIMEOUT) as response:
                 content = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, f"The API server did not answer: {error!r}") from None
         if response.status >= 400:
-            message = response.reason
+            message = response.reason or ""
             with contextlib.suppress(msgspec.DecodeError, KeyError):
                 message = msgspec.json.decode(content)["message"]
             raise ApiError(response.status, message)
         return msgspec.json.decode(content, type=Json)
+
+    async def _open(
+        self, method: str, path: str, body: Any, query: Json | None, headers: Json | None, within: float
+    ) -> aiohttp.ClientResponse:
+        method, url, headers, *_ = await self._api.param_serialize(
+            method, path, query_params=query, header_params=headers, auth_settings=["BearerToken"]
+        )
+        sent = await self._api.call_api(method, url, headers, body, _request_timeout=within)
+        response: aiohttp.ClientResponse = sent.response
+        return response

@@ -7,13 +7,16 @@ from pathlib import PurePosixPath
 
 import msgspec
 
+from bakeoff_core.digests import child_name
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import GROUP, Json
 from bakeoff_core.resources.runner import FileSource, RaySettings, Runner
-from bakeoff_operator.ownership import marks
+from bakeoff_operator.kube import Kind
+from bakeoff_operator.ownership import child, marks
 from bakeoff_operator.settings import AUDIENCE, Settings
 from bakeoff_operator.sources import Sources
 
+DUTY = f"{GROUP}/duty"
 CONTAINER = "runner"
 CALIBRATE = "calibrate"
 IDENTITY_VOLUME = "identity"
@@ -51,6 +54,21 @@ class Order:
     def ray(self) -> RaySettings | None:
         """An optimizer and a calibration are one process each, and have no use for Ray."""
         return None if self.duty.role in ("optimize", CALIBRATE) else self.runner.ray
+
+    def workload(self, kind: Kind, spec: Json, longest_name: int) -> Json:
+        """The start of its name changes with anything in it, so an edit replaces it.
+
+        The API server adds five characters, so that it need not wait for a finalizer to release the last one's name.
+        """
+        metadata, duty = self.owner["metadata"], self.duty
+        # A RayJob's name must begin with a letter.
+        start = metadata["name"] if metadata["name"][0].isalpha() else f"run-{metadata['name']}"
+        stem = child_name(
+            start, duty.variant or duty.role, unique=(metadata["uid"], duty, spec), limit=longest_name - 6
+        )
+        body = child(self.owner, kind, stem, {DUTY: msgspec.json.encode(duty).decode()}, spec=spec)
+        body["metadata"]["generateName"] = body["metadata"].pop("name") + "-"
+        return body
 
 
 def pod_template(order: Order, settings: Settings) -> Json:

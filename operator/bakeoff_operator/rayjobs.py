@@ -4,13 +4,9 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-import msgspec
-
-from bakeoff_core.digests import child_name
 from bakeoff_core.resources.base import Json
-from bakeoff_operator import jobs
+from bakeoff_operator import diagnosis
 from bakeoff_operator.kube import RAY_JOB, created, seconds, true_condition
-from bakeoff_operator.ownership import child
 from bakeoff_operator.pods import IDENTITY_VOLUME, Order, pod_template
 from bakeoff_operator.settings import Patience, Settings
 from bakeoff_operator.staffing import Crash, Workload
@@ -36,9 +32,8 @@ def is_wanted(order: Order) -> bool:
 
 
 def build(order: Order, settings: Settings) -> Json:
-    """Its name changes with anything in it, so an edit replaces it. KubeRay would ignore the edit."""
     assert order.ray
-    duty, metadata, defaults = order.duty, order.owner["metadata"], settings.runner
+    defaults = settings.runner
     # Ray counts a node's resources in whole numbers. An actor takes all of them, so that each has a pod.
     cpus, gpus = math.ceil(order.ray.cpus), math.ceil(order.ray.gpus)
     variables = {
@@ -74,9 +69,7 @@ def build(order: Order, settings: Settings) -> Json:
             ],
         },
     }
-    start = metadata["name"] if metadata["name"][0].isalpha() else f"ray-{metadata['name']}"
-    name = child_name(start, duty.variant or duty.role, unique=(metadata["uid"], duty, spec), limit=_LONGEST_NAME)
-    return child(order.owner, RAY_JOB, name, {jobs.DUTY: msgspec.json.encode(duty).decode()}, spec=spec)
+    return order.workload(RAY_JOB, spec, _LONGEST_NAME)
 
 
 def _node(order: Order, settings: Settings, resources: Json, variables: dict[str, str], cpus: int, gpus: int) -> Json:
@@ -130,11 +123,18 @@ def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], patience:
     if stage in ("Complete", "Failed", "ValidationFailed"):
         ended_at = seconds(status["endTime"]) if status.get("endTime") else created(job)
         return Workload(job, ended_at=ended_at, crash=_crash(job))
+    cluster = {"status": status.get("rayClusterStatus", {})}
     if stage == "Running":
-        return Workload(job, running=True)
-    troubles = [jobs.blocked(pod, warnings, patience, now) for pod in pods if pod["status"].get("phase") == "Pending"]
-    if refusal := true_condition({"status": status.get("rayClusterStatus", {})}, "ReplicaFailure"):
-        troubles.append(jobs.refused(refusal.get("message", ""), patience))
+        # KubeRay replaces a lost head and submits the job again, as often as that happens, and goes on saying Running.
+        heads = [pod for pod in pods if not is_worker(pod) and diagnosis.is_running(pod)]
+        began = true_condition(cluster, "RayClusterProvisioned")
+        if any(not began or created(head) <= seconds(began["lastTransitionTime"]) for head in heads):
+            return Workload(job, running=True)
+        message = f"The RayJob {name} lost its head pod. If that ran out of memory, raise `runner.ray.headResources`"
+        return Workload(job, ended_at=created(job), crash=Crash("RayHeadLost", f"{message} in the chart."))
+    troubles = [diagnosis.blocked(pod, warnings, patience, now) for pod in pods]
+    if refusal := true_condition(cluster, "ReplicaFailure"):
+        troubles.append(diagnosis.refused(refusal.get("message", ""), patience))
     if trouble := worst(troubles):
         return Workload(job, blocked=trouble)
     if not stage and age > patience.missing:
@@ -169,6 +169,6 @@ def _crash(job: Json) -> Crash | None:
     if status.get("reason") in ("DeadlineExceeded", "PreRunningDeadlineExceeded"):
         return Crash("RunnerTimedOut", f"The RayJob {name} ran out of time.", permanent=True)
     if exited := re.search(r"failed with exit code (-?\d+)", message):
-        said = jobs.last_words("".join(re.findall(r'^\{"reason": .*', message, re.MULTILINE)[-1:]))
-        return jobs.exited(int(exited[1]), said, more)
+        said = diagnosis.last_words("".join(re.findall(r'^\{"reason": .*', message, re.MULTILINE)[-1:]))
+        return diagnosis.exited(int(exited[1]), said, more)
     return Crash("RayJobFailed", f"The RayJob {name} failed ({status.get('reason') or 'with no reason'}). {more}")

@@ -21,8 +21,6 @@ from bakeoff_operator.kube import EXPERIMENT, JUDGE, Kind
 from bakeoff_operator.trouble import Trouble
 from bakeoff_operator.web import reply
 
-LARGEST_MESSAGE = 256 * 2**20
-
 _requests = msgspec.json.Decoder(AnyRequest)
 
 
@@ -53,14 +51,18 @@ class RunnerApi:
         ]
 
     async def _caller(self, request: web.Request, kind: Kind) -> Identity:
-        who = await self.authenticator.identify(request.headers.get("Authorization", ""))
+        who = await self.authenticator.identify(request)
         if who.owner.kind != kind:
             raise Refused(f"This is for the runners of {kind.name}s.")
         return who
 
     async def _exchange(self, request: web.Request) -> web.Response:
-        who, context = await self._caller(request, EXPERIMENT), self._context
-        content = await request.clone(client_max_size=LARGEST_MESSAGE).read()
+        who = await self._caller(request, EXPERIMENT)
+        async with self._context.intake.body(request, who.owner.namespace) as content:
+            return await self._answer(who, content)
+
+    async def _answer(self, who: Identity, content: bytes) -> web.Response:
+        context = self._context
         known = self._experiments.known.get(who.owner)
         activity = known.activity if known else Activity()
         activity.heard[who.pod] = time.time()
@@ -98,6 +100,6 @@ class RunnerApi:
 
     async def _calibration(self, request: web.Request) -> web.Response:
         who = await self._caller(request, JUDGE)
-        content = await request.clone(client_max_size=LARGEST_MESSAGE).read()
-        await self._judges.save(who.owner, who.duty.key, msgspec.json.decode(content, type=Calibration))
+        async with self._context.intake.body(request, who.owner.namespace) as content:
+            await self._judges.save(who.owner, who.duty.key, msgspec.json.decode(content, type=Calibration))
         return reply(None)

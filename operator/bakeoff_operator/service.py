@@ -62,7 +62,8 @@ class Operator:
                 stack.push_async_callback(server.cleanup)
                 await web.TCPSite(server, port=port, backlog=1024).start()
             async with asyncio.TaskGroup() as group:
-                chores = [group.create_task(self._keep_house()), group.create_task(self._traffic.enforce_keep())]
+                endless = (self._keep_house(), self._traffic.enforce_keep(), self._watcher.follow_config_maps())
+                chores = [group.create_task(each) for each in endless]
                 # kopf looks for each kind only once, so the CRDs have to be served by then.
                 await self._listed.wait()
                 chores.append(group.create_task(context.queue.serve(self._reconcile, _WORKERS)))

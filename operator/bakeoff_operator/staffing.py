@@ -44,10 +44,6 @@ class Workload:
     crash: Crash | None = None
 
     @property
-    def name(self) -> str:
-        return str(self.body["metadata"]["name"])
-
-    @property
     def record(self) -> Record:
         with contextlib.suppress(msgspec.DecodeError):
             return msgspec.json.decode(annotations(self.body).get(RECORD, ""), type=Record)
@@ -87,9 +83,11 @@ class Staffing:
 
 
 def staff(openings: Sequence[Opening], seen: Sequence[Workload], now: float) -> Staffing:
-    by_name = {workload.name: workload for workload in seen}
-    paired = [(opening, by_name.pop(opening.manifest["metadata"]["name"], None)) for opening in openings]
-    plan = Staffing(stop=[workload.body for workload in by_name.values()])
+    by_stem = {workload.body["metadata"].get("generateName"): workload for workload in seen}
+    paired = [(opening, by_stem.get(opening.manifest["metadata"]["generateName"])) for opening in openings]
+    # A second for one opening goes too. A request that timed out may have made it.
+    kept = {id(workload) for _, workload in paired}
+    plan = Staffing(stop=[workload.body for workload in seen if id(workload) not in kept])
     for opening, workload in paired:
         if not opening.has_work:
             # A warm runner stays until it has been idle for a while, since a race or a search may bring more work.

@@ -16,6 +16,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.wire import Refused
 from bakeoff_operator.context import Context
 from bakeoff_operator.kube import EXPERIMENT, PRUNE_TICKET, READ_TICKET, Key, Kind, created
+from bakeoff_operator.limits import Throttle
 from bakeoff_operator.web import reply
 
 VALID_SECONDS = 600.0
@@ -35,6 +36,7 @@ def ticket_name(kind: Kind, secret: str) -> str:
 class Tickets:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._throttle = Throttle()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post("/v1/namespaces/{namespace:[a-z0-9-]{1,63}}/read", self._read)]
@@ -46,9 +48,10 @@ class Tickets:
         asked = msgspec.json.decode(await request.read(), type=_Asked)
         query: reading.Query[Any] = msgspec.json.decode(asked.request, type=reading.AnyQuery)
         kind = PRUNE_TICKET if query.writes else READ_TICKET
-        ticket = await context.kube.get(Key(kind, namespace, ticket_name(kind, asked.secret)))
-        if ticket is None or time.time() - created(ticket) > VALID_SECONDS:
-            raise Refused(f"There is no current {kind.name} for that secret in {namespace}.")
+        with self._throttle.attempt(namespace):  # Everyone comes from the API server's address.
+            ticket = await context.kube.get(Key(kind, namespace, ticket_name(kind, asked.secret)))
+            if ticket is None or time.time() - created(ticket) > VALID_SECONDS:
+                raise Refused(f"There is no current {kind.name} for that secret in {namespace}.")
         # A prune spares the latest runs only of the Experiments that still exist.
         existing = await context.kube.find(EXPERIMENT, namespace, bare=True) if query.writes else []
         protect = {(namespace, each["metadata"]["name"]) for each in existing}

@@ -43,12 +43,11 @@ class TrafficApi:
 
     async def _receive(self, request: web.Request) -> web.Response:
         """The namespace is the token's own. No message can name another."""
-        namespace, source = await self._feeders.identify(request.headers.get("Authorization", ""))
+        namespace, source = await self._feeders.identify(request)
         if source != request.match_info["source"]:
             raise Refused(f"A pod may feed only the source that its label {SOURCE_LABEL} names.")
-        content = await request.clone(client_max_size=LARGEST_DELIVERY).read()
 
-        def receive(source: str) -> tuple[Receipt, Collection[str]]:
+        def receive(source: str, content: bytes) -> tuple[Receipt, Collection[str]]:
             store, cases = self._context.evidence.store(), _deliveries.decode(content).cases
             receipt = captures.receive(store, namespace, source, cases, now=time.time())
             if len(cases) == receipt.unwanted:
@@ -56,7 +55,8 @@ class TrafficApi:
             with store.read() as db:
                 return receipt, captures.subscribers(db, namespace, source)
 
-        receipt, fed = await asyncio.to_thread(receive, source)
+        async with self._context.intake.body(request, namespace, LARGEST_DELIVERY) as content:
+            receipt, fed = await asyncio.to_thread(receive, source, content)
         for name in fed:  # Their runners may have left, for want of work.
             self._context.queue.wake(Key(EXPERIMENT, namespace, name), PROGRESS_SECONDS)
         return reply(receipt)

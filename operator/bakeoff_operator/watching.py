@@ -24,11 +24,12 @@ class Watcher:
         settings.scanning.disabled = True
         settings.watching.server_timeout, settings.watching.client_timeout = 600, 630
         settings.watching.connect_timeout = 10
+        settings.watching.chunk_size = 100  # Or it would hold a whole kind in memory at once.
         settings.networking.error_backoffs = [1] * 5 + [2] * 300  # Outwait a restart of the API server.
         settings.watching.label_selectors["batch", "jobs"] = MANAGED
         settings.watching.label_selectors["", "v1", "pods"] = MANAGED
         kopf.on.login(registry=registry)(kopf.login_via_client)
-        for kind in (EXPERIMENT, JUDGE, TRIAL, JOB, POD, CONFIG_MAP):
+        for kind in (EXPERIMENT, JUDGE, TRIAL, JOB, POD):
             kopf.on.event(kind.api_version, kind.plural, id=kind.plural, param=kind, registry=registry)(self._handle)
         namespace = self._context.settings.namespace
         await kopf.operator(
@@ -39,21 +40,28 @@ class Watcher:
             namespaces=[namespace] if namespace else [],
         )
 
+    async def follow_config_maps(self) -> None:
+        """For ever. kopf would fetch the content of every one in the cluster, and only their names are needed."""
+        context = self._context
+        async for event in context.kube.changes(CONFIG_MAP, context.settings.namespace):
+            metadata = event["object"]["metadata"]
+            key = Key(CONFIG_MAP, metadata["namespace"], metadata["name"])
+            context.wake_users(key)
+            # One that stood in the way of NAME-results is not marked as ours.
+            if event["type"] == "DELETED" and key.name.endswith("-results"):
+                context.queue.wake(Key(EXPERIMENT, key.namespace, key.name.removesuffix("-results")))
+
     async def _handle(self, **given: Any) -> None:
         event = given["event"]
         self.note(given["param"], event["object"], deleted=event["type"] == "DELETED")
 
     def note(self, kind: Kind, body: Json, *, deleted: bool) -> None:
         context, metadata = self._context, body["metadata"]
-        key, woken = Key(kind, metadata["namespace"], metadata["name"]), None
+        key = Key(kind, metadata["namespace"], metadata["name"])
         if kind == TRIAL:
             woken = self._trials.note(body, deleted=deleted)
         elif kind in (JOB, POD):
             woken = made_for(body)
-        elif kind == CONFIG_MAP:
-            # One that stood in the way of NAME-results is not marked as ours.
-            if deleted and key.name.endswith("-results"):
-                woken = Key(EXPERIMENT, key.namespace, key.name.removesuffix("-results"))
         else:
             # Our own write of status is no news.
             version = (metadata["uid"], metadata["generation"], annotations(body), metadata.get("deletionTimestamp"))
@@ -62,5 +70,5 @@ class Watcher:
                 self._versions[key] = version
         if woken:
             context.queue.wake(woken, urgent=kind in (EXPERIMENT, JUDGE))
-        if kind in (CONFIG_MAP, JUDGE):
+        if kind == JUDGE:
             context.wake_users(key)

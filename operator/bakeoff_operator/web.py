@@ -11,15 +11,18 @@ from bakeoff_core.store import StoreError
 from bakeoff_core.wire import Refused
 from bakeoff_operator.identity import Unauthenticated
 from bakeoff_operator.kube import ApiError
+from bakeoff_operator.limits import TooMany
 
-# A route that has authenticated its caller may allow more, with `request.clone(client_max_size=...)`.
-LARGEST_BODY = 2**20
+# A route that has authenticated its caller reads more, through the Intake.
+LARGEST_BODY = 2**16
 
 _STATUSES: dict[type[Exception], int] = {
     msgspec.DecodeError: 400,
     InvalidInput: 400,
     Unauthenticated: 401,
     Refused: 403,
+    TimeoutError: 408,
+    TooMany: 429,
     StoreError: 503,
     ApiError: 503,
 }
@@ -34,9 +37,11 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except tuple(_STATUSES) as error:
-        return reply(
-            {"error": str(error)}, next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        )
+        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        response = reply({"error": str(error)}, status)
+        if isinstance(error, TooMany):
+            response.headers["Retry-After"] = "1"  # With this, kubectl tries again by itself.
+        return response
 
 
 def application(*routes: web.RouteDef) -> web.Application:

@@ -54,6 +54,7 @@ class Controller:
         self._namespace, self._job, self._spec = namespace, job, job["spec"]["rayClusterSpec"]
         self._name = f"{job['metadata']['name']}-{secrets.token_hex(2)}"
         self._head = f"{self._name}-head"
+        self._address = f"{self._head}.{namespace.name}.svc.cluster.local:6379"
 
     def start(self):
         self._cluster = self._create(manifest("RayCluster", self._name, "ray.io/v1", spec=self._spec), self._job)
@@ -65,9 +66,8 @@ class Controller:
         self._add_pod(self._head, "head", self._spec["headGroupSpec"], {"dashboard-host": "0.0.0.0"})
         self._wait_until_ready()
         [workers] = self._spec["workerGroupSpecs"]
-        address = {"address": f"{self._head}.{self._namespace.name}.svc.cluster.local:6379"}
         for _ in range(workers["replicas"]):
-            self._add_pod(f"{self._name}-{secrets.token_hex(2)}", "worker", workers, address)
+            self._add_pod(f"{self._name}-{secrets.token_hex(2)}", "worker", workers, {"address": self._address})
         self._wait_until_ready()
         self._call("", json.dumps({"entrypoint": self._job["spec"]["entrypoint"], "submission_id": "job"}))
         self._set_status(jobDeploymentStatus="Running", jobStatus="RUNNING")
@@ -114,9 +114,14 @@ class Controller:
         steps = [*container.get("command", ()), f"ulimit -n 65536; ray start {' '.join(flags)}"]
         container["command"], container["args"] = ["/bin/bash", "-c", "--"], [" && ".join(steps)]
         container["env"] += [
+            {"name": "RAY_ADDRESS", "value": self._address if role == "worker" else "127.0.0.1:6379"},
             {"name": "RAY_AUTH_MODE", "value": self._spec["authOptions"]["mode"]},
             {"name": "RAY_AUTH_TOKEN", "valueFrom": {"secretKeyRef": {"name": self._name, "key": "auth_token"}}},
         ]
+        if role == "worker":
+            shared = {key: container[key] for key in ("image", "env", "securityContext", "volumeMounts")}
+            wait = ["/bin/bash", "-c", f"until ray health-check --address {self._address}; do sleep 5; done"]
+            pod["spec"]["initContainers"] = [copy.deepcopy(shared) | {"name": "wait-gcs-ready", "command": wait}]
         probe = {"httpGet": {"path": "/api/healthz", "port": 52365}, "periodSeconds": 1, "timeoutSeconds": 5}
         container["readinessProbe"] = probe
         container["volumeMounts"].append({"name": "shared-mem", "mountPath": "/dev/shm"})

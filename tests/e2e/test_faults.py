@@ -81,11 +81,15 @@ def running_pods(namespace, selector):
     return [pod for pod in pods if pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]]
 
 
+def send(signal, pod):
+    container = pod["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
+    subprocess.run([*ON_NODE, "ctr", "-n", "k8s.io", "tasks", "kill", "-s", signal, container], check=False)
+
+
 def kill(pod):
     """With no chance to tidy up, where the node can be reached."""
     if ON_NODE:
-        container = pod["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
-        subprocess.run([*ON_NODE, "ctr", "-n", "k8s.io", "tasks", "kill", "-s", "SIGKILL", container], check=False)
+        send("SIGKILL", pod)
     else:
         delete(pod)
 
@@ -148,6 +152,21 @@ def test_faults_change_no_result(namespace):
     calm = namespace.results("calm")
     assert (scores(shaken), shaken["gate"], shaken["verdict"]) == (scores(calm), calm["gate"], calm["verdict"])
     print(f"{dict(counts)}: {2 * cases} results, {served['answered'] - 2 * cases} answered twice")
+
+
+@pytest.mark.skipif(not ON_NODE, reason="It has to freeze a container")
+def test_a_pod_that_never_stops_is_replaced(namespace):
+    """As on a node that was lost: it is deleted and stays Running, so its Job never gets the condition Failed."""
+    rig = Rig(namespace, 2000)
+    namespace.experiment("stranded", rig.spec("a"))
+    [pod] = eventually(rig.runners)
+    send("SIGSTOP", pod)
+    try:
+        namespace.kubectl("delete", "pod", pod["metadata"]["name"], "--grace-period=600", "--wait=false")
+        eventually(rig.runners, seconds=30)
+        assert namespace.get("pod", pod["metadata"]["name"])["status"]["phase"] == "Running"
+    finally:
+        kill(pod)
 
 
 def test_three_pods_never_pass_the_cap_even_if_one_is_killed(namespace):

@@ -4,6 +4,7 @@ import pytest
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_operator import jobs, sources
+from bakeoff_operator.activity import Activity
 from bakeoff_operator.kube import timestamp
 from bakeoff_operator.settings import Patience
 from bakeoff_runners.__main__ import PERMANENT
@@ -31,7 +32,7 @@ def test_a_pod_reads_only_copies_which_change_with_their_content():
     assert '{"claimName": "corpora", "readOnly": true}' in text
     assert sources.named(asked.files, [asked.runner]) == {"code": True, "env": True, "later": False}
     edited = build(content=CONTENT | {"code": {"data": {"app.py": "2"}}}, **fields)
-    assert edited["metadata"]["name"] != job["metadata"]["name"]
+    assert edited["metadata"]["generateName"] != job["metadata"]["generateName"]
 
 
 def test_two_files_cannot_share_a_path():
@@ -41,7 +42,7 @@ def test_two_files_cannot_share_a_path():
 
 def test_sizing_makes_another_job():
     edits = [{}, {}, {"replicas": 2}, {"resources": {"limits": {"cpu": "1"}}}, {"pod": {"nodeSelector": {"a": "b"}}}]
-    assert len({build(**edit)["metadata"]["name"] for edit in edits}) == 4
+    assert len({build(**edit)["metadata"]["generateName"] for edit in edits}) == 4
 
 
 def test_a_spec_cannot_replace_what_the_operator_sets():
@@ -54,17 +55,22 @@ def test_a_spec_cannot_replace_what_the_operator_sets():
 
 def test_the_longest_name_fits():
     metadata = build(owner=experiment(name="a.b" * 84))["metadata"]
-    assert max(map(len, [metadata["name"], *metadata["labels"].values()])) <= 63
+    assert max(map(len, [metadata["generateName"] + "12345", *metadata["labels"].values()])) <= 63
 
 
 def pod(phase, state=None, age=5, **status):
-    containers = [{"name": "runner", "state": state}] if state else []
+    containers = [{"name": "runner", "image": "app:1", "state": state}] if state else []
     status = {"phase": phase, "containerStatuses": containers, **status}
-    return made("pod", age, status=status, spec={"containers": [{"image": "app:1"}]})
+    return made("pod", age, status=status)
 
 
 def waiting(reason, message=""):
     return pod("Pending", {"waiting": {"reason": reason, "message": message}})
+
+
+def agent_waiting(reason, message=""):
+    agent = {"name": "agent", "image": "app:1", "state": {"waiting": {"reason": reason, "message": message}}}
+    return pod("Pending", {"waiting": {"reason": "PodInitializing"}}, initContainerStatuses=[agent])
 
 
 def unschedulable(message):
@@ -78,6 +84,9 @@ def unschedulable(message):
         ([], "", None, None),
         ([waiting("ImagePullBackOff"), pod("Running")], "", None, None),
         ([waiting("ImagePullBackOff")], "", "ImagePullFailed", 15),
+        ([waiting("RegistryUnavailable")], "", "ImagePullFailed", 15),
+        ([waiting("SignatureValidationFailed")], "", "ImagePullFailed", 15),
+        ([agent_waiting("ErrImagePull")], "", "ImagePullFailed", 15),
         ([waiting("CreateContainerConfigError", 'secret "a" not found')], "", "SecretMissing", 15),
         ([waiting("CreateContainerConfigError", "couldn't find key k in Secret team/a")], "", "SecretMissing", 15),
         ([unschedulable('persistentvolumeclaim "a" not found')], "", "ClaimMissing", 15),
@@ -93,8 +102,20 @@ def test_why_a_job_is_blocked(pods, warning, reason, patience):
     assert (blocked and blocked.reason, blocked and blocked.patience) == (reason, patience)
 
 
-def ended(code, said="", reason="Error", **status):
-    return pod("Failed", {"terminated": {"exitCode": code, "message": said, "reason": reason}}, **status)
+def test_a_job_that_waits_to_replace_a_deleted_pod_has_made_one():
+    def blocked(**status):
+        return jobs.read(made("job", 400, status=status), [], {}, Patience(), NOW).blocked
+
+    assert (blocked().reason, blocked(failed=1)) == ("PodNotStarted", None)
+
+
+def ended(code, said="", reason="Error", status=None):
+    state = {"exitCode": code, "message": said, "reason": reason, "finishedAt": timestamp(NOW - 1)}
+    return pod("Failed", {"terminated": state}, **status or {})
+
+
+def disrupted(by, **status):
+    return ended(143, status={"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": by}], **status})
 
 
 @pytest.mark.parametrize(
@@ -102,18 +123,40 @@ def ended(code, said="", reason="Error", **status):
     [
         ([ended(0, '{"reason": "Idle"}')], None, ""),
         ([], None, ""),
-        ([ended(143, conditions=[{"type": "DisruptionTarget", "status": "True", "reason": "Preempted"}])], None, ""),
+        ([pod("Running")], None, ""),
+        ([disrupted("PreemptionByScheduler")], None, ""),
+        ([disrupted("TerminationByKubelet", reason="Terminated")], None, ""),  # Its node shut down.
+        ([disrupted("TerminationByKubelet", reason="Preempting")], None, ""),
+        ([disrupted("TerminationByKubelet", reason="Evicted", message="Low on memory.")], "RunnerCrashed", "Low on"),
         ([ended(0)], "NoResult", "exited with 0"),
         ([ended(1, "not ours, and perhaps a key")], "RunnerCrashed", "exited with 1. See"),
         ([ended(137, reason="OOMKilled")], "RunnerCrashed", "out of memory"),
         ([ended(PERMANENT, '{"reason": "MissingKey", "message": "Set it."}')], "MissingKey", "Set it."),
     ],
 )
-def test_how_a_job_ended(pods, reason, words):
-    end = {"type": "Failed", "status": "True", "lastTransitionTime": timestamp(NOW)}
-    crash = jobs.read(made("job", status={"conditions": [end]}), pods, {}, Patience(), NOW).crash
-    assert (crash and crash.reason) == reason
+@pytest.mark.parametrize("condition", ["Failed", "FailureTarget"])
+def test_how_a_job_ended(condition, pods, reason, words):
+    end = {"type": condition, "status": "True", "lastTransitionTime": timestamp(NOW)}
+    workload = jobs.read(made("job", status={"conditions": [end]}), pods, {}, Patience(), NOW)
+    crash = workload.crash
+    assert (workload.ended_at, crash and crash.reason) == (NOW, reason)
     assert words in (crash.message if crash else "")
+
+
+@pytest.mark.parametrize(("proxy", "ended_at"), [("running", NOW - 1), ("terminated", None)])
+def test_a_job_ends_with_its_runner_though_a_sidecar_goes_on(proxy, ended_at):
+    meshed = ended(1)
+    meshed["status"]["phase"] = "Running"
+    meshed["status"]["containerStatuses"].append({"name": "proxy", "state": {proxy: {}}})
+    workload = jobs.read(made("job"), [meshed], {}, Patience(), NOW)
+    assert (workload.running, workload.ended_at, bool(workload.crash)) == (False, ended_at, bool(ended_at))
+
+
+def test_a_deleted_pod_on_a_lost_node_is_not_a_silent_one():
+    activity, lost = Activity(heard={"uid-pod": 0}), pod("Running")
+    assert [each.reason for each in activity.silent([lost])] == ["RunnerSilent"]
+    lost["metadata"]["deletionTimestamp"] = timestamp(NOW)
+    assert list(activity.silent([lost])) == []
 
 
 @pytest.mark.parametrize("name", ["other/env", "..", "", 5, None])

@@ -87,7 +87,7 @@ def test_actors_have_the_resources_and_only_the_driver_has_the_token():
 
 def test_its_name_suits_kuberay_and_changes_with_an_edit():
     owner = experiment(name="2027.01-" + "long" * 40)
-    names = {build(owner=owner, ray={"workers": count})["metadata"]["name"] for count in (1, 2)}
+    names = {build(owner=owner, ray={"workers": count})["metadata"]["generateName"] + "12345" for count in (1, 2)}
     assert len(names) == 2
     assert all(re.fullmatch(r"[a-z][a-z0-9-]{0,45}[a-z0-9]", name) for name in names)
 
@@ -149,4 +149,18 @@ def test_a_wait_names_its_cause():
     assert read(starting, [pending]).blocked.reason == "Unschedulable"
     assert read(starting | {"rayClusterStatus": {"conditions": [full]}}).blocked.reason == "QuotaExceeded"
     assert read({"jobDeploymentStatus": "Suspended"}).blocked.reason == "RayJobSuspended"
-    assert read({"jobDeploymentStatus": "Running"}, [pending], age=400).running
+
+
+def test_a_head_that_kuberay_has_to_replace_is_a_crash():
+    provisioned = {"type": "RayClusterProvisioned", "status": "True", "lastTransitionTime": timestamp(NOW - 60)}
+    running = {"jobDeploymentStatus": "Running", "rayClusterStatus": {"conditions": [provisioned]}}
+
+    def node(role, age, phase="Running"):
+        pod = made(role, age, status={"phase": phase})
+        pod["metadata"]["labels"] = {"ray.io/node-type": role}
+        return pod
+
+    assert read(running, [node("head", 70), node("worker", 5, "Pending")]).running
+    assert read({"jobDeploymentStatus": "Running"}, [node("head", 70)]).running
+    for heads in ([], [node("head", 70, "Failed")], [node("head", 5, "Pending")], [node("head", 5)]):
+        assert read(running, [*heads, node("worker", 70)]).crash.reason == "RayHeadLost"

@@ -10,7 +10,7 @@ QUOTA = Trouble("QuotaExceeded", "No room.", 300)
 
 
 def opening(name, **fields):
-    return Opening({"metadata": {"name": name, "annotations": {}}}, **fields)
+    return Opening({"metadata": {"generateName": name, "annotations": {}}}, **fields)
 
 
 def workload(name, record=None, **fields):
@@ -18,7 +18,7 @@ def workload(name, record=None, **fields):
 
 
 def names(bodies):
-    return "".join(body["metadata"]["name"] for body in bodies)
+    return "".join(body["metadata"]["generateName"] for body in bodies)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,7 @@ def names(bodies):
         ([opening("a")], [workload("a", running=True)], "", ""),
         ([opening("b")], [workload("a", running=True)], "a", "b"),
         ([], [workload("a", running=True)], "a", ""),
+        ([opening("a")], [workload("a", running=True), workload("a", running=True)], "a", ""),
         ([opening("a", has_work=False)], [workload("a", running=True)], "", ""),
         ([opening("a", has_work=False)], [workload("a", ended_at=0)], "a", ""),
         ([opening("a", has_work=False)], [workload("a", blocked=QUOTA)], "a", ""),
