@@ -8,9 +8,10 @@ from contextlib import asynccontextmanager, contextmanager
 
 from aiohttp import web
 
-LARGEST_MESSAGE = 256 * 2**20
+# Decoding and storing a message takes several times its size, and the chart gives the operator 2 GiB.
+LARGEST_MESSAGE = 128 * 2**20
 # A namespace's next message waits while it has this much in flight.
-NAMESPACE_BYTES = 32 * 2**20
+NAMESPACE_BYTES = 16 * 2**20
 # With the largest message on top of that, the others still have as much again.
 MOST_BYTES = LARGEST_MESSAGE + 2 * NAMESPACE_BYTES
 SECONDS_TO_SEND = 60.0

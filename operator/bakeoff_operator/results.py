@@ -4,7 +4,7 @@ import contextlib
 
 from pydantic import ValidationError
 
-from bakeoff_core.digests import child_name
+from bakeoff_core.crds.names import results_name
 from bakeoff_core.report.files import result_files
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.base import GROUP, Json
@@ -16,15 +16,11 @@ from bakeoff_operator.trouble import Trouble
 FINISHED = f"{GROUP}/finished"
 MOST_BYTES = 700_000
 
-_SUFFIX = "-results"
-_LONGEST_NAME = 253
 _RETRY_SECONDS = 2.0
 
 
 def key_of(experiment: Key) -> Key:
-    fits = len(experiment.name + _SUFFIX) <= _LONGEST_NAME
-    stem = experiment.name if fits else child_name(experiment.name, unique=None)
-    return Key(CONFIG_MAP, experiment.namespace, stem + _SUFFIX)
+    return Key(CONFIG_MAP, experiment.namespace, results_name(experiment.name))
 
 
 def files(card: Scorecard) -> dict[str, str]:
@@ -76,7 +72,7 @@ async def publish(
     """`found` is the ConfigMap as it stands. Gives the reason if it cannot be written."""
     if trouble := taken(experiment, found):
         return trouble
-    name = key_of(Key.of(experiment)).name
+    name = results_name(experiment["metadata"]["name"])
     wanted = child(experiment, CONFIG_MAP, name, {FINISHED: finished} if finished else {}, data=data)
     try:
         if found is None:

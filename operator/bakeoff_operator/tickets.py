@@ -4,7 +4,6 @@ The CLI creates a ticket named after the hash of a secret, which RBAC allows or 
 """
 
 import asyncio
-import hashlib
 import time
 from typing import Annotated, Any
 
@@ -12,25 +11,20 @@ import msgspec
 from aiohttp import web
 
 from bakeoff_core import reading
+from bakeoff_core.crds.names import ticket_name
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.wire import Refused
 from bakeoff_operator.context import Context
-from bakeoff_operator.kube import EXPERIMENT, PRUNE_TICKET, READ_TICKET, Key, Kind, created
+from bakeoff_operator.kube import EXPERIMENT, PRUNE_TICKET, READ_TICKET, Key, created
 from bakeoff_operator.limits import Throttle
 from bakeoff_operator.web import reply
 
 VALID_SECONDS = 600.0
 
-_PREFIXES = {READ_TICKET: "t-", PRUNE_TICKET: "p-"}
-
 
 class _Asked(msgspec.Struct):
     secret: Annotated[str, msgspec.Meta(min_length=1, max_length=1000)]
     request: msgspec.Raw
-
-
-def ticket_name(kind: Kind, secret: str) -> str:
-    return _PREFIXES[kind] + hashlib.sha256(secret.encode()).hexdigest()[:48]
 
 
 class Tickets:
@@ -49,7 +43,7 @@ class Tickets:
         query: reading.Query[Any] = msgspec.json.decode(asked.request, type=reading.AnyQuery)
         kind = PRUNE_TICKET if query.writes else READ_TICKET
         with self._throttle.attempt(namespace):  # Everyone comes from the API server's address.
-            ticket = await context.kube.get(Key(kind, namespace, ticket_name(kind, asked.secret)))
+            ticket = await context.kube.get(Key(kind, namespace, ticket_name(asked.secret, writes=query.writes)))
             if ticket is None or time.time() - created(ticket) > VALID_SECONDS:
                 raise Refused(f"There is no current {kind.name} for that secret in {namespace}.")
         # A prune spares the latest runs only of the Experiments that still exist.
@@ -64,7 +58,7 @@ class Tickets:
 
     async def sweep(self) -> None:
         kube = self._context.kube
-        for kind in _PREFIXES:
+        for kind in (READ_TICKET, PRUNE_TICKET):
             for ticket in await kube.find(kind, self._context.settings.namespace, bare=True):
                 if time.time() - created(ticket) > VALID_SECONDS:
                     await kube.delete(ticket)

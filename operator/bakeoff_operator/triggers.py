@@ -4,20 +4,21 @@ from datetime import UTC, datetime
 
 from cronsim import CronSim
 
+from bakeoff_core.crds.names import RERUN, RETRY, TAGS
 from bakeoff_core.records import RunRecord
 from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.resources.base import Json
 from bakeoff_operator.kube import annotations, timestamp
 
 
 def requested(body: Json) -> dict[str, str]:
     notes = annotations(body)
-    asked = {name: notes[key] for name in ("rerun", "retry") if (key := f"{GROUP}/{name}") in notes}
+    asked = {name: notes[key] for name, key in (("rerun", RERUN), ("retry", RETRY)) if key in notes}
     return {"uid": body["metadata"]["uid"], **asked}
 
 
 def tags(body: Json) -> list[str]:
-    written = annotations(body).get(f"{GROUP}/tags", "").split(",")
+    written = annotations(body).get(TAGS, "").split(",")
     return list(dict.fromkeys(filter(None, map(str.strip, written))))
 
 

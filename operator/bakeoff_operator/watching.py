@@ -4,6 +4,7 @@ from typing import Any
 
 import kopf
 
+from bakeoff_core.crds.names import RESULTS_SUFFIX
 from bakeoff_core.resources.base import Json
 from bakeoff_operator.context import Context
 from bakeoff_operator.kube import CONFIG_MAP, EXPERIMENT, JOB, JUDGE, POD, TRIAL, Key, Kind, annotations
@@ -48,8 +49,8 @@ class Watcher:
             key = Key(CONFIG_MAP, metadata["namespace"], metadata["name"])
             context.wake_users(key)
             # One that stood in the way of NAME-results is not marked as ours.
-            if event["type"] == "DELETED" and key.name.endswith("-results"):
-                context.queue.wake(Key(EXPERIMENT, key.namespace, key.name.removesuffix("-results")))
+            if event["type"] == "DELETED" and key.name.endswith(RESULTS_SUFFIX):
+                context.queue.wake(Key(EXPERIMENT, key.namespace, key.name.removesuffix(RESULTS_SUFFIX)))
 
     async def _handle(self, **given: Any) -> None:
         event = given["event"]

@@ -95,7 +95,7 @@ async def door(monkeypatch):
 
     async def handle(request):
         arrived.put_nowait(None)
-        async with intake.body(request, request.match_info["namespace"], 256) as content:
+        async with intake.body(request, request.match_info["namespace"], 128) as content:
             entered.append((request.match_info["namespace"], len(content)))
             await go.wait()
         return reply(None)
@@ -110,16 +110,16 @@ async def door(monkeypatch):
 
 
 async def test_large_messages_take_turns_and_leave_room_for_other_namespaces(door):
-    sizes = [("greedy", 256), ("greedy", 256), ("greedy", 1), ("rival", 256), ("modest", 20), ("modest", 20)]
+    sizes = [("greedy", 128), ("greedy", 128), ("greedy", 1), ("rival", 128), ("modest", 10), ("modest", 10)]
     sent = [await door.post(namespace, bytes(size)) for namespace, size in sizes]
-    assert (await (await door.post("huge", bytes(257)))).status == 413
-    assert door.entered == [("greedy", 256), ("modest", 20), ("modest", 20)]
+    assert (await (await door.post("huge", bytes(129)))).status == 413
+    assert door.entered == [("greedy", 128), ("modest", 10), ("modest", 10)]
     door.go.set()
     assert [each.status for each in await asyncio.gather(*sent)] == [200] * len(sizes)
 
 
 async def test_a_body_cannot_outgrow_its_room_or_keep_it(door, monkeypatch):
-    packed = await door.post("team", gzip.compress(bytes(200)), headers={"Content-Encoding": "gzip"})
+    packed = await door.post("team", gzip.compress(bytes(100)), headers={"Content-Encoding": "gzip"})
     assert (await packed).status == 413
 
     async def unfinished():
@@ -130,4 +130,4 @@ async def test_a_body_cannot_outgrow_its_room_or_keep_it(door, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(limits, "SECONDS_TO_SEND", 0.01)
         assert (await (await door.post("team", unfinished()))).status == 408
-    assert (await (await door.post("team", bytes(256)))).status == 200
+    assert (await (await door.post("team", bytes(128)))).status == 200

@@ -1,7 +1,9 @@
 import json
+from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry, generate_latest
 
+from bakeoff.cluster import waiting
 from bakeoff_operator import metrics, results
 from bakeoff_operator.kube import CONFIG_MAP, Key
 from bakeoff_operator.ownership import child
@@ -63,3 +65,11 @@ def test_series_are_bounded():
 
 def test_an_unknown_price_is_not_zero():
     assert 'spent{experiment="demo",namespace="team",unit="usd"}' not in scrape(card(spent={"usd": None}))
+
+
+def test_the_command_line_finds_the_results_of_the_longest_name():
+    name, asked = "a" * 253, []
+    kubectl = SimpleNamespace(get=lambda kind, name: asked.append(name))
+    waiting._published(kubectl, card(experiment=name))
+    assert asked == [results.key_of(Key.of(experiment(name=name))).name]
+    assert len(asked[0]) <= 253

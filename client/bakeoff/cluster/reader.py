@@ -4,7 +4,6 @@ The API server's proxy does not tell the operator who is asking. So the user cre
 the namespace, and then shows the secret that the ticket's name was made from.
 """
 
-import hashlib
 import os
 import secrets
 import time
@@ -14,6 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from bakeoff.cluster.kubectl import ClusterError, Kubectl
+from bakeoff_core.crds.names import ticket_name
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.reading import Query
 from bakeoff_core.resources.base import API_VERSION
@@ -62,8 +62,7 @@ class ClusterReader:
 
     def _new_ticket(self, *, writes: bool) -> _Ticket:
         secret, made = secrets.token_urlsafe(32), time.time()
-        kind, prefix = ("PruneTicket", "p-") if writes else ("ReadTicket", "t-")
-        name = prefix + hashlib.sha256(secret.encode()).hexdigest()[:48]
+        kind, name = "PruneTicket" if writes else "ReadTicket", ticket_name(secret, writes=writes)
         ticket = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}}
         [created] = self._kubectl.objects("create", "--validate=false", given=[ticket])
         return _Ticket(secret, created["metadata"]["namespace"], made)

@@ -7,17 +7,16 @@ from pathlib import Path
 from bakeoff import jobs
 from bakeoff.cluster.packing import Choice, Needs, Packer
 from bakeoff.engine import Job
+from bakeoff_core.crds.names import TAGS
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.manifests import load_bundle
 from bakeoff_core.quotations import texts_in
 from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, JudgeSpec, Trial
-from bakeoff_core.resources.base import API_VERSION, GROUP, Json
+from bakeoff_core.resources.base import API_VERSION, Json
 from bakeoff_core.resources.resolve import possible_variants
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.datasets.sources import SCHEMES
 from bakeoff_runners.metrics import hidden_columns
-
-TAGS = f"{GROUP}/tags"
 
 
 @dataclass

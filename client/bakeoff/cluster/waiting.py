@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from bakeoff.cluster.kubectl import JUDGES, ClusterError, Kubectl, Unreachable
 from bakeoff.cluster.submitting import find, judges_of, replaced_run
+from bakeoff_core.crds.names import results_name
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.scorecard import Progress
@@ -32,7 +33,7 @@ def wait(kubectl: Kubectl, name: str, timeout: float, watch: Callable[[Scorecard
             elif published := _published(kubectl, card):
                 return published
             elif answered - unfinished > _RESULTS_SECONDS:
-                raise ClusterError(f"{name} has finished, but the ConfigMap {name}-results does not hold that run.")
+                raise ClusterError(f"{name} has finished, but the ConfigMap {results_name(name)} lacks that run.")
         except Unreachable:
             if card is None or time.monotonic() - answered > _OUTAGE_SECONDS:
                 raise
@@ -74,7 +75,7 @@ def _standing(kubectl: Kubectl, experiment: Json, waited: float) -> Scorecard:
 
 def _published(kubectl: Kubectl, status: Scorecard) -> Scorecard | None:
     """The full scorecard, if it agrees with the status. A run that could not finish may have published none."""
-    config_map = kubectl.get("configmaps", f"{status.experiment}-results") or {}
+    config_map = kubectl.get("configmaps", results_name(status.experiment)) or {}
     if status.reason != "ResultsNameTaken" and (text := config_map.get("data", {}).get("results.json")):
         card = Scorecard.model_validate_json(text)
         agrees = (card.run, card.phase, card.verdict) == (status.run, status.phase, status.verdict)

@@ -67,8 +67,6 @@ def _structural(node: Json) -> Json:
             result["not"] = {"enum": [True, False]}
     if "type" not in result or node.get("additionalProperties") is True:
         result |= _FREE_FORM
-    if "x-kubernetes-validations" in result.get("additionalProperties", {}):
-        result.setdefault("maxProperties", 1000)  # The server prices a rule by the most entries that could be.
     if rules := RULES.get(node.get("title", "")):
         result["x-kubernetes-validations"] = [{"rule": rule, "message": message} for rule, message in rules]
     return result
