@@ -1,6 +1,5 @@
 """From manifest files to what the local engine runs."""
 
-import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -21,7 +20,7 @@ from bakeoff_core.manifests import Bundle, load_bundle, parse
 from bakeoff_core.resources import Experiment, JudgeSpec, Scorecard
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.scorecard import Verdict
-from bakeoff_core.reuse import redirected_providers
+from bakeoff_core.reuse import redirected_here
 from bakeoff_core.store import Store, calibrations
 
 
@@ -56,15 +55,18 @@ class JudgeSource(_Source):
         with self.entered(), store.read() as db:
             return calibrations.get(db, LOCAL_NAMESPACE, self.name, self._key())
 
-    async def calibrate(self, store: Store) -> Calibration:
-        """Measures it against its labels, and stores the result."""
+    async def calibrate(self, store: Store, fresh: bool = False) -> Calibration:
+        """Measures it against its labels, and stores the result. Unless `fresh`, it pays only for new verdicts."""
         from bakeoff_runners.calibrating import calibrate_alone
 
+        with store.read() as db:
+            verdicts = {} if fresh else calibrations.verdicts(db, LOCAL_NAMESPACE, self.name)
         with self.entered():
             key = self._key()
-            measured = await calibrate_alone(self.spec, self.folder)
+            measured = await calibrate_alone(self.spec, self.folder, verdicts)
         with store.write() as db:
             calibrations.save(db, LOCAL_NAMESPACE, self.name, key, measured)
+        measured.verdicts = {}  # A run stores its calibrations, and needs none of these.
         return measured
 
     def _labels(self) -> list[Json]:
@@ -73,8 +75,7 @@ class JudgeSource(_Source):
         return list(read_table(self.spec.calibration.labels, self.folder)) if self.spec.calibration else []
 
     def _key(self) -> str:
-        redirected = redirected_providers(name for name, value in os.environ.items() if value)
-        return calibration_key(self.spec, [digest(self._labels()), redirected])
+        return calibration_key(self.spec, [digest(self._labels()), redirected_here()])
 
 
 @dataclass(frozen=True)

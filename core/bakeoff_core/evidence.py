@@ -107,3 +107,4 @@ class Calibration(Struct):
     examples: dict[str, list[dict[str, Any]]] = {}  # By question: the worked examples that tuning kept.
     labels: list[HumanLabel] = []
     usage: Usage = field(default_factory=Usage)
+    verdicts: dict[str, Any] = {}  # By a digest of what was asked. They are stored apart, for the next calibration.

@@ -1,5 +1,6 @@
 """When an earlier output or verdict still stands."""
 
+import os
 import re
 from collections.abc import Collection, Iterable
 
@@ -18,6 +19,10 @@ def redirected_providers(variables: Iterable[str]) -> list[str]:
     return sorted({match[1].lower() for match in matches if match})
 
 
+def redirected_here() -> list[str]:
+    return redirected_providers(name for name, value in os.environ.items() if value)
+
+
 def model_can_change_unseen(settings: ModelSettings, redirected: Collection[str]) -> bool:
     """Whether the weights behind the name are the user's own to swap."""
     provider, slash, _ = settings.model.partition("/")
@@ -30,10 +35,14 @@ def can_change_unseen(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot
     """Whether a resolved variant's outputs may last for one run only."""
     if variant.version is not None:
         return False
+    models = models_of(spec, variant)
+    # Only the pod that loaded the dataset was asked what is redirected, and it may have been another variant's.
+    if models and variant.runner and (variant.runner.env_from or variant.runner.image):
+        return True
     own_variables = (str(each.get("name")) for each in variant.runner.env) if variant.runner else ()
     redirected = [*snapshot.redirected, *redirected_providers(own_variables)]
     return bool(variant.python or variant.http or variant.tools) or any(
-        model_can_change_unseen(model, redirected) for model in models_of(spec, variant)
+        model_can_change_unseen(model, redirected) for model in models
     )
 
 
@@ -46,7 +55,6 @@ def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> st
         [snapshot.files.get(reference) for reference in variant.reads],
         runner.behaviour() if variant.python or variant.tools else runner.env,
         snapshot.redirected,
-        # Only the pod that loaded the dataset was asked what is redirected, and it may have been another variant's.
         variant.runner.env_from if variant.runner else [],
         spec.dataset.images,
         spec.dataset.turns,

@@ -33,6 +33,7 @@ class Standing:
     sources: sources.Sources
     key: str = ""
     calibration: Calibration | None = None
+    rerun: str = ""
 
     @property
     def trouble(self) -> Trouble | None:
@@ -51,13 +52,14 @@ async def standing(context: Context, body: Json, uses: set[Key]) -> Standing:
             return Standing(spec, sources.Sources(body, {}))
         needed = sources.named(spec.calibration.files, [spec.calibration.runner])
         found = await sources.read(context.kube, body, needed, uses, patience.missing)
-        key = calibration_key(spec, (found.digests, triggers.requested(body).get("rerun")))
+        rerun = triggers.requested(body).get("rerun")
+        key = calibration_key(spec, (found.digests, rerun))
 
         def stored() -> Calibration | None:
             with context.evidence.store().read() as db:
                 return calibrations.get(db, judge.namespace, judge.name, key)
 
-        return Standing(spec, found, key, await asyncio.to_thread(stored))
+        return Standing(spec, found, key, await asyncio.to_thread(stored), rerun or "")
 
 
 def judge_status(body: Json, found: Standing | None, trouble: Trouble | None, stalled: bool, now: float) -> Json:
@@ -126,6 +128,10 @@ class Judges:
             job = manifest(Order(duty, wanted.runner, wanted.files, found.sources), self._context.settings)
         return await crew.fill([Opening(job)], found.sources)
 
+    def verdicts(self, judge: Key, found: Standing) -> Json:
+        with self._context.evidence.store().read() as db:
+            return calibrations.verdicts(db, judge.namespace, judge.name, found.rerun)
+
     async def save(self, judge: Key, key: str, calibration: Calibration) -> None:
         """Raises InvalidInput for a calibration that status could not show."""
         try:
@@ -133,9 +139,13 @@ class Judges:
         except ValueError:
             raise InvalidInput("That is no calibration.") from None
 
+        found = self.known.get(judge, Known()).standing
+        # The verdicts of a Job that an edit has overtaken may be from before a rerun, so none will ask for them.
+        rerun = found.rerun if found and found.key == key else "overtaken"
+
         def write() -> None:
             with self._context.evidence.store().write() as db:
-                calibrations.save(db, judge.namespace, judge.name, key, calibration)
+                calibrations.save(db, judge.namespace, judge.name, key, calibration, rerun)
 
         await asyncio.to_thread(write)
         self._context.queue.wake(judge)

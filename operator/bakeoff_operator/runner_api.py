@@ -47,6 +47,7 @@ class RunnerApi:
         return [
             web.post("/v1/runner", self._exchange),
             web.get("/v1/calibration", self._judge),
+            web.get("/v1/verdicts", self._judge),
             web.post("/v1/calibration", self._calibration),
         ]
 
@@ -96,6 +97,8 @@ class RunnerApi:
             return reply({"error": "That Judge has not been read yet."}, 503)
         if known.standing.key != who.duty.key:
             raise Refused("That Judge has changed.")
+        if request.path.endswith("/verdicts"):
+            return reply(await asyncio.to_thread(self._judges.verdicts, who.owner, known.standing))
         return reply(known.standing.spec.written())
 
     async def _calibration(self, request: web.Request) -> web.Response:

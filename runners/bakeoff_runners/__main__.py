@@ -37,7 +37,8 @@ async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
     from bakeoff_runners.calibrating import calibrate_alone
 
     judge = JudgeSpec.model_validate_json(await link.call("GET", "/v1/calibration"))
-    await link.call("POST", "/v1/calibration", await calibrate_alone(judge, folder))
+    verdicts = json.loads(await link.call("GET", "/v1/verdicts"))
+    await link.call("POST", "/v1/calibration", await calibrate_alone(judge, folder, verdicts))
     return Ending(0, "Finished")
 
 

@@ -11,16 +11,25 @@ from bakeoff_runners.models import ModelClient
 from bakeoff_runners.usercode import UserCode
 
 
-class _Memos(dict[str, Any]):
-    """A calibration is stored whole, so its verdicts need last no longer than it takes."""
+class _Memos:
+    """It keeps only what this calibration asks for, so that verdicts on labels that have gone do not pile up."""
+
+    def __init__(self, earlier: dict[str, Any]) -> None:
+        self.used: dict[str, Any] = {}
+        self._earlier = earlier
 
     async def recall(self, key: str) -> Any:
-        return self.get(key)
+        if key in self._earlier:
+            self.keep(key, self._earlier[key])
+        return self.used.get(key)
 
     def keep(self, key: str, value: Any) -> None:
-        self[key] = value
+        self.used[key] = value
 
 
-async def calibrate_alone(judge: JudgeSpec, folder: Path) -> Calibration:
+async def calibrate_alone(judge: JudgeSpec, folder: Path, earlier_verdicts: dict[str, Any]) -> Calibration:
+    memos = _Memos(earlier_verdicts)
     async with ModelClient(Allowance()) as models, UserCode(folder, models) as code:
-        return await calibrate(judge, folder, models, _Memos(), code)
+        measured = await calibrate(judge, folder, models, memos, code)
+    measured.verdicts = memos.used
+    return measured

@@ -1,6 +1,5 @@
 """Loads the dataset and checks the whole Experiment against it, before any call is made."""
 
-import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from bakeoff_core.evidence import Case, Snapshot
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.resources.dataset import TRAFFIC_COLUMNS, TRAFFIC_OUTCOMES
 from bakeoff_core.resources.resolve import possible_variants
-from bakeoff_core.reuse import redirected_providers
+from bakeoff_core.reuse import redirected_here
 from bakeoff_core.wire import AddCases, FinishLoad, Link
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.metrics import check_metrics, hidden_columns
@@ -57,7 +56,7 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
         check_search(spec, visible, hidden, folder)
         snapshot.prompt = prompt_in_file(spec, folder)
     snapshot.files = file_digests(variants, folder)
-    snapshot.redirected = redirected_providers(name for name, value in os.environ.items() if value)
+    snapshot.redirected = redirected_here()
     return snapshot, cases
 
 

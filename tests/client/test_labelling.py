@@ -76,6 +76,19 @@ def test_labels_calibrate_once_and_correct_the_next_run(stub):
     assert printed_json("calibrate", "e.yaml")[0]["questions"][0]["labels"] == 21
 
 
+@pytest.mark.parametrize(("version", "after_edit"), [("1", 1), (None, 7)])
+def test_an_edit_to_the_labels_pays_only_for_new_verdicts(stub, version, after_edit):
+    def calibrated(labels, *options):
+        rows, before = [{"input": "q", "output": f"o{n}", "label": label} for n, label in enumerate(labels)], stub.calls
+        write(stub, version=version, calibration={"labels": {"cases": rows}})
+        [report] = printed_json("calibrate", "e.yaml", *options)
+        return stub.calls - before, report["questions"][0]["confusion"]["no"]["yes"]
+
+    assert calibrated("ynynyn") == (6, 3)
+    assert calibrated("nnynynn") == (after_edit, 5)
+    assert calibrated("nnynynn", "--fresh") == (7, 5)
+
+
 def test_a_judge_below_min_kappa_refuses_the_run(stub):
     rows = [{"input": "q", "output": f"o{n}", "label": "yes" if n % 2 else "no"} for n in range(6)]
     write(stub, calibration={"labels": {"cases": rows}, "minKappa": 0.6})

@@ -82,6 +82,8 @@ def test_errors_and_missing_results_are_tried_again(sim):
         {"http": {"url": "http://bot"}},
         {"chat": {"model": "openai/own", "baseUrl": "http://vllm", "prompt": "hi"}},
         {"chat": {"model": "ollama/llama3", "prompt": "hi"}},
+        {"chat": {"model": "openai/own", "prompt": "hi"}, "runner": {"envFrom": [{"secretRef": {"name": "address"}}]}},
+        {"chat": {"model": "openai/own", "prompt": "hi"}, "runner": {"image": "ours"}},
     ],
 )
 def test_what_can_change_unseen_is_not_reused(sim, variant):
@@ -95,7 +97,9 @@ def test_what_can_change_unseen_is_not_reused(sim, variant):
 def test_a_variant_with_another_secret_may_reach_another_model(sim):
     def reading(secret):
         chat = {"model": "openai/own", "prompt": "hi"}
-        return spec_of({"name": "a", "chat": chat, "runner": {"envFrom": [{"secretRef": {"name": secret}}]}})
+        return spec_of(
+            {"name": "a", "version": "1", "chat": chat, "runner": {"envFrom": [{"secretRef": {"name": secret}}]}}
+        )
 
     assert [sim.run(reading(secret), 5, parity).spent.reused for secret in ("old", "new", "old")] == [0, 0, 5]
 

@@ -157,6 +157,15 @@ async def test_a_verdict_is_reused_only_while_all_that_it_read_stands(stub):
     assert "a worked one" in stub.requests[-1].text
 
 
+async def test_a_verdict_from_an_address_that_only_this_pod_has_lasts_one_run(stub, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", stub.url)
+    memos = Memos()
+    for run in (1, 2):
+        async with judging(judge(stub, baseUrl=None), memos=memos, run=run) as score:
+            await score("a")
+    assert stub.calls == 2
+
+
 @pytest.mark.parametrize("conclusion", [[verdict("no")], ["So it is wrong.", verdict("no")]])
 async def test_a_judge_uses_its_tools(stub, tmp_path, conclusion):
     (tmp_path / "judge_tools.py").write_text("def capital(country: str):\n    return 'Canberra'\n")

@@ -82,7 +82,7 @@ def calibrate(
         with Store(local_store_location()) as store, stdout_kept_clean():
             measured = {
                 each.name: (None if fresh else each.stored_calibration(store))
-                or running.wait_for(running.calibrate(each, store))
+                or running.wait_for(running.calibrate(each, store, fresh))
                 for each in chosen
             }
     faults = {each.name: shortfall(each.spec, measured[each.name]) for each in chosen}

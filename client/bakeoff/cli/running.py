@@ -85,9 +85,9 @@ def _tell(card: Scorecard, example: str | None, output_format: str) -> None:
         say(f"\n{example}")
 
 
-async def calibrate(judge: JudgeSource, store: Store) -> Calibration:
+async def calibrate(judge: JudgeSource, store: Store, fresh: bool = False) -> Calibration:
     with ProgressDisplay(f"Calibrating {judge.name}"):
-        measured = await judge.calibrate(store)
+        measured = await judge.calibrate(store, fresh)
     calls, cost = wording.count(measured.usage.calls, "call"), wording.dollars(measured.usage.cost)
     say(f"Calibrated the Judge {judge.name}: {calls}, cost {cost}.")
     return measured

@@ -1,7 +1,11 @@
 """What calibrating each Judge gave, under a digest of all that it depends on."""
 
+from typing import Any
+
+import msgspec
 import sqlalchemy as sa
 
+from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Calibration
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import calibrations
@@ -13,5 +17,15 @@ def get(db: sa.Connection, namespace: str, name: str, key: str) -> Calibration |
     return found
 
 
-def save(db: sa.Connection, namespace: str, name: str, key: str, calibration: Calibration) -> None:
-    put(db, calibrations, [{"namespace": namespace, "name": name, "key": key, "body": calibration}])
+def verdicts(db: sa.Connection, namespace: str, name: str, rerun: str = "") -> dict[str, Any]:
+    """Those of the Judge's last calibration since this `rerun`."""
+    last = get(db, namespace, name, digest("verdicts", rerun))
+    return last.verdicts if last else {}
+
+
+def save(db: sa.Connection, namespace: str, name: str, key: str, calibration: Calibration, rerun: str = "") -> None:
+    bodies = {
+        key: msgspec.structs.replace(calibration, verdicts={}),
+        digest("verdicts", rerun): Calibration(verdicts=calibration.verdicts),
+    }
+    put(db, calibrations, [{"namespace": namespace, "name": name, "key": at, "body": bodies[at]} for at in bodies])

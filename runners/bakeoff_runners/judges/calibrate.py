@@ -1,7 +1,6 @@
 """Measures a Judge against people's labels, and tunes it."""
 
 import itertools
-import os
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.judge import JudgeSpec, Question
 from bakeoff_core.resources.scorecard import Estimate
 from bakeoff_core.resources.status import QuestionAgreement, Tuning
-from bakeoff_core.reuse import redirected_providers
+from bakeoff_core.reuse import redirected_here
 from bakeoff_core.stats import Interval, agreement, bounded_interval
 from bakeoff_runners.context import Memos
 from bakeoff_runners.datasets import read_table
@@ -52,7 +51,7 @@ async def calibrate(judge: JudgeSpec, folder: Path, models: ModelClient, memos: 
         raise InvalidInput("spec.calibration: set `labels` to the file of people's labels, as {path: labels.jsonl}.")
     labelled = read_labels(judge, read_table(judge.calibration.labels, folder))
     result = Calibration()
-    async with Bench(judge, models, Answers(memos, uuid.uuid4().hex, redirected_providers(os.environ)), code) as bench:
+    async with Bench(judge, models, Answers(memos, uuid.uuid4().hex, redirected_here()), code) as bench:
         for question in judge.questions:
             if rows := [row for row in labelled if row.question is question]:
                 heard = await _hear(bench, rows, range(len(rows)), [])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from bakeoff_core.evidence import Case, Output, Score
 from bakeoff_core.resources.metrics import Metric
+from bakeoff_core.reuse import redirected_here
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_runners.metrics import calls, checks
@@ -32,7 +33,8 @@ class Scorer:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._answers = Answers(context.memos, context.run, context.snapshot.redirected)
+        # A variant's own variables also redirect the Judges that score it.
+        self._answers = Answers(context.memos, context.run, redirected_here())
         self._benches: dict[str, Bench] = {}
         self._exits = AsyncExitStack()
         self._measures = [self._measure(metric) for metric in context.spec.metrics]
