@@ -206,7 +206,7 @@ spec:
                     description: For chat variants.
                     properties:
                       model:
-                        description: Any LiteLLM name, such as openai/gpt-4o-mini or ollama/llama3.2.
+                        description: Any LiteLLM name, such as openai/gpt-5.4-mini or ollama/llama3.2.
                         type: string
                       baseUrl:
                         pattern: ^https?://
@@ -313,7 +313,7 @@ spec:
                           description: A member of a team. Without a model, it takes the model fields of `defaults.chat`.
                           properties:
                             model:
-                              description: Any LiteLLM name, such as openai/gpt-4o-mini or ollama/llama3.2.
+                              description: Any LiteLLM name, such as openai/gpt-5.4-mini or ollama/llama3.2.
                               type: string
                             baseUrl:
                               pattern: ^https?://
@@ -466,7 +466,7 @@ spec:
                       description: One prompt to one model.
                       properties:
                         model:
-                          description: Any LiteLLM name, such as openai/gpt-4o-mini or ollama/llama3.2.
+                          description: Any LiteLLM name, such as openai/gpt-5.4-mini or ollama/llama3.2.
                           type: string
                         baseUrl:
                           pattern: ^https?://
@@ -573,7 +573,7 @@ spec:
                             description: A member of a team. Without a model, it takes the model fields of `defaults.chat`.
                             properties:
                               model:
-                                description: Any LiteLLM name, such as openai/gpt-4o-mini or ollama/llama3.2.
+                                description: Any LiteLLM name, such as openai/gpt-5.4-mini or ollama/llama3.2.
                                 type: string
                               baseUrl:
                                 pattern: ^https?://
@@ -964,7 +964,7 @@ spec:
                           type: number
                           description: Makes it pass or fail at this value.
                         model:
-                          description: Any LiteLLM name, such as openai/gpt-4o-mini or ollama/llama3.2.
+                          description: Any LiteLLM name, such as openai/gpt-5.4-mini or ollama/llama3.2.
                           type: string
                         baseUrl:
                           pattern: ^https?://
@@ -1234,7 +1234,7 @@ spec:
                     description: A prompt optimizer's own model or agent.
                     properties:
                       model:
-                        description: Any LiteLLM name, such as openai/gpt-4o-mini or ollama/llama3.2.
+                        description: Any LiteLLM name, such as openai/gpt-5.4-mini or ollama/llama3.2.
                         type: string
                       baseUrl:
                         pattern: ^https?://

@@ -11,6 +11,8 @@ from fastapi.testclient import TestClient
 
 import bakeoff
 from bakeoff import jobs
+from bakeoff_core.capture import captured
+from bakeoff_core.store import Store, captures
 from tests.stub_model import StubModel, tool_call
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -169,18 +171,64 @@ def test_teams_use_their_tool_and_meet_the_judge(model):
 
 def test_the_cheapest_model_that_is_good_enough_wins(model):
     queues = answers("cheapest-model/tickets.csv")
-    model.reply = lambda request: "bug" if request.body["model"] == "gpt-4.1-nano" else queues[request.prompt]
+    model.reply = lambda request: "bug" if request.body["model"] == "gpt-6-luna" else queues[request.prompt]
     results = bakeoff.run(EXAMPLES / "cheapest-model")
-    assert (results.best_variant["chat"]["model"], results.verdict) == ("openai/gpt-4o-mini", "Passed")
+    assert (results.best_variant["chat"]["model"], results.verdict) == ("openai/gpt-5.6-luna", "Passed")
 
 
 def test_fastapi_answers_with_the_primary_and_compares_the_shadow(model):
-    model.reply = lambda request: "Short." if request.body["model"] == "gpt-4.1" else request.prompt
+    model.reply = lambda request: "Short." if request.body["model"] == "gpt-5.4" else request.prompt
     example = runpy.run_path(str(EXAMPLES / "fastapi/app.py"))
     with TestClient(example["app"]) as client:
         for number in range(6):
             assert client.post("/summaries", json={"text": f"Article {number} is rather long."}).json() == "Short."
         assert "llm" not in client.get("/openapi.json").text
     results = example["summarize"].compare(metrics=[example["shorter"]])
-    assert means(results, "shorter") == {"openai-gpt-4-1": 1, "openai-gpt-4-1-nano": 0}
+    assert means(results, "shorter") == {"openai-gpt-5-4": 1, "openai-gpt-5-4-mini": 0}
     assert (results.dataset.cases, model.calls) == (6, 12)
+
+
+def test_the_quickstart_needs_no_model(model):
+    results = bakeoff.run(EXAMPLES / "quickstart")
+    assert (model.calls, len(results.results) >= 3, results.best != results.baseline) == (0, True, True)
+
+
+@pytest.mark.parametrize("name", ["experiment", "program"])
+def test_an_optimizer_learns_the_rules_for_priority(model, name):
+    priorities = answers("optimize/tickets.csv")
+
+    def reply(request):
+        asked = re.findall(r"\[\[ ## (\w+) ## \]\]`", request.prompt)
+        if request.body["model"] == "gpt-4.1":
+            text, plain = "Follow the RULES.", "```\nFollow the RULES.\n```"
+        else:
+            right = next(priority for ticket, priority in priorities.items() if ticket != "ticket" and ticket in request.prompt)
+            text = plain = right if "RULES" in request.text else "unsure"
+        return "\n".join(f"[[ ## {field} ## ]]\n{text}" for field in asked if field != "completed") or plain
+
+    model.reply = reply
+    results = bakeoff.run(EXAMPLES / f"optimize/{name}.yaml")
+    assert (results[results.best].metrics["accuracy"].mean, results[results.baseline].metrics["accuracy"].mean) == (1, 0)
+
+
+def test_the_gate_passes_a_first_release_and_stops_a_worse_one(model):
+    teams = answers("gitops/gate/tickets.csv")
+    del teams["ticket"]
+    model.reply = lambda request: next(team for ticket, team in teams.items() if ticket in request.prompt)
+    manifest = EXAMPLES / "gitops/gate/experiment.yaml"
+    assert bakeoff.run(manifest).verdict == "Passed"
+    model.reply = "billing"
+    worse = bakeoff.run(manifest, overrides={"variants.candidate.version": "1.4.3"})
+    assert (worse.verdict, worse["released"].metrics["accuracy"].mean) == ("Failed", 1)
+
+
+@pytest.mark.parametrize("name", ["proxy", "mirror"])
+def test_a_shadow_replays_what_was_captured(model, tmp_path, name):
+    model.reply = lambda request: verdict("tie") if "response_format" in request.body else request.body["model"]
+    outcomes = {"response": {"role": "assistant", "content": "Hello."}} if name == "proxy" else {}
+    asked = [{"messages": [{"role": "user", "content": f"Order {n}?"}], "tools": None, "request": {}} for n in range(5)]
+    with Store(tmp_path) as store:
+        captures.receive(store, "", "checkout", [captured(str(each), each, outcomes) for each in asked], always=True)
+    files = [EXAMPLES / f"shadow/{each}.yaml" for each in (name, "judge")]
+    results = bakeoff.run(*files, overrides={"dataset.traffic": {"source": "checkout", "sample": 1, "cases": 5, "waitAtMost": 10}})
+    assert (results.dataset.cases, results["mini"].metrics["preferred"].mean) == (5, 0.5)

@@ -6,9 +6,10 @@ spec:
   dataset: {path: tickets.csv, expected: queue}
   defaults:
     chat:
-      model: openai/gpt-4.1 # Today's model, and the baseline.
+      model: openai/gpt-5.4 # Today's model, and the baseline.
       temperature: 0
       maxTokens: 5
+      extra: {reasoning_effort: none} # Or the newer models would spend those five tokens thinking.
       system: "Route the ticket. Answer with one word: billing, account, delivery or bug."
       prompt: "{{ ticket }}"
   variants:
@@ -18,7 +19,7 @@ spec:
   search:
     algorithm: grid
     space:
-      chat.model: {values: [openai/gpt-4.1-mini, openai/gpt-4o-mini, openai/gpt-4.1-nano]}
+      chat.model: {values: [openai/gpt-5.4-mini, openai/gpt-5.6-luna, openai/gpt-6-luna]}
     pareto: [cost] # The lowest cost wins, among the models that meet the gate's absolute rules.
     holdout: 0.5
   gate: # The winner must then show this on the holdout.

@@ -6,7 +6,7 @@ spec:
   dataset: {path: bookings.jsonl, expected: booking}
   defaults:
     chat:
-      model: openai/gpt-4o-mini
+      model: openai/gpt-5.4-mini
       temperature: 0
       maxTokens: 80
       system: >-

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 import bakeoff
 
-MODELS = os.environ.get("MODELS", "openai/gpt-4.1,openai/gpt-4.1-nano").split(",")  # The first answers users.
+MODELS = os.environ.get("MODELS", "openai/gpt-5.4,openai/gpt-5.4-mini").split(",")  # The first answers users.
 
 
 class Article(BaseModel):

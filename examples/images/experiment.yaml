@@ -5,7 +5,7 @@ spec:
   description: Does listing the shapes first help a model to count them?
   dataset: {path: pictures.csv, images: [picture], expected: count}
   defaults:
-    chat: {model: openai/gpt-4o-mini, temperature: 0, maxTokens: 200} # It must be a model that can see.
+    chat: {model: openai/gpt-5.4-mini, temperature: 0, maxTokens: 200} # It must be a model that can see.
   variants: # The image is sent at the place where the prompt names its column.
     - name: direct
       chat: {prompt: "{{ picture }} How many {{ colour }} circles are there? Answer in digits."}

@@ -7,7 +7,7 @@ spec:
   variants:
     - name: triage
       chat:
-        model: openai/gpt-4.1-nano
+        model: openai/gpt-5.4-mini
         temperature: 0
         maxTokens: 5
         system: Give the ticket's priority.
@@ -19,6 +19,6 @@ spec:
     trials: 8
     space:
       chat.system: {text: {maxLength: 2000}}
-    proposer: {model: openai/gpt-4.1, maxTokens: 1500}
+    proposer: {model: openai/gpt-5.4, maxTokens: 1500}
     holdout: 0.4
-  budget: {usd: 0.5}
+  budget: {usd: 2}

@@ -9,7 +9,7 @@ spec:
       python:
         function: program:triage
         config:
-          lm: {model: openai/gpt-4.1-nano, temperature: 0, maxTokens: 300}
+          lm: {model: openai/gpt-5.4-mini, temperature: 0, maxTokens: 300}
           instructions: {} # Empty: start from the program's own.
   metrics:
     - {name: accuracy, exact: {}}
@@ -18,6 +18,6 @@ spec:
     trials: 8
     space:
       python.config.instructions: {text: {}}
-    proposer: {model: openai/gpt-4.1, maxTokens: 1500}
+    proposer: {model: openai/gpt-5.4, maxTokens: 1500}
     holdout: 0.4
-  budget: {usd: 0.5}
+  budget: {usd: 2}

@@ -5,7 +5,7 @@ spec:
   description: Do one-sentence answers stay correct?
   dataset: {path: questions.csv, expected: answer}
   defaults:
-    chat: {model: openai/gpt-4o-mini, temperature: 0, maxTokens: 300, prompt: "{{ question }}"}
+    chat: {model: openai/gpt-5.4-mini, temperature: 0, maxTokens: 300, prompt: "{{ question }}"}
   variants:
     - {name: free, chat: {}}
     - {name: one-sentence, chat: {system: Answer in one short sentence.}}
@@ -16,7 +16,7 @@ apiVersion: bakeoff.dev/v1alpha1
 kind: Judge
 metadata: {name: examiner}
 spec:
-  model: openai/gpt-4.1
+  model: openai/gpt-5.4
   temperature: 0
   maxTokens: 200
   instructions: You mark answers to science questions. Wording and length do not matter.

@@ -9,7 +9,7 @@ spec:
       function: app:answer
       config:
         stem: 12
-        chat: {model: openai/gpt-4o-mini, temperature: 0, maxTokens: 100}
+        chat: {model: openai/gpt-5.4-mini, temperature: 0, maxTokens: 100}
   variants:
     - {name: one-page, python: {config: {top_k: 1}}}
     - {name: three-pages, python: {config: {top_k: 3}}}

@@ -7,7 +7,7 @@ spec:
   defaults:
     python:
       config:
-        chat: {model: openai/gpt-4o-mini, temperature: 0, maxTokens: 100}
+        chat: {model: openai/gpt-5.4-mini, temperature: 0, maxTokens: 100}
   variants:
     - name: rag # Tried first as written, and the baseline.
       python: {function: "app:answer", config: {top_k: 1, stem: 12}}

@@ -5,7 +5,7 @@ spec:
   description: Which prompt classifies reviews best?
   dataset: {path: reviews.csv, expected: label, slices: [style]}
   defaults:
-    chat: {model: openai/gpt-4o-mini, temperature: 0, maxTokens: 5}
+    chat: {model: openai/gpt-5.4-mini, temperature: 0, maxTokens: 5}
   variants:
     - name: question # The first variant is the baseline.
       chat: {prompt: "Positive or negative? {{ review }}"}

@@ -9,8 +9,8 @@ spec:
   defaults:
     chat: {replay: true, maxTokens: 1000}
   variants:
-    - {name: production, chat: {model: openai/gpt-4o}}
-    - {name: mini, chat: {model: openai/gpt-4.1-mini}}
+    - {name: production, chat: {model: openai/gpt-5.4}}
+    - {name: mini, chat: {model: openai/gpt-5.4-mini}}
   metrics:
     - {name: preferred, judge: {name: next-turn}}
   gate:

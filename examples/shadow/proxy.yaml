@@ -8,7 +8,7 @@ spec:
   baseline: production
   variants:
     - {name: production, recorded: {column: response}}
-    - {name: mini, chat: {model: openai/gpt-4.1-mini, replay: true, maxTokens: 1000}}
+    - {name: mini, chat: {model: openai/gpt-5.4-mini, replay: true, maxTokens: 1000}}
   metrics:
     - {name: preferred, judge: {name: next-turn}}
   gate:

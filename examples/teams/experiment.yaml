@@ -8,7 +8,7 @@ spec:
       - task: Plan our street party in under 150 words. Keep to the budget and the rules.
   repeats: 8 # With one case, the intervals come from the repeats, and hold for this task only.
   defaults:
-    chat: {model: openai/gpt-4o-mini, temperature: 0.7, maxTokens: 400} # For every agent that names no model.
+    chat: {model: openai/gpt-5.4-mini, temperature: 0.7, maxTokens: 400} # For every agent that names no model.
     team: {task: "{{ task }}", maxSteps: 16}
   variants:
     - name: relay
@@ -36,7 +36,7 @@ apiVersion: bakeoff.dev/v1alpha1
 kind: Judge
 metadata: {name: organiser}
 spec:
-  model: openai/gpt-4.1
+  model: openai/gpt-5.4
   temperature: 0
   maxTokens: 200
   instructions: You review plans that teams of agents wrote, and how they worked.

@@ -8,7 +8,7 @@ from bakeoff_core.manifests import parse
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import ModelSettings
 
-FALLBACK = ModelSettings(model="openai/gpt-4o-mini")
+FALLBACK = ModelSettings(model="openai/gpt-5.4-mini")
 FALLBACK_NOTE = f"No model was named with --model or BAKEOFF_MODEL, so it uses {FALLBACK.model}."
 
 

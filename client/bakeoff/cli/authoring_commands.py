@@ -17,7 +17,7 @@ Data = Annotated[str, typer.Argument(metavar="DATA", help="A CSV, TSV, JSON, JSO
 Expected = Annotated[str | None, typer.Option(metavar="COLUMN", help="The right answers. Default: a guess.")]
 Model = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="As openai/gpt-4o-mini or ollama/llama3.2. Default: BAKEOFF_MODEL."),
+    typer.Option(metavar="NAME", help="As openai/gpt-5.4-mini or ollama/llama3.2. Default: BAKEOFF_MODEL."),
 ]
 BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="Your own server, as http://localhost:8000/v1.")]
 To = Annotated[Path, typer.Option(metavar="FILE", help="Where the manifest goes; - prints it.")]

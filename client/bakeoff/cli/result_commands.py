@@ -47,7 +47,7 @@ def list_runs(
     \b
     Examples:
       bakeoff list
-      bakeoff list sentiment --model gpt-4o --tag v1.4
+      bakeoff list sentiment --model gpt-5.4 --tag v1.4
     """
     from bakeoff.cli.output import say, show, show_json
     from bakeoff.readers import NoStore

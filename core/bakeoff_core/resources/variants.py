@@ -23,7 +23,7 @@ class Price(Model):
 class ModelSettings(Model):
     """How to call a model."""
 
-    model: str = Field("", description="Any LiteLLM name, such as openai/gpt-4o-mini or ollama/llama3.2.")
+    model: str = Field("", description="Any LiteLLM name, such as openai/gpt-5.4-mini or ollama/llama3.2.")
     base_url: str | None = Field(None, pattern="^https?://", description="Your own endpoint, as http://vllm:8000/v1.")
     api_key_env: Variable | None = Field(None, description="The environment variable that holds the key.")
     temperature: float | None = Field(None, ge=0, description="Sampling temperature. Default: the provider's.")

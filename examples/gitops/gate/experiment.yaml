@@ -10,7 +10,7 @@ spec:
       recorded: {run: lastPassed, variant: candidate, ifNone: skip}
     - name: candidate
       version: "1.4.2" # The release under test.
-      chat: {model: openai/gpt-4o-mini, promptFile: prompt.txt, temperature: 0, maxTokens: 5}
+      chat: {model: openai/gpt-5.4-mini, promptFile: prompt.txt, temperature: 0, maxTokens: 5}
   baseline: released
   metrics:
     - {name: accuracy, exact: {}}

@@ -34,7 +34,7 @@ class DspyProgram:
         from bakeoff_runners.optimizers.dspy_models import language_model
 
         if "lm" not in config:
-            raise ValueError("set config.lm to the program's model, such as {model: openai/gpt-4o-mini}")
+            raise ValueError("set config.lm to the program's model, such as {model: openai/gpt-5.4-mini}")
         module, steps = self.compiled(config), list[tuple[Any, Json, Any]]()
         with dspy.context(lm=language_model(lambda said: chat(messages=said, **config["lm"]).text), trace=steps):
             prediction = module(**{column: case[column] for column in self._inputs})
