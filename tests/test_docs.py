@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from hack import reference
+from tests.client.commandline import bakeoff, enter
 from tests.stub_model import StubModel
 
 ROOT = Path(__file__).parent.parent
@@ -23,6 +24,10 @@ PAGES = [
 def test_the_reference_is_current():
     stale = [path.name for path, text in reference.pages().items() if path.read_text() != text]
     assert stale == [], "Run `make generate`."
+
+
+def test_the_reference_explains_every_field():
+    assert re.findall(r"^\| (`\w+`).*\|  \|$", reference.resources(), re.MULTILINE) == []
 
 
 def headings(page):
@@ -56,3 +61,13 @@ def test_the_readmes_local_commands_run(tmp_path):
                 [sys.executable, "-m", "bakeoff", *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
             )
             assert (done.returncode, "sentiment" in done.stdout) == (0, True), done.stderr
+
+
+def test_the_first_experiments_commands_run(tmp_path, monkeypatch):
+    enter(tmp_path, monkeypatch)
+    Path("tickets.csv").write_text("ticket,team\n" + "".join(f"Ticket {n} is odd.,{'ab'[n % 2]}\n" for n in range(8)))
+    commands = re.findall(r"^bakeoff (.*)", (ROOT / "docs/first-experiment.md").read_text(), re.MULTILINE)
+    with StubModel("a") as model:
+        monkeypatch.setenv("OLLAMA_API_BASE", model.origin)
+        printed = [bakeoff(*shlex.split(command)).stdout for command in commands]
+    assert "tickets@1 -> tickets@2" in printed[-1]

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import runpy
+import time
 from pathlib import Path
 
 import pytest
@@ -196,19 +197,27 @@ def test_the_quickstart_needs_no_model(model):
 @pytest.mark.parametrize("name", ["experiment", "program"])
 def test_an_optimizer_learns_the_rules_for_priority(model, name):
     priorities = answers("optimize/tickets.csv")
+    del priorities["ticket"]
 
     def reply(request):
-        asked = re.findall(r"\[\[ ## (\w+) ## \]\]`", request.prompt)
-        if request.body["model"] == "gpt-4.1":
+        if request.body["model"] == "teacher":
             text, plain = "Follow the RULES.", "```\nFollow the RULES.\n```"
         else:
-            right = next(priority for ticket, priority in priorities.items() if ticket != "ticket" and ticket in request.prompt)
+            right = next(priority for ticket, priority in priorities.items() if ticket in request.text)
             text = plain = right if "RULES" in request.text else "unsure"
-        return "\n".join(f"[[ ## {field} ## ]]\n{text}" for field in asked if field != "completed") or plain
+        return in_dspys_form(request, text) or plain
 
     model.reply = reply
-    results = bakeoff.run(EXAMPLES / f"optimize/{name}.yaml")
-    assert (results[results.best].metrics["accuracy"].mean, results[results.baseline].metrics["accuracy"].mean) == (1, 0)
+    proposer = {"model": "openai/teacher", "maxTokens": 1500, "price": {"inputPerMillion": 0, "outputPerMillion": 0}}
+    results = bakeoff.run(EXAMPLES / f"optimize/{name}.yaml", overrides={"search.proposer": proposer})
+    assert [results[each].metrics["accuracy"].mean for each in (results.baseline, results.best)] == [0, 1]
+
+
+def in_dspys_form(request, text):
+    """Every field that the request asks for, in either of DSPy's two ways to mark them."""
+    tagged = [f"<{name}>\n{text}\n</{name}>" for name in re.findall(r"<(\w+)>\n\{\1\}", request.text)]
+    marked = [f"[[ ## {name} ## ]]\n{text}" for name in re.findall(r"## (?!completed)(\w+) ## \]\]`", request.prompt)]
+    return "\n".join(dict.fromkeys(tagged or marked))
 
 
 def test_the_gate_passes_a_first_release_and_stops_a_worse_one(model):
@@ -227,8 +236,9 @@ def test_a_shadow_replays_what_was_captured(model, tmp_path, name):
     model.reply = lambda request: verdict("tie") if "response_format" in request.body else request.body["model"]
     outcomes = {"response": {"role": "assistant", "content": "Hello."}} if name == "proxy" else {}
     asked = [{"messages": [{"role": "user", "content": f"Order {n}?"}], "tools": None, "request": {}} for n in range(5)]
+    batch = [captured(str(each), each, outcomes) for each in asked]
     with Store(tmp_path) as store:
-        captures.receive(store, "", "checkout", [captured(str(each), each, outcomes) for each in asked], always=True)
-    files = [EXAMPLES / f"shadow/{each}.yaml" for each in (name, "judge")]
-    results = bakeoff.run(*files, overrides={"dataset.traffic": {"source": "checkout", "sample": 1, "cases": 5, "waitAtMost": 10}})
+        captures.receive(store, "", "checkout", batch, now=time.time(), always=True)
+    few = {"dataset.traffic": {"source": "checkout", "sample": 1, "cases": 5, "waitAtMost": 10}}
+    results = bakeoff.run(EXAMPLES / f"shadow/{name}.yaml", judges=[EXAMPLES / "shadow/judge.yaml"], overrides=few)
     assert (results.dataset.cases, results["mini"].metrics["preferred"].mean) == (5, 0.5)

@@ -35,6 +35,7 @@ SETTINGS = [
     ("metrics.json.json.schema={unevaluatedProperties: false, allOf: [patternProperties: {(a+)+$: {}}]}", "a group"),
     ("search.space={chat.temperature: {min: -1e308, max: 1e308}}", "too many steps"),
     ("search.space={chat.temperature: {values: [" + "1," * 10_001 + "]}}", "over 10,000 values"),
+    ("schedule=* * * * * *", "write five cron fields"),
     ("dataset.encoding=rot13", "not an encoding"),
 ]
 

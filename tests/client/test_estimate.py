@@ -143,3 +143,14 @@ def test_a_prompt_optimizer_is_previewed(spec, stub):
     assert "old {{ q }}" in preview["firstPrompt"]
     assert (preview["proposals"], preview["affordable"], stub.calls) == (8, [4, 4], 0)
     assert "The budget allows 4," in bakeoff("estimate", file).stdout
+
+
+def test_a_service_is_never_free_and_takes_nothing_from_the_budget(spec, stub):
+    spec["variants"].append({"name": "web", "http": {"url": stub.url}})
+    file = manifest(spec | {"budget": {"usd": 1}})
+    for _ in ("before", "after a run"):
+        found = printed_json("estimate", file, "--fresh")
+        assert [line["use"]["high"]["usd"] is None for line in found["lines"]] == [False, False, True]
+        assert (found["total"]["high"]["usd"], found["budget"][0]["fits"]) == (None, "surely")
+        assert lines(found)["web"] == (40, 40, 0)
+        bakeoff("run", file)

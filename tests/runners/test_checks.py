@@ -182,3 +182,9 @@ async def test_a_reason_repeats_neither_the_output_nor_a_long_list():
 async def test_an_unquoted_no_in_yaml_still_equals_the_word(output, right, allowed):
     async with scoring({"exact": {}}, {"name": "known", "allowed": {"values": [True, False]}}) as score:
         assert [each.value for each in (await score(output, case(False))).values()] == [right, allowed]
+
+
+@pytest.mark.parametrize(("strict", "value"), [(False, 1), (True, 0)])
+async def test_a_no_break_space_is_a_space(strict, value):
+    async with scoring({"exact": {"strict": strict}}, {"name": "held", "contains": {"strict": strict}}) as score:
+        assert [each.value for each in (await score("5\u202fkg", case("5\u00a0kg"))).values()] == [value, value]

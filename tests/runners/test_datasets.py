@@ -171,3 +171,8 @@ def test_urls(tmp_path, load):
         with pytest.raises(InvalidInput, match=r"g.csv cannot be fetched \(HTTP 404"):
             load(url=url.replace("f.csv", "g.csv"))
         server.shutdown()
+
+
+def test_cells_that_look_the_same_are_one_group_and_one_slice(load):
+    rows = [{"q": number, "g": name} for number, name in enumerate(["café", " café ", "cafe\u0301"])]
+    assert {(case.group, case.slices["g"]) for case in load(cases=rows, group="g", slices=["g"])[1]} == {("café",) * 2}

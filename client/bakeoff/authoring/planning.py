@@ -59,7 +59,7 @@ class _Planner:
         self.name = slug(request.name or Path(table.source).stem, "experiment")
         self.model = models.steady(request.model or models.FALLBACK)
         self.typed, self.file = prompts.read_prompt(request.prompt)
-        columns = list({name: None for row in table.rows for name in row})
+        columns = table.columns()
         self.prompt = prompts.as_template(self.typed, columns)
         if columns:
             check_template(self.prompt, "The prompt", columns)

@@ -44,6 +44,9 @@ class Span(Struct, frozen=True):
         return Span(self.low * fewest, self.high * most, self.worst * most)
 
 
+UNPRICED = Span(*[Use(usd=math.nan)] * 3)
+
+
 def total(spans: Iterable[Span]) -> Span:
     return sum(spans, Span())
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from bakeoff.engine import LOCAL_NAMESPACE, Job
 from bakeoff.estimating import scoring
 from bakeoff.estimating.budgets import affordable, caps, wall_time
-from bakeoff.estimating.figures import Estimate, Line, Preview, Span, any_of, total
+from bakeoff.estimating.figures import UNPRICED, Estimate, Line, Preview, Span, any_of, total
 from bakeoff.estimating.history import History
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach
@@ -117,7 +117,13 @@ class _Forecast:
             lines.append(Line("the winner on the holdout", "holdout", self._new(self.contestants, 0, finalists)))
         lines += self._metric_lines()
         capped = total(line.use for line in lines)
-        whole = capped + total(line.use for line in calibrations)
+        if services := [line for line in by_variant.values() if spec.variant(line.name).http and line.use.high.calls]:
+            names = some([line.name for line in services])
+            self.notes.append(f"What the service behind {names} spends is unknown, and no budget caps it.")
+            tuned = spec.searched and spec.variant(spec.searched).http
+            for line in (*services, *(line for line in lines if tuned and line.kind in ("search", "holdout"))):
+                line.use += UNPRICED
+        whole = total(line.use for line in (*lines, *calibrations))
         if spec.gate and spec.gate.candidate:
             candidates = sum(name == spec.gate.candidate for name, _ in points)
         return Estimate(

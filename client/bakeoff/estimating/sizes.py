@@ -117,9 +117,12 @@ class Sizer:
         models = models_of(self._spec, variant)
         if variant.recorded or (variant.anchor and not models):
             return Span()
+        if variant.http:  # No budget sees what the service spends.
+            worst = Use(1, seconds=math.inf)
+            seen = _as_measured(measured, Span(worst=worst)) if measured else Span(high=worst)
+            return Span(Use(1, seconds=seen.low.seconds), Use(1, seconds=seen.high.seconds), worst)
         if not models:
-            assumed = Span(Use(calls=1), Use(1, seconds=math.inf), Use(1, seconds=math.inf))
-            assumed = assumed if variant.http else Span(Use(), UNBOUNDED, UNBOUNDED)
+            assumed = Span(Use(), UNBOUNDED, UNBOUNDED)
             return _as_measured(measured, assumed) if measured else assumed
         reply = self._reply(sample, measured)
         if not sample:  # Live traffic: the requests are yet to come.

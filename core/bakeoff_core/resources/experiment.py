@@ -65,6 +65,8 @@ class ExperimentSpec(Model):
             from cronsim import CronSim, CronSimError
 
             try:
+                if len(schedule.split()) != 5:  # cronsim would take a sixth, for seconds.
+                    raise CronSimError("Wrong number of fields")
                 CronSim(schedule, datetime.now(UTC))
             except CronSimError as error:
                 raise ValueError(f'{error}; write five cron fields, such as "0 3 * * *"') from None

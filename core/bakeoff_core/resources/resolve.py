@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
@@ -139,6 +140,13 @@ def value_as_written(spec: ExperimentSpec, name: str, path: str) -> Any:
     return get_path(Variant.model_validate(with_defaults(spec, name)).filled(), path)
 
 
+def _adds_a_key(spec: ExperimentSpec, name: str, path: str) -> bool:
+    """A sampler may add to `extra` or to `python.config`, but for what looks like a slip for a key that is there."""
+    parent, _, key = path.rpartition(".")
+    python = spec.search and spec.search.sampled and parent == "python.config" and spec.variant(name).python
+    return ".extra." in path or bool(python and not get_close_matches(key, value_as_written(spec, name, parent)))
+
+
 def possible_variants(spec: ExperimentSpec) -> Iterator[Variant]:
     """Every declared Trial's variant, and one for each choice and bound of a search: all that is checked up front."""
     for name, params in declared_points(spec):
@@ -146,7 +154,7 @@ def possible_variants(spec: ExperimentSpec) -> Iterator[Variant]:
     if spec.search and spec.searched:
         for path, dimension in spec.search.space.items():
             try:
-                if ".extra." not in path:
+                if not _adds_a_key(spec, spec.searched, path):
                     value_as_written(spec, spec.searched, path)
             except InvalidInput as error:
                 raise InvalidInput(f"spec.search.space.{error} Give it a starting value in the variant.") from None

@@ -146,23 +146,23 @@ class SearchResult(Model):
 class Scorecard(Model):
     """A run's results so far."""
 
-    experiment: str
-    run: int = 0
-    phase: RunPhase = "Pending"
-    reason: str = "Pending"
-    message: str = ""
-    description: str = ""
-    verdict: Verdict | None = None
-    best: str | None = None
-    baseline: str | None = None
+    experiment: str = Field(description="The Experiment's name.")
+    run: int = Field(0, description="The run's number, from 1.")
+    phase: RunPhase = Field("Pending", description="Succeeded means that the work ended, whatever the verdict.")
+    reason: str = Field("Pending", description="Why it is in that phase, as a CamelCase constant.")
+    message: str = Field("", description="Why it stalled or failed, and what to do.")
+    description: str = Field("", description="The Experiment's own.")
+    verdict: Verdict | None = Field(None, description="The gate's verdict; null with no gate.")
+    best: str | None = Field(None, description="The `name` of the best finished Trial.")
+    baseline: str | None = Field(None, description="The `name` of the Trial that the others are compared with.")
     tied: list[str] = Field([], description="Finished Trials that `best` is not clearly above.")
     tied_with_floor: bool = Field(False, description="Whether `best` is not shown to be above a floor anchor.")
     ranked_by: str | None = Field(None, description="The metric that orders the results.")
-    dataset: DatasetSummary = Field(default_factory=DatasetSummary)
-    spent: Spent = Field(default_factory=Spent)
-    progress: Progress = Field(default_factory=Progress)
-    gate: GateResult | None = None
-    search: SearchResult | None = None
+    dataset: DatasetSummary = Field(default_factory=DatasetSummary, description="The cases.")
+    spent: Spent = Field(default_factory=Spent, description="What the run used.")
+    progress: Progress = Field(default_factory=Progress, description="How far it has come.")
+    gate: GateResult | None = Field(None, description="The evidence for the verdict.")
+    search: SearchResult | None = Field(None, description="How the search went.")
     findings: list[str] = Field([], description="What a reader should know before trusting the table.")
     best_variant: Json | None = Field(None, description="The winner, as a variant to paste.")
     results: list[TrialResult] = Field([], description="Best first.")

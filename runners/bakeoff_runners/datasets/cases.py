@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -65,8 +66,11 @@ def _columns(table: Rows, dataset: Dataset) -> list[str]:
     return columns
 
 
-def _text(cell: Any) -> str:
-    return cell if isinstance(cell, str) else "" if cell is None else _encode(cell).decode()
+def _label(cell: Any) -> str:
+    """An id, a group or a slice. Cells that look the same are the same."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.strip())
+    return "" if cell is None else _encode(cell).decode()
 
 
 def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str]) -> list[Case]:
@@ -81,16 +85,16 @@ def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str])
         for name, cell in row.items():
             if type(cell) is not str:
                 row[name] = whole_floats_as_ints(cell)
-        id_ = _text(row[id_column]) if id_column else ""
-        if id_column and not id_.strip():
+        id_ = _label(row[id_column]) if id_column else ""
+        if id_column and not id_:
             raise InvalidInput(f"{table.place(index)}: the id column {id_column!r} is empty. Give each row an id.")
         if id_column and (first := ids.setdefault(id_, index)) != index:
             raise InvalidInput(
                 f"{table.place(index)}: the id {id_!r} is already on {table.unit} {table.numbers[first]}. "
                 "Give each row its own."
             )
-        group = _text(row[group_column]) or None if group_column else None
-        slices = {name: _text(row[name]) for name in slice_columns}
+        group = _label(row[group_column]) or None if group_column else None
+        slices = {name: _label(row[name]) for name in slice_columns}
         answers = {name: row.pop(name) for name in hidden}
         key = digest(row)
         copy = copies[key] = copies.get(key, 0) + 1

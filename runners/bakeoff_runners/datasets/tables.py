@@ -26,7 +26,7 @@ def locate_rows(table: Table, folder: Path) -> Rows:
 
 def _checked_rows(file: BinaryIO, source: str, table: Table) -> Rows:
     if table.sha256:
-        found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         if found != table.sha256.lower():
             raise InvalidInput(
                 f"{source} has the sha256 {found}, not {table.sha256}. If it was meant to change, update it."

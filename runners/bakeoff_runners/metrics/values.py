@@ -44,7 +44,8 @@ def is_blank(value: Any) -> bool:
 
 
 def caseless(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+    """A no-break space, which web pages and models write unseen, is a space."""
+    return unicodedata.normalize("NFC", text).casefold().replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def folded(text: str) -> str:
