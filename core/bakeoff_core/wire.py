@@ -14,6 +14,7 @@ from bakeoff_core.evidence import Calibration, Case, Output, Result, Snapshot, U
 LEASE_SECONDS = 30.0
 LATENCY_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0)
 MOST_TARGETS = 20
+MOST_RECALLED = 100
 
 CallOutcome = Literal["ok", "throttled", "timeout", "unavailable", "rejected", "cancelled"]
 Role = Literal["evaluate", "produce", "score", "optimize"]
@@ -210,12 +211,12 @@ class Report(Request[Grant]):
     lost: bool = False  # From the driver of an actor that died: its lease lapses now.
 
 
-class Recall(Request[Any]):
-    """A memo that a runner of this Experiment posted, or None: a paid verdict, embedding or proposal."""
+class Recall(Request[dict[str, Any]]):
+    """Those of these memos that a runner of this Experiment posted: paid verdicts, embeddings or proposals."""
 
-    answer: ClassVar[Any] = Any
+    answer: ClassVar[Any] = dict[str, Any]
 
-    key: str
+    keys: Annotated[list[str], Meta(max_length=MOST_RECALLED)]
 
 
 class SearchCases(Request[list[Case]]):

@@ -84,7 +84,7 @@ async def open_context(assignment: Assignment, folder: Path, worker: Worker) -> 
             folder=folder,
             models=models,
             code=code,
-            memos=worker,
+            memos=worker.memos,
             run=assignment.run,
             judges=judges,
             calibrations=assignment.calibrations,

@@ -6,12 +6,12 @@ import secrets
 import time
 from collections import deque
 from functools import partial
-from typing import Any
 
 from bakeoff_core.evidence import Result
-from bakeoff_core.wire import Calls, Fail, Grant, Link, Recall, Report, Task, TrialBrief
+from bakeoff_core.wire import Calls, Fail, Grant, Link, Report, Task, TrialBrief
 from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.evaluation import Evaluator
+from bakeoff_runners.memos import RunMemos
 from bakeoff_runners.models import attempts, totals
 
 _HEARTBEAT = 1.0
@@ -24,10 +24,9 @@ _IDLE_POLLS = (0.02, 0.25)
 
 
 class Worker:
-    """It also serves as its run's Memos, which travel with its reports."""
-
     def __init__(self, link: Link) -> None:
         self.allowance = Allowance()
+        self.memos = RunMemos(link, self.allowance.news)
         self._link = link
         self._name = secrets.token_hex(8)
         self._sequence = 0
@@ -36,23 +35,11 @@ class Worker:
         self._queue: deque[Task] = deque()
         self._running: dict[asyncio.Task[None], Task] = {}
         self._results: list[Result] = []
-        self._memos: dict[str, Any] = {}
-        self._posting: dict[str, Any] = {}
         self._failures: dict[int | None, Fail] = {}
         self._calls: dict[str, Calls] = {}
         self._crash: BaseException | None = None
         self._news = self.allowance.news
         self._finished: deque[float] = deque(maxlen=_MOST_AHEAD)
-
-    async def recall(self, key: str) -> Any:
-        for unposted in (self._memos, self._posting):
-            if key in unposted:
-                return unposted[key]
-        return await self._link.send(Recall(key))
-
-    def keep(self, key: str, value: Any) -> None:
-        self._memos[key] = value
-        self._news.set()
 
     async def run(self, evaluator: Evaluator, idle_seconds: float | None) -> None:
         """Works until its pool is done, or it has been idle for this long. If cancelled, it first posts what it has."""
@@ -84,7 +71,7 @@ class Worker:
         for trial in list(self._failures):
             await self._link.send(self._failures[trial])
             del self._failures[trial]
-        results, self._posting = self._results[:], dict(self._memos)
+        results, memos = self._results[:], dict(self.memos.unposted)
         now = time.monotonic()
         self._finished.extend([now] * len(results))
         while self._finished and self._finished[0] < now - _LOOK_AHEAD:
@@ -94,7 +81,7 @@ class Worker:
             self._name,
             self._sequence,
             results,
-            self._posting,
+            memos,
             holding=[(task.trial, task.slot) for task in (*self._running.values(), *self._queue)],
             running=len(self._running),
             appetite=len(self._finished),
@@ -106,8 +93,7 @@ class Worker:
         grant = await self._link.send(report)
         # Only now are they safe. A report that was cut short is made again, and the first write wins.
         del self._results[: len(results)]
-        for key in self._posting:
-            self._memos.pop(key, None)
+        self.memos.posted(memos)
         self._accept(grant)
 
     def _accept(self, grant: Grant) -> None:

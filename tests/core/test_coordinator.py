@@ -249,7 +249,7 @@ def test_an_own_image_sees_no_answer_and_gives_no_score(sim):
     with pytest.raises(Refused):
         producer.report()
     with pytest.raises(Refused):
-        producer.send(Recall("verdict"))
+        producer.send(Recall(["verdict"]))
     producer.work()
     assert live.refresh().pools == {Pool("score"): 3}
     assert Runner(live, None, Pool("score")).work().produced == []
@@ -421,8 +421,8 @@ def test_a_variant_that_hangs_does_not_shut_out_a_later_runner(sim):
 
 def test_memos_last_until_a_rerun(sim):
     Runner(sim.open(spec_of("a"), 1), None).report(memos={"verdict": {"answer": "yes"}})
-    assert Runner(sim.open(spec_of("b"), 1), None).send(Recall("verdict")) == {"answer": "yes"}
-    assert Runner(sim.open(spec_of("b"), 1, triggers={"rerun": "1"}), None).send(Recall("verdict")) is None
+    assert Runner(sim.open(spec_of("b"), 1), None).send(Recall(["verdict", "new"])) == {"verdict": {"answer": "yes"}}
+    assert Runner(sim.open(spec_of("b"), 1, triggers={"rerun": "1"}), None).send(Recall(["verdict"])) == {}
 
 
 def test_an_optimizer_never_reaches_the_holdout(sim):

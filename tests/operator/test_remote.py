@@ -24,13 +24,13 @@ async def exchange(tmp_path, faults, patience=60):
             if fault != "restart":
                 raise fault
             request.transport.close()
-        return reply(seen)
+        return reply({"key": seen})
 
     async with (
         TestServer(application(web.post("/v1/runner", handle))) as server,
         HttpLink(str(server.make_url("/")), token, patience) as link,
     ):
-        return await link.send(Recall("key"))
+        return (await link.send(Recall(["key"])))["key"]
 
 
 async def test_it_outlasts_passing_faults_with_a_fresh_token(tmp_path):

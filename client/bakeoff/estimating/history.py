@@ -95,4 +95,4 @@ class History:
         return Measured(outputs, same is not None) if outputs else None
 
     def holds(self, memo: str) -> bool:
-        return self._db is not None and memos.recall(self._db, self.run, memo) is not None
+        return self._db is not None and memo in memos.recall(self._db, self.run, [memo])

@@ -65,7 +65,7 @@ class LiveRun:
             if caller.pool.role == "produce":
                 raise Refused("A variant's own image may not read verdicts.")
             with self._store.read() as db:
-                return memos.recall(db, self.record, request.key)
+                return memos.recall(db, self.record, request.keys)
         with self._open() as (db, ledger):
             match request:
                 case Report():

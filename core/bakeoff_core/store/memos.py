@@ -1,6 +1,6 @@
 """Paid answers other than outputs: verdicts, embeddings and an optimizer's proposals."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,13 +10,15 @@ from bakeoff_core.records import RunRecord
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import memos
 
-_recall = sa.select(memos.c.value).where(
-    memos.c.experiment_id == sa.bindparam("experiment"), memos.c.key == sa.bindparam("wanted")
+_recall = sa.select(memos.c.key, memos.c.value).where(
+    memos.c.experiment_id == sa.bindparam("experiment"), memos.c.key.in_(sa.bindparam("wanted", expanding=True))
 )
 
 
-def recall(db: sa.Connection, run: RunRecord, key: str) -> Any:
-    return db.scalar(_recall, {"experiment": run.experiment_id, "wanted": digest(run.epoch, key)})
+def recall(db: sa.Connection, run: RunRecord, keys: Iterable[str]) -> dict[str, Any]:
+    asked = {digest(run.epoch, key): key for key in keys}
+    found = db.execute(_recall, {"experiment": run.experiment_id, "wanted": list(asked)})
+    return {asked[stored]: value for stored, value in found}
 
 
 def keep(db: sa.Connection, run: RunRecord, values: Mapping[str, Any]) -> None:

@@ -28,7 +28,7 @@ async def store(link: Link, context: Context, key: str, value: Any) -> None:
     context.memos.keep(key, value)
     for pause in pauses():
         await asyncio.sleep(pause)
-        if await link.send(Recall(key)) is not None:
+        if await link.send(Recall([key])):
             return
 
 

@@ -1,0 +1,29 @@
+import asyncio
+
+from bakeoff_core.wire import MOST_RECALLED
+from bakeoff_runners.memos import RunMemos
+
+
+class EvenKeys(list):
+    async def send(self, request):
+        self.append(list(request.keys))
+        await asyncio.sleep(0)
+        return {key: int(key) for key in request.keys if int(key) % 2 == 0}
+
+
+async def test_memos_that_are_wanted_together_are_asked_for_together():
+    memos, count = RunMemos(link := EvenKeys(), asyncio.Event()), MOST_RECALLED + 5
+    memos.keep("1", "unposted")
+    found = await asyncio.gather(*(memos.recall(str(number)) for number in range(count)))
+    assert found == [0, "unposted", *(None if number % 2 else number for number in range(2, count))]
+    assert list(map(len, link)) == [MOST_RECALLED, 4]
+    memos.posted(["1"])
+    assert await memos.recall("1") is None
+
+
+async def test_a_case_that_is_stopped_leaves_the_others_their_answer():
+    memos = RunMemos(EvenKeys(), asyncio.Event())
+    stopped, other = (asyncio.create_task(memos.recall(key)) for key in "24")
+    await asyncio.sleep(0)
+    stopped.cancel()
+    assert await other == 4
