@@ -188,6 +188,7 @@ class Grant(Struct, omit_defaults=True):
     capped: list[str] = []  # Which of usd, calls and tokens have a cap.
     ceiling: Amount | None = None  # The most that it may have spent in all. None with no cap.
     exhausted: bool = False  # No allowance will come: give up the calls that wait for one.
+    busy: bool = False  # Some runner of this pool holds a task.
     done: bool = False  # No more work will come for this pool.
 
 

@@ -42,21 +42,23 @@ class Worker:
         self._finished: deque[float] = deque(maxlen=_MOST_AHEAD)
 
     async def run(self, evaluator: Evaluator, idle_seconds: float | None) -> None:
-        """Works until its pool is done, or it has been idle for this long. If cancelled, it first posts what it has."""
+        """Works until its pool is done, or has been idle for this long. If cancelled, it first posts what it has."""
         self._evaluator = evaluator
         attempts.observers.append(observer := partial(totals.count, self._calls))
         try:
-            idle_since = time.monotonic()
+            idle_since = busy_at = time.monotonic()
             while self._crash is None:
                 await self.report()
                 if self._queue or self._running or self._results or self._failures:
-                    idle_since = time.monotonic()
+                    idle_since = busy_at = time.monotonic()
                     await self._gather()
                     continue
-                idle = time.monotonic() - idle_since
-                if self._grant.done or (idle_seconds is not None and idle > idle_seconds):
+                now = time.monotonic()
+                # Replicas leave together, since a Job never brings back one that has left.
+                busy_at = now if self._grant.busy else busy_at
+                if self._grant.done or (idle_seconds is not None and now - busy_at > idle_seconds):
                     return
-                await self._wait(min(max(idle / 4, _IDLE_POLLS[0]), _IDLE_POLLS[1]))
+                await self._wait(min(max((now - idle_since) / 4, _IDLE_POLLS[0]), _IDLE_POLLS[1]))
             raise self._crash
         finally:
             self._queue.clear()

@@ -126,6 +126,7 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, gra
     grant.trials = {id_: ledger.brief(db, id_) for id_ in {task.trial for task in grant.tasks}}
     holding = [ledger.by_id[id_] for id_ in {id_ for id_, _ in lease.tasks}]
     grant.cancel = [t.record.id for t in holding if ledger.step.halted or not (t.busy or t.asked) or t.halted]
+    grant.busy = any(each.tasks for each in ledger.live_leases if each.pool == lease.pool)
     grant.done = _no_more_work(ledger, lease.pool)
 
     # What it cannot use now is left for the others. What it is using cannot be taken back.
