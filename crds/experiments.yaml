@@ -714,6 +714,12 @@ spec:
                         column:
                           type: string
                           description: A column of the dataset.
+                        errorColumn:
+                          type: string
+                          description: 'With `column`: where this is filled, the output failed.'
+                        latencyColumn:
+                          type: string
+                          description: 'With `column`: the seconds that each output took.'
                         run:
                           type: string
                           description: 'An earlier run: lastPassed, previous, or a tag.'

@@ -105,8 +105,12 @@ def test_every_kind_of_variant_and_check_in_one_run(model):
     card = printed_json("run", "e.yaml")
     assert card == printed_json("show")
     assert {key: card[key] for key in ("experiment", "run", "phase", "verdict", "best", "description")} == {
-        "experiment": "support", "run": 1, "phase": "Succeeded", "verdict": "Passed",
-        "best": "rag[top_k=5]", "description": "Is it any good?",
+        "experiment": "support",
+        "run": 1,
+        "phase": "Succeeded",
+        "verdict": "Passed",
+        "best": "rag[top_k=5]",
+        "description": "Is it any good?",
     }
     assert (card["dataset"]["cases"], card["dataset"]["unit"], card["gate"]["candidate"]) == (10, "group", card["best"])
     assert (card["spent"]["calls"], card["spent"]["evaluated"], card["spent"]["reused"]) == (model.calls, 9 * 20, 0)

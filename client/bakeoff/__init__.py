@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bakeoff_core.errors import InvalidInput as InvalidInput
     from bakeoff_core.resources import Experiment as Experiment
     from bakeoff_core.resources import Judge as Judge
+    from bakeoff_runners.optimizers.programs import DspyProgram as DspyProgram
     from bakeoff_runners.usercode.chat import achat as achat
     from bakeoff_runners.usercode.chat import chat as chat
     from bakeoff_runners.usercode.types import Result as Result
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Branch": "bakeoff.decorator.branches",
     "Config": "bakeoff.decorator.injection",
+    "DspyProgram": "bakeoff_runners.optimizers.programs",
     "Each": "bakeoff.decorator.configs",
     "Experiment": "bakeoff_core.resources",
     "InvalidInput": "bakeoff_core.errors",

@@ -20,8 +20,7 @@ from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, Scorecard
 from bakeoff_core.resources.base import Json, Model
 from bakeoff_core.resources.paths import set_paths
 from bakeoff_core.store import Store
-from bakeoff_runners.usercode import register
-from bakeoff_runners.usercode.sources import plain_name
+from bakeoff_runners.usercode.sources import plain_name, register
 from bakeoff_runners.usercode.values import plain
 
 File = str | PathLike[str]

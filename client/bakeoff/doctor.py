@@ -130,13 +130,10 @@ def _model(settings: ModelSettings, offline: bool) -> Iterator[Finding]:
 
 async def _served(name: str, route: Route) -> Finding:
     """Asks for the list of models, which is free."""
-    from yarl import URL
-
     web, key, place = Web(), route.key(), public(route.base)
     ollama = name.startswith("ollama")
     try:
-        base = URL(route.base)
-        url = base.with_path(f"{base.path.rstrip('/').removesuffix('/chat/completions')}/models", keep_query=True)
+        url = route.url("models")
         async with asyncio.timeout(_ANSWER_SECONDS):
             response = await web.request("GET", url, {"Authorization": f"Bearer {key}"} if key else {}, None)
     except (Transient, TimeoutError, ValueError) as error:
@@ -152,7 +149,7 @@ async def _served(name: str, route: Route) -> Finding:
     except msgspec.DecodeError:
         listed = None
     if response.status != 200 or listed is None or not (listed.data or ollama):
-        hint = "" if base.path.rstrip("/").endswith("v1") else " Most addresses end in /v1."
+        hint = "" if url.path.endswith("v1/models") else " Most addresses end in /v1."
         return Finding("note", name, f"{place} answers (HTTP {response.status}), but lists no models.{hint}")
     served = [each.id for each in listed.data or ()]
     if {route.model, f"{route.model}:latest", f"models/{route.model}"}.isdisjoint(served):

@@ -70,7 +70,7 @@ async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda
         link = LocalLink(live, Pool("evaluate"), owner)
         live.release(alive=())
         if (await link.send(Hello())).load:
-            await preparation.upload(link, spec, snapshot, cases)
+            await preparation.upload(link, snapshot, cases)
         del cases
         live.adopt(job.trials)
         started(live)

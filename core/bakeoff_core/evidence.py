@@ -29,7 +29,7 @@ class Snapshot(Struct):
     files: dict[str, str] = {}  # A digest for each of `Variant.reads` that could be found.
     redirected: list[str] = []  # Providers that the environment points at another endpoint, as OPENAI_BASE_URL does.
     majority: Any = None  # The commonest `expected`.
-    prompt: str | None = None  # The text of the searched variant's `promptFile`, as an optimizer has no files.
+    prompts: dict[str, str] = {}  # The text of each `promptFile`, as neither `diff` nor an optimizer has the files.
 
 
 class Usage(Struct, omit_defaults=True):

@@ -2,7 +2,7 @@
 
 import dspy
 
-from bakeoff_runners.optimizers import DspyProgram
+from bakeoff import DspyProgram
 
 module = dspy.ChainOfThought(dspy.Signature("ticket -> priority", "Give the ticket's priority."))
 triage = DspyProgram(module, inputs=["ticket"], output="priority")

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 import msgspec
 from aiohttp import web
 
-from bakeoff_core import reading
 from bakeoff_core.crds.names import ticket_name
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.reading.answers import answer
+from bakeoff_core.reading.queries import AnyQuery, Query
 from bakeoff_core.wire import Refused
 from bakeoff_operator.context import Context
 from bakeoff_operator.kube import EXPERIMENT, PRUNE_TICKET, READ_TICKET, Key, created
@@ -40,7 +41,7 @@ class Tickets:
         if context.settings.namespace not in (None, namespace):
             raise Refused(f"This operator serves only the namespace {context.settings.namespace}.")
         asked = msgspec.json.decode(await request.read(), type=_Asked)
-        query: reading.Query[Any] = msgspec.json.decode(asked.request, type=reading.AnyQuery)
+        query: Query[Any] = msgspec.json.decode(asked.request, type=AnyQuery)
         kind = PRUNE_TICKET if query.writes else READ_TICKET
         with self._throttle.attempt(namespace):  # Everyone comes from the API server's address.
             ticket = await context.kube.get(Key(kind, namespace, ticket_name(asked.secret, writes=query.writes)))
@@ -51,7 +52,7 @@ class Tickets:
         protect = {(namespace, each["metadata"]["name"]) for each in existing}
         try:
             return await asyncio.to_thread(
-                lambda: reply({"answer": reading.answer(context.evidence.store(), namespace, query, protect)})
+                lambda: reply({"answer": answer(context.evidence.store(), namespace, query, protect)})
             )
         except InvalidInput as error:
             return reply({"error": str(error)})

@@ -8,7 +8,7 @@ from bakeoff_core.resources import JudgeSpec
 from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.judges.calibrate import calibrate
 from bakeoff_runners.models import ModelClient
-from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.usercode.supervisor import UserCode
 
 
 class _Memos:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from bakeoff_core.evidence import Calibration, Snapshot
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec
 from bakeoff_runners.models import ModelClient
-from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.usercode.supervisor import UserCode
 
 
 class Memos(Protocol):

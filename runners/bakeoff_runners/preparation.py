@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import msgspec
-
+from bakeoff_core.batches import batch
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Case, Snapshot
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
@@ -15,6 +14,7 @@ from bakeoff_core.wire import AddCases, FinishLoad, Link
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.metrics import check_metrics, hidden_columns
 from bakeoff_runners.variants import check_variant, file_digests
+from bakeoff_runners.variants.chat import prompt_files
 
 _BYTES_A_MESSAGE = 2**20
 
@@ -51,11 +51,11 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
         check_variant(variant, spec, visible, hidden, folder)
         _check_examples(variant, spec, cases)
     if spec.search and not spec.search.sampled:
-        from bakeoff_runners.optimizers import check_search, prompt_in_file
+        from bakeoff_runners.optimizers.checks import check_search
 
         check_search(spec, visible, hidden, folder)
-        snapshot.prompt = prompt_in_file(spec, folder)
     snapshot.files = file_digests(variants, folder)
+    snapshot.prompts = prompt_files(variants, folder)
     snapshot.redirected = redirected_here()
     return snapshot, cases
 
@@ -69,11 +69,9 @@ def _check_examples(variant: Variant, spec: ExperimentSpec, cases: list[Case]) -
             raise InvalidInput(f"{where}: the dataset has no case with the id {min(unknown)!r}.")
 
 
-async def upload(link: Link, _: ExperimentSpec, snapshot: Snapshot, cases: list[Case]) -> None:
-    start = size = 0
-    for end, case in enumerate(cases, 1):
-        size += len(msgspec.json.encode(case))
-        if size >= _BYTES_A_MESSAGE or end == len(cases):
-            await link.send(AddCases(start, cases[start:end]))
-            start, size = end, 0
+async def upload(link: Link, snapshot: Snapshot, cases: list[Case]) -> None:
+    start, rest = 0, iter(cases)
+    while some := batch(rest, room=_BYTES_A_MESSAGE):
+        await link.send(AddCases(start, some))
+        start += len(some)
     await link.send(FinishLoad(snapshot))

@@ -15,7 +15,7 @@ from bakeoff_runners.faults import Fatal, OutOfBudget
 from bakeoff_runners.metrics import Scorer
 from bakeoff_runners.models import ModelClient
 from bakeoff_runners.preparation import prepare, upload
-from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.usercode.supervisor import UserCode
 from bakeoff_runners.worker import Worker
 
 
@@ -29,7 +29,7 @@ async def join(link: Link, folder: Path) -> Assignment | None:
             continue
         spec, judges = _definition(assignment)
         try:
-            await upload(link, spec, *await asyncio.to_thread(prepare, spec, judges, folder))
+            await upload(link, *await asyncio.to_thread(prepare, spec, judges, folder))
         except InvalidInput as error:
             await link.send(Fail("InvalidSpec", str(error)))
     return None
@@ -46,7 +46,7 @@ async def work(link: Link, folder: Path, *, idle_seconds: float | None = None) -
             scorer = await stack.enter_async_context(Scorer(context)) if scores else None
             evaluator = Evaluator(context, scorer, stack, assignment)
             if assignment.pool.role == "optimize":
-                from bakeoff_runners.optimizers import optimize
+                from bakeoff_runners.optimizers.running import optimize
 
                 await worker.report()  # An allowance is unlimited until its first grant.
                 await _together(worker.run(evaluator, idle_seconds=None), optimize(link, context))

@@ -20,7 +20,7 @@ from bakeoff_runners.models.attempts import persist
 from bakeoff_runners.models.keys import read_key, scrub
 from bakeoff_runners.models.web import JSON_HEADERS, transient
 from bakeoff_runners.templates import as_text
-from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.usercode.supervisor import UserCode
 from bakeoff_runners.usercode.types import Result
 
 if TYPE_CHECKING:

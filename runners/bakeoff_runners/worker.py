@@ -7,6 +7,7 @@ import time
 from collections import deque
 from functools import partial
 
+from bakeoff_core.batches import batch
 from bakeoff_core.evidence import Result
 from bakeoff_core.wire import Calls, Fail, Grant, Link, Report, Task, TrialBrief
 from bakeoff_runners.allowance import Allowance
@@ -48,7 +49,8 @@ class Worker:
         try:
             idle_since = busy_at = time.monotonic()
             while self._crash is None:
-                await self.report()
+                if not await self.report():
+                    continue
                 if self._queue or self._running or self._results or self._failures:
                     idle_since = busy_at = time.monotonic()
                     await self._gather()
@@ -66,14 +68,18 @@ class Worker:
                 job.cancel()
             await asyncio.gather(*self._running, return_exceptions=True)
             attempts.observers.remove(observer)
-            await self.report(leaving=True)
+            while not await self.report(leaving=True):
+                pass
 
-    async def report(self, leaving: bool = False) -> None:
+    async def report(self, leaving: bool = False) -> bool:
+        """Whether all that it had to post fitted in the one message."""
         self._news.clear()
         for trial in list(self._failures):
             await self._link.send(self._failures[trial])
             del self._failures[trial]
-        results, memos = self._results[:], dict(self.memos.unposted)
+        results, memos = batch(self._results), dict(batch(self.memos.unposted.items()))
+        held: tuple[Task | Result, ...] = (*self._running.values(), *self._queue, *self._results[len(results) :])
+        whole = len(results) == len(self._results) and len(memos) == len(self.memos.unposted)
         now = time.monotonic()
         self._finished.extend([now] * len(results))
         while self._finished and self._finished[0] < now - _LOOK_AHEAD:
@@ -84,19 +90,21 @@ class Worker:
             self._sequence,
             results,
             memos,
-            holding=[(task.trial, task.slot) for task in (*self._running.values(), *self._queue)],
+            holding=[(each.trial, each.slot) for each in held],
             running=len(self._running),
             appetite=len(self._finished),
             funds=self.allowance.funds(upcoming=min(len(self._queue), 2 * self._grant.concurrency)),
             throttled=self.allowance.take_throttled(),
             calls=self._calls,
-            leaving=leaving,
+            leaving=leaving and whole,
         )
         grant = await self._link.send(report)
         # Only now are they safe. A report that was cut short is made again, and the first write wins.
         del self._results[: len(results)]
         self.memos.posted(memos)
-        self._accept(grant)
+        if not leaving:
+            self._accept(grant)
+        return whole
 
     def _accept(self, grant: Grant) -> None:
         self._grant = grant

@@ -306,3 +306,27 @@ def test_a_key_in_place_of_its_variable_is_neither_stored_nor_shown(field, key):
     said = bakeoff("validate", "e.yaml", "--set", f"variants.a.{field}={key}", status=2).stderr
     assert (field in said, key in said) == (True, False)
     bakeoff("validate", "e.yaml", "--set", f"variants.a.{field}=my_team2_OPENAI_KEY")
+
+
+def test_diff_shows_how_a_prompt_file_changed():
+    with StubModel() as stub:
+        document = chatting(stub)
+        document["spec"]["variants"][0]["chat"] |= {"prompt": None, "promptFile": "ask.txt"}
+        save(document)
+        for opening in ("Be brief.", "Be kind."):
+            Path("ask.txt").write_text(f"{opening}\n{{{{ word }}}}\n")
+            bakeoff("run", "e.yaml")
+    assert "content of ask.txt -Be brief. +Be kind. {{ word }}" in words(bakeoff("diff").stdout)
+
+
+def test_a_log_s_faults_and_times_count():
+    Path("log.csv").write_text("n,gold,said,failed,took\n1,a,a,,1\n2,a,a,FALSE,3\n3,a,,Timeout,60\n4,a,a,0,\n")
+    columns = {"column": "said", "errorColumn": "failed", "latencyColumn": "took"}
+    save(recorded(dataset={"path": "log.csv", "expected": "gold"}, variants=[{"name": "log", "recorded": columns}]))
+    [result] = printed_json("run", "e.yaml")["results"]
+    assert (result["errors"], result["missing"], result["metrics"]["accuracy"]["mean"]) == (1, 0, 0.75)
+    assert result["metrics"]["latency"]["mean"] == 2
+    assert (
+        "recorded.errorColumn"
+        in bakeoff("run", "e.yaml", "--set", "variants.log.recorded.errorColumn=x", status=2).stderr
+    )

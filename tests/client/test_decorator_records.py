@@ -129,6 +129,19 @@ def test_shadows_are_compared_with_no_new_call_and_only_under_today_s_configs():
     assert (results["3"].metrics["tripled"].mean, results["2"].metrics["tripled"].mean) == (1, 0)
 
 
+def test_a_shadow_that_raised_scores_zero_and_each_branch_has_its_latency():
+    @bakeoff.experiment("shares", configs=[{"less": bakeoff.Each([0, 1])}], strategy="shadow")
+    def share(number, config):
+        return 1 / (number - config["less"])
+
+    for number in range(1, 5):
+        share(number)
+    share.flush()
+    results = share.compare([{"name": "small", "value": {}}, {"name": "quick", "latency": {"atMost": 60}}])
+    assert (results["1"].errors, results["1"].missing, results["0"].errors) == (1, 0, 0)
+    assert (results["1"].metrics["quick"].mean, results["0"].metrics["quick"].mean) == (0.75, 1)
+
+
 def test_recorded_calls_are_a_traffic_source():
     times, _ = multiplier(strategy="shadow")
     for number in range(1, 6):

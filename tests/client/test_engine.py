@@ -4,14 +4,17 @@ import asyncio
 import csv
 import random
 import time
+from functools import partial
 
 import pytest
 
 from bakeoff import engine
+from bakeoff_core.batches import batch
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Calibration, HumanLabel
 from bakeoff_core.resources import Experiment, JudgeSpec
+from bakeoff_runners import worker
 from bakeoff_runners.models import attempts
 from tests.stub_model import Fault, StubModel
 
@@ -253,3 +256,18 @@ async def test_a_first_release_skips_pairwise_questions(run, stub):
         gate={"rules": [{"metric": "better", "atLeast": 0.45}]},
     )
     assert (card.verdict, card.results[0].missing, stub.calls) == ("Passed", 0, 20)
+
+
+async def test_large_outputs_are_posted_in_bounded_messages(run, stub, monkeypatch):
+    sizes, send = [], engine.LocalLink.send
+
+    async def slowly(link, request):
+        sizes.append(len(getattr(request, "results", ())))
+        await asyncio.sleep(0.1)
+        return await send(link, request)
+
+    monkeypatch.setattr(engine.LocalLink, "send", slowly)
+    monkeypatch.setattr(worker, "batch", partial(batch, room=3000))
+    stub.reply = "x" * 1000
+    card = await run(cases=16)
+    assert (card.result("v0").cases, stub.calls, max(sizes)) == (16, 16, 3)

@@ -11,7 +11,9 @@ from bakeoff import page
 from bakeoff.page import cases
 from bakeoff.page.intervals import Bar, Scale
 from bakeoff_core.evidence import Output
-from bakeoff_core.reading import AnyQuery, answer, queries
+from bakeoff_core.reading import queries
+from bakeoff_core.reading.answers import answer
+from bakeoff_core.reading.queries import AnyQuery
 from bakeoff_core.resources.scorecard import Estimate
 from tests.client.commandline import bakeoff, chatting, enter, printed_json, recorded, save, words
 from tests.simulation import ERROR, MISSING, Simulation, by_name, spec_of

@@ -2,11 +2,13 @@ import msgspec
 import pytest
 
 from bakeoff_core import stats
+from bakeoff_core.batches import batch
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Case, Output, Result, Score, Snapshot
 from bakeoff_core.planner.tally import measure
-from bakeoff_core.reading import AnyQuery, answer
+from bakeoff_core.reading.answers import answer
 from bakeoff_core.reading.queries import (
+    AnyQuery,
     Compare,
     Dataset,
     Describe,
@@ -18,7 +20,6 @@ from bakeoff_core.reading.queries import (
     Show,
     Worst,
 )
-from bakeoff_core.reading.stored import page
 from bakeoff_core.records import Definition, TrialRecord
 from bakeoff_core.store import Store, cases, results, runs, trials
 
@@ -156,5 +157,5 @@ def test_a_sample_is_shuffled_stable_and_blind(store):
 
 
 def test_a_page_is_bounded_in_bytes_and_never_empty():
-    assert len(page(["x" * 100] * 50, limit=50, room=250)) == 3
-    assert len(page(["x" * 100], limit=50, room=1)) == 1
+    assert len(batch(["x" * 100] * 50, limit=50, room=250)) == 3
+    assert len(batch(["x" * 100], limit=50, room=1)) == 1

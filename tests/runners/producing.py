@@ -10,7 +10,7 @@ from bakeoff_core.wire import TrialBrief
 from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.context import Context
 from bakeoff_runners.models import ModelClient
-from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.usercode.supervisor import UserCode
 from bakeoff_runners.variants import open_variant
 
 

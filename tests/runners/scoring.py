@@ -11,7 +11,7 @@ from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.context import Context
 from bakeoff_runners.metrics import Scorer
 from bakeoff_runners.models import ModelClient
-from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.usercode.supervisor import UserCode
 
 
 class Memos(dict):

@@ -77,7 +77,7 @@ async def test_a_large_file_is_held_once(tmp_path, suffix):
 
     tracemalloc.start()
     try:
-        await upload(SimpleNamespace(send=send), spec, *load_cases(spec, [], tmp_path))
+        await upload(SimpleNamespace(send=send), *load_cases(spec, [], tmp_path))
         assert tracemalloc.get_traced_memory()[1] < 1.4 * size < 1.4 * sum(sent)
     finally:
         tracemalloc.stop()

@@ -12,7 +12,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources import Experiment
 from bakeoff_core.store import Store
 from bakeoff_runners.models import attempts
-from bakeoff_runners.optimizers import preview
+from bakeoff_runners.optimizers.previews import preview
 from bakeoff_runners.optimizers.texts import Texts
 from tests.stub_model import Fault, Say, StubModel, tool_call
 
@@ -219,7 +219,7 @@ async def test_an_outage_is_not_a_win_for_the_start(job, model, store, monkeypat
 
 async def test_a_dspy_program_is_compiled_and_runs_again(job, model, proposer, store, tmp_path):
     (tmp_path / "app.py").write_text(
-        "import dspy\nfrom bakeoff_runners.optimizers import DspyProgram\n"
+        "import dspy\nfrom bakeoff import DspyProgram\n"
         "module = dspy.Predict(dspy.Signature('word -> answer', 'Repeat it.'))\n"
         "program = DspyProgram(module, inputs=['word'], output='answer')"
     )

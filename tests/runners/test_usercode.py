@@ -7,7 +7,8 @@ import bakeoff
 from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.models import Meter, ModelClient, attempts
-from bakeoff_runners.usercode import UserCode, register
+from bakeoff_runners.usercode.sources import register
+from bakeoff_runners.usercode.supervisor import UserCode
 from tests.runners.producing import case, produce
 from tests.stub_model import Fault, Say, StubModel
 

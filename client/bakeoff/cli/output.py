@@ -5,18 +5,16 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import typer
 
 from bakeoff.cli.errors import Status
+from bakeoff_core.reading.queries import Proposals
 from bakeoff_core.report import markdown, scorecard
 from bakeoff_core.report.blocks import Block, printable
 from bakeoff_core.resources import Scorecard
-
-if TYPE_CHECKING:
-    from bakeoff_core.reading.queries import Proposals
 
 
 def exit_status(card: Scorecard) -> int:
@@ -24,7 +22,7 @@ def exit_status(card: Scorecard) -> int:
 
 
 def show_scorecard(
-    card: Scorecard, output_format: str, only: Sequence[str] | None = None, proposals: "Proposals | None" = None
+    card: Scorecard, output_format: str, only: Sequence[str] | None = None, proposals: Proposals | None = None
 ) -> None:
     """The format is text, md or json. `only` names the Trials to show."""
     if output_format != "json":

@@ -16,7 +16,10 @@ from bakeoff.readers import local_store_location
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Calibration
+from bakeoff_core.reading import queries
+from bakeoff_core.reading.answers import answer
 from bakeoff_core.report import wording
+from bakeoff_core.report.cases import fault_of
 from bakeoff_core.report.files import result_files
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.store import Store
@@ -155,9 +158,6 @@ def _example_error(store: Store, card: Scorecard) -> str | None:
     faulty = next((result for result in card.results if result.errors or result.missing), None)
     if faulty is None:
         return None
-    from bakeoff_core.reading import answer, queries
-    from bakeoff_core.report.cases import fault_of
-
     run = f"{card.experiment}@{card.run}"
     found = answer(
         store, engine.LOCAL_NAMESPACE, queries.Worst(run, queries.Filter(faulty.name), only="errors", limit=1)
@@ -173,7 +173,6 @@ def _winner(store: Store, card: Scorecard) -> str | None:
     if card.phase != "Succeeded" or not (card.best_variant or {}).get("chat", {}).get("examples"):
         return None
     from bakeoff import winners
-    from bakeoff_core.reading import answer, queries
 
     return winners.as_yaml(answer(store, engine.LOCAL_NAMESPACE, queries.Best(f"{card.experiment}@{card.run}")))
 

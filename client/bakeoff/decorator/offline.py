@@ -46,15 +46,17 @@ def evaluate(
 def compare(target: Dispatcher, metrics: Sequence[Any] = (), **spec: Any) -> Results:
     if target.strategy not in ("shadow", "multiBranch"):
         raise InvalidInput(f"With {target.strategy}, one config answers a call. Use evaluate() to run the others too.")
-    columns = {arm.id: f"response.{arm.id}" if place else "response" for place, arm in enumerate(target.arms)}
-    wanted = set(columns.values())
+    suffixes = {arm.id: f".{arm.id}" if place else "" for place, arm in enumerate(target.arms)}
+    fields = {"column": "response", "errorColumn": "error", "latencyColumn": "latency"}
+    columns = {id_: {field: name + suffix for field, name in fields.items()} for id_, suffix in suffixes.items()}
+    wanted = {name for named in columns.values() for name in named.values()}
     calls = [
         call
         for call in recorded(target)
         if target.recording and call.hidden["configs"] == target.recording.configs and wanted <= call.hidden.keys()
     ]
     rows = [_inputs(call) | {column: call.hidden[column] for column in wanted} for call in calls]
-    variants = [{"name": id_, "recorded": {"column": column}} for id_, column in columns.items()]
+    variants = [{"name": id_, "recorded": named} for id_, named in columns.items()]
     body = {"dataset": _inline(target, rows), "variants": variants, "metrics": metrics}
     return _run(f"{target.name}-calls", body | spec)
 

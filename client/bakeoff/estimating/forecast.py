@@ -227,7 +227,7 @@ class _Forecast:
         return proposals, None
 
     def _optimizer(self, first: _Rate, lines: list[Line]) -> Preview:
-        from bakeoff_runners.optimizers import preview
+        from bakeoff_runners.optimizers.previews import preview
 
         spec, search = self.spec, self.spec.search
         assert search

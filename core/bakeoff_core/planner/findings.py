@@ -39,7 +39,7 @@ def findings(run: RunState, step: Plan, best: TrialState | None, about_anchors: 
     if run.record.number > run.record.epoch:
         unseen = {t.record.variant: None for t in run.trials if t.record.key is None and t.tally.done}
         if paid := [name for name in unseen if _is_paid_for(run, name)]:
-            yield f"{_some(paid)} ran again: your own code or model can change unseen. Set `version` to reuse outputs."
+            yield f"{_some(paid)} reused no outputs, as your own code or model can change unseen. Set `version`."
 
 
 def _is_paid_for(run: RunState, name: str) -> bool:

@@ -16,7 +16,7 @@ from bakeoff_core.planner.plan import Plan
 from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.metrics import RESERVED, SCORE, direction
-from bakeoff_core.resources.resolve import resolve, value_as_written
+from bakeoff_core.resources.resolve import resolve, searched_prompt_file, value_as_written
 from bakeoff_core.resources.scorecard import (
     DatasetSummary,
     MetricResult,
@@ -223,8 +223,8 @@ class _Table:
             path: contest.space.as_written(path) if contest.space else value_as_written(run.spec, searched, path)
             for path in changed
         }
-        if "chat.prompt" in original and run.record.snapshot and run.record.snapshot.prompt:
-            original["chat.prompt"] = run.record.snapshot.prompt
+        if "chat.prompt" in original and run.record.snapshot and (file := searched_prompt_file(run.spec)):
+            original["chat.prompt"] = run.record.snapshot.prompts.get(file)
         importances = {}
         if contest.space and step.phase != "Running":
             importances = sampling.importances(run.spec, contest.space, contest.observations(step.estimates))

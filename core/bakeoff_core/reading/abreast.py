@@ -6,11 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from bakeoff_core.batches import batch
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Case
 from bakeoff_core.reading import queries
 from bakeoff_core.reading.queries import Cell, Line, Lineup
-from bakeoff_core.reading.stored import Evidence, StoredRun, page
+from bakeoff_core.reading.stored import Evidence, StoredRun
 from bakeoff_core.records import TrialRecord
 from bakeoff_core.report import cases as in_words
 from bakeoff_core.report import wording
@@ -60,7 +61,7 @@ def lines(run: StoredRun, query: queries.SideBySide) -> list[Line | None]:
     trials = [trial for name in query.trials if (trial := run.trial(name))]
     if len(trials) < len(query.trials):
         raise InvalidInput(f"{run.name} does not have all of those Trials.")
-    return page(_lines(run, trials, query), len(query.slots))
+    return batch(_lines(run, trials, query), len(query.slots))
 
 
 def _lines(run: StoredRun, trials: list[TrialRecord], query: queries.SideBySide) -> Iterator[Line | None]:

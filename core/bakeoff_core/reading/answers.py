@@ -10,15 +10,17 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
+from bakeoff_core.batches import batch
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.evidence import Case
 from bakeoff_core.reading import queries
 from bakeoff_core.reading.queries import Listed, Listing, Outline, Proposals, Query, Row, Rows, Shown, Winner
 from bakeoff_core.reading.references import Catalogue
-from bakeoff_core.reading.stored import StoredRun, page
+from bakeoff_core.reading.stored import StoredRun
 from bakeoff_core.records import RunSummary, TrialRecord
 from bakeoff_core.report import wording
+from bakeoff_core.report.cases import case_fields
 from bakeoff_core.resources.metrics import LOWER_IS_BETTER, RESERVED, SCORE, direction
 from bakeoff_core.store import Store, cases, retention, schema
 from bakeoff_core.store.results import Measures
@@ -74,15 +76,13 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
         case queries.Sample(reference):
             return _sample(StoredRun(db, catalogue.find(reference)), query)
         case queries.Results(reference):
-            return page(_results(StoredRun(db, catalogue.find(reference)), query), query.limit)
+            return batch(_results(StoredRun(db, catalogue.find(reference)), query), query.limit)
         case queries.Dataset(reference):
-            return page(_cases(db, catalogue.find(reference), query.offset), query.limit)
+            return batch(_cases(db, catalogue.find(reference), query.offset), query.limit)
     raise InvalidInput("That is no query.")
 
 
 def _proposals(run: StoredRun) -> Proposals:
-    from bakeoff_core.report.cases import case_fields  # It imports this package.
-
     reasons = {trial.name: wording.clipped(trial.reason, _LONGEST_REASON) for trial in run.trials if trial.reason}
     examples = _worked_examples(run)
     shown = [[("case", each.id), *case_fields(each, full=False)] for each in examples[:_MOST_EXAMPLES]]
@@ -97,11 +97,10 @@ def _worked_examples(run: StoredRun) -> list[Case]:
 
 def _winner(run: StoredRun) -> Winner:
     card, snapshot = run.card, run.record.snapshot
-    best = card.result(card.best)
-    if not (card.phase == "Succeeded" and card.best_variant and best and snapshot):
+    if not (card.phase == "Succeeded" and card.best_variant and snapshot):
         raise InvalidInput(f"{run.name} has no winner. `bakeoff show {run.name}` says why.")
     examples = [(each, each.columns.get(run.expected or "")) for each in _worked_examples(run)]
-    prompt = snapshot.prompt if best.variant == run.spec.searched else None
+    prompt = snapshot.prompts.get(card.best_variant.get("chat", {}).get("promptFile"))
     return Winner(card.best_variant, examples, prompt, bool(run.spec.dataset.images))
 
 
@@ -165,7 +164,7 @@ def _worst(run: StoredRun, query: queries.Worst) -> Rows:
                 found.append((fault, math.inf if value is None else sign * value, slot, place))
     first = heapq.nsmallest(query.offset + query.limit, found)[query.offset :]
     rows = (row for *_, slot, place in first for row in run.rows(chosen[place], [slot]))
-    return Rows(run.summary, [trial.name for trial in chosen], len(found), page(rows, query.limit))
+    return Rows(run.summary, [trial.name for trial in chosen], len(found), batch(rows, query.limit))
 
 
 def _fails(measures: Measures, metric: str | None) -> bool:
@@ -200,7 +199,7 @@ def _sample(run: StoredRun, query: queries.Sample) -> Rows:
             row.measures, row.reasons = {}, {}  # Whoever labels it must not see what the judge said.
             yield row
 
-    return Rows(run.summary, [trial.name], len(order), page(rows(), query.limit))
+    return Rows(run.summary, [trial.name], len(order), batch(rows(), query.limit))
 
 
 def _answered(run: StoredRun, trial: TrialRecord, metric: str) -> set[int]:

@@ -59,10 +59,10 @@ def of_trial(run: StoredRun, trial: TrialRecord) -> Parts:
         parts["code"]["runner.image"] = runner.image
     if runner.env or runner.env_from:  # A variable may hold a key.
         parts["settings"]["runner's variables"] = digest(runner.env, runner.env_from)[:_SHORT]
-    files = run.record.snapshot.files if run.record.snapshot else {}
-    for reference in variant.reads:
-        if reference in files:
-            parts["prompt" if variant.chat else "code"][f"content of {reference}"] = files[reference][-_SHORT:]
+    if snapshot := run.record.snapshot:
+        for name in filter(snapshot.files.__contains__, variant.reads):
+            content = snapshot.prompts.get(name, snapshot.files[name][-_SHORT:])
+            parts["prompt" if variant.chat else "code"][f"content of {name}"] = content
     return parts
 
 

@@ -9,13 +9,14 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from bakeoff_core.batches import BATCH_BYTES, batch
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.planner import estimates
 from bakeoff_core.planner.layout import Floats, Layout, known
 from bakeoff_core.reading import changes
 from bakeoff_core.reading.queries import CaseChange, Compare, Comparison, MetricChange, Pair, Row
 from bakeoff_core.reading.references import Catalogue
-from bakeoff_core.reading.stored import PAGE_BYTES, StoredRun, page
+from bakeoff_core.reading.stored import StoredRun
 from bakeoff_core.records import RunSummary, TrialRecord
 from bakeoff_core.resources.metrics import RESERVED, SCORE, direction
 from bakeoff_core.store import cases
@@ -205,4 +206,4 @@ class _Pairing:
             )
             for position in np.argsort(-sign * self.gains, kind="stable")[:limit]
         )
-        return page(moved, limit, PAGE_BYTES // MOST_PAIRS)
+        return batch(moved, limit, BATCH_BYTES // MOST_PAIRS)

@@ -1,8 +1,8 @@
 """One stored run. Each part is read when it is first needed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -18,12 +18,9 @@ from bakeoff_core.resources.resolve import models_of, resolve
 from bakeoff_core.store import cases, runs, schema, trials
 from bakeoff_core.store.results import Measures
 
-T = TypeVar("T")
-Evidence = tuple[
-    Output | None, str | None, Measures, dict[str, str]
-]  # As in a Row: output, missing, measures, reasons.
+# As in a Row: output, missing, measures, reasons.
+Evidence = tuple[Output | None, str | None, Measures, dict[str, str]]
 
-PAGE_BYTES = 8 * 2**20
 _AT_A_TIME = 100
 _measures = msgspec.json.Decoder(list[Measures])
 _results = schema.results
@@ -156,14 +153,3 @@ def _names(trial: TrialRecord) -> tuple[str, str]:
 
 def _undecoded(column: sa.Column[Any]) -> sa.ColumnElement[str]:
     return sa.type_coerce(column, sa.Text)
-
-
-def page(items: Iterable[T], limit: int, room: int = PAGE_BYTES) -> list[T]:
-    """The first items, up to `limit` or until they pass `room` bytes."""
-    taken: list[T] = []
-    for item in items if limit else ():
-        taken.append(item)
-        room -= len(msgspec.json.encode(item))
-        if len(taken) == limit or room < 0:
-            break
-    return taken

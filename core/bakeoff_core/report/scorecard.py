@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
+from bakeoff_core.reading.queries import Proposals
 from bakeoff_core.report import gate, search, wording
 from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table, left_out
 from bakeoff_core.report.headline import headline, tone
@@ -28,14 +28,11 @@ from bakeoff_core.report.wording import NOTHING
 from bakeoff_core.resources.metrics import SCORE
 from bakeoff_core.resources.scorecard import Scorecard, TrialResult
 
-if TYPE_CHECKING:
-    from bakeoff_core.reading.queries import Proposals
-
 _ROOM_FOR_METRICS = 60
 _MOST_NOTES = 5
 
 
-def blocks(card: Scorecard, only: Sequence[str] | None = None, proposals: "Proposals | None" = None) -> Iterator[Block]:
+def blocks(card: Scorecard, only: Sequence[str] | None = None, proposals: Proposals | None = None) -> Iterator[Block]:
     """With `only`, the tables hold just the Trials of those names."""
     yield Heading(f"{card.experiment}, run {card.run}" if card.run else card.experiment, level=1)
     if card.description:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from bakeoff_core.reading.queries import Proposals
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Table, left_out
 from bakeoff_core.report.trials import MOST_ROWS, MOST_TRIALS, filled_table, mean, note, short_name
@@ -11,11 +11,8 @@ from bakeoff_core.report.wording import NOTHING
 from bakeoff_core.resources.metrics import SCORE
 from bakeoff_core.resources.scorecard import Scorecard, SearchResult, TrialResult
 
-if TYPE_CHECKING:
-    from bakeoff_core.reading.queries import Proposals
 
-
-def blocks(card: Scorecard, chosen: Sequence[TrialResult], proposals: "Proposals | None") -> Iterator[Block]:
+def blocks(card: Scorecard, chosen: Sequence[TrialResult], proposals: Proposals | None) -> Iterator[Block]:
     if (search := card.search) is None or not search.trials:
         return
     yield Heading("Search")
@@ -29,7 +26,7 @@ def summary(search: SearchResult) -> str:
 
 
 def details(
-    card: Scorecard, search: SearchResult, chosen: Sequence[TrialResult], proposals: "Proposals | None"
+    card: Scorecard, search: SearchResult, chosen: Sequence[TrialResult], proposals: Proposals | None
 ) -> Iterator[Block]:
     yield from _winner(card, search)
     yield from _examples(proposals)
@@ -57,7 +54,7 @@ def _winner(card: Scorecard, search: SearchResult) -> Iterator[Block]:
             yield wording.patch(before, after)
 
 
-def _examples(proposals: "Proposals | None") -> Iterator[Block]:
+def _examples(proposals: Proposals | None) -> Iterator[Block]:
     if proposals is None:
         return
     for number, fields in enumerate(proposals.examples, 1):
@@ -72,8 +69,13 @@ def _front(card: Scorecard, search: SearchResult) -> Iterator[Block]:
     if front := [result for name in search.front[:MOST_TRIALS] if (result := card.result(name))]:
         columns = list(dict.fromkeys([card.ranked_by or SCORE, SCORE, "cost", "latency", "tokens"]))
         yield Heading("The front: no other Trial beats these on every objective", level=3)
-        rows = [[short_name(each), *(mean(each, name) for name in columns)] for each in front]
-        yield replace(filled_table(["Trial", *columns], rows), notes=list(map(note, front)))
+        rows = [
+            [short_name(each), *(_score(each.search_score) if name == SCORE else mean(each, name) for name in columns)]
+            for each in front
+        ]
+        held_out = "its figures other than score are from the holdout"
+        notes = ["; ".join(filter(None, [note(each), held_out * (each.split == "holdout")])) for each in front]
+        yield replace(filled_table(["Trial", *columns], rows), notes=notes)
         yield from left_out(len(search.front), len(front), "Trials on the front")
 
 

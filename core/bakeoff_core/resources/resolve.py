@@ -147,6 +147,11 @@ def _adds_a_key(spec: ExperimentSpec, name: str, path: str) -> bool:
     return ".extra." in path or bool(python and not get_close_matches(key, value_as_written(spec, name, parent)))
 
 
+def searched_prompt_file(spec: ExperimentSpec) -> str | None:
+    chat = resolve(spec, spec.searched).chat if spec.searched else None
+    return chat.prompt_file if chat else None
+
+
 def possible_variants(spec: ExperimentSpec) -> Iterator[Variant]:
     """Every declared Trial's variant, and one for each choice and bound of a search: all that is checked up front."""
     for name, params in declared_points(spec):

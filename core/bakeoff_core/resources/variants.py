@@ -124,6 +124,8 @@ class Recorded(Model):
     """Outputs that exist already."""
 
     column: str | None = Field(None, description="A column of the dataset.")
+    error_column: str | None = Field(None, description="With `column`: where this is filled, the output failed.")
+    latency_column: str | None = Field(None, description="With `column`: the seconds that each output took.")
     run: str | None = Field(None, description="An earlier run: lastPassed, previous, or a tag.")
     variant: str | None = Field(None, description="Whose outputs in that run. Default: its candidate, or its best.")
     if_none: Literal["skip"] | None = Field(
@@ -132,8 +134,15 @@ class Recorded(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.chosen(("column", "run"))
+        if self.chosen(("column", "run")) == "run" and self.columns:
+            raise ValueError("errorColumn and latencyColumn go with `column`; an earlier run has its own")
         return self
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Those that it names, by field."""
+        named = {"column": self.column, "errorColumn": self.error_column, "latencyColumn": self.latency_column}
+        return {field: name for field, name in named.items() if name}
 
 
 class Defaults(Model):

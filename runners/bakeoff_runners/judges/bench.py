@@ -15,7 +15,7 @@ from bakeoff_runners.metrics.spending import Answers, all_of
 from bakeoff_runners.metrics.values import as_text, quoted
 from bakeoff_runners.models import Meter, ModelClient
 from bakeoff_runners.tools import Toolbox, converse
-from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.usercode.supervisor import UserCode
 
 ATTEMPTS = 3
 MAX_TOOL_STEPS = 8

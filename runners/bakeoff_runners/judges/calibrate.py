@@ -24,7 +24,7 @@ from bakeoff_runners.judges.prompts import material, worked_example
 from bakeoff_runners.judges.verdicts import scale, worth
 from bakeoff_runners.metrics.spending import Answers, all_of
 from bakeoff_runners.models import ModelClient
-from bakeoff_runners.usercode import UserCode
+from bakeoff_runners.usercode.supervisor import UserCode
 
 CONCURRENCY = 8
 MAX_MISSING = 0.05

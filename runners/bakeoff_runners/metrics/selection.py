@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bakeoff_core.errors import suggest
 from bakeoff_core.evidence import Case, Output
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.resources import ExperimentSpec, Variant
 from bakeoff_core.resources.metrics import Extract, Metric
 from bakeoff_runners.metrics import values
 from bakeoff_runners.metrics.patterns import search
@@ -53,12 +53,13 @@ def unmeasurable(spec: ExperimentSpec, metric: Metric) -> list[str]:
     """The variants that it covers, but whose kind never has the latency or the cost that it checks."""
     if not (metric.latency or metric.cost):
         return []
-    return [
-        each.name
-        for each in spec.variants
-        if metric.measures(each.name)
-        and ((each.recorded and each.recorded.column and not spec.dataset.traffic) or (each.http and metric.cost))
-    ]
+
+    def lacks_it(variant: Variant) -> bool:
+        if (recorded := variant.recorded) and recorded.column and not spec.dataset.traffic:
+            return not (metric.latency and recorded.latency_column)
+        return bool(variant.http and metric.cost)
+
+    return [each.name for each in spec.variants if metric.measures(each.name) and lacks_it(each)]
 
 
 class Selection:

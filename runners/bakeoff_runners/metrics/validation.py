@@ -21,7 +21,7 @@ from bakeoff_runners.usercode.sources import check_function
 def hidden_columns(spec: ExperimentSpec) -> set[str]:
     """The columns that no variant may see."""
     named = {spec.dataset.expected}
-    named |= {variant.recorded.column for variant in spec.variants if variant.recorded}
+    named |= {name for variant in spec.variants if variant.recorded for name in variant.recorded.columns.values()}
     for metric in spec.metrics:
         with _blaming(f"spec.metrics.{metric.name}.contains.text"):
             named |= {metric.expected, metric.when, *template_columns(metric)}

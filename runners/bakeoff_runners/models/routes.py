@@ -2,10 +2,13 @@
 
 import os
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bakeoff_core.resources.variants import ModelSettings
 from bakeoff_runners.models.keys import read_key
+
+if TYPE_CHECKING:
+    from yarl import URL
 
 OPENAI = "https://api.openai.com/v1"
 _OPENAI_NAME = re.compile(r"gpt-|chatgpt-|o\d|text-embedding-(3|ada)|ft:")
@@ -24,6 +27,15 @@ class Route(NamedTuple):
     base: str
     model: str  # As the endpoint knows it.
     key_variable: str | None
+
+    def url(self, resource: str) -> "URL":
+        """Raises ValueError. People often give the whole address of chat completions as the base."""
+        from yarl import URL
+
+        base = URL(self.base)
+        if base.scheme not in ("http", "https") or not base.host:
+            raise ValueError("it must start with http:// or https://")
+        return base.with_path(f"{base.path.rstrip('/').removesuffix('/chat/completions')}/{resource}", keep_query=True)
 
     def key(self) -> str | None:
         return read_key(self.key_variable, f"The model {self.model}") if self.key_variable else None

@@ -39,18 +39,9 @@ class Transport(Protocol):
 
 class Direct:
     def __init__(self, settings: ModelSettings, route: Route, web: Web) -> None:
-        from yarl import URL
-
         self._name, self._model, self._web = settings.model, route.model, web
         try:
-            base = URL(route.base)
-            root = base.path.rstrip("/").removesuffix("/chat/completions")
-            self._urls = {
-                Completion: base.with_path(f"{root}/chat/completions", keep_query=True),
-                Embeddings: base.with_path(f"{root}/embeddings", keep_query=True),
-            }
-            if base.scheme not in ("http", "https") or not base.host:
-                raise ValueError("it must start with http:// or https://")
+            self._urls = {Completion: route.url("chat/completions"), Embeddings: route.url("embeddings")}
         except ValueError as error:
             raise Fatal("BadEndpoint", scrub(f"{route.base} is not an address for {self._name}: {error}")) from None
         key = route.key()

@@ -7,6 +7,7 @@ import msgspec
 
 from bakeoff_core.evidence import Case
 from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.resources.resolve import searched_prompt_file
 from bakeoff_core.wire import Conclude, Link, SearchCases
 from bakeoff_runners.context import Context
 from bakeoff_runners.metrics import hidden_columns
@@ -26,7 +27,8 @@ async def optimize(link: Link, context: Context) -> None:
     cases: list[Case] = []
     while len(cases) < MOST_CASES and (page := await link.send(SearchCases(len(cases), _PAGE))):
         cases += without_images(context.spec, page)
-    seam = open_seam(link, context.spec, cases, context.snapshot.columns, context.snapshot.prompt)
+    prompt = context.snapshot.prompts.get(searched_prompt_file(context.spec) or "")
+    seam = open_seam(link, context.spec, cases, context.snapshot.columns, prompt)
     try:
         conclusion = await _search(seam, link, context, confined)
     except Stop as stop:

@@ -101,7 +101,7 @@ class Seam:
                 raise Fatal(
                     "InvalidSpec",
                     f"spec.search.space.{self.texts.program[0]}: it is empty, and the variant ran no DSPy predictor. "
-                    f"Wrap the program in DspyProgram, or write the starting texts.{cause}",
+                    f"Wrap the program in bakeoff.DspyProgram, or write the starting texts.{cause}",
                 )
             self.texts.add(*self.texts.program, found)
             self.trials = {self.start.key: first.trial}

@@ -8,7 +8,7 @@ from pathlib import Path
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources import ExperimentSpec
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import resolve, value_as_written
+from bakeoff_core.resources.resolve import resolve, searched_prompt_file, value_as_written
 from bakeoff_core.resources.search import PROMPT_FILE
 from bakeoff_runners.templates import Template, check_template
 from bakeoff_runners.variants.chat import read_prompt_file
@@ -42,9 +42,7 @@ class _Text:
 
 def prompt_in_file(spec: ExperimentSpec, folder: Path) -> str | None:
     """What the searched variant's `promptFile` holds."""
-    assert spec.searched
-    chat = resolve(spec, spec.searched).chat
-    return read_prompt_file(chat.prompt_file, folder) if chat and chat.prompt_file else None
+    return read_prompt_file(name, folder) if (name := searched_prompt_file(spec)) else None
 
 
 class Texts:

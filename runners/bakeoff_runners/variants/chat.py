@@ -1,6 +1,6 @@
 """The `chat` variant."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ import msgspec
 
 from bakeoff_core.evidence import Case
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import Chat, ModelSettings
+from bakeoff_core.resources.variants import Chat, ModelSettings, Variant
 from bakeoff_core.textfiles import MIB, decode, read_bytes
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Unavailable, VariantError
@@ -31,6 +31,12 @@ T = TypeVar("T")
 
 def read_prompt_file(name: str, folder: Path) -> str:
     return decode(read_bytes(folder / name, _LARGEST_PROMPT), name)
+
+
+def prompt_files(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
+    """Those that are here. A variant's own image may hold others."""
+    names = {variant.chat.prompt_file for variant in variants if variant.chat and variant.chat.prompt_file}
+    return {name: read_prompt_file(name, folder) for name in names if (folder / name).is_file()}
 
 
 class ChatVariant:

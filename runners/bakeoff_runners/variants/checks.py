@@ -33,8 +33,9 @@ def check_variant(
         checker.http(variant.http, where)
     elif variant.python and variant.python.function:
         checker.function(variant.python.function, f"{where}.function")
-    elif variant.recorded and variant.recorded.column:
-        check_column(variant.recorded.column, f"{where}.column", [*visible, *hidden])
+    elif variant.recorded:
+        for field, column in variant.recorded.columns.items():
+            check_column(column, f"{where}.{field}", [*visible, *hidden])
     elif variant.anchor:
         for model in models_of(spec, variant):
             check_model(model, spec.budget, where)
