@@ -5,6 +5,7 @@ usage: python -m benchmarks.interfaces [commands | kinds | in_flight]...
 Set BAKEOFF_BENCH_POSTGRES to an empty database's URL to time that store too.
 """
 
+import compileall
 import contextlib
 import json
 import os
@@ -12,9 +13,12 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+from urllib.request import urlopen
 
 import pandas
 from PIL import Image
@@ -136,13 +140,18 @@ def kinds():
 
 
 def in_flight():
-    """The stub takes 200 ms, so 512 in flight can at best give 2,560 a second."""
-    walls = []
-    for count in (512, 512 * 101):
-        write(count, url=SLOW, limits={"concurrency": 512})
-        walls.append(middle(3 if count == 512 else 1, BAKEOFF, "run", "e.yaml").wall)
-    rate = 512 * 100 / (walls[1] - walls[0])
-    print(f"512 in flight: {rate:,.0f} a second after the start, {rate / 2560:.0%} of the ideal.")
+    """The stub takes 200 ms, so 512 in flight can at best give 2,560 a second. It is the stub that counts the calls."""
+    count, seen = 512 * 100, []
+    write(count, url=SLOW, limits={"concurrency": 512})
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(timed, BAKEOFF, "run", "e.yaml")
+        while not run.done():
+            with urlopen(SLOW.replace("v1", "stats")) as stats:
+                seen.append((time.perf_counter(), json.load(stats)["calls"]))
+            time.sleep(0.05)
+    (began, first), *_, (ended, last) = (each for each in seen if 0 < each[1] < count)
+    for span, rate in (("While calls flow", (last - first) / (ended - began)), ("In all", count / run.result().wall)):
+        print(f"{span}: {rate:,.0f} a second, {rate / 2560:.0%} of the ideal.")
 
 
 @contextlib.contextmanager
@@ -163,6 +172,8 @@ if __name__ == "__main__":
     chosen = {each.__name__: each for each in (commands, kinds, in_flight)}
     if not set(sys.argv[1:]) <= chosen.keys():
         sys.exit(__doc__)
+    for package in ("client", "core", "runners"):  # As pip does, and as Python may have been told not to.
+        compileall.compile_dir(ROOT / package, quiet=1)
     stub, scripted = ROOT / "benchmarks/peers/model_stub.py", (ROOT / "tests/stub_model.py", "127.0.0.1")
     with (
         serving(ECHO, stub, "--port", "8921"),

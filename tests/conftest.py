@@ -65,6 +65,14 @@ def store(tmp_path):
         yield store
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_store(request, tmp_path):
+    from bakeoff_core.store import Store
+
+    with Store(tmp_path if request.param == "sqlite" else request.getfixturevalue("new_postgres")()) as store:
+        yield store
+
+
 @pytest.fixture(autouse=True, scope="session")
 def interruptible():
     """A shell starts a background job with SIGINT ignored, which would defeat the tests of Ctrl-C."""

@@ -7,7 +7,7 @@ import pytest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Case, Output, Result, Score, Snapshot, Usage
 from bakeoff_core.resources.trial import TrialSpec
-from bakeoff_core.store import Store, StoreError, retention, runs
+from bakeoff_core.store import StoreError, retention, runs
 from bakeoff_core.wire import (
     LEASE_SECONDS,
     AddCases,
@@ -26,10 +26,9 @@ from bakeoff_core.wire import (
 from tests.simulation import ERROR, MISSING, Runner, Simulation, by_name, spec_of
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def sim(request, tmp_path):
-    with Store(tmp_path if request.param == "sqlite" else request.getfixturevalue("new_postgres")()) as store:
-        yield Simulation(store)
+@pytest.fixture
+def sim(either_store):
+    return Simulation(either_store)
 
 
 def parity(variant, row, repeat):

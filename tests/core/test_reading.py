@@ -21,15 +21,15 @@ from bakeoff_core.reading.queries import (
     Worst,
 )
 from bakeoff_core.records import Definition, TrialRecord
-from bakeoff_core.store import Store, cases, results, runs, trials
+from bakeoff_core.store import cases, results, runs, trials
 
 ERROR, LOST = "error", "lost"
 
 
 @pytest.fixture
-def store(tmp_path):
-    with Store(tmp_path) as store:
-        yield store
+def store(either_store, monkeypatch):
+    monkeypatch.setattr("bakeoff_core.reading.stored._IN_BULK", 3)  # So that these few rows take several reads.
+    return either_store
 
 
 def add_run(store, by_trial, name="e", namespace="team", tags=(), repeats=1, group=lambda _: None):

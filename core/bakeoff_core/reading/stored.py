@@ -22,7 +22,7 @@ from bakeoff_core.store.results import Measures
 Evidence = tuple[Output | None, str | None, Measures, dict[str, str]]
 
 _AT_A_TIME = 100
-_measures = msgspec.json.Decoder(list[Measures])
+_IN_BULK = 10_000
 _results = schema.results
 _at = sa.select(_results.c.slot, _results.c.output, _results.c.missing, _results.c.measures, _results.c.reasons).where(
     _results.c.trial_id == sa.bindparam("trial"), _results.c.slot.in_(sa.bindparam("slots", expanding=True))
@@ -117,14 +117,24 @@ class StoredRun:
     def case_ids(self) -> list[str]:
         """By position."""
         table = schema.cases
-        query = sa.select(_undecoded(table.c.id)).where(table.c.run_id == self.summary.id).order_by(table.c.position)
-        return msgspec.json.decode(f"[{','.join(self.db.scalars(query).all())}]", type=list[str])
+        found = dict(zip(*self._in_bulk(table.c.position, table.c.id, table.c.run_id == self.summary.id), strict=True))
+        return list(map(found.__getitem__, range(len(found))))
 
     def measures(self, trial: TrialRecord) -> tuple[list[int], list[Measures]]:
-        """The slots that are scored, and their numbers. One decoding for all rows is several times quicker."""
-        query = sa.select(_results.c.slot, _undecoded(_results.c.measures))
-        found = self.db.execute(query.where(_results.c.trial_id == trial.id, _results.c.measures.is_not(None))).all()
-        return [row[0] for row in found], _measures.decode(f"[{','.join([row[1] for row in found])}]")
+        """The slots that are scored, and their numbers."""
+        return self._in_bulk(_results.c.slot, _results.c.measures, _results.c.trial_id == trial.id)
+
+    def _in_bulk(
+        self, place: sa.Column[Any], column: sa.Column[Any], owned: sa.ColumnElement[bool]
+    ) -> tuple[list[int], list[Any]]:
+        """The places where a JSON column is filled, and its values. Many rows come as one text, and decode as one."""
+        joined = sa.select(*(sa.func.aggregate_strings(sa.cast(each, sa.Text), ",") for each in (place, column)))
+        found: tuple[list[int], list[Any]] = [], []
+        for start in range(0, (self.db.scalar(sa.select(sa.func.max(place)).where(owned)) or 0) + 1, _IN_BULK):
+            some = joined.where(owned, column.is_not(None), place.between(start, start + _IN_BULK - 1))
+            for values, text in zip(found, self.db.execute(some).one(), strict=True):
+                values += msgspec.json.decode(f"[{text or ''}]")
+        return found
 
     def slots(self, trial: TrialRecord, after: int, limit: int) -> Sequence[int]:
         query = sa.select(_results.c.slot).where(_results.c.trial_id == trial.id, _results.c.slot > after)
@@ -149,7 +159,3 @@ class StoredRun:
 def _names(trial: TrialRecord) -> tuple[str, str]:
     """Its own, and the short one that tables use."""
     return trial.name, f"{trial.variant}#{trial.number}"
-
-
-def _undecoded(column: sa.Column[Any]) -> sa.ColumnElement[str]:
-    return sa.type_coerce(column, sa.Text)
