@@ -276,9 +276,10 @@ def run_eval(cases="2000", *names):
         header=True,
     )
     with stub(STUB):
+        # They take turns, so that a slow minute slows them all.
+        rounds = [{name: eval_once(name, 1) + eval_once(name, n) for name in names or EVALS} for _ in range(REPEATS)]
         for name in names or EVALS:
-            wall1, cpu1, _ = map(median, zip(*(eval_once(name, 1) for _ in range(3)), strict=True))
-            wall, cpu, rss = map(median, zip(*(eval_once(name, n) for _ in range(REPEATS)), strict=True))
+            wall1, cpu1, _, wall, cpu, rss = map(median, zip(*(each[name] for each in rounds), strict=True))
             row(
                 name,
                 EVALS[name][0],

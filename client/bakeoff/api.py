@@ -13,7 +13,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from bakeoff import engine, jobs
 from bakeoff.readers import local_store_location
 from bakeoff.results import Results
-from bakeoff_core import kubeyaml
+from bakeoff_core import kubeyaml, loops
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.manifests import parse
 from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, Scorecard
@@ -48,7 +48,7 @@ def run(experiment: File | Mapping[str, Any] | Experiment | ExperimentSpec, /, *
     After an interrupt, the same call goes on from where it stopped.
     """
     # On a thread, since the caller's may be running a loop, as a notebook's is.
-    loop = asyncio.new_event_loop()
+    loop = loops.new_loop()
     task = loop.create_task(arun(experiment, **options))
 
     async def finish() -> Results:

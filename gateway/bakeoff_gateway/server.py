@@ -10,6 +10,7 @@ from importlib.util import find_spec
 
 from aiohttp import HttpVersion11, web
 
+from bakeoff_core import loops
 from bakeoff_core.capture import Recorder, Redactor, Sink
 from bakeoff_core.errors import InvalidInput
 from bakeoff_gateway.pricing import provider_at
@@ -140,10 +141,5 @@ def run(settings: Settings, sink: Sink, started: Callable[[Gateway], object] = l
             started(gateway)
             await stop.wait()
 
-    if sys.platform == "win32":
-        asyncio.run(serve())
-    else:
-        import uvloop
-
-        uvloop.run(serve())
+    loops.run(serve())
     return gateway

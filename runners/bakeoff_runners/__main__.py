@@ -88,11 +88,11 @@ async def run(arguments: list[str]) -> Ending:
 
 
 def main() -> int:
-    import uvloop
+    from bakeoff_core import loops
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     _log.setLevel(logging.INFO)
-    ending = uvloop.run(run(sys.argv[1:]))
+    ending = loops.run(run(sys.argv[1:]))
     words = json.dumps({"reason": ending.reason, "message": ending.message[:_LONGEST_MESSAGE]}, ensure_ascii=False)
     _log.info("%s. %s", ending.reason, ending.message)
     if "BAKEOFF_RAY" in os.environ:

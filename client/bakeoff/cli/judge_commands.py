@@ -64,6 +64,7 @@ def calibrate(
     from bakeoff.cli import running
     from bakeoff.cli.output import show, show_json, stdout_kept_clean
     from bakeoff.readers import local_store_location
+    from bakeoff_core import loops
     from bakeoff_core.calibration import shortfall
     from bakeoff_core.report import agreement
     from bakeoff_core.store import Store
@@ -82,7 +83,7 @@ def calibrate(
         with Store(local_store_location()) as store, stdout_kept_clean():
             measured = {
                 each.name: (None if fresh else each.stored_calibration(store))
-                or running.wait_for(running.calibrate(each, store, fresh))
+                or loops.run(running.calibrate(each, store, fresh))
                 for each in chosen
             }
     faults = {each.name: shortfall(each.spec, measured[each.name]) for each in chosen}

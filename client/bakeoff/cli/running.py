@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from bakeoff import engine
 from bakeoff.cli import errors
@@ -13,6 +12,7 @@ from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard,
 from bakeoff.cli.progress import ProgressDisplay
 from bakeoff.jobs import ExperimentSource, JudgeSource, Work
 from bakeoff.readers import local_store_location
+from bakeoff_core import loops
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Calibration
@@ -24,8 +24,6 @@ from bakeoff_core.report.files import result_files
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.store import Store
 
-T = TypeVar("T")
-
 _POLL_SECONDS = 0.2
 _SUM_SECONDS = 2.0
 _INTERRUPTED = "What finished is kept, and the same command goes on from there."
@@ -36,14 +34,6 @@ class _Outcome(NamedTuple):
     card: Scorecard
     example: str | None = None  # One of its errors, in words.
     winner: str | None = None  # best.yaml with its worked examples written out, if it has any.
-
-
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    try:
-        from uvloop import run
-    except ImportError:
-        return asyncio.run(work)
-    return run(work)
 
 
 def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
@@ -106,7 +96,7 @@ class _Attempt:
         with ExitStack() as stack:
             try:
                 store = stack.enter_context(Store(local_store_location()))
-                card = wait_for(self._watched(store))
+                card = loops.run(self._watched(store))
                 return _Outcome(card, _example_error(store, card), _winner(store, card))
             except InvalidInput:
                 raise
