@@ -16,7 +16,7 @@ from bakeoff_core import kubeyaml
 from bakeoff_core.digests import whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.resources import Experiment, Judge, Trial
-from bakeoff_core.resources.base import API_VERSION, GROUP, FunctionName, Json, Name, ObjectName
+from bakeoff_core.resources.base import API_VERSION, GROUP, FunctionName, Json, Name, ObjectName, yaml_name
 from bakeoff_core.resources.paths import set_paths
 from bakeoff_core.textfiles import decode, read_bytes
 
@@ -198,8 +198,8 @@ def _fields(annotation: Any) -> dict[str, Any]:
 
 @cache
 def _model_fields(model: type[BaseModel]) -> dict[str, Any]:
-    model.model_rebuild()  # Aliases are made with the schema, which is deferred.
-    return {info.alias or name: _bare(info.annotation) for name, info in model.model_fields.items()}
+    # Generated aliases come only with the schema, which is slow to build.
+    return {info.alias or yaml_name(name): _bare(info.annotation) for name, info in model.model_fields.items()}
 
 
 def _inside(annotation: Any, step: str | int) -> Any:

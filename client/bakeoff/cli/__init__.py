@@ -69,6 +69,6 @@ def _start(name: str, caller: str | None) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or importing NumPy sets a thread spinning on every core.
-    gc.set_threshold(100_000)  # At the usual 700, the collector keeps walking modules and rows that all stay alive.
+    gc.set_threshold(400_000)  # Above all that imports make, or the collector would walk modules that all stay alive.
     atexit.register(gc.freeze)  # Or Python would search them all for cycles again as it ends.
     app(prog_name=name, obj=caller)
