@@ -13,6 +13,7 @@ from typing import BinaryIO, TextIO
 from bakeoff_core.errors import InvalidInput, suggest
 
 MIB = 2**20
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # A byte-order mark outranks an `encoding` that was named.
 
 
 @contextmanager
@@ -46,7 +47,8 @@ def require_size(size: int, limit: int, source: str) -> None:
 @contextmanager
 def text_in(file: BinaryIO, source: str, encoding: str | None = None) -> Iterator[TextIO]:
     """Its text, without a byte-order mark, and with its own line endings."""
-    encoding = encoding or detect_encoding(file.read(4))
+    seen = detect_encoding(file.read(4))
+    encoding = encoding if encoding and seen not in _MARKED else seen
     file.seek(0)
     with io.TextIOWrapper(file, encoding, newline="") as text:
         try:

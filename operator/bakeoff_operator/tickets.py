@@ -32,6 +32,7 @@ class Tickets:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._throttle = Throttle()
+        self._honoured: dict[Key, float] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post("/v1/namespaces/{namespace:[a-z0-9-]{1,63}}/read", self._read)]
@@ -43,10 +44,12 @@ class Tickets:
         asked = msgspec.json.decode(await request.read(), type=_Asked)
         query: Query[Any] = msgspec.json.decode(asked.request, type=AnyQuery)
         kind = PRUNE_TICKET if query.writes else READ_TICKET
-        with self._throttle.attempt(namespace):  # Everyone comes from the API server's address.
-            ticket = await context.kube.get(Key(kind, namespace, ticket_name(asked.secret, writes=query.writes)))
+        key = Key(kind, namespace, ticket_name(asked.secret, writes=query.writes))
+        with self._throttle.attempt(key, familiar=key in self._honoured):  # All come from the API server's address.
+            ticket = await context.kube.get(key)
             if ticket is None or time.time() - created(ticket) > VALID_SECONDS:
                 raise Refused(f"There is no current {kind.name} for that secret in {namespace}.")
+        self._honoured[key] = created(ticket)
         # A prune spares the latest runs only of the Experiments that still exist.
         existing = await context.kube.find(EXPERIMENT, namespace, bare=True) if query.writes else []
         protect = {(namespace, each["metadata"]["name"]) for each in existing}
@@ -59,6 +62,7 @@ class Tickets:
 
     async def sweep(self) -> None:
         kube = self._context.kube
+        self._honoured = {key: made for key, made in self._honoured.items() if time.time() - made <= VALID_SECONDS}
         for kind in (READ_TICKET, PRUNE_TICKET):
             for ticket in await kube.find(kind, self._context.settings.namespace, bare=True):
                 if time.time() - created(ticket) > VALID_SECONDS:

@@ -320,7 +320,7 @@ def test_diff_shows_how_a_prompt_file_changed():
 
 
 def test_a_log_s_faults_and_times_count():
-    Path("log.csv").write_text("n,gold,said,failed,took\n1,a,a,,1\n2,a,a,FALSE,3\n3,a,,Timeout,60\n4,a,a,0,\n")
+    Path("log.csv").write_text("n,gold,said,failed,took\n1,a,a,,.5\n2,a,a,FALSE, 3.5\n3,a,,Timeout,60\n4,a,a,0.0,\n")
     columns = {"column": "said", "errorColumn": "failed", "latencyColumn": "took"}
     save(recorded(dataset={"path": "log.csv", "expected": "gold"}, variants=[{"name": "log", "recorded": columns}]))
     [result] = printed_json("run", "e.yaml")["results"]

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -93,6 +94,25 @@ def test_a_call_cannot_change_the_next_one_s_config():
     assert [Service().count(), Service().count()] == [(1, 1), (1, 1)]
 
 
+@dataclass(slots=True, frozen=True)
+class Slotted:
+    seen: list
+
+
+class Open(BaseModel, extra="allow"): ...
+
+
+@pytest.mark.parametrize("holder", [Slotted, Open, OrderedDict])
+def test_a_list_inside_any_kind_of_config_is_a_call_s_own(holder):
+    @experiment(configs=[{"held": holder(seen=[])}])
+    def note(name, config):
+        seen = config["held"]["seen"] if holder is OrderedDict else config["held"].seen
+        seen.append(name)
+        return type(config["held"]), seen
+
+    assert [note("first"), note("second")] == [(holder, ["first"]), (holder, ["second"])]
+
+
 def typed(llm: Annotated[Llm, Config()]): ...
 
 
@@ -172,13 +192,16 @@ def test_sync_branches_run_at_once_and_each_only_once():
     meet = experiment(configs=three, strategy="multiBranch")(lambda config: barrier.wait())
     assert sorted(branch.result() for branch in meet()) == [0, 1, 2]
     quick = experiment(configs=three, strategy="multiBranch")(lambda config: ran.append(config["model"]))
-    for _ in range(200):
+    threads = threading.active_count()
+    for _ in range(2000):
         quick()
-    assert sorted(ran) == sorted("abc" * 200)
+    assert sorted(ran) == sorted("abc" * 2000)
+    assert threading.active_count() <= threads
 
 
+@pytest.mark.parametrize("swallows", [False, True])
 @pytest.mark.parametrize("hanging", ["abc", "bc", "c"])
-async def test_cancelling_a_multi_branch_call_cancels_every_branch(hanging):
+async def test_cancelling_a_multi_branch_call_cancels_every_branch(hanging, swallows):
     cancelled = []
 
     @experiment(configs=[{"model": Each(["a", "b", "c"])}], strategy="multiBranch")
@@ -187,7 +210,8 @@ async def test_cancelling_a_multi_branch_call_cancels_every_branch(hanging):
             return config["model"] in hanging and await asyncio.Event().wait()
         except asyncio.CancelledError:
             cancelled.append(config["model"])
-            raise
+            if not swallows:
+                raise
 
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(answer(), 0.01)

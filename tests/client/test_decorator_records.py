@@ -100,6 +100,20 @@ times(3 if child else 2)
     assert [(call["response"], call["response.3"]) for call in multiplier()[0].calls()] == [(2, 3), (4, 6), (6, 9)]
 
 
+def test_workers_that_are_forked_without_python_s_hooks_lose_no_call():
+    program = """
+import ctypes, os, bakeoff
+@bakeoff.experiment("Times_N", configs=[{"by": 2}])
+def times(number, config):
+    return number
+if child := ctypes.PyDLL(None).fork():  # As uWSGI does.
+    os.waitpid(child, 0)
+times(1 if child else 2)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+    assert [call["response"] for call in multiplier()[0].calls()] == [2, 1]
+
+
 def test_in_a_cluster_calls_go_to_the_operator_while_it_asks(monkeypatch):
     Path("token").write_text("pod-token")
     with StubModel(Raw({"sample": 1})) as operator:

@@ -1,8 +1,11 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
+from bakeoff_core.crds.names import ticket_name
+from bakeoff_operator import limits
 from bakeoff_operator.context import Context, Evidence
 from bakeoff_operator.kube import timestamp
 from bakeoff_operator.tickets import Tickets
@@ -12,13 +15,15 @@ from tests.simulation import Simulation, spec_of
 
 
 class Cluster:
-    """It has every ticket."""
+    """It has the ticket for the secret `s`."""
 
     def __init__(self, experiments):
         self.experiments = experiments
 
     async def get(self, key):
-        return {"metadata": {"creationTimestamp": timestamp(time.time())}}
+        if key.name in (ticket_name("s", writes=writes) for writes in (False, True)):
+            return {"metadata": {"creationTimestamp": timestamp(time.time())}}
+        return None
 
     async def find(self, kind, namespace, bare):
         return [{"metadata": {"name": name}} for name in self.experiments]
@@ -33,3 +38,18 @@ async def test_a_prune_spares_the_latest_run_only_of_an_experiment_that_exists(t
         async with TestClient(TestServer(application(*routes))) as client:
             reply = await client.post("/v1/namespaces/team/read", json={"secret": "s", "request": {"type": "Prune"}})
             assert len((await reply.json())["answer"]) == removed
+
+
+async def test_wrong_secrets_lock_out_no_reader(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: 1))
+    evidence = Evidence(str(tmp_path))
+
+    async def statuses(*secrets):
+        asked = ({"secret": secret, "request": {"type": "ListRuns"}} for secret in secrets)
+        return [(await client.post("/v1/namespaces/team/read", json=each)).status for each in asked]
+
+    with evidence.store():
+        routes = Tickets(Context(SETTINGS, Cluster([]), evidence)).routes()
+        async with TestClient(TestServer(application(*routes))) as client:
+            assert await statuses(*"wwwwww", "s") == [403] * 5 + [429, 200]
+            assert (await statuses(*map(str, range(limits.STRANGERS_TRIES)), "s"))[-2:] == [429, 200]

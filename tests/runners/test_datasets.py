@@ -176,3 +176,11 @@ def test_urls(tmp_path, load):
 def test_cells_that_look_the_same_are_one_group_and_one_slice(load):
     rows = [{"q": number, "g": name} for number, name in enumerate(["café", " café ", "cafe\u0301"])]
     assert {(case.group, case.slices["g"]) for case in load(cases=rows, group="g", slices=["g"])[1]} == {("café",) * 2}
+
+
+@pytest.mark.parametrize("named", ["utf-8", "windows-1252"])
+@pytest.mark.parametrize("saved", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_outranks_a_named_encoding(tmp_path, saved, named):
+    (tmp_path / "f.csv").write_text("place\ncafé\n", encoding=saved)
+    spec = ExperimentSpec(dataset={"path": "f.csv", "encoding": named}, variants=[{"name": "v", "anchor": "oracle"}])
+    assert [case.inputs for case in load_cases(spec, [], tmp_path)[1]] == [{"place": "café"}]

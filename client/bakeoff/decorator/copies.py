@@ -1,5 +1,7 @@
 """Copies, so that no branch can change what another is given."""
 
+import dataclasses
+import operator
 from collections.abc import Callable, Collection
 from copy import copy, deepcopy
 from typing import Any
@@ -27,17 +29,28 @@ def copier(config: Any) -> Callable[[], Any]:
     if (kind := type(config)) in (list, tuple, set):
         items = list(map(copier, config))
         return lambda: kind([item() for item in items])
-    if kind is not dict and not hasattr(kind, "model_copy") and not hasattr(kind, "__dataclass_fields__"):
+    if (fields := _fields(config)) is None:
         return lambda: config
-    fields = config if kind is dict else getattr(config, "__dict__", {})
     changeable = [(name, copier(value)) for name, value in fields.items() if type(value) not in IMMUTABLE]
     shallow = config.copy if kind is dict else getattr(config, "__copy__", lambda: copy(config))
+    put: Any = operator.setitem if fields is config else object.__setattr__
 
     def deep() -> Any:
         made = shallow()
-        own = made if kind is dict else made.__dict__
         for name, value in changeable:
-            own[name] = value()
+            put(made, name, value())
         return made
 
     return deep if changeable else shallow
+
+
+def _fields(value: Any) -> dict[Any, Any] | None:
+    """Of a dict, a pydantic model or a dataclass."""
+    if isinstance(value, dict):
+        return value
+    if hasattr(type(value), "model_copy"):
+        return {**vars(value), "__pydantic_extra__": value.__pydantic_extra__}
+    if dataclasses.is_dataclass(type(value)):
+        declared = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+        return {**getattr(value, "__dict__", {}), **declared}
+    return None

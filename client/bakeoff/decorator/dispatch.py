@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,9 +14,9 @@ from bakeoff.decorator.fanout import atogether, together
 from bakeoff.decorator.injection import Injector
 from bakeoff.decorator.recording import Record, Recording
 from bakeoff.decorator.shadows import Shadows
-from bakeoff_core.capture.protocol import chance
 
 _log = logging.getLogger("bakeoff")
+_random = random.SystemRandom()  # Which leaves the application's seeded sequence alone.
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Dispatcher:
 
     def _before(self, arguments: Arguments) -> tuple[Record | None, Arguments | None]:
         """The call's record, and its shadows' arguments. A call that should have shadows has both or neither."""
-        if self.sample < 1 and chance.random() >= self.sample:
+        if self.sample < 1 and _random.random() >= self.sample:
             return None, None
         copy = self.shadows.reserve(arguments) if self.shadows else None
         if self.recording is None or (self.shadows and copy is None):

@@ -1,7 +1,7 @@
 """Runs several configs at once. The first has the arguments themselves, and each other a copy."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any
 
 from bakeoff.decorator.branches import Arm, Branch
@@ -26,20 +26,12 @@ def _uninterrupted(branch: Branch[Any]) -> Branch[Any]:
     return branch
 
 
-async def atogether(arms: Sequence[Arm], arguments: Arguments, shared: Collection[str]) -> list[Branch[Any]]:
-    """The first runs in this task. Cancelling it cancels them all."""
-    tasks = [asyncio.create_task(arm.arun(copy)) for arm, copy in _others(arms, arguments, shared)]
-    try:
-        branches = [_uncancelled(await arms[0].arun(arguments))]
-        return branches + [_uncancelled(await task) for task in tasks]
-    except asyncio.CancelledError:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise
-
-
-def _uncancelled(branch: Branch[Any]) -> Branch[Any]:
-    if isinstance(branch.exception, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
-        raise branch.exception
-    return branch
+async def atogether(
+    arms: Sequence[Arm],
+    arguments: Arguments,
+    shared: Collection[str],
+    run: Callable[[Arm, Arguments], Awaitable[Branch[Any]]] = Arm.arun,
+) -> list[Branch[Any]]:
+    """Each has a task of its own, so that none can swallow the caller's cancellation."""
+    others = _others(arms, arguments, shared)
+    return await asyncio.gather(run(arms[0], arguments), *(run(arm, copy) for arm, copy in others))

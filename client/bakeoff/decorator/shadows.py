@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
 
-from bakeoff.decorator import threads
 from bakeoff.decorator.branches import Arm, Branch
 from bakeoff.decorator.copies import Arguments, own_copy
-from bakeoff.decorator.fanout import together
+from bakeoff.decorator.fanout import atogether, together
+from bakeoff.decorator.threads import Fork
 
 Report = Callable[[list[Branch[Any]]], None]
 Where = Literal["threads", "this loop", "own loop"]
@@ -57,7 +57,7 @@ class Shadows:
                 self._tasks[task] = report
                 task.add_done_callback(self._task_ended)
             else:
-                threads.start(self._conclude, lambda: self._run(arguments), report)
+                Fork(self._conclude, lambda: self._run(arguments), report)
         except RuntimeError as error:  # No thread is left, or the loop is not asyncio's.
             self.release("unshadowed.unstarted", str(error))
 
@@ -67,8 +67,7 @@ class Shadows:
         return together(self._arms, arguments, self._shared)
 
     async def _gather(self, arguments: Arguments) -> list[Branch[Any]]:
-        copies = [arguments, *(own_copy(arguments, self._shared) for _ in self._arms[1:])]
-        return await asyncio.gather(*map(self._timed, self._arms, copies))
+        return await atogether(self._arms, arguments, self._shared, self._timed)
 
     async def _timed(self, arm: Arm, arguments: Arguments) -> Branch[Any]:
         async with asyncio.timeout(self._timeout) as deadline:
@@ -83,7 +82,7 @@ class Shadows:
             self.release("unshadowed.cancelled")
             return
         try:
-            threads.start(self._conclude, task.result, report)
+            Fork(self._conclude, task.result, report)
         except RuntimeError as error:
             self.release("unreported", str(error))
 

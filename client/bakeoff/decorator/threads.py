@@ -10,40 +10,43 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-_idle: list[SimpleQueue[Callable[[], object]]] = []
+Inbox = SimpleQueue[Callable[[], object]]
+
+_idle: list[Inbox] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-def start(work: Callable[..., object], *args: Any) -> None:
-    """At once, with the caller's context variables. `work` must raise nothing."""
+def _idle_thread() -> Inbox:
     try:
-        inbox = _idle.pop()
+        return _idle.pop()
     except IndexError:
-        inbox = SimpleQueue()
+        inbox: Inbox = SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="bakeoff-branch", daemon=True).start()
-    inbox.put(partial(copy_context().run, work, *args))
+        return inbox
 
 
-def _serve(inbox: SimpleQueue[Callable[[], object]]) -> None:
+def _serve(inbox: Inbox) -> None:
     while True:
         inbox.get()()
-        _idle.append(inbox)
 
 
 class Fork(Generic[T]):
-    """Work that is begun on another thread, unless `join` comes first. `work` must raise nothing."""
+    """Work that begins at once on another thread, with the caller's context variables. It must raise nothing."""
 
     def __init__(self, work: Callable[..., T], *args: Any) -> None:
         self._work = partial(copy_context().run, work, *args)
         self._claim = threading.Lock()
         self._result: SimpleQueue[T] = SimpleQueue()
-        start(self._run_once)
+        self._thread = _idle_thread()
+        self._thread.put(self._run_once)
 
     def _run_once(self) -> None:
         if self._claim.acquire(blocking=False):
-            self._result.put(self._work())
+            result = self._work()
+            _idle.append(self._thread)  # Before the result, so that the next call finds this thread.
+            self._result.put(result)
 
     def join(self) -> T:
-        self._run_once()  # Which beats waiting for a thread that has yet to wake.
+        self._run_once()  # Doing it here beats waiting for a thread that has yet to wake.
         return self._result.get()

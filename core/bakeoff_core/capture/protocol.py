@@ -1,7 +1,6 @@
 """What a source and the store say to each other, and which conversations a sample holds."""
 
-import os
-import random
+import secrets
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -16,11 +15,6 @@ LARGEST_DELIVERY = 4 * LARGEST_CASE
 MOST_CASES = 500
 DEFAULT_KEEP = 7 * 86400
 
-# Its own generator leaves the application's seeded one alone, and unlike the system's never gives up the interpreter.
-chance = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=chance.seed)
-
 
 class Delivery(Struct):
     """Posted to ROUTE every few seconds, with no cases if there are none. It is safe to send twice."""
@@ -33,13 +27,9 @@ class Receipt(Struct):
     unwanted: int = 0  # Cases that no run asked for any longer, and that were not stored.
 
 
-def _fresh_name() -> str:
-    return f"{chance.getrandbits(128):032x}"
-
-
 def conversation_of(*marks: Any) -> str:
     """A name for the conversation that these JSON values identify. With none, a conversation of one turn."""
-    return digest(*marks) if marks else _fresh_name()
+    return digest(*marks) if marks else secrets.token_hex(16)
 
 
 def share_of(conversation: str) -> float:
@@ -49,5 +39,5 @@ def share_of(conversation: str) -> float:
 
 def captured(conversation: str, inputs: dict[str, Any], outcomes: dict[str, Any]) -> Case:
     """`outcomes` are `response`, `usage` and `latency`, each None if unknown. A mirror, which sees none, gives {}."""
-    key = _fresh_name()
+    key = secrets.token_hex(16)  # A seeded generator would repeat itself in a server's forked workers.
     return Case(key[:12], key, inputs | {"conversation": conversation}, outcomes, group=conversation)

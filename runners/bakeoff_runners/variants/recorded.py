@@ -1,9 +1,9 @@
 """The `recorded` variant, from a column."""
 
+import math
+import re
 from contextlib import suppress
-from typing import Annotated
-
-import msgspec
+from typing import Any
 
 from bakeoff_core.evidence import Case, Output, Usage
 from bakeoff_core.resources.dataset import Dataset
@@ -13,8 +13,7 @@ from bakeoff_runners.metrics.values import as_text, is_blank
 from bakeoff_runners.usercode.values import usage_of
 from bakeoff_runners.variants.turn import output_of
 
-_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
-_NO_ERROR = ("", "0", "false", "no", "none", "null")
+_NO_ERROR = re.compile(r"\s*(0+([.,]0*)?|false|no|none|null|nan|\[\]|\{\})?\s*", re.IGNORECASE)
 
 
 class RecordedVariant:
@@ -31,7 +30,7 @@ class RecordedVariant:
         if self._column is None:
             raise Unavailable("NotRecorded: the earlier run has no output for this case")
         columns = case.columns
-        if self._error and (error := as_text(columns.get(self._error))).strip().lower() not in _NO_ERROR:
+        if self._error and not _NO_ERROR.fullmatch(error := as_text(columns.get(self._error))):
             return Output(error=error, usage=Usage(unpriced=1))
         if (value := columns.get(self._column)) is None:
             raise Unavailable(f"NotRecorded: this case has nothing in {self._column!r}")
@@ -39,11 +38,15 @@ class RecordedVariant:
         if isinstance(value, dict) and value.get("role") == "assistant":
             output.value, output.trajectory = output_of(value), [value] if value.get("tool_calls") else []
         if self._latency and not is_blank(seconds := columns.get(self._latency)):
-            try:
-                output.latency = msgspec.convert(seconds, _Seconds, strict=False)
-            except ValueError:
-                raise Unavailable(f"BadCase: the column {self._latency!r} must hold seconds, such as 1.5") from None
+            output.latency = _seconds(seconds, self._latency)
         if self._usage:
             with suppress(ValueError):
                 output.usage = usage_of(columns.get(self._usage))
         return output
+
+
+def _seconds(cell: Any, column: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (seconds := float(as_text(cell))) < math.inf:
+            return seconds
+    raise Unavailable(f"BadCase: the column {column!r} must hold seconds, such as 1.5")
