@@ -132,3 +132,11 @@ def test_an_experiment_set_keeps_its_teams_trials_and_scales():
 @pytest.mark.parametrize("text", ["hello", "a: 1", "", "tests: [3]", "tests: [{vars: 3}]", "prompts: [3]"])
 def test_other_files_are_refused(text):
     assert "config.yaml" in bakeoff("import", write("config.yaml", text), status=2).stderr
+
+
+def test_a_fault_names_its_file_once_and_a_chosen_model_needs_no_advice():
+    Path("t.csv").write_bytes(b"q\ncaf\xe9\n")
+    command = ("import", "t.csv", "--prompt", "{{q}}", "--model", "ollama/small")
+    assert bakeoff(*command, status=2).stderr.startswith("Error: t.csv, line 2")
+    Path("t.csv").write_text("q\ntea\n")
+    assert "so it uses ollama/small.\n" in bakeoff(*command).stderr

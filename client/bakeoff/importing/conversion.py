@@ -43,7 +43,8 @@ class Conversion:
     def model(self, where: str) -> Json:
         """For a part that needs a model, and names none."""
         settings = self.chosen_model or models.FALLBACK
-        self.change(where, f"no model is named, so it uses {settings.model}; --model chooses another")
+        advice = "" if self.chosen_model else "; --model chooses another"
+        self.change(where, f"the file names no model, so it uses {settings.model}{advice}")
         return models.steady(settings)
 
     def notes(self) -> Iterator[str]:

@@ -42,7 +42,8 @@ def convert(file: Path, prompt: str | None, model: ModelSettings | None) -> tupl
         manifest = "\n".join(lines) + "\n"
         writing.check(manifest, file.parent)
     except InvalidInput as error:
-        raise InvalidInput("\n".join([f"{file}: {error}", *result.notes()])) from None
+        fault = str(error) if str(error).startswith(str(file)) else f"{file}: {error}"
+        raise InvalidInput("\n".join([fault, *result.notes()])) from None
     return manifest, notes
 
 

@@ -63,4 +63,4 @@ def _about_judges(run: RunState) -> Iterator[str]:
             and bare(judge.model) in trial.tally.cached("models", partial(models, trial))
         }
         if rivals:
-            yield f"The Judge {name} is also a contestant: {_some(list(rivals))} use its model, and it may favour them."
+            yield f"The Judge {name} is also a contestant: it may favour {_some(list(rivals))}, on the same model."

@@ -94,15 +94,11 @@ class Seam:
             }
             if not found:
                 errors = (result.output.error for result in first.results if result.output and result.output.error)
-                # Only the error's kind, since the rest may quote a case.
-                cause = next(
-                    (f" It fails with {error.partition(':')[0]}: see `bakeoff cases`." for error in errors), ""
-                )
-                raise Fatal(
-                    "InvalidSpec",
-                    f"spec.search.space.{self.texts.program[0]}: it is empty, and the variant ran no DSPy predictor. "
-                    f"Wrap the program in bakeoff.DspyProgram, or write the starting texts.{cause}",
-                )
+                fix = "Wrap the program in bakeoff.DspyProgram, or write the starting texts."
+                if error := next(errors, None):  # Only its kind, since the rest may quote a case.
+                    fix = f"It fails with {error.partition(':')[0]}, so mend that first: see `bakeoff cases --errors`."
+                where = f"spec.search.space.{self.texts.program[0]}"
+                raise Fatal("InvalidSpec", f"{where}: it is empty, and the variant finished no DSPy predictor. {fix}")
             self.texts.add(*self.texts.program, found)
             self.trials = {self.start.key: first.trial}
 
