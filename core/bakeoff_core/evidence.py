@@ -28,6 +28,7 @@ class Snapshot(Struct):
     columns: list[str] = []
     files: dict[str, str] = {}  # A digest for each of `Variant.reads` that could be found.
     redirected: list[str] = []  # Providers that the environment points at another endpoint, as OPENAI_BASE_URL does.
+    case_bytes: int = 0  # Their mean size as JSON, if that is known.
     majority: Any = None  # The commonest `expected`.
     prompts: dict[str, str] = {}  # The text of each `promptFile`, as neither `diff` nor an optimizer has the files.
 

@@ -271,3 +271,19 @@ async def test_large_outputs_are_posted_in_bounded_messages(run, stub, monkeypat
     stub.reply = "x" * 1000
     card = await run(cases=16)
     assert (card.result("v0").cases, stub.calls, max(sizes)) == (16, 16, 3)
+
+
+async def test_a_runner_holds_few_large_cases_ahead(run, monkeypatch):
+    held, send = [], engine.LocalLink.send
+
+    async def counted(link, request):
+        answer = await send(link, request)
+        held.append(len(getattr(request, "holding", ())) + len(getattr(answer, "tasks", ())))
+        return answer
+
+    monkeypatch.setattr(engine.LocalLink, "send", counted)
+    monkeypatch.setattr("bakeoff_core.coordinator.leasing._BYTES_AHEAD", 35_000)
+    cases = [{"word": f"w{n}", "answer": "a", "page": "x" * 10_000} for n in range(60)]
+    card = await run(dataset={"cases": cases, "expected": "answer"}, limits={"concurrency": 4})
+    assert card.result("v0").cases == 60
+    assert max(held) <= 4 + 3

@@ -1,3 +1,6 @@
+import gc
+import sys
+
 import pytest
 
 from bakeoff_core.errors import InvalidInput
@@ -5,7 +8,9 @@ from bakeoff_core.resources.resolve import resolve
 from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.faults import Fatal, Unavailable
 from bakeoff_runners.models import attempts
+from bakeoff_runners.templates import Template
 from bakeoff_runners.variants import check_variant, file_digests
+from bakeoff_runners.variants.turn import message
 from tests.runners.producing import case, produce, spec_of
 from tests.stub_model import Fault, Raw, Say, StubModel, tool_call
 
@@ -148,3 +153,15 @@ def test_digests_follow_local_imports_without_running_them(tmp_path):
         before = file_digests(variants, tmp_path)
         (tmp_path / name).write_text(f"{text}\n# edited")
         assert (file_digests(variants, tmp_path) != before) == (name != "unused.py")
+
+
+def test_a_message_s_images_are_freed_without_the_collector():
+    image = "data:image/png;base64," + "A" * 100
+    gc.disable()
+    try:
+        before = sys.getrefcount(image)
+        parts = len(message("user", Template("{{ photos }}"), {"photos": [image, "", image]}, ["photos"])["content"])
+        after = sys.getrefcount(image)
+    finally:
+        gc.enable()
+    assert (parts, after) == (2, before)

@@ -1,7 +1,5 @@
 """The command line. Command modules import nothing heavy at the top, so that --help is quick."""
 
-import atexit
-import gc
 import os
 import signal
 
@@ -11,6 +9,7 @@ from bakeoff.cli import (
     authoring_commands,
     checking_commands,
     cluster_commands,
+    collector,
     gateway_commands,
     judge_commands,
     result_commands,
@@ -69,6 +68,5 @@ def _start(name: str, caller: str | None) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or importing NumPy sets a thread spinning on every core.
-    gc.set_threshold(400_000)  # Above all that imports make, or the collector would walk modules that all stay alive.
-    atexit.register(gc.freeze)  # Or Python would search them all for cycles again as it ends.
+    collector.hold_back()
     app(prog_name=name, obj=caller)

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bakeoff.cli import collector
+
 if TYPE_CHECKING:
     from bakeoff_gateway.server import Gateway
 
@@ -67,6 +69,7 @@ def gateway(
         place: Path | str = store.folder or "PostgreSQL"
 
     def started(serving: "Gateway") -> None:
+        collector.resume()
         role = "Mirror requests to" if mirror else "Set your client's base URL to"
         typer.echo(f"{role} http://{host}:{serving.port}/v1")
         typer.echo(f"It captures to {place} while an Experiment asks for the source {source}. Ctrl-C stops it.")

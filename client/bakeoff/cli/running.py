@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bakeoff import engine
-from bakeoff.cli import errors
+from bakeoff.cli import collector, errors
 from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard, stdout_kept_clean
 from bakeoff.cli.progress import ProgressDisplay
 from bakeoff.jobs import ExperimentSource, JudgeSource, Work
@@ -112,6 +112,7 @@ class _Attempt:
 
         def started(live: LiveRun) -> None:
             self.live = live
+            collector.resume()
             watchers.append(asyncio.create_task(_watch(live, self.source.name)))
 
         try:

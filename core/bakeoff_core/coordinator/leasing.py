@@ -16,6 +16,7 @@ from bakeoff_core.wire import LEASE_SECONDS, Amount, Caller, Grant, Pool, Refuse
 
 MOST_TASKS = 2000
 LONGEST_PAUSE = 300.0
+_BYTES_AHEAD = 16 * 2**20  # Of the cases that a runner holds and has not begun.
 # For a runner that holds no case, such as a prompt optimizer between its evaluations.
 _IDLE_PORTION = 0.05
 
@@ -107,9 +108,11 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, gra
     run, limits = ledger.run, ledger.run.spec.limits
     seats = report.seats
     concurrency, portion = shares.share(limits, lease, ledger.live_leases, seats, _unserved(ledger, lease))
+    case_bytes = run.record.snapshot.case_bytes if run.record.snapshot else 0
+    ahead = min(report.appetite, _BYTES_AHEAD // max(case_bytes, 1))
     open_work = False
     while not ledger.step.halted and run.layout and lease.pool.role != "optimize":
-        want = min(concurrency + report.appetite - len(lease.tasks), MOST_TASKS) if concurrency else 0
+        want = min(concurrency + ahead - len(lease.tasks), MOST_TASKS) if concurrency else 0
         if seats > 1 and want > 0:
             want = min(want, _even_part(ledger, lease, seats, want) - len(lease.tasks))
         work = list(itertools.islice(dispatch.open_work(run, lease.pool, ledger.held), max(want, 1)))

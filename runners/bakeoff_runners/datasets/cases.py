@@ -47,10 +47,13 @@ def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> t
         for index in order:
             _expand(cases[index], dataset, folder, table.place(index))
     cases = [cases[index] for index in order]
-    content = hashlib.sha256()
-    for case in cases:
-        content.update(_encode(case))
-    return Snapshot(f"sha256:{content.hexdigest()}", len(cases), columns, majority=_majority(cases, dataset)), cases
+    content, size = hashlib.sha256(), 0
+    for encoded in map(_encode, cases):
+        content.update(encoded)
+        size += len(encoded)
+    snapshot = Snapshot(f"sha256:{content.hexdigest()}", len(cases), columns, case_bytes=size // len(cases))
+    snapshot.majority = _majority(cases, dataset)
+    return snapshot, cases
 
 
 def _columns(table: Rows, dataset: Dataset) -> list[str]:

@@ -27,10 +27,9 @@ def message(role: str, template: Template, inputs: Mapping[str, Any], image_colu
     images: list[str] = []
 
     def mark(cell: Any) -> str:
-        if isinstance(cell, list):
-            return "".join(map(mark, cell))
-        images.append(cell)
-        return f"{_MARK}{len(images) - 1}{_MARK}" if cell else ""
+        named = [each for each in (cell if isinstance(cell, list) else [cell]) if each]
+        images.extend(named)
+        return "".join(f"{_MARK}{place}{_MARK}" for place in range(len(images) - len(named), len(images)))
 
     text = template.render({**inputs, **{column: mark(inputs.get(column)) for column in image_columns}})
     parts = [
