@@ -12,14 +12,14 @@ from bakeoff.decorator.branches import Arm
 from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
 from bakeoff.decorator.injection import converter
-from bakeoff.decorator.recording import column_of
+from bakeoff.decorator.recording import column_of, suffix_of
 from bakeoff.results import Results
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.evidence import Case
 from bakeoff_core.manifests import parse
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.dataset import Dataset
-from bakeoff_runners.datasets import read_table
+from bakeoff_runners.datasets.tables import locate_rows
 
 _NO_VALUES: dict[Any, Any] = {Parameter.VAR_POSITIONAL: (), Parameter.VAR_KEYWORD: {}}
 
@@ -35,7 +35,7 @@ def evaluate(
 ) -> Results:
     written = _dataset(target, dataset)
     table = parse(Dataset, api.written(written), "The dataset")
-    columns = [] if table.traffic else list({name: None for row in read_table(table, Path()) for name in row})
+    columns = [] if table.traffic else locate_rows(table, Path()).columns()
     if expected := expected or table.expected or ("expected" if "expected" in columns else None):
         written["expected"] = expected
     bind = _binder(target, [name for name in columns if name != expected], arguments or {}, check=bool(columns))
@@ -46,7 +46,7 @@ def evaluate(
 def compare(target: Dispatcher, metrics: Sequence[Any] = (), **spec: Any) -> Results:
     if target.strategy not in ("shadow", "multiBranch"):
         raise InvalidInput(f"With {target.strategy}, one config answers a call. Use evaluate() to run the others too.")
-    suffixes = {arm.id: f".{arm.id}" if place else "" for place, arm in enumerate(target.arms)}
+    suffixes = {arm.id: suffix_of(place, arm.id) for place, arm in enumerate(target.arms)}
     fields = {"column": "response", "errorColumn": "error", "latencyColumn": "latency"}
     columns = {id_: {field: name + suffix for field, name in fields.items()} for id_, suffix in suffixes.items()}
     wanted = {name for named in columns.values() for name in named.values()}

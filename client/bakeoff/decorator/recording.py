@@ -28,6 +28,11 @@ def column_of(parameter: str) -> str:
     return f"{parameter}_" if parameter in _TAKEN else parameter
 
 
+def suffix_of(place: int, branch: str) -> str:
+    """What ends the names of a branch's columns. Those of the first have none."""
+    return f".{branch}" if place else ""
+
+
 class Record:
     """One call. Each value is encoded as it is noted, before anyone can change it. All else waits for `case`."""
 
@@ -61,7 +66,7 @@ class Record:
     def case(self) -> Case:
         outcomes: dict[str, Any] = {"configs": self._configs, "branch": self._branches[0][0], "usage": None}
         for place, (id_, latency, raised, response, usage) in enumerate(self._branches):
-            suffix = f".{id_}" if place else ""
+            suffix = suffix_of(place, id_)
             outcomes[f"response{suffix}"] = None if response is UNSET else response
             outcomes[f"latency{suffix}"] = latency
             outcomes[f"error{suffix}"] = None if raised is NoneType else raised.__name__
