@@ -67,6 +67,11 @@ class Output(Struct, omit_defaults=True):
     latency: float | None = None  # Seconds, without waits for limits and retries. None if it was never measured.
     trajectory: list[dict[str, Any]] = []  # Chat-completions messages, each with an optional "agent".
     truncated: bool = False
+    # Why its "trajectory", "latency" or "cost" is not known, each as one of the constants in `notes`.
+    unknown: dict[str, str] = {}
+    models: list[str] = []  # The ids that the replies gave for the models that answered.
+    made_in: int | None = None  # The number of the run that produced it. Format 0001 did not keep this.
+    made_at: float | None = None
 
 
 class Score(Struct, array_like=True, omit_defaults=True):
@@ -74,6 +79,7 @@ class Score(Struct, array_like=True, omit_defaults=True):
 
     value: float | None
     reason: str = ""
+    note: str = ""  # One of the constants in `notes`, for findings to count. It holds no case text.
 
 
 class Result(Struct, omit_defaults=True):
@@ -85,10 +91,17 @@ class Result(Struct, omit_defaults=True):
     missing: str | None = None  # Why there is no output, or no score at all.
     scores: dict[str, Score] | None = None  # None until it is scored. A metric that does not apply is left out.
     reused: bool = False
+    outage: bool = False  # What it lacks was lost to a server that could not be reached or turned everyone away.
 
     @property
     def final(self) -> bool:
         return self.scores is not None or self.missing is not None
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """By metric or measure."""
+        of_scores = {name: score.note for name, score in (self.scores or {}).items() if score.note}
+        return self.output.unknown | of_scores if self.output else of_scores
 
 
 class HumanLabel(Struct):

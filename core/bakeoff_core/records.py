@@ -8,6 +8,7 @@ from bakeoff_core.evidence import Calibration, Snapshot, Usage
 from bakeoff_core.wire import AgentCall, Amount, Pool
 
 Origin = Literal["declared", "search", "manual"]
+WRITTEN = "written"  # In place of a digest, for a file that the code writes too, such as a cache or a log.
 
 
 class Definition(Struct):
@@ -35,6 +36,8 @@ class RunStatus(Struct, omit_defaults=True):
     exhausted: str | None = None  # A digest of the budget that ran out.
     seconds: float = 0.0  # With a runner at work.
     conclusion: Conclusion | None = None
+    loosened: bool = False  # An override loosened its gate or cut its cases, so it is never `lastPassed`.
+    passed_before: bool = False  # An earlier run of its Experiment passed, whether or not the store still has it.
 
 
 class RunSummary(Struct):
@@ -62,6 +65,13 @@ class RunRecord(RunSummary):
     status: RunStatus
 
 
+class Provenance(Struct, omit_defaults=True):
+    """What a Trial's outputs really came from, beyond what its variant says."""
+
+    reads: dict[str, str] = {}  # A digest of each file of the project that its code read, and of each address.
+    models: dict[str, float] = {}  # The id of each model that answered it, and when one last did.
+
+
 class TrialRecord(Struct, kw_only=True):
     id: int = 0
     number: int
@@ -77,6 +87,7 @@ class TrialRecord(Struct, kw_only=True):
     failure: str | None = None
     parent: str | None = None
     reason: str = ""  # Why a prompt optimizer proposed it.
+    provenance: Provenance | None = None  # Format 0001 did not keep this.
 
 
 class Lease(Struct):

@@ -9,7 +9,7 @@ from bakeoff_core.quotations import unquoted
 from bakeoff_core.resources import Variant
 from bakeoff_core.wire import Assignment, Fail, Task, TrialBrief
 from bakeoff_runners.context import Context
-from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable
+from bakeoff_runners.faults import Fatal, Outage, OutOfBudget, Unavailable
 from bakeoff_runners.metrics import Scorer
 from bakeoff_runners.variants import Producer, check_variant, open_variant
 
@@ -44,7 +44,7 @@ class Evaluator:
                     is_baseline=trial.is_baseline,
                 )
         except Unavailable as fault:
-            result.missing = str(fault)
+            result.missing, result.outage = str(fault), isinstance(fault, Outage)
         except OutOfBudget:
             pass
         except InvalidInput as fault:

@@ -9,6 +9,10 @@ class Unavailable(Exception):
     """A fault around the variant that outlasted its retries: the case counts as `missing`."""
 
 
+class Outage(Unavailable):
+    """The server could not be reached, or turned everyone away. In a cluster the run pauses, and tries again."""
+
+
 class Fatal(Exception):
     """No retry can mend it, as with a wrong key: the work stops with this reason."""
 

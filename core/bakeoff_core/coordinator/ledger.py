@@ -97,8 +97,12 @@ class Ledger:
                 continue
             if unopposed and result.scores:  # With no earlier run, a pairwise question does not apply.
                 result.scores = {name: score for name, score in result.scores.items() if name not in unopposed}
+            output = result.output
+            if output and not (result.reused or output.made_in or trial.variant.recorded):
+                output.made_in, output.made_at = self.run.record.number, self.run.now
             measures, missing = measure(result, weights), trial.tally.missing
-            trial.tally.add(result.slot, measures, result.reused, bool(result.output and result.output.truncated))
+            truncated, made_in = (output.truncated, output.made_in) if output else (False, None)
+            trial.tally.add(result.slot, measures, result.reused, truncated, made_in, result.notes)
             accepted.append((result, measures))
             if result.final:
                 trial.asked.discard(result.slot)

@@ -6,7 +6,7 @@ from typing import Any
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.evidence import Calibration
+from bakeoff_core.evidence import Calibration, Usage
 from bakeoff_core.planner.space import Space
 from bakeoff_core.records import Definition
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec
@@ -35,6 +35,9 @@ class Setup:
     sources: Any = None  # Any JSON value that changes with the files it reads.
     triggers: Mapping[str, str] = field(default_factory=dict)  # A new value for any of these starts a new run.
     tags: Sequence[str] = ()
+    loosened: bool = False  # An override loosened the gate or cut the cases.
+    passed_before: bool = False  # The Experiment's status shows that a run once passed.
+    calibration_spend: Usage | None = None  # What calibrating its Judges for this run has just cost.
 
     @property
     def definition(self) -> Definition:

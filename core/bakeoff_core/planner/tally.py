@@ -23,8 +23,10 @@ def measure(result: Result, weights: Mapping[str, float]) -> dict[str, float | N
     if not result.final:
         return None
     output = result.output
-    if output is None or result.scores is None:
+    if result.missing is not None or result.scores is None:
         return {_LOST: None}
+    if output is None:  # An earlier run never had this case, so nothing applies to it.
+        return {}
     measures = {name: score.value for name, score in result.scores.items()}
     weighed = [(weight, measures[name]) for name, weight in weights.items() if name in measures]
     if any(value is None for _, value in weighed):
@@ -49,13 +51,24 @@ class Tally:
         self.layout = layout
         self.state = np.zeros(layout.planned * layout.repeats, np.int8)
         self.done = self.reused = self.errors = self.missing = self.lost = self.truncated = 0
+        self.not_applicable = 0  # Results for cases that the earlier run never had.
+        self.made_in = np.zeros(len(self.state), np.int32)  # The run that produced each output; 0 if that is unknown.
+        self.notes: dict[tuple[str, str], list[int]] = {}  # The slots that have each (metric or measure, note).
         self.prefix = 0  # All slots before this one are final.
         self.cases = 0  # How many cases, from the first on, are complete.
         self.last_missing: int | None = None
         self._values: dict[str, Floats] = {}
         self._cached: dict[Hashable, tuple[Hashable, Any]] = {}
 
-    def add(self, slot: int, measures: Mapping[str, float | None] | None, reused: bool, truncated: bool) -> None:
+    def add(
+        self,
+        slot: int,
+        measures: Mapping[str, float | None] | None,
+        reused: bool,
+        truncated: bool,
+        made_in: int | None = None,
+        notes: Mapping[str, str] | None = None,
+    ) -> None:
         if measures is None:
             self.state[slot] = PRODUCED
             return
@@ -63,8 +76,12 @@ class Tally:
         self.done += 1
         self.reused += reused
         self.truncated += truncated
-        self.errors += measures[_LOST] == 1
-        self.lost += measures[_LOST] is None
+        self.errors += measures.get(_LOST) == 1
+        self.lost += measures.get(_LOST, 0) is None
+        self.not_applicable += not measures
+        self.made_in[slot] = made_in or 0
+        for noted in (notes or {}).items():
+            self.notes.setdefault(noted, []).append(slot)
         if None in measures.values():
             self.missing += 1
             self.last_missing = slot

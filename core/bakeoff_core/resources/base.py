@@ -71,6 +71,11 @@ class Model(BaseModel):
         return given[0]
 
 
+def added(default: Any, **settings: Any) -> Any:
+    """A field that came after the first release. While it has its default, stored digests stay as they were."""
+    return Field(default, exclude_if=lambda value: value == default, **settings)
+
+
 def yaml_name(field: str) -> str:
     return to_camel(field.rstrip("_"))
 

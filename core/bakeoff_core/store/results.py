@@ -31,6 +31,8 @@ def add(db: sa.Connection, batch: Sequence[tuple[Result, Measures | None]]) -> N
             "missing": result.missing,
             "reasons": {name: score.reason for name, score in (result.scores or {}).items() if score.reason} or None,
             "output": result.output,
+            "made_in": result.output and result.output.made_in,
+            "notes": result.notes or None,
         }
         for result, measures in batch
     ]
@@ -52,9 +54,10 @@ def at(db: sa.Connection, trial: int, slots: Collection[int]) -> dict[int, Resul
     return {row.slot: from_row(row) for row in db.execute(_at, {"trial": trial, "slots": list(slots)})}
 
 
-def measures(db: sa.Connection, trial: int) -> Iterator[tuple[int, Measures | None, bool, bool]]:
-    """Each result's slot and numbers, and whether it was reused and truncated. None of its text is read."""
-    query = sa.select(results.c.slot, results.c.measures, results.c.reused, results.c.truncated).where(_trial)
+def measures(db: sa.Connection, trial: int) -> Iterator[tuple[Any, ...]]:
+    """What `Tally.add` takes of each result. None of its text is read."""
+    columns = (results.c[name] for name in ("slot", "measures", "reused", "truncated", "made_in", "notes"))
+    query = sa.select(*columns).where(_trial)
     return iter(db.execute(query.execution_options(yield_per=5000), {"trial": trial}))
 
 

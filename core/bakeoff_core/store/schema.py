@@ -6,9 +6,9 @@ import msgspec
 import sqlalchemy as sa
 
 from bakeoff_core.evidence import Calibration, Case, Output, Snapshot
-from bakeoff_core.records import Definition, Lease, RunStatus
+from bakeoff_core.records import Definition, Lease, Provenance, RunStatus
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = sa.MetaData()
 
@@ -110,6 +110,7 @@ trials = sa.Table(
     sa.Column("failure", Encoded(str)),
     sa.Column("parent", Encoded(str)),
     sa.Column("reason", Encoded(str), nullable=False),
+    sa.Column("provenance", Encoded(Provenance)),
     sa.UniqueConstraint("run_id", "point"),
     sqlite_autoincrement=True,
 )
@@ -125,6 +126,8 @@ results = sa.Table(
     sa.Column("missing", Encoded(str)),
     sa.Column("reasons", Encoded(dict[str, str])),
     sa.Column("output", Encoded(Output)),
+    sa.Column("made_in", sa.Integer),  # The output's own, here so that the numbers can be read without the text.
+    sa.Column("notes", Encoded(dict[str, str])),
 )
 
 leases = sa.Table(
@@ -189,4 +192,31 @@ calibrations = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("body", Encoded(Calibration), nullable=False),
+)
+
+# What has been seen of an Experiment's evidence: its gate's tries, and the cases that searches used. It outlasts
+# pruning, as a look cannot be taken back.
+looks = sa.Table(
+    "looks",
+    metadata,
+    _part_of("experiment", primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("body", Encoded(), nullable=False),
+)
+
+# The namespace that the evidence under each name belongs to.
+namespaces = sa.Table(
+    "namespaces",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("uid", sa.Text, nullable=False),
+)
+
+# Each new holder of a claim raises its term, so that a write from the one before can be refused.
+claims = sa.Table(
+    "claims",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("term", sa.Integer, nullable=False),
 )

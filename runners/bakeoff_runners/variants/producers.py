@@ -45,6 +45,9 @@ async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStac
             value = await answerer(case, meter, trajectory)
         except VariantError as fault:
             error = str(fault)
-        return Output(value, error, meter.usage, meter.latency, trajectory, meter.truncated)
+        latency = None if "latency" in meter.unknown else meter.latency
+        return Output(
+            value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
+        )
 
     return produce
