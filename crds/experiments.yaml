@@ -879,7 +879,13 @@ spec:
                       properties:
                         regex:
                           type: string
-                          description: 'Takes the first match: its first group, or all of it.'
+                          description: 'Takes a match: its first group, or all of it.'
+                        match:
+                          description: 'Which match of `regex` to take. Default: "first".'
+                          enum:
+                          - first
+                          - last
+                          type: string
                         path:
                           type: string
                           description: JMESPath into the output, parsed as JSON.
@@ -901,14 +907,25 @@ spec:
                       description: The output equals `expected`.
                       properties:
                         strict:
-                          description: 'Also compare case, outer space and quotes, and a final stop. Default: false.'
+                          description: 'Also compare case, spacing, a final stop, and quotes or marks around it. Default: false.'
                           type: boolean
+                        match:
+                          description: 'Of a list in `expected`, ask for any one or for all. Default: "any".'
+                          enum:
+                          - any
+                          - all
+                          type: string
+                        normalize:
+                          type: string
+                          description: '`squad` compares as SQuAD''s script does: without case, punctuation, a, an and the.'
+                          enum:
+                          - squad
                       type: object
                     allowed:
                       description: The output is one of `values`.
                       properties:
                         strict:
-                          description: 'Also compare case, outer space and quotes, and a final stop. Default: false.'
+                          description: 'Also compare case, spacing, a final stop, and quotes or marks around it. Default: false.'
                           type: boolean
                         values:
                           description: The allowed outputs.
@@ -922,6 +939,12 @@ spec:
                     contains:
                       description: The output holds a text.
                       properties:
+                        match:
+                          description: 'Of a list in `expected`, ask for any one or for all. Default: "any".'
+                          enum:
+                          - any
+                          - all
+                          type: string
                         text:
                           type: string
                           description: 'A template. Default: `expected`.'
@@ -930,6 +953,9 @@ spec:
                           type: boolean
                         strict:
                           description: 'Also compare letter case. Default: false.'
+                          type: boolean
+                        partial:
+                          description: 'Also find it inside a word or a number, as `negate` always does. Default: false.'
                           type: boolean
                       type: object
                     regex:
@@ -952,18 +978,39 @@ spec:
                           minimum: 0
                           type: number
                       type: object
+                    math:
+                      description: The output's answer is mathematically equal to `expected`.
+                      properties: {}
+                      type: object
                     fuzzy:
                       description: Token overlap with `expected`.
                       properties:
+                        match:
+                          description: 'Of a list in `expected`, ask for any one or for all. Default: "any".'
+                          enum:
+                          - any
+                          - all
+                          type: string
                         atLeast:
                           maximum: 1
                           minimum: 0
                           type: number
                           description: Makes it pass or fail at this value.
+                        normalize:
+                          type: string
+                          description: '`squad` compares as SQuAD''s script does: without case, punctuation, a, an and the.'
+                          enum:
+                          - squad
                       type: object
                     similarity:
                       description: The cosine of embeddings of the output and `expected`.
                       properties:
+                        match:
+                          description: 'Of a list in `expected`, ask for any one or for all. Default: "any".'
+                          enum:
+                          - any
+                          - all
+                          type: string
                         atLeast:
                           maximum: 1
                           minimum: 0
@@ -1023,7 +1070,7 @@ spec:
                       description: The share of the expected fields that match, each also reported.
                       properties:
                         strict:
-                          description: 'Also compare case, outer space and quotes, and a final stop. Default: false.'
+                          description: 'Also compare case, spacing, a final stop, and quotes or marks around it. Default: false.'
                           type: boolean
                       type: object
                     recall:
@@ -1136,8 +1183,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - rule: '[has(self.exact), has(self.allowed), has(self.contains), has(self.regex), has(self.number), has(self.fuzzy), has(self.similarity), has(self.json), has(self.fields), has(self.recall), has(self.precision), has(self.toolCalls), has(self.latency), has(self.cost), has(self.value), has(self.python), has(self.judge), has(self.plugin)].exists_one(x, x)'
-                    message: set exactly one of exact, allowed, contains, regex, number, fuzzy, similarity, json, fields, recall, precision, toolCalls, latency, cost, value, python, judge, plugin
+                  - rule: '[has(self.exact), has(self.allowed), has(self.contains), has(self.regex), has(self.number), has(self.math), has(self.fuzzy), has(self.similarity), has(self.json), has(self.fields), has(self.recall), has(self.precision), has(self.toolCalls), has(self.latency), has(self.cost), has(self.value), has(self.python), has(self.judge), has(self.plugin)].exists_one(x, x)'
+                    message: set exactly one of exact, allowed, contains, regex, number, math, fuzzy, similarity, json, fields, recall, precision, toolCalls, latency, cost, value, python, judge, plugin
                   - rule: '!(self.name in [''score'', ''cost'', ''latency'', ''tokens'', ''errors''])'
                     message: score, cost, latency, tokens, errors are always measured; choose another name
                 maxItems: 100

@@ -1,11 +1,11 @@
 """How outputs are scored. Each metric gives 0..1 for a case."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from bakeoff_core.resources.base import FunctionName, Json, Model, Name, ObjectName
+from bakeoff_core.resources.base import FunctionName, Json, Model, Name, ObjectName, added
 from bakeoff_core.resources.variants import ModelSettings
 
 SCORE = "score"
@@ -13,8 +13,8 @@ LOWER_IS_BETTER = ("cost", "latency", "tokens", "errors")
 UNBOUNDED = ("cost", "latency", "tokens")
 RESERVED = (SCORE, *LOWER_IS_BETTER)
 CHECKS = (
-    *("exact", "allowed", "contains", "regex", "number", "fuzzy", "similarity", "json_", "fields", "recall"),
-    *("precision", "tool_calls", "latency", "cost", "value", "python", "judge", "plugin"),
+    *("exact", "allowed", "contains", "regex", "number", "math", "fuzzy", "similarity", "json_", "fields"),
+    *("recall", "precision", "tool_calls", "latency", "cost", "value", "python", "judge", "plugin"),
 )
 
 
@@ -38,24 +38,49 @@ class NoSettings(Model):
     """This check has no settings: write {}."""
 
 
-class Exact(Model):
+class Equality(Model):
+    """Values are equal if they differ only in form."""
+
+    strict: bool = Field(False, description="Also compare case, spacing, a final stop, and quotes or marks around it.")
+
+
+class Alternatives(Model):
+    """A list in `expected` holds the acceptable answers."""
+
+    match: Literal["any", "all"] = added("any", description="Of a list in `expected`, ask for any one or for all.")
+
+
+class Normalized(Model):
+    """Texts can be compared by a benchmark's own rules."""
+
+    normalize: Literal["squad"] | None = added(
+        None, description="`squad` compares as SQuAD's script does: without case, punctuation, a, an and the."
+    )
+
+
+class Exact(Normalized, Alternatives, Equality):
     """The output equals `expected`."""
 
-    strict: bool = Field(False, description="Also compare case, outer space and quotes, and a final stop.")
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.strict and self.normalize:
+            raise ValueError("set `strict` or `normalize`, not both")
+        return self
 
 
-class Allowed(Exact):
+class Allowed(Equality):
     """The output is one of `values`."""
 
     values: list[Any] = Field(min_length=1, description="The allowed outputs.")
 
 
-class Contains(Model):
+class Contains(Alternatives):
     """The output holds a text."""
 
     text: str | None = Field(None, description="A template. Default: `expected`.")
     negate: bool = Field(False, description="Score 1 when it is absent.")
     strict: bool = Field(False, description="Also compare letter case.")
+    partial: bool = added(False, description="Also find it inside a word or a number, as `negate` always does.")
 
 
 class Regex(Model):
@@ -71,13 +96,17 @@ class Number(Model):
     tolerance: float = Field(0, ge=0, description="The largest difference that is still right.")
 
 
-class Fuzzy(Model):
-    """The overlap of the output's tokens with those of `expected`."""
+class Graded(Alternatives):
+    """How close the output is to `expected`, from 0 to 1."""
 
     at_least: float | None = Field(None, ge=0, le=1, description="Makes it pass or fail at this value.")
 
 
-class Similarity(ModelSettings, Fuzzy):
+class Fuzzy(Normalized, Graded):
+    """The overlap of the output's tokens with those of `expected`."""
+
+
+class Similarity(ModelSettings, Graded):
     """The cosine between the embeddings of the output and `expected`."""
 
     version: str | None = Field(None, description="Names the weights behind a `baseUrl`, so that scores are reused.")
@@ -133,9 +162,16 @@ class PluginCheck(Model):
 class Extract(Model):
     """Picks the part of the output to check: `path` first, then `regex`."""
 
-    regex: Pattern | None = Field(None, description="Takes the first match: its first group, or all of it.")
+    regex: Pattern | None = Field(None, description="Takes a match: its first group, or all of it.")
+    match: Literal["first", "last"] = added("first", description="Which match of `regex` to take.")
     path: str | None = Field(None, description="JMESPath into the output, parsed as JSON.")
     expected: bool = Field(False, description="Pick the same part of `expected` too.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.match == "last" and self.regex is None:
+            raise ValueError("`match` chooses among the matches of `regex`; set that too")
+        return self
 
 
 class Metric(Model):
@@ -154,10 +190,13 @@ class Metric(Model):
     contains: Contains | None = Field(None, description="The output holds a text.")
     regex: Regex | None = Field(None, description="The output matches a pattern.")
     number: Number | None = Field(None, description="The output's last number is close to `expected`.")
+    math: NoSettings | None = added(None, description="The output's answer is mathematically equal to `expected`.")
     fuzzy: Fuzzy | None = Field(None, description="Token overlap with `expected`.")
     similarity: Similarity | None = Field(None, description="The cosine of embeddings of the output and `expected`.")
     json_: JsonCheck | None = Field(None, alias="json", description="The output parses as JSON and fits a schema.")
-    fields: Exact | None = Field(None, description="The share of the expected fields that match, each also reported.")
+    fields: Equality | None = Field(
+        None, description="The share of the expected fields that match, each also reported."
+    )
     recall: NoSettings | None = Field(None, description="The share of the expected list that the output holds.")
     precision: NoSettings | None = Field(None, description="The share of the output's list that was expected.")
     tool_calls: ToolCalls | None = Field(None, description="The trajectory has the right tool calls.")

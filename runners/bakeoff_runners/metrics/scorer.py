@@ -3,11 +3,12 @@
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from bakeoff_core import notes
 from bakeoff_core.evidence import Case, Output, Score
 from bakeoff_core.resources.metrics import Metric
 from bakeoff_core.reuse import redirected_here
 from bakeoff_runners.context import Context
-from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
+from bakeoff_runners.faults import Fatal, Outage, OutOfBudget, Unavailable, VariantError
 from bakeoff_runners.metrics import calls, checks
 from bakeoff_runners.metrics.selection import NothingExtracted, Selection, Subject, unmeasurable
 from bakeoff_runners.metrics.spending import Answers, all_of
@@ -15,7 +16,7 @@ from bakeoff_runners.metrics.spending import Answers, all_of
 if TYPE_CHECKING:
     from bakeoff_runners.judges.bench import Bench
 
-MAX_REASON = 2000
+MAX_REASON = 50_000
 MAX_REPORTED_FIELDS = 64
 _ZERO = Score(0.0)
 
@@ -139,9 +140,16 @@ async def _call(check: calls.CallingCheck, subject: Subject, rival: calls.Rival)
         raise
     except Exception as error:
         return _missing(error)
-    return Score(score.value, score.reason[:MAX_REASON])
+    return Score(score.value, _bounded(score.reason), score.note)
 
 
 def _missing(error: Exception) -> Score:
     worded = isinstance(error, Unavailable | VariantError)
-    return Score(None, (str(error) if worded else f"{type(error).__name__}: {error}")[:MAX_REASON])
+    reason = str(error) if worded else f"{type(error).__name__}: {error}"
+    return Score(None, _bounded(reason), notes.OUTAGE if isinstance(error, Outage) else "")
+
+
+def _bounded(reason: str) -> str:
+    if len(reason) <= MAX_REASON:
+        return reason
+    return f"{reason[:MAX_REASON]}… [{len(reason) - MAX_REASON:,} more characters were cut]"
