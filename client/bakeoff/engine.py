@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup, check_spec
 from bakeoff_core.coordinator.dispatch import all_pools
-from bakeoff_core.evidence import Calibration, Case, Snapshot
+from bakeoff_core.evidence import Calibration, Case, Snapshot, Usage
 from bakeoff_core.resources import Experiment, ExperimentSpec, JudgeSpec, Scorecard
 from bakeoff_core.resources.resolve import runner_of
 from bakeoff_core.resources.runner import RaySettings
@@ -35,6 +35,8 @@ class Job:
     trials: Sequence[TrialSpec] = ()
     tags: Sequence[str] = ()
     fresh: bool = False
+    loosened: bool = False  # An override loosened its gate or cut its cases.
+    calibration_spend: Usage | None = None  # What calibrating its Judges for this run has just cost.
 
     def prepare(self) -> tuple[Snapshot, list[Case]]:
         """Checks all that can be checked without a call. Raises InvalidInput."""
@@ -62,6 +64,7 @@ async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda
     spec, name = job.experiment.spec, job.experiment.name
     snapshot, cases = job.prepare()
     setup = Setup(LOCAL_NAMESPACE, name, spec, job.judges, job.calibrations, snapshot, tags=job.tags)
+    setup = replace(setup, loosened=job.loosened, calibration_spend=job.calibration_spend)
     if job.fresh:
         setup = replace(setup, triggers={"rerun": secrets.token_hex(8)})
     with store.claim(LOCAL_NAMESPACE, name):

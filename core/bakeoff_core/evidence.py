@@ -72,6 +72,8 @@ class Output(Struct, omit_defaults=True):
     models: list[str] = []  # The ids that the replies gave for the models that answered.
     made_in: int | None = None  # The number of the run that produced it. Format 0001 did not keep this.
     made_at: float | None = None
+    by_model: dict[str, Usage] = {}  # The part of `usage` that each model counted, unless one model counted it all.
+    reads: dict[str, str] = {}  # News for its Trial's Provenance. It is not stored with the output.
 
 
 class Score(Struct, array_like=True, omit_defaults=True):

@@ -38,6 +38,8 @@ class RunStatus(Struct, omit_defaults=True):
     conclusion: Conclusion | None = None
     loosened: bool = False  # An override loosened its gate or cut its cases, so it is never `lastPassed`.
     passed_before: bool = False  # An earlier run of its Experiment passed, whether or not the store still has it.
+    continued: int = 0  # How many of its results were there when it last went on after a stop.
+    scoring_reads: dict[str, str] = {}  # As in a Provenance, for the code of its checks.
 
 
 class RunSummary(Struct):
@@ -70,6 +72,9 @@ class Provenance(Struct, omit_defaults=True):
 
     reads: dict[str, str] = {}  # A digest of each file of the project that its code read, and of each address.
     models: dict[str, float] = {}  # The id of each model that answered it, and when one last did.
+    prices: str = ""  # A digest of the prices that its variant set.
+    oldest_reused: float | None = None  # When the oldest output that it reused was made.
+    untraced: bool = False  # From format 0001, which stored a cost or a trajectory that it had not seen as none.
 
 
 class TrialRecord(Struct, kw_only=True):

@@ -31,3 +31,4 @@ class Context:
     run: int = 0  # Put this in the key of a memo that depends on something that can change unseen.
     judges: Mapping[str, JudgeSpec] = field(default_factory=dict)
     calibrations: Mapping[str, Calibration] = field(default_factory=dict)
+    scoring_reads: dict[str, str] = field(default_factory=dict)  # The project's files that checks' code has read.
