@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
+from bakeoff_core import notes
 from bakeoff_core.digests import digest
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.judge import JudgeSpec, Question
@@ -28,6 +29,7 @@ class Ruling(NamedTuple):
     value: float
     reason: str
     by_order: tuple[str, ...] = ()  # Pairwise: the outcome with the output shown first, and shown second.
+    note: str = ""  # Pairwise: notes.SAME_ANSWER, or notes.ORDER_DECIDED if one position won both times.
 
 
 class Bench:
@@ -35,7 +37,7 @@ class Bench:
 
     def __init__(self, judge: JudgeSpec, models: ModelClient, answers: Answers, code: UserCode) -> None:
         self.judge = judge
-        self.meter = Meter()
+        self.meter = Meter()  # The usage of all its verdicts.
         self._models, self._answers = models, answers
         self._source = answers.source(judge, judge.version, [tool.filled() for tool in judge.tools])
         self._toolbox = Toolbox(judge.tools, code)
@@ -55,27 +57,32 @@ class Bench:
             return Ruling(answer, worth(question, answer), f"{answer}: {reason}")
         swapped = prompts.material(self.judge, exhibit.swapped())
         if swapped == shown:
-            return Ruling("tie", 0.5, "the two answers are the same", ("tie", "tie"))
+            return Ruling("tie", 0.5, "the two answers are the same", ("tie", "tie"), notes.SAME_ANSWER)
         first, second = await all_of(self._verdict(question, ask, each, examples) for each in (shown, swapped))
         by_order = _OUTPUT_FIRST[first.answer], _OTHER_FIRST[second.answer]
         value = sum(worth(question, outcome) for outcome in by_order) / 2
         reason = (
             f"Shown as A, verdict {first.answer}: {first.reason}\nShown as B, verdict {second.answer}: {second.reason}"
         )
-        return Ruling("tie" if value == 0.5 else "output" if value > 0.5 else "other", value, reason, by_order)
+        outcome = "tie" if value == 0.5 else "output" if value > 0.5 else "other"
+        contradicted = first.answer == second.answer != "tie"
+        return Ruling(outcome, value, reason, by_order, notes.ORDER_DECIDED if contradicted else "")
 
     async def _verdict(self, question: Question, ask: str, shown: Material, examples: Sequence[Json]) -> Verdict:
         messages = prompts.messages(self.judge, question, ask, shown, examples)
 
-        async def buy() -> list[str]:
+        async def buy(meter: Meter | None = None) -> list[str]:
+            meter = meter or Meter()
             try:
-                return list(await self._obtain(question, messages, shown.text))
+                return list(await self._obtain(question, messages, shown.text, meter))
             except VariantError as error:  # The model client takes every caller for a variant.
                 raise Unavailable(f"The judge could not answer. {error}") from None
+            finally:
+                self.meter.usage.add(meter.usage)
 
         return Verdict(*await self._answers.once(digest(self._source, messages), buy))
 
-    async def _obtain(self, question: Question, messages: list[Json], judged: str) -> Verdict:
+    async def _obtain(self, question: Question, messages: list[Json], judged: str, meter: Meter) -> Verdict:
         allowed = choices(question)
         if self.judge.tools:
             # Some servers cannot call a tool while they keep to a schema, so that is left for a second try.
@@ -85,17 +92,17 @@ class Bench:
                 self.judge,
                 messages,
                 self._toolbox,
-                meter=self.meter,
+                meter=meter,
                 max_steps=MAX_TOOL_STEPS,
                 record=work.append,
             )
             with suppress(Unreadable):
                 return parse_verdict(reply.text, allowed, judged)
-            notes = prompts.framed({"notes": as_text(work)})
-            messages = prompts.follow_up(messages, question, "(used the tools)", f"Your work so far:\n{notes}")
+            so_far = prompts.framed({"notes": as_text(work)})
+            messages = prompts.follow_up(messages, question, "(used the tools)", f"Your work so far:\n{so_far}")
         schema = verdict_schema(allowed)
         for _ in range(ATTEMPTS):
-            reply = await self._models.chat(self.judge, messages, meter=self.meter, response_schema=schema)
+            reply = await self._models.chat(self.judge, messages, meter=meter, response_schema=schema)
             try:
                 return parse_verdict(reply.text, allowed, judged)
             except Unreadable as error:

@@ -7,6 +7,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Output
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.judge import JudgeSpec, Question
+from bakeoff_core.thinking import split_thinking, without_thinking
 from bakeoff_runners.judges.verdicts import choices
 from bakeoff_runners.metrics.values import as_text, is_blank
 
@@ -79,11 +80,18 @@ def _parts(judge: JudgeSpec, exhibit: Exhibit, images: list[str]) -> Iterator[tu
     sides = {"-A": exhibit.answer, "-B": exhibit.other} if exhibit.other else {"": exhibit.answer}
     for side, answer in sides.items():
         if "trajectory" in judge.sees:
-            yield f"trajectory{side}", as_text(_without_images(answer.trajectory or [], images))
+            yield f"trajectory{side}", as_text(_without_images(_without_thinking(answer.trajectory or []), images))
         if "usage" in judge.sees:
             yield f"usage{side}", as_text(answer.usage or "unknown")
         if "output" in judge.sees:
-            yield f"output{side}", as_text(answer.output)
+            yield f"output{side}", as_text(_without_thinking(answer.output))
+
+
+def _without_thinking(given: Any) -> Any:
+    """Of a text, or of a list of messages."""
+    if isinstance(given, list):
+        return [without_thinking(each) if isinstance(each, dict) else each for each in given]
+    return split_thinking(given).answer if isinstance(given, str) else given
 
 
 def _input_text(given: Any) -> str:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.judge import Question
+from bakeoff_core.thinking import split_thinking
 from bakeoff_runners.metrics.values import as_text, caseless, quoted, unfenced
 
 MAX_REPLY = 200_000
-MAX_REASON = 900
 
 
 class Verdict(NamedTuple):
@@ -50,9 +50,7 @@ def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> Verdi
     """The whole reply must be the object. One found inside prose could be a quotation of the `judged` text."""
     if len(reply) > MAX_REPLY:
         raise Unreadable("is far too long")
-    if reply.lstrip().startswith("<think>"):  # Self-hosted reasoning models often leave this in.
-        reply = reply.partition("</think>")[2]
-    text = unfenced(reply)
+    text = unfenced(split_thinking(reply).answer)
     try:
         fields = json.loads(text, object_pairs_hook=tuple, strict=False)
     except (ValueError, RecursionError):
@@ -69,4 +67,4 @@ def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> Verdi
         raise Unreadable(f"gives the verdict {quoted(spelt)}, which is not one of {quoted(list(allowed), 300)}")
     if "".join(text.split()) in "".join(judged.split()):
         raise Unreadable("only repeats the text under review")
-    return Verdict(answer, reason[:MAX_REASON])
+    return Verdict(answer, reason)

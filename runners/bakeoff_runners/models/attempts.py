@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from bakeoff_core.evidence import Usage
 from bakeoff_core.wire import Amount
 from bakeoff_runners.allowance import Allowance
-from bakeoff_runners.faults import Unavailable, VariantError
+from bakeoff_runners.faults import Outage, Unavailable, VariantError
 from bakeoff_runners.models.keys import scrub
 from bakeoff_runners.models.meter import Meter
 
@@ -17,6 +17,8 @@ from bakeoff_runners.models.meter import Meter
 RETRY_DELAYS: tuple[float, ...] = (0.5, 1, 2, 4, 8)
 THROTTLED_PATIENCE = 900.0
 _MOST_SILENCES = 3
+# The failures that say nothing about the request: the server is down, or turns everyone away.
+_OUTAGES = ("NoConnection", "RateLimited", "HTTP 502", "HTTP 503", "HTTP 504", "HTTP 529")
 
 T = TypeVar("T")
 _A_CALL = Usage(calls=1)
@@ -127,4 +129,4 @@ class _Backoff:
             self._waited += delay
             if self._waited <= THROTTLED_PATIENCE:
                 return delay
-        raise Unavailable(str(failure)) from None
+        raise (Outage if failure.kind in _OUTAGES else Unavailable)(str(failure)) from None

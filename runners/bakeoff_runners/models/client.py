@@ -157,9 +157,11 @@ class ModelClient:
         completion: Completion = await self._ask(model, request, Completion, meter)
         _check_read_whole(settings.model, request, completion)
         reply = completion.reply()
+        if reply.thinking:
+            meter.thinking.append(reply.thinking)
         if reply.finish_reason == "length":
             meter.truncated = True
-        elif reply.finish_reason == "content_filter" and not reply.text:
+        elif reply.finish_reason == "content_filter":  # Any text is a fragment, or the filter's own notice.
             raise VariantError(f"ContentFiltered: {settings.model} withheld its reply")
         return reply
 
@@ -215,4 +217,6 @@ class ModelClient:
         except Fatal as fault:
             raise Fatal(fault.reason, _shown(fault, request)) from None
         model.accepted.add(tuple(request))
+        if answer.model and isinstance(answer.model, str):
+            meter.models.add(answer.model)
         return answer

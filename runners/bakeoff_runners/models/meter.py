@@ -8,12 +8,24 @@ from bakeoff_core.evidence import Usage
 class Meter:
     """Give one to every call that is made for a case."""
 
-    __slots__ = ("_held", "_held_since", "_started", "_waited", "models", "reads", "truncated", "unknown", "usage")
+    __slots__ = (
+        "_held",
+        "_held_since",
+        "_started",
+        "_waited",
+        "models",
+        "reads",
+        "thinking",
+        "truncated",
+        "unknown",
+        "usage",
+    )
 
     def __init__(self) -> None:
         self.usage = Usage()
         self.truncated = False  # Whether a reply stopped at its token limit.
         self.models: set[str] = set()  # The ids that the replies gave.
+        self.thinking: list[str] = []  # Of each reply that had any.
         self.reads: dict[str, str] = {}  # The project's files that its code has read, as in a Provenance.
         self.unknown: dict[str, str] = {}  # As in an Output.
         self._started = self._held_since = perf_counter()

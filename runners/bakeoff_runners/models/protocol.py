@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from bakeoff_core.completions import Tokens
 from bakeoff_core.resources.base import Json
+from bakeoff_core.thinking import joined, split_thinking, thinking_in
 from bakeoff_runners.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.models.keys import scrub
 from bakeoff_runners.models.web import transient
@@ -22,6 +23,7 @@ class Reply(Struct):
     message: Json  # The assistant's message, fit to be sent back in the next request.
     tool_calls: list[Json]
     finish_reason: str | None
+    thinking: str = ""  # It is no part of `text`.
 
 
 class _Message(Struct):
@@ -32,6 +34,7 @@ class _Message(Struct):
     reasoning: Any = None
     reasoning_content: str | None = None
     reasoning_details: Any = None
+    thinking: Any = None
     thinking_blocks: list[Json] | None = None
 
 
@@ -43,6 +46,7 @@ class _Choice(Struct):
 class Completion(Struct):
     choices: Annotated[list[_Choice], Meta(min_length=1)]
     usage: Tokens | None = None
+    model: Any = None
     service_tier: str | None = None
     system_fingerprint: Any = None
 
@@ -53,12 +57,14 @@ class Completion(Struct):
     def reply(self) -> Reply:
         choice = self.choices[0]
         said = choice.message
-        text = text_of(said.content) or said.refusal or ""
+        given = {key: value for key, value in msgspec.structs.asdict(said).items() if value and key != "refusal"}
+        text, thinking = split_thinking(text_of(said.content) or said.refusal or "")
+        if len(given) > 1 or not isinstance(given.get("content"), str):
+            thinking = joined([thinking_in(given), thinking])
         message: Json = {"role": "assistant", "content": text}
-        if said.tool_calls:
-            needed = {key: value for key, value in msgspec.structs.asdict(said).items() if value and key != "refusal"}
-            message |= needed | {"content": text or None}
-        return Reply(text, message, said.tool_calls or [], choice.finish_reason)
+        if said.tool_calls:  # The model goes on from its thinking, so that goes back as it came.
+            message |= {"content": None} | given
+        return Reply(text, message, said.tool_calls or [], choice.finish_reason, thinking)
 
 
 class _Vector(Struct):
@@ -69,6 +75,7 @@ class _Vector(Struct):
 class Embeddings(Struct):
     data: list[_Vector]
     usage: Tokens | None = None
+    model: Any = None
 
 
 def text_of(content: str | list[Json] | None) -> str:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from bakeoff_core.evidence import Case
+from bakeoff_core.digests import digest
+from bakeoff_core.evidence import Case, Snapshot
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import Chat, ModelSettings, Variant
 from bakeoff_core.textfiles import MIB, decode, read_bytes
@@ -33,6 +34,15 @@ def read_prompt_file(name: str, folder: Path) -> str:
     return decode(read_bytes(folder / name, _LARGEST_PROMPT), name)
 
 
+def prompt_text(name: str, folder: Path, snapshot: Snapshot) -> str:
+    """The text that the run began with. The first read puts it in the snapshot, with the digest of the same bytes."""
+    if name not in snapshot.prompts:
+        content = read_bytes(folder / name, _LARGEST_PROMPT)
+        snapshot.prompts[name] = decode(content, name)
+        snapshot.files[name] = digest(content)
+    return snapshot.prompts[name]
+
+
 def prompt_files(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
     """Those that are here. A variant's own image may hold others."""
     names = {variant.chat.prompt_file for variant in variants if variant.chat and variant.chat.prompt_file}
@@ -42,7 +52,7 @@ def prompt_files(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
 class ChatVariant:
     def __init__(self, chat: Chat, context: Context, examples: Sequence[Case] = ()) -> None:
         self._chat, self._models, self._dataset = chat, context.models, context.spec.dataset
-        prompt = read_prompt_file(chat.prompt_file, context.folder) if chat.prompt_file else chat.prompt
+        prompt = prompt_text(chat.prompt_file, context.folder, context.snapshot) if chat.prompt_file else chat.prompt
         written = [("system", chat.system), *((each.role, each.content) for each in chat.messages or ())]
         templates = [(role, Template(text)) for role, text in (*written, ("user", prompt)) if text is not None]
         opening = next((at for at, (role, _) in enumerate(templates) if role in ("user", "assistant")), len(templates))

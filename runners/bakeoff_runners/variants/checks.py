@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Snapshot
 from bakeoff_core.resources import ExperimentSpec, Variant
 from bakeoff_core.resources.resolve import models_of
 from bakeoff_core.resources.variants import Chat, Http, Team
@@ -15,16 +16,24 @@ from bakeoff_runners.mcp_session import NEEDS_MCP
 from bakeoff_runners.models import check_model
 from bakeoff_runners.templates import Template, check_column, check_template
 from bakeoff_runners.usercode.sources import check_function, source_digest
-from bakeoff_runners.variants.chat import read_prompt_file
+from bakeoff_runners.variants.chat import prompt_text
 from bakeoff_runners.variants.http import map_leaves, origin_of
 
 
 def check_variant(
-    variant: Variant, spec: ExperimentSpec, visible: Collection[str], hidden: Collection[str], folder: Path
+    variant: Variant,
+    spec: ExperimentSpec,
+    visible: Collection[str],
+    hidden: Collection[str],
+    folder: Path,
+    snapshot: Snapshot | None = None,
 ) -> None:
-    """Raises InvalidInput, naming the field, for a resolved variant that could not run."""
+    """Raises InvalidInput, naming the field, for a resolved variant that could not run.
+
+    A prompt file is taken from the snapshot, or else read into it.
+    """
     where = f"spec.variants.{variant.name}.{variant.kind}"
-    checker = _Checker(spec, visible, hidden, folder, variant.has_own_image)
+    checker = _Checker(spec, visible, hidden, folder, snapshot or Snapshot("", 0), variant.has_own_image)
     if variant.chat:
         checker.chat(variant.chat, where)
     elif variant.team:
@@ -41,6 +50,13 @@ def check_variant(
             check_model(model, spec.budget, where)
 
 
+def function_digests(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
+    """A digest for each function that the variants name, and that can be found."""
+    names = {name for variant in variants if not variant.chat for name in variant.reads}
+    found = {name: source_digest(name, folder) for name in sorted(names)}
+    return {name: value for name, value in found.items() if value}
+
+
 def file_digests(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
     """A digest for each file and function that the variants name, and that can be found."""
     is_file = {name: bool(variant.chat) for variant in variants for name in variant.reads}
@@ -54,10 +70,16 @@ def _file_digest(path: Path) -> str | None:
 
 class _Checker:
     def __init__(
-        self, spec: ExperimentSpec, visible: Collection[str], hidden: Collection[str], folder: Path, own_image: bool
+        self,
+        spec: ExperimentSpec,
+        visible: Collection[str],
+        hidden: Collection[str],
+        folder: Path,
+        snapshot: Snapshot,
+        own_image: bool,
     ) -> None:
         self._spec, self._visible, self._hidden = spec, visible, hidden
-        self._folder, self._own_image = folder, own_image
+        self._folder, self._snapshot, self._own_image = folder, snapshot, own_image
 
     def chat(self, chat: Chat, where: str) -> None:
         check_model(chat, self._spec.budget, where)
@@ -126,6 +148,6 @@ class _Checker:
 
     def _prompt_file(self, name: str, where: str) -> str:
         try:
-            return read_prompt_file(name, self._folder)
+            return prompt_text(name, self._folder, self._snapshot)
         except InvalidInput as error:
             raise InvalidInput(f"{where}: {error}") from None
