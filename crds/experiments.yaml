@@ -99,7 +99,7 @@ spec:
                     description: The rows themselves.
                   path:
                     type: string
-                    description: A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file.
+                    description: A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file, or one in gzip.
                   url:
                     pattern: ^(https?|s3|gs|hf)://
                     type: string
@@ -111,6 +111,17 @@ spec:
                   encoding:
                     type: string
                     description: For text that is not UTF-8 or UTF-16, such as windows-1252.
+                  columns:
+                    items:
+                      type: string
+                    type: array
+                    description: The names of the columns, for a file with no header.
+                  rows:
+                    type: string
+                    description: Where a JSON or YAML file has its rows, as data.paragraphs.qas.
+                  sheet:
+                    type: string
+                    description: The sheet to read, in a workbook that has several.
                   traffic:
                     description: Live requests.
                     properties:
@@ -184,6 +195,16 @@ spec:
                     minimum: 1
                     type: integer
                     description: Use a seeded sample of this many cases.
+                  hidden:
+                    description: More columns that no variant may see, such as a second answer.
+                    items:
+                      type: string
+                    type: array
+                  derive:
+                    description: Columns to add or replace, each a Jinja expression over the row, such as answers.text.
+                    type: object
+                    additionalProperties:
+                      type: string
                 type: object
                 x-kubernetes-validations:
                 - rule: '[has(self.cases), has(self.path), has(self.url), has(self.traffic)].exists_one(x, x)'

@@ -188,7 +188,7 @@ spec:
                         description: The rows themselves.
                       path:
                         type: string
-                        description: A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file.
+                        description: A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file, or one in gzip.
                       url:
                         pattern: ^(https?|s3|gs|hf)://
                         type: string
@@ -200,6 +200,17 @@ spec:
                       encoding:
                         type: string
                         description: For text that is not UTF-8 or UTF-16, such as windows-1252.
+                      columns:
+                        items:
+                          type: string
+                        type: array
+                        description: The names of the columns, for a file with no header.
+                      rows:
+                        type: string
+                        description: Where a JSON or YAML file has its rows, as data.paragraphs.qas.
+                      sheet:
+                        type: string
+                        description: The sheet to read, in a workbook that has several.
                     type: object
                     x-kubernetes-validations:
                     - rule: '[has(self.cases), has(self.path), has(self.url)].exists_one(x, x)'

@@ -15,7 +15,7 @@ from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table
 from bakeoff_core.report.wording import NOTHING, count, some
 from bakeoff_core.resources.dataset import Table as Source
 from bakeoff_core.textfiles import opened, text_in
-from bakeoff_runners.datasets.formats import Rows, is_read_by_line, parse_rows
+from bakeoff_runners.datasets.formats import Rows, format_of, parse_rows
 from bakeoff_runners.datasets.grids import MAX_SIZE
 from bakeoff_runners.datasets.sources import SCHEMES
 from bakeoff_runners.datasets.tables import locate_rows
@@ -70,14 +70,16 @@ def source_of(data: str) -> Source:
 
 def read_leniently(data: str) -> tuple[Rows, list[str]]:
     """The rows that can be read, and what is wrong with the others."""
-    if data.startswith(SCHEMES) or not is_read_by_line(data):
+    if data.startswith(SCHEMES) or format_of(data).unit != "line" or data.endswith(".gz"):
         return locate_rows(source_of(data), Path()), []
     with opened(Path(data), MAX_SIZE) as file, text_in(file, data) as text:
         lines = [line.encode() for line in text]
     faults: dict[int, str] = {}
     while True:
         try:
-            return parse_rows(io.BytesIO(b"".join(lines)), data, "utf-8"), list(faults.values())
+            return parse_rows(io.BytesIO(b"".join(lines)), data, Source(path=data, encoding="utf-8")), list(
+                faults.values()
+            )
         except InvalidInput as error:
             found = _ROW_FAULT.match(str(error), len(data))
             if not found or int(found[1]) in faults or len(faults) == _MOST_MALFORMED:

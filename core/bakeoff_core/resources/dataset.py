@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bakeoff_core.resources.base import Duration, Json, Model, Name
+from bakeoff_core.resources.base import Duration, Json, Model, Name, added, require_unique
 
 # What production did with a captured request. No variant sees these.
 TRAFFIC_OUTCOMES = ("response", "usage", "latency")
@@ -25,10 +25,13 @@ class Table(Model):
     """Rows: exactly one of cases, path and url."""
 
     cases: list[Json] | None = Field(None, description="The rows themselves.")
-    path: str | None = Field(None, description="A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file.")
+    path: str | None = Field(None, description="A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file, or one in gzip.")
     url: str | None = Field(None, pattern="^(https?|s3|gs|hf)://", description="Such a file at https, s3, gs or hf.")
     sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$", description="The digest that the file must have.")
     encoding: str | None = Field(None, description="For text that is not UTF-8 or UTF-16, such as windows-1252.")
+    columns: list[str] | None = added(None, description="The names of the columns, for a file with no header.")
+    rows: str | None = added(None, description="Where a JSON or YAML file has its rows, as data.paragraphs.qas.")
+    sheet: str | None = added(None, description="The sheet to read, in a workbook that has several.")
 
     @field_validator("encoding")
     @classmethod
@@ -47,6 +50,12 @@ class Table(Model):
         self.chosen(self.sources())
         if self.cases == []:
             raise ValueError("`cases` is empty; add at least one row")
+        for name in ("columns", "rows", "sheet"):
+            if getattr(self, name) is not None and not (self.path or self.url):
+                raise ValueError(f"`{name}` says how to read a file, so it needs `path` or `url`; remove it")
+        if self.columns is not None and not (self.columns and all(map(str.strip, self.columns))):
+            raise ValueError("`columns` needs a name for each column")
+        require_unique(self.columns or (), "columns")
         return self
 
 
@@ -61,6 +70,10 @@ class Dataset(Table):
     group: str | None = Field(None, description="A column that ties together rows that are not independent.")
     slices: list[str] = Field([], max_length=8, description="Columns whose values are also reported apart.")
     limit: int | None = Field(None, ge=1, description="Use a seeded sample of this many cases.")
+    hidden: list[str] = added([], description="More columns that no variant may see, such as a second answer.")
+    derive: dict[str, str] = added(
+        {}, description="Columns to add or replace, each a Jinja expression over the row, such as answers.text."
+    )
 
     def sources(self) -> tuple[str, ...]:
         return (*super().sources(), "traffic")
@@ -74,7 +87,7 @@ class Dataset(Table):
                 raise ValueError("`limit` does not apply to live traffic; set `traffic.cases`")
             if self.slices:
                 raise ValueError("`slices` would show text of live traffic past `keep`; export it, and slice that file")
-            for name in ("id", "images", "turns", "sha256", "encoding"):
+            for name in ("id", "images", "turns", "sha256", "encoding", "hidden", "derive"):
                 if getattr(self, name):
                     raise ValueError(f"`{name}` does not apply to live traffic; export it, and use that file")
         return self

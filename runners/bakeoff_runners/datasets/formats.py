@@ -3,18 +3,22 @@
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import msgspec
 
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.dataset import Table
 from bakeoff_core.textfiles import text_in
-from bakeoff_runners.datasets import packed
-from bakeoff_runners.datasets.grids import MAX_ROWS, Numbered, delimited, require_cells
+from bakeoff_runners.datasets import nesting, packed, workbooks
+from bakeoff_runners.datasets.delimited import delimited
+from bakeoff_runners.datasets.grids import MAX_ROWS, Numbered, require_cells
+
+_SECOND_OBJECT = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 
 
 def _json_value(text: str, source: str, line: int = 1) -> Any:
@@ -31,20 +35,20 @@ def _json_value(text: str, source: str, line: int = 1) -> Any:
         raise InvalidInput(f"{source}, line {line}: {kubeyaml.TOO_DEEP}.") from None
 
 
-def _listed(value: Any, source: str) -> Numbered:
-    rows = value.get("cases") if isinstance(value, dict) else value
-    if not isinstance(rows, list):
-        raise InvalidInput(f"{source} must hold a list of rows, or a mapping with such a list under `cases`.")
-    return enumerate(rows, 1)
+def _json(text: TextIO, source: str, table: Table) -> Numbered:
+    whole = text.read()
+    if _SECOND_OBJECT.match(whole):  # JSONL is often published under this name.
+        text.seek(0)
+        return _json_lines(text, source, table)
+    return enumerate(nesting.rows_in(_json_value(whole, source), table.rows, source), 1)
 
 
-def _json(text: TextIO, source: str) -> Numbered:
-    return _listed(_json_value(text.read(), source), source)
-
-
-def _json_lines(lines: TextIO, source: str) -> Numbered:
+def _json_lines(lines: TextIO, source: str, table: Table) -> Numbered:
     for line, text in enumerate(map(str.strip, lines), 1):
-        if text:
+        if text and table.rows:
+            for row in nesting.rows_in([_json_value(text, source, line)], table.rows, f"{source}, line {line}"):
+                yield line, row
+        elif text:
             yield line, _json_value(text, source, line)
 
 
@@ -55,27 +59,35 @@ def _as_typed(text: str) -> Any:
     return None if text in ("", "~") else text
 
 
-def _yaml(text: TextIO, source: str) -> Numbered:
+def _yaml(text: TextIO, source: str, table: Table) -> Numbered:
     documents = kubeyaml.load_all(text.read(kubeyaml.MAX_SIZE + 1), source, _as_typed)
-    return _listed(documents[0] if len(documents) == 1 else documents, source)
+    return enumerate(nesting.rows_in(documents[0] if len(documents) == 1 else documents, table.rows, source), 1)
 
 
-_BY_LINE: dict[str, Callable[[TextIO, str], Numbered]] = {
-    "csv": delimited,
-    "tsv": partial(delimited, usual="\t"),
-    "jsonl": _json_lines,
-    "ndjson": _json_lines,
+class _Format(NamedTuple):
+    read: Callable[[Any, str, Table], Numbered]
+    settings: tuple[str, ...]  # Which of `columns`, `rows` and `sheet` apply.
+    unit: str = "row"
+    is_text: bool = True
+
+
+_FORMATS = {
+    "csv": _Format(delimited, ("columns",), "line"),
+    "tsv": _Format(partial(delimited, usual="\t"), ("columns",), "line"),
+    **dict.fromkeys(("jsonl", "ndjson"), _Format(_json_lines, ("rows",), "line")),
+    "json": _Format(_json, ("rows",)),
+    **dict.fromkeys(("yaml", "yml"), _Format(_yaml, ("rows",))),
+    "parquet": _Format(packed.parquet, (), is_text=False),
+    "xlsx": _Format(workbooks.rows, ("columns", "sheet"), is_text=False),
 }
-_TEXT = _BY_LINE | {"json": _json, "yaml": _yaml, "yml": _yaml}
-_BINARY = {"parquet": packed.parquet, "xlsx": packed.workbook}
 
 
-def is_read_by_line(source: str) -> bool:
-    return _suffix(source) in _BY_LINE
-
-
-def _suffix(source: str) -> str:
-    return source.rpartition(".")[2].lower()
+def format_of(source: str) -> _Format:
+    """It goes by the end of the name."""
+    suffix = source.lower().removesuffix(".gz").rpartition(".")[2]
+    if suffix not in _FORMATS:
+        raise InvalidInput(f"{source}: the name must end in one of .{', .'.join(_FORMATS)}, with or without .gz.")
+    return _FORMATS[suffix]
 
 
 class Rows(msgspec.Struct):
@@ -96,18 +108,17 @@ class Rows(msgspec.Struct):
         return f"{self.source}, {self.unit} {self.numbers[index]}"
 
 
-def parse_rows(file: BinaryIO, source: str, encoding: str | None = None) -> Rows:
-    """The format goes by the end of `source`."""
-    if (suffix := _suffix(source)) in _TEXT:
-        with text_in(file, source, encoding) as text:
-            return _collected(_TEXT[suffix](text, source), source)
-    if suffix in _BINARY:
-        return _collected(_BINARY[suffix](file, source), source)
-    raise InvalidInput(f"{source}: the name must end in one of .{', .'.join([*_TEXT, *_BINARY])}.")
+def parse_rows(file: BinaryIO, source: str, table: Table) -> Rows:
+    format_ = format_of(source)
+    for setting in ("columns", "rows", "sheet"):
+        if getattr(table, setting) is not None and setting not in format_.settings:
+            raise InvalidInput(f"{source}: `{setting}` does not apply to this kind of file. Remove it.")
+    file = packed.without_gzip(file, source)
+    with text_in(file, source, table.encoding) if format_.is_text else nullcontext(file) as content:
+        return _collected(format_.read(content, source, table), source, format_.unit)
 
 
-def _collected(numbered: Numbered, source: str) -> Rows:
-    unit = "line" if is_read_by_line(source) else "row"
+def _collected(numbered: Numbered, source: str, unit: str) -> Rows:
     numbers, rows = [], []
     for number, row in itertools.islice(numbered, MAX_ROWS + 1):
         if not isinstance(row, dict):

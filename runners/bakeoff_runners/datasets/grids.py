@@ -1,21 +1,39 @@
 """Tables with a header, as people lay them out in a CSV file or a sheet, and how large any table may be."""
 
-import csv
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.textfiles import MIB
+from bakeoff_runners.datasets.names import is_usual
 
 MAX_SIZE = 1024 * MIB
 MAX_ROWS = 2_000_000
 MAX_CELLS = 50_000_000
-_PEEK = 20  # Rows in which to find the delimiter and the header.
-_PEEKED_LINES, _PEEKED_WIDTH = 200, 50_000
+PEEK = 20  # Rows in which to find the delimiter and the header.
 
 Numbered = Iterator[tuple[int, Any]]  # Each row, after the number that a person finds it by.
+Record = tuple[int, Sequence[Any]]
+
+_ERRORS = frozenset(("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"))
+_TOTAL = re.compile(r"(grand |sub-?)?totals?( \(.*\)| rows)?:?|(sum|average|mean|count|summe|gesamt|合计|合計):?", re.I)
+_FIGURE = re.compile(r"[-+(]?[$€£]?[\d.,' ]*[%€)]?( rows| items| cases)?|=.*")
+_UNIT = re.compile(r"\(.{1,20}\)|\[[^\"',]{1,20}\]|[-%$€£]|units?|text|string|number|usd|eur|kg|ms|s", re.I)
+_IF_A_CASE = "If it is a case, save the rows as JSONL."
+
+
+class NoHeader(InvalidInput):
+    """The first row is a case."""
+
+    def __init__(self, place: str, rows: Sequence[Sequence[Any]]) -> None:
+        super().__init__(
+            f"{place} looks like a case, not a header. Name the columns with `columns`, or --columns. "
+            "If it is the header, give its own names there."
+        )
+        self.rows = rows
 
 
 def require_cells(cells: int, source: str) -> None:
@@ -23,77 +41,92 @@ def require_cells(cells: int, source: str) -> None:
         raise InvalidInput(f"{source} is over the limit of {MAX_CELLS:,} cells. Keep fewer rows or columns.")
 
 
-def _blank(cells: Sequence[Any]) -> bool:
+def blank(cells: Sequence[Any]) -> bool:
     return not any(cell.strip() if isinstance(cell, str) else True for cell in cells)
 
 
-def under_header(records: Iterable[tuple[int, Sequence[Any]]], where: str) -> Numbered:
-    """Passes over empty rows, and over titles: lone cells above a row that names every column."""
-    records = (record for record in records if not _blank(record[1]))
-    top = list(itertools.islice(records, _PEEK))
+def _texts(cells: Sequence[Any]) -> list[str]:
+    return [str(cell).strip() for cell in cells]
+
+
+def under_header(records: Iterable[Record], where: str, columns: Sequence[str] | None = None) -> Numbered:
+    """Passes over empty rows, titles and repeats of the header. `columns` takes the place of a header."""
+    records = (record for record in records if not blank(record[1]))
+    top = list(itertools.islice(records, PEEK))
     if not top:
         return
-    filled = [sum(cell != "" for cell in cells) for _, cells in top]
-    start = next((index for index, count in enumerate(filled) if count > 1), 0)
-    if start and not _is_title(top, start, filled):
-        start = 0
-    line, names = top[start][0], [str(cell).strip() for cell in top[start][1]]
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1:
-            raise InvalidInput(f"{where} {line}: {count} columns are named {name!r}. Give each its own name.")
+    top = top[_titles(top, headed=not columns) :]
+    if columns:
+        names = list(columns)
+        body = top[1:] if _is_header(top[0][1], names) else top
+    else:
+        names, body = _header(top, where), top[1:]
+    if len(body) > 1 and _is_units(body[0][1]) and not any(_is_units(cells) for _, cells in body[1:]):
+        raise InvalidInput(f"{where} {body[0][0]} looks like a row of units. Delete it. {_IF_A_CASE}")
     width, named = len(names), max(index for index, name in enumerate(names) if name) + 1
     unnamed = [index for index in range(1, named) if not names[index]]  # The first may be pandas' index.
-    for line, cells in itertools.chain(top[start + 1 :], records):
-        if len(cells) < named or (len(cells) > width and not _blank(cells[width:])):
+    for line, cells in itertools.chain(body, records):
+        if len(cells) < named or (len(cells) > width and not blank(cells[width:])):
             raise InvalidInput(
-                f"{where} {line}: {len(cells)} cells, but the header has {width}. "
+                f"{where} {line}: {len(cells)} cells, but {'`columns`' if columns else 'the header'} has {width}. "
                 "Quote a cell that holds the delimiter, and delete any title, note or code fence around the table."
             )
-        if (unnamed or named < width) and not _blank([*(cells[index] for index in unnamed), *cells[named:]]):
+        if (unnamed or named < width) and not blank([*(cells[index] for index in unnamed), *cells[named:]]):
             raise InvalidInput(f"{where} {line}: a cell is under no header. Name its column, or delete any title.")
+        if named > 1 and _is_header(cells, names):
+            continue
+        _require_case(cells, where, line)
         row = dict(zip(names, cells, strict=False))
         row.pop("", None)
         yield line, row
 
 
-def _is_title(top: Sequence[tuple[int, Sequence[Any]]], start: int, filled: Sequence[int]) -> bool:
-    """An empty row must part it from the header; otherwise it could be the header of a table of one column."""
-    return top[start][0] > top[start - 1][0] + 1 and filled[start] == max(filled) and start + 1 < len(top)
-
-
-def _delimiter(top: Sequence[str], usual: str) -> str:
-    """The one that splits the most of the first rows evenly, the header among them."""
-
-    def evenness(delimiter: str) -> int:
-        records = itertools.islice(csv.reader(top, delimiter=delimiter), _PEEK)
-        widths = [len(cells) for cells in records if not _blank(cells)]
-        width, count = Counter(widths).most_common(1)[0] if widths else (0, 0)
-        in_header = bool(widths) and widths[0] > 1
-        return in_header * _PEEK + (count if width > 1 and (in_header or count > len(widths) / 2) else 0)
-
-    return max((usual, ",", ";", "\t", "|"), key=evenness)
-
-
-def delimited(lines: Iterator[str], source: str, usual: str = ",") -> Numbered:
-    csv.field_size_limit(MAX_SIZE)
-    top = list(itertools.islice(lines, _PEEKED_LINES))
-    if any("\0" in line for line in top):
-        raise InvalidInput(f"{source} holds NUL bytes, so it is not plain text. Save it as CSV UTF-8.")
-    delimiter = _delimiter([line[:_PEEKED_WIDTH] for line in top], usual)
-    if top and top[0].startswith(f"sep={delimiter}"):  # Excel's hint.
-        top[0] = "\n"
-    padded = f"{delimiter} " in next(filter(str.strip, top), "")  # As the header is typed, so are the rows.
-    reader = csv.reader(itertools.chain(top, lines), delimiter=delimiter, skipinitialspace=padded, strict=True)
-
-    def records() -> Iterator[tuple[int, list[str]]]:
-        line = 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
+def _header(top: Sequence[Record], where: str) -> list[str]:
+    line, names = top[0][0], _texts(top[0][1])
+    below = [cells for _, cells in top[1:] if not _is_header(cells, names)]
+    recurs = any(name and name == cell for cells in below for name, cell in zip(names, _texts(cells), strict=False))
+    if recurs and len(names) > 1 and sum(map(is_usual, names)) < len(names) / 4:
+        raise NoHeader(f"{where} {line}", [cells for _, cells in top])
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
             raise InvalidInput(
-                f'{source}, line {line}: a quote is not closed ({error}). Write a quote inside a cell as "".'
-            ) from None
+                f"{where} {line}: {count} columns are named {name!r}. Give each its own name. "
+                "If the file has no header, name the columns with `columns`, or --columns."
+            )
+    return names
 
-    return under_header(records(), f"{source}, line")
+
+def _is_header(cells: Sequence[Any], names: Sequence[str]) -> bool:
+    # Files that were joined end to end keep their byte-order marks.
+    pairs = zip(cells, names, strict=False)
+    return all(str(cell).strip("\ufeff \t").casefold() == name.casefold() for cell, name in pairs)
+
+
+def _titles(top: Sequence[Record], *, headed: bool) -> int:
+    """How many rows are titles: lone cells above a full row. A lone cell could also head a table of one column."""
+    filled = [sum(cell != "" for cell in cells) for _, cells in top]
+    start = next((index for index, count in enumerate(filled) if count > 1), 0)
+    if not start or filled[start] < max(filled) or start + 1 == len(top):
+        return 0
+    if top[start][0] > top[start - 1][0] + 1:  # An empty row parts them.
+        return start
+    title, names = "".join(_texts(top[0][1])), _texts(top[start][1])
+    are_names = all(len(name.split()) <= 4 and not name.endswith((".", "?", "!")) for name in names)
+    is_title = any(map(is_usual, names)) or (" " in title and not is_usual(title))
+    return start if headed and are_names and is_title else 0
+
+
+def _is_units(cells: Sequence[Any]) -> bool:
+    return len(cells) > 1 and all(_UNIT.fullmatch(text) for text in _texts(cells) if text)
+
+
+def _require_case(cells: Sequence[Any], where: str, line: int) -> None:
+    """Refuses what a spreadsheet adds to its rows."""
+    if not _ERRORS.isdisjoint(cells):
+        error = next(cell for cell in cells if cell in _ERRORS)
+        raise InvalidInput(f"{where} {line}: {error} is a spreadsheet's error. Correct it or clear it. {_IF_A_CASE}")
+    first = next(cell for cell in cells if cell != "")
+    if isinstance(first, str) and _TOTAL.fullmatch(first.strip()) and len(cells) > 1:
+        others = [text for text in _texts(cells) if text][1:]
+        if all(map(_FIGURE.fullmatch, others)):
+            raise InvalidInput(f"{where} {line}: {first!r} looks like a row of totals. Delete it. {_IF_A_CASE}")

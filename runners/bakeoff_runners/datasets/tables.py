@@ -32,7 +32,7 @@ def _checked_rows(file: BinaryIO, source: str, table: Table) -> Rows:
                 f"{source} has the sha256 {found}, not {table.sha256}. If it was meant to change, update it."
             )
         file.seek(0)
-    return parse_rows(file, source, table.encoding)
+    return parse_rows(file, source, table)
 
 
 def read_table(table: Table, folder: Path) -> list[Json]:
