@@ -12,8 +12,9 @@ from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_runners.faults import VariantError
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
     from jinja2 import Template as Compiled
+
+    from bakeoff_runners.template_limits import LimitedEnvironment
 
 _COLUMNS = "__columns__"
 _PLAIN_FIELD = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
@@ -62,10 +63,13 @@ class Template:
         return self.render(columns)
 
     def render(self, columns: Mapping[str, Any]) -> str:
-        """Raises VariantError if this case does not fit, as when it lacks a column."""
+        """Raises VariantError if this case does not fit, as when it lacks a column or takes too much work."""
         if self._compiled:
+            from bakeoff_runners.template_limits import limited
+
             try:
-                return self._compiled.render({"case": columns, **columns, _COLUMNS: columns})
+                with limited():
+                    return self._compiled.render({"case": columns, **columns, _COLUMNS: columns})
             except Exception as error:
                 raise VariantError(f"TemplateError: {error}") from None
         rendered = self._texts[0]
@@ -103,33 +107,39 @@ def check_column(name: str, where: str, visible: Collection[str], hidden: Collec
 
 
 @cache
-def _environment(url: bool) -> "Environment":
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
+def _environment(url: bool) -> "LimitedEnvironment":
+    from jinja2 import StrictUndefined, Undefined
 
-    class KeysFirst(ImmutableSandboxedEnvironment):
+    from bakeoff_runners.template_limits import LimitedEnvironment
+
+    class KeysFirst(LimitedEnvironment):
         def getattr(self, obj: Any, attribute: str) -> Any:
             # `order.items` is the data's key, where it has one, and not the dict's method.
             return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
-    environment = KeysFirst(undefined=StrictUndefined, keep_trailing_newline=True, finalize=_in_url if url else as_text)
+    filters = {"tojson": _as_json}  # Jinja's own escapes for HTML.
     if url:
-        environment.filters["urlencode"] = as_text  # Or it would be encoded twice.
-    environment.globals.clear()  # Or a column named `range` would go unseen.
-    environment.filters["tojson"] = _as_json  # Jinja's own escapes for HTML.
-    return environment
+        filters["urlencode"] = as_text  # Or it would be encoded twice.
+
+    def show(value: Any) -> str:
+        if isinstance(value, Undefined):  # An unknown name raises here. `{{ x if false }}` gives nothing.
+            return str(value)
+        return _in_url(value) if url else as_text(value)
+
+    return KeysFirst(filters, undefined=StrictUndefined, keep_trailing_newline=True, finalize=show)
 
 
 @lru_cache(maxsize=1024)
 def _compile(source: str, url: bool) -> tuple["Compiled", frozenset[str]]:
     from jinja2 import TemplateSyntaxError, meta, nodes
-    from jinja2.defaults import DEFAULT_NAMESPACE
+
+    from bakeoff_runners.template_limits import FUNCTIONS
 
     try:
         tree = _environment(url).parse(source)
         names = meta.find_undeclared_variables(tree)
         called = [call.node for call in tree.find_all(nodes.Call)]
-        functions = {node.name for node in called if isinstance(node, nodes.Name)} & DEFAULT_NAMESPACE.keys()
+        functions = {node.name for node in called if isinstance(node, nodes.Name)} & FUNCTIONS.keys()
         columns = names - functions - {"case"}
         for node in list(tree.find_all((nodes.Getitem, nodes.Getattr))) if "case" in names else ():
             assert isinstance(node, nodes.Getitem | nodes.Getattr)
@@ -139,7 +149,7 @@ def _compile(source: str, url: bool) -> tuple["Compiled", frozenset[str]]:
                     columns.add(node.attr)
                 elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const):
                     columns.add(str(node.arg.value))
-        compiled = _environment(url).from_string(tree, {name: DEFAULT_NAMESPACE[name] for name in functions})
+        compiled = _environment(url).from_tree(tree, functions)
     except TemplateSyntaxError as error:
         raise InvalidInput(
             f"line {error.lineno} of the template: {(error.message or '').rstrip('.')}. Write a column with spaces in "
