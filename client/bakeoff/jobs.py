@@ -17,6 +17,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.evidence import Calibration
 from bakeoff_core.manifests import Bundle, load_bundle, parse
+from bakeoff_core.overrides import loosened
 from bakeoff_core.resources import Experiment, JudgeSpec, Scorecard
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.scorecard import Verdict
@@ -154,6 +155,7 @@ def load(
                 trials=[t.spec for t in bundle.trials if t.spec.experiment == written.name and t.spec.variant in kept],
                 tags=tags,
                 fresh=fresh,
+                loosened=written.name in bundle.loosened or (bool(variants) and loosened(written.spec, spec)),
             )
             experiments.append(ExperimentSource(experiment.name, path, job, named, notes))
         yield Work(experiments, judges)

@@ -16,6 +16,7 @@ from bakeoff_core.textfiles import MIB, require_size
 
 MAX_SIZE = 16 * MIB
 MAX_ALIASED = 2 * MIB
+MAX_VALUES = 1_000_000  # Each takes about a microsecond, and 16 MiB could hold eight million.
 MAX_DEPTH = 64
 TOO_DEEP = f"values are nested over {MAX_DEPTH} levels deep"
 
@@ -79,13 +80,18 @@ class _Reader:
         self.scalar = scalar
         self.anchors: dict[str, Any] = {}
         self.aliased = 0
+        self.values = 0
+        self.misread: InvalidInput | None = None  # For the document's first key that kubectl would change.
 
     def documents(self) -> list[Any]:
         documents = []
         while event := self.next():
             if type(event) is yaml.DocumentStartEvent:
                 self.anchors.clear()
-                documents.append(self.value(self.next(), MAX_DEPTH))
+                self.misread = None
+                documents.append(document := self.value(self.next(), MAX_DEPTH))
+                if self.misread and isinstance(document, dict) and {"apiVersion", "kind"} <= document.keys():
+                    raise self.misread
         return [document for document in documents if document is not None]
 
     def refuse(self, event: Any, problem: str) -> InvalidInput:
@@ -93,6 +99,9 @@ class _Reader:
 
     def value(self, event: Any, levels: int) -> Any:
         kind = type(event)
+        self.values += 1
+        if self.values > MAX_VALUES:
+            raise self.refuse(event, f"it has over {MAX_VALUES:,} values; keep this much data in a JSONL or CSV file")
         if kind is yaml.AliasEvent:
             return self.alias(event, levels)
         if event.tag not in (None, "!") and event.tag.removeprefix(_TAG) not in _TAGS:
@@ -128,14 +137,26 @@ class _Reader:
             items.append(self.value(event, levels))
         return items
 
+    def key(self, event: Any, levels: int) -> str:
+        """As it is written. kubectl would turn `n` into "false" and `1.10` into "1.1", so a manifest is refused."""
+        key = self.value(event, levels)
+        if isinstance(key, str):
+            return key
+        if key is None or isinstance(key, dict | list):
+            raise self.refuse(event, 'a key must be text; quote a value that starts with a brace, as "{{ name }}"')
+        read = msgspec.json.encode(key).decode()
+        written: str = event.value if type(event) is yaml.ScalarEvent else read
+        if self.misread is None and (isinstance(key, bool) or written != read):
+            self.misread = self.refuse(
+                event, f'YAML reads the key {written} as {read}; write it in quotes, as "{written}"'
+            )
+        return written
+
     def mapping(self, levels: int) -> dict[str, Any]:
         result: dict[str, Any] = {}
         lines: dict[str, int] = {}
         while type(event := self.next()) is not yaml.MappingEndEvent:
-            key = self.value(event, levels)
-            if key is None or isinstance(key, dict | list):
-                raise self.refuse(event, 'a key must be text; quote a value that starts with a brace, as "{{ name }}"')
-            key = key if isinstance(key, str) else msgspec.json.encode(key).decode()
+            key = self.key(event, levels)
             value = self.value(self.next(), levels)
             if key == "<<" and type(event) is yaml.ScalarEvent and event.implicit[0]:
                 # As in kubectl, a merge also replaces the keys above it.
@@ -151,7 +172,10 @@ class _Reader:
 
 
 def load_all(text: str, source: str, scalar: Callable[[str], Any] = kubectl_scalar) -> list[Any]:
-    """The documents that are not empty, as JSON values. `scalar` gives unquoted values their meaning."""
+    """The documents that are not empty, as JSON values. `scalar` gives unquoted values their meaning.
+
+    Keys are text. A Kubernetes manifest is refused if kubectl would read one of its keys as something else.
+    """
     require_size(len(text), MAX_SIZE, source)
     try:
         return _Reader(_joined_surrogates(text), source, scalar).documents()

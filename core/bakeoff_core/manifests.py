@@ -13,10 +13,13 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from bakeoff_core import kubeyaml
+from bakeoff_core.credentials import refuse_secrets
 from bakeoff_core.digests import whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.overrides import loosened
 from bakeoff_core.resources import Experiment, Judge, Trial
 from bakeoff_core.resources.base import API_VERSION, GROUP, FunctionName, Json, Name, ObjectName, yaml_name
+from bakeoff_core.resources.dataset import Dataset
 from bakeoff_core.resources.paths import set_paths
 from bakeoff_core.textfiles import decode, read_bytes
 
@@ -60,6 +63,7 @@ class Bundle:
     judges: dict[str, tuple[Judge, Path]] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
     others: list[Json] = field(default_factory=list)
+    loosened: set[str] = field(default_factory=set)  # The Experiments that overrides made easier to pass.
 
 
 def read_documents(paths: Sequence[Path]) -> list[Document]:
@@ -100,9 +104,27 @@ def _read_folder(folder: Path) -> dict[Path, list[Document]]:
 
 def load_bundle(paths: Sequence[Path], overrides: Mapping[str, Any] = {}) -> Bundle:
     """Every resource in these files, with `overrides` set under each Experiment's spec, or a Judge's."""
+    documents = read_documents(paths)
+    bundle = _bundle(documents, overrides)
+    if overrides:
+        bundle.loosened = _loosened(documents, bundle)
+    return bundle
+
+
+def _loosened(documents: Sequence[Document], changed: Bundle) -> set[str]:
+    try:
+        written = _bundle(documents, {})
+    except InvalidInput:  # Only the overrides make it whole, so there is nothing to hold them to.
+        return {experiment.name for experiment, _ in changed.experiments}
+    judges = [{name: judge.spec for name, (judge, _) in each.judges.items()} for each in (written, changed)]
+    pairs = zip(written.experiments, changed.experiments, strict=True)
+    return {new.name for (old, _), (new, _) in pairs if loosened(old.spec, new.spec, *judges)}
+
+
+def _bundle(documents: Sequence[Document], overrides: Mapping[str, Any]) -> Bundle:
     bundle = Bundle()
     seen: dict[tuple[str, str], Path] = {}
-    for document in read_documents(paths):
+    for document in documents:
         path, body = document.path, document.body
         if (model_type := _model_for(body, path)) is None:
             bundle.others.append(body)
@@ -167,6 +189,8 @@ def parse(model_type: type[M], body: Any, source: str) -> M:
                 f"{source}: {where}: write only the name of an environment variable, such as MY_KEY. "
                 "The key itself belongs in the environment, a .env file or a Secret, as the manifest is stored."
             )
+    if model_type is not Dataset:
+        refuse_secrets(body, source)
     try:
         return model_type.model_validate(body, strict=True, by_alias=True, by_name=False)
     except ValidationError as error:

@@ -45,7 +45,7 @@ def load(text):
         "1:30": "1:30",
         "2024-01-01": "2024-01-01",
         "=": "=",
-        "{n: 1, 2: 3}": {"false": 1, "2": 3},
+        "{a: n, 2: 3}": {"a": False, "2": 3},
     }.items(),
 )
 def test_values_mean_what_they_do_to_kubectl(text, value):

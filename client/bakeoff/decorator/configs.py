@@ -81,7 +81,10 @@ def _documents(file: Path) -> list[dict[str, Any]]:
     from bakeoff_core import kubeyaml
     from bakeoff_core.textfiles import decode, read_bytes
 
-    documents = kubeyaml.load_all(decode(read_bytes(file, kubeyaml.MAX_SIZE), str(file)), str(file))
+    def scalar(text: str) -> Any:
+        return text if text.lower() in ("y", "n") else kubeyaml.kubectl_scalar(text)  # Only kubectl has these two.
+
+    documents = kubeyaml.load_all(decode(read_bytes(file, kubeyaml.MAX_SIZE), str(file)), str(file), scalar)
     if not documents or not all(isinstance(each, dict) for each in documents):
         raise InvalidInput(f"{file}: a config is a mapping, such as `model: small`.")
     return documents
