@@ -64,7 +64,7 @@ def is_loosened(*settings, variants=()):
         "variants.new={name: new, recorded: {column: gold}}",
         "variants.new.chat.price={inputPerMillion: 0, outputPerMillion: 0}",
         "metrics.accuracy={name: accuracy, contains: {}}",
-        "metrics.accuracy.variants=[old]",
+        "metrics.polite.variants=null",
         "judges.j.questions.polite.ask=Is it text?",
     ],
 )
