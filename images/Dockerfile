@@ -15,7 +15,7 @@ COPY pyproject.toml requirements.lock /pins/
 RUN cd /pins \
  && pin() { /tools/bin/uv pip compile pyproject.toml -c requirements.lock -q --no-header --no-annotate "$@"; } \
  && pin -o operator.txt --extra operator --extra postgres \
- && pin -o runner.txt --extra litellm --extra files --extra mcp --extra tracing --extra optimizers \
+ && pin -o runner.txt --extra litellm --extra files --extra math --extra mcp --extra tracing --extra optimizers \
  && pin -o ray.txt --extra ray \
  && rm -rf pyproject.toml /root/.cache
 

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+# Or the tests would make one in the home folder.
+os.environ.setdefault("BAKEOFF_REDACTION_KEY", "a key for the tests alone")
 
 
 @pytest.fixture(scope="session")

@@ -5,19 +5,22 @@ import contextlib
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bakeoff_core.coordinator import Coordinator, LiveRun, Setup, check_spec
+from msgspec.structs import asdict
+
+from bakeoff_core.coordinator import Coordinator, LiveRun, Setup, check_spec, resuming, shares
 from bakeoff_core.coordinator.dispatch import all_pools
 from bakeoff_core.evidence import Calibration, Case, Snapshot, Usage
 from bakeoff_core.resources import Experiment, ExperimentSpec, JudgeSpec, Scorecard
 from bakeoff_core.resources.resolve import runner_of
 from bakeoff_core.resources.runner import RaySettings
 from bakeoff_core.resources.trial import TrialSpec
-from bakeoff_core.store import Store
+from bakeoff_core.store import Store, leases
 from bakeoff_core.wire import Caller, Hello, Pool, Request
-from bakeoff_runners import preparation, session
+from bakeoff_runners import preparation, session, sources
 
 LOCAL_NAMESPACE = ""
 
@@ -37,11 +40,30 @@ class Job:
     fresh: bool = False
     loosened: bool = False  # An override loosened its gate or cut its cases.
     calibration_spend: Usage | None = None  # What calibrating its Judges for this run has just cost.
+    calibration_seconds: float = 0.0
 
     def prepare(self) -> tuple[Snapshot, list[Case]]:
         """Checks all that can be checked without a call. Raises InvalidInput."""
         check_spec(self.experiment.spec, self.judges)
         return preparation.prepare(self.experiment.spec, self.judges, self.folder)
+
+    def setup(self, snapshot: Snapshot) -> Setup:
+        spec = self.experiment.spec
+        return Setup(
+            LOCAL_NAMESPACE,
+            self.experiment.name,
+            spec,
+            self.judges,
+            self.calibrations,
+            # `withheld` follows from the rest. Without it, a run that 0.1.0 left unfinished goes on.
+            sources={name: part for name, part in asdict(snapshot).items() if name != "withheld"},
+            triggers={"rerun": secrets.token_hex(8)} if self.fresh else {},
+            tags=self.tags,
+            loosened=self.loosened,
+            calibration_spend=self.calibration_spend,
+            calibration_seconds=self.calibration_seconds,
+            outdated=partial(sources.outdated, spec, self.folder),
+        )
 
 
 class LocalLink:
@@ -61,12 +83,9 @@ async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda
 
     `started` is given the run, whose `progress` and `refresh` any thread may call.
     """
-    spec, name = job.experiment.spec, job.experiment.name
+    name = job.experiment.name
     snapshot, cases = job.prepare()
-    setup = Setup(LOCAL_NAMESPACE, name, spec, job.judges, job.calibrations, snapshot, tags=job.tags)
-    setup = replace(setup, loosened=job.loosened, calibration_spend=job.calibration_spend)
-    if job.fresh:
-        setup = replace(setup, triggers={"rerun": secrets.token_hex(8)})
+    setup = job.setup(snapshot)
     with store.claim(LOCAL_NAMESPACE, name):
         live = Coordinator(store).open(setup, reopen_finished=False)
         owner = secrets.token_hex(8)
@@ -84,6 +103,16 @@ async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda
                 live.refresh(alive=())
             raise
         return live.refresh(alive=()).scorecard
+
+
+def spent_before(job: Job, store: Store) -> tuple[Usage, float]:
+    """What the run that this job would continue has spent, and its seconds. Nothing, if it would start another."""
+    if last := Coordinator(store).latest(LOCAL_NAMESPACE, job.experiment.name):
+        setup = replace(job, calibrations=last.record.definition.calibrations).setup(job.prepare()[0])
+        with store.read() as db:
+            if resuming.course(db, last.record, setup, reopen_finished=False) == "resume":
+                return shares.total_spent(leases.of_run(db, last.id)), last.record.status.seconds
+    return Usage(), 0.0
 
 
 async def _work(live: LiveRun, job: Job, owner: str) -> None:

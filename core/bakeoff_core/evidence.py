@@ -31,6 +31,7 @@ class Snapshot(Struct):
     case_bytes: int = 0  # Their mean size as JSON, if that is known.
     majority: Any = None  # The commonest `expected`.
     prompts: dict[str, str] = {}  # The text of each `promptFile`, as neither `diff` nor an optimizer has the files.
+    withheld: list[str] = []  # Inputs that the zeroShot anchor does not print, as they may give the answer away.
 
 
 class Usage(Struct, omit_defaults=True):
@@ -67,13 +68,14 @@ class Output(Struct, omit_defaults=True):
     latency: float | None = None  # Seconds, without waits for limits and retries. None if it was never measured.
     trajectory: list[dict[str, Any]] = []  # Chat-completions messages, each with an optional "agent".
     truncated: bool = False
-    # Why its "trajectory", "latency" or "cost" is not known, each as one of the constants in `notes`.
+    # Why its "trajectory", "latency", "tokens" or "cost" is not known, each as one of the constants in `notes`.
     unknown: dict[str, str] = {}
     models: list[str] = []  # The ids that the replies gave for the models that answered.
     made_in: int | None = None  # The number of the run that produced it. Format 0001 did not keep this.
     made_at: float | None = None
     by_model: dict[str, Usage] = {}  # The part of `usage` that each model counted, unless one model counted it all.
     reads: dict[str, str] = {}  # News for its Trial's Provenance. It is not stored with the output.
+    thinking: str = ""  # What its models thought before they answered. It is shown, and never scored.
 
 
 class Score(Struct, array_like=True, omit_defaults=True):
@@ -123,4 +125,5 @@ class Calibration(Struct):
     examples: dict[str, list[dict[str, Any]]] = {}  # By question: the worked examples that tuning kept.
     labels: list[HumanLabel] = []
     usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0  # How long it took.
     verdicts: dict[str, Any] = {}  # By a digest of what was asked. They are stored apart, for the next calibration.

@@ -38,6 +38,8 @@ class RunStatus(Struct, omit_defaults=True):
     conclusion: Conclusion | None = None
     loosened: bool = False  # An override loosened its gate or cut its cases, so it is never `lastPassed`.
     passed_before: bool = False  # An earlier run of its Experiment passed, whether or not the store still has it.
+    revisions: dict[str, str] = {}  # In a cluster: which release answered at each Service that its variants call.
+    tuned: int = 0  # How many of its first cases an earlier search, or a worked example, keeps out of the holdout.
     continued: int = 0  # How many of its results were there when it last went on after a stop.
     scoring_reads: dict[str, str] = {}  # As in a Provenance, for the code of its checks.
 
@@ -56,6 +58,7 @@ class RunSummary(Struct):
     phase: str
     verdict: str | None
     repeats: int
+    status: RunStatus
 
 
 class RunRecord(RunSummary):
@@ -64,7 +67,6 @@ class RunRecord(RunSummary):
     epoch: int  # The number of the last run that measured afresh. Nothing older is reused.
     definition: Definition
     snapshot: Snapshot | None
-    status: RunStatus
 
 
 class Provenance(Struct, omit_defaults=True):
@@ -92,7 +94,7 @@ class TrialRecord(Struct, kw_only=True):
     failure: str | None = None
     parent: str | None = None
     reason: str = ""  # Why a prompt optimizer proposed it.
-    provenance: Provenance | None = None  # Format 0001 did not keep this.
+    provenance: Provenance = field(default_factory=Provenance)
 
 
 class Lease(Struct):

@@ -2,14 +2,20 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Snapshot
 from bakeoff_core.resources import ExperimentSpec, Variant
+from bakeoff_core.resources.metrics import SCORE
 from bakeoff_core.resources.resolve import models_of, runner_of
 from bakeoff_core.resources.variants import ModelSettings
 
+# For this long, a hosted model's name is trusted to mean the model that last answered under it.
+TRUSTED_SECONDS = 86400.0
+# Among what a Trial read: any of the project's data files, with the time at which it may have read them.
+ANY_FILE = "*"
+_ADDRESS = re.compile(r"(\w+?)_(?:API_BASE|BASE_URL|API_URL|OPENAI_ENDPOINT)")
 _SELF_HOSTED = ("ollama", "ollama_chat", "hosted_vllm", "vllm", "lm_studio", "llamafile", "litellm_proxy")
 
 
@@ -21,6 +27,25 @@ def redirected_providers(variables: Iterable[str]) -> list[str]:
 
 def redirected_here() -> list[str]:
     return redirected_providers(name for name, value in os.environ.items() if value)
+
+
+def addresses_here() -> dict[str, str]:
+    """A digest of each address that the environment gives a provider, under $NAME."""
+    return {f"${name}": digest(value) for name, value in os.environ.items() if value and _ADDRESS.fullmatch(name)}
+
+
+def addresses_of(models: Iterable[ModelSettings], addresses: Mapping[str, str]) -> dict[str, str]:
+    """Those of these addresses that requests to these models may go to. A bare name may be any provider's."""
+    prefixes = tuple(
+        f"${model.model.partition('/')[0].partition('_')[0].upper()}_" if "/" in model.model else "$"
+        for model in models
+        if not model.base_url
+    )
+    return {name: address for name, address in addresses.items() if name.startswith(prefixes)}
+
+
+def runs_user_code(variant: Variant) -> bool:
+    return bool(variant.python) or any(tool.python for tool in variant.tools)
 
 
 def model_can_change_unseen(settings: ModelSettings, redirected: Collection[str]) -> bool:
@@ -49,9 +74,13 @@ def can_change_unseen(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot
 def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> str:
     """Equal for two resolved variants that give the same outputs for the same inputs."""
     runner = runner_of(spec, variant.name)
+    settings = variant.filled(exclude={"name", "runner"})
+    anchor_models = [model.filled() for model in models_of(spec, variant) if variant.anchor]
+    for model in filter(None, (settings["chat"], *(settings["team"] or {}).get("agents", ()), *anchor_models)):
+        model["price"] = None  # It changes what an output cost, and not the output.
     return digest(
-        variant.filled(exclude={"name", "runner"}),
-        [model.filled() for model in models_of(spec, variant) if variant.anchor],
+        settings,
+        anchor_models,
         [snapshot.files.get(reference) for reference in variant.reads],
         runner.behaviour() if variant.python or variant.tools else runner.env,
         snapshot.redirected,
@@ -60,4 +89,16 @@ def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> st
         spec.dataset.turns,
         # Worked examples carry other cases' text and answers.
         snapshot.digest if variant.chat and variant.chat.examples else None,
+        *([snapshot.withheld] if variant.anchor == "zeroShot" and snapshot.withheld else []),
     )
+
+
+def price_key(spec: ExperimentSpec, variant: Variant) -> str:
+    return digest([model.price and model.price.filled() for model in models_of(spec, variant)])
+
+
+def compares_latency(spec: ExperimentSpec) -> bool:
+    """Whether the gate compares the candidate's times with the baseline's."""
+    timed = {metric.name for metric in spec.metrics if metric.latency}
+    timed |= {"latency", SCORE} if timed & spec.weights.keys() else {"latency"}
+    return spec.gate is not None and any(rule.relative and rule.metric in timed for rule in spec.gate.rules)

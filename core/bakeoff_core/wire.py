@@ -15,6 +15,7 @@ LEASE_SECONDS = 30.0
 LATENCY_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0)
 MOST_TARGETS = 20
 MOST_RECALLED = 100
+MOST_PROCESSES = 8  # Of one runner, for python Trials. Each Trial has its own.
 
 CallOutcome = Literal["ok", "throttled", "timeout", "unavailable", "rejected", "cancelled"]
 Role = Literal["evaluate", "produce", "score", "optimize"]
@@ -100,6 +101,7 @@ class Assignment(Struct):
     snapshot: Snapshot | None = None  # Until there is one, the runner loads if told to, or else asks again.
     load: bool = False
     done: bool = False  # The run has stopped, so there is nothing to wait for.
+    reads: dict[str, dict[str, str]] = {}  # What this run and earlier ones have read, each set under its digest.
 
 
 class Hello(Request[Assignment]):
@@ -207,6 +209,8 @@ class Report(Request[Grant]):
     funds: Funds = field(default_factory=Funds)
     throttled: float = 0.0  # Seconds that a 429 asked for.
     calls: Annotated[dict[str, Calls], Meta(max_length=MOST_TARGETS + 1)] = {}  # By target, since it started.
+    outdated: list[str] = []  # Those of its Assignment's `reads` that are no longer so where it runs.
+    scoring_reads: dict[str, str] = {}  # The project's files that the code of checks has read.
     leaving: bool = False
     seats: int = 1  # How many actors its Ray driver runs, so that the first to ask leaves the others their part.
     lost: bool = False  # From the driver of an actor that died: its lease lapses now.

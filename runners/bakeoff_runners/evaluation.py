@@ -7,6 +7,8 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Result
 from bakeoff_core.quotations import unquoted
 from bakeoff_core.resources import Variant
+from bakeoff_core.resources.resolve import models_of
+from bakeoff_core.reuse import addresses_here, addresses_of, runs_user_code
 from bakeoff_core.wire import Assignment, Fail, Task, TrialBrief
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Fatal, Outage, OutOfBudget, Unavailable
@@ -22,6 +24,7 @@ class Evaluator:
         self._scorer = scorer
         self._stack = stack
         self._producers: dict[int, Producer] = {}
+        self._untold_addresses: dict[int, dict[str, str]] = {}  # By Trial. They travel with its first output.
         self._opening = asyncio.Lock()
         spans = context.models.spans
         self.evaluate = spans.cases(self._evaluate, assignment, context.spec.repeats) if spans else self._evaluate
@@ -33,6 +36,7 @@ class Evaluator:
             if (output := task.output) is None:
                 producer = self._producers.get(task.trial) or await self._open(task, trial)
                 output = await producer(task.case, repeat)
+                output.reads |= self._untold_addresses.pop(task.trial, {})
             result.output = output
             if self._scorer:
                 result.scores = await self._scorer.score(
@@ -60,6 +64,10 @@ class Evaluator:
                 context, visible = self._context, task.case.inputs.keys()
                 # A proposal or a hand-made Trial was not there to be checked when the dataset was loaded.
                 hidden = set(context.snapshot.columns) - visible
-                check_variant(Variant.model_validate(trial.variant), context.spec, visible, hidden, context.folder)
+                variant, addresses = Variant.model_validate(trial.variant), addresses_here()
+                if not runs_user_code(variant):
+                    addresses = addresses_of(models_of(context.spec, variant), addresses)
+                self._untold_addresses[task.trial] = addresses
+                check_variant(variant, context.spec, visible, hidden, context.folder, context.snapshot)
                 self._producers[task.trial] = await open_variant(trial, context, self._stack)
             return self._producers[task.trial]

@@ -13,8 +13,7 @@ from bakeoff_core.reuse import redirected_here
 from bakeoff_core.wire import AddCases, FinishLoad, Link
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.metrics import check_metrics, hidden_columns
-from bakeoff_runners.variants import check_variant, file_digests
-from bakeoff_runners.variants.chat import prompt_files
+from bakeoff_runners.variants import check_variant, function_digests
 
 _BYTES_A_MESSAGE = 2**20
 
@@ -48,14 +47,13 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
     check_metrics(spec, judges, cases, columns, folder)
     variants = list(possible_variants(spec))
     for variant in variants:
-        check_variant(variant, spec, visible, hidden, folder)
+        check_variant(variant, spec, visible, hidden, folder, snapshot)
         _check_examples(variant, spec, cases)
     if spec.search and not spec.search.sampled:
         from bakeoff_runners.optimizers.checks import check_search
 
         check_search(spec, visible, hidden, folder)
-    snapshot.files = file_digests(variants, folder)
-    snapshot.prompts = prompt_files(variants, folder)
+    snapshot.files |= function_digests(variants, folder)
     snapshot.redirected = redirected_here()
     return snapshot, cases
 

@@ -9,6 +9,7 @@ from typing import Any
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec
 from bakeoff_core.wire import Assignment, Fail, Hello, Link
+from bakeoff_runners import sources
 from bakeoff_runners.context import Context
 from bakeoff_runners.evaluation import Evaluator
 from bakeoff_runners.faults import Fatal, OutOfBudget
@@ -39,7 +40,8 @@ async def work(link: Link, folder: Path, *, idle_seconds: float | None = None) -
     """Evaluates tasks in this process until there are no more."""
     if (assignment := await join(link, folder)) is None:
         return
-    worker = Worker(link)
+    spec, _ = _definition(assignment)
+    worker = Worker(link, await asyncio.to_thread(sources.outdated, spec, folder, assignment.reads))
     try:
         async with open_context(assignment, folder, worker) as context, AsyncExitStack() as stack:
             scores = assignment.pool.role in ("evaluate", "score")
@@ -88,6 +90,7 @@ async def open_context(assignment: Assignment, folder: Path, worker: Worker) -> 
             run=assignment.run,
             judges=judges,
             calibrations=assignment.calibrations,
+            scoring_reads=worker.scoring_reads,
         )
 
 

@@ -5,6 +5,7 @@ import contextlib
 import secrets
 import time
 from collections import deque
+from collections.abc import Sequence
 from functools import partial
 
 from bakeoff_core.batches import batch
@@ -25,8 +26,10 @@ _IDLE_POLLS = (0.02, 0.25)
 
 
 class Worker:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, outdated: Sequence[str] = ()) -> None:
         self.allowance = Allowance()
+        self.scoring_reads: dict[str, str] = {}
+        self._outdated = list(outdated)
         self.memos = RunMemos(link, self.allowance.news)
         self._link = link
         self._name = secrets.token_hex(8)
@@ -96,6 +99,8 @@ class Worker:
             funds=self.allowance.funds(upcoming=min(len(self._queue), 2 * self._grant.concurrency)),
             throttled=self.allowance.take_throttled(),
             calls=self._calls,
+            outdated=self._outdated,
+            scoring_reads=dict(self.scoring_reads),
             leaving=leaving and whole,
         )
         grant = await self._link.send(report)

@@ -1,5 +1,6 @@
 """What the store holds for an Experiment's next run. It is only read."""
 
+import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -8,6 +9,9 @@ import sqlalchemy as sa
 
 from bakeoff_core.coordinator import Setup
 from bakeoff_core.coordinator.creation import earlier_trial
+from bakeoff_core.coordinator.provenance import reads_to_check
+from bakeoff_core.coordinator.resuming import course
+from bakeoff_core.coordinator.reusing import EarlierOutputs
 from bakeoff_core.evidence import Case, Output, Snapshot
 from bakeoff_core.records import RunRecord, RunStatus, TrialRecord
 from bakeoff_core.resources import Variant
@@ -25,12 +29,12 @@ class Measured(NamedTuple):
 
 class History:
     def __init__(self, db: sa.Connection | None, setup: Setup, snapshot: Snapshot, *, fresh: bool) -> None:
-        self._db, self._fresh = db, fresh
+        self._db, self._setup, self._fresh = db, setup, fresh
         newest = runs.find(db, setup.namespace, setup.name, limit=1) if db else []
         self._last = last = runs.get(db, newest[0].id) if db and newest else None
         self.resumed = False
-        if last and not fresh and last.fingerprint == setup.fingerprint and not last.status.superseded:
-            self.resumed = last.phase not in ("Succeeded", "Failed") and last.snapshot is not None
+        if db and last and last.snapshot and not fresh:
+            self.resumed = course(db, last, setup, reopen_finished=False) == "resume"
         self.run = last if last and self.resumed else self._next_run(setup, snapshot)
 
     def _next_run(self, setup: Setup, snapshot: Snapshot) -> RunRecord:
@@ -66,23 +70,27 @@ class History:
 
     def outputs(self, trial: TrialRecord, variant: Variant, cases: Sequence[Case]) -> Iterator[tuple[int, Output]]:
         """The slots that need no new output, each with the one that stands."""
-        if self._db is None or not (sources := self._sources(self._db, trial, variant)):
+        if (db := self._db) is None or self._last is None:
             return
-        repeats = self.run.repeats
+        if variant.recorded and variant.earlier_run:
+            own = earlier_trial(db, self.run, variant.recorded)
+        else:
+            own = self._by_point[trial.point].id if self.resumed and trial.point in self._by_point else None
+        earlier, repeats = EarlierOutputs(db, self.run, self._setup.spec, trial), self.run.repeats
         for start in range(0, len(cases) * repeats, _CHUNK):
             slots = range(start, min(start + _CHUNK, len(cases) * repeats))
             lacking = {slot: (cases[slot // repeats].key, slot % repeats) for slot in slots}
-            for source in sources:
-                for slot, output in results.outputs_for(self._db, source, lacking).items() if lacking else ():
-                    if output.error is None:
-                        del lacking[slot]
-                        yield slot, output
+            for slot, result in results.of_cases(db, own, lacking).items() if own else ():
+                if result and result.output and result.output.error is None:
+                    del lacking[slot]
+                    yield slot, result.output
+            for slot, found in earlier.find(db, lacking, self._outdated, time.time()).items():
+                yield slot, found.output
 
-    def _sources(self, db: sa.Connection, trial: TrialRecord, variant: Variant) -> list[int]:
-        if variant.recorded and variant.earlier_run:
-            return list(filter(None, [earlier_trial(db, self.run, variant.recorded)]))
-        own = [self._by_point[trial.point].id] if self.resumed and trial.point in self._by_point else []
-        return own + (trials.sharing_outputs(db, self.run, trial) if trial.key else [])
+    @cached_property
+    def _outdated(self) -> list[str]:
+        check = self._setup.outdated
+        return check(reads_to_check(self._db, self.run)) if check and self._db else []
 
     def measured(self, trial: TrialRecord) -> Measured | None:
         """Some outputs of the last run, to size new ones by."""

@@ -1,7 +1,8 @@
 """Turns the planner's new Trials into records: their names, and whose outputs they share."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 
 import sqlalchemy as sa
 
@@ -9,11 +10,11 @@ from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.planner.state import RunState
-from bakeoff_core.records import RunRecord, TrialRecord
+from bakeoff_core.records import RunRecord, RunSummary, TrialRecord
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.resolve import resolve
 from bakeoff_core.resources.variants import Recorded
-from bakeoff_core.reuse import can_change_unseen, output_key
+from bakeoff_core.reuse import can_change_unseen, output_key, price_key
 from bakeoff_core.store import runs, trials
 
 _LONGEST_VALUE = 48
@@ -40,6 +41,7 @@ def draft(run: RunState, new: NewTrial, taken: Collection[str] = ()) -> TrialRec
         record.failure = str(error)
         return record
     record.point = digest(variant.filled(exclude={"runner"}))
+    record.provenance.prices = price_key(spec, variant)
     free = variant.recorded or variant.anchor in ("majority", "oracle")
     # A file that came with an edit to the space was not read at the start, so nothing vouches for its content.
     unread = variant.chat and any(reference not in snapshot.files for reference in variant.reads)
@@ -64,14 +66,14 @@ def trial_name(variant: str, params: Json, taken: Collection[str] = ()) -> str:
 
 def earlier_trial(db: sa.Connection, run: RunRecord, recorded: Recorded) -> int | None:
     """The finished Trial that `recorded.run` means, if there is one."""
-    earlier = [
-        each for each in runs.find(db, run.namespace, run.name) if each.id < run.id and each.phase == "Succeeded"
-    ]
+    earlier = [each for each in runs.find(db, run.namespace, run.name) if each.id < run.id]
+    finished_runs = [each for each in earlier if each.phase == "Succeeded"]
     if recorded.run == "lastPassed":
-        earlier = [each for each in earlier if each.verdict == "Passed"]
-    elif recorded.run != "previous":
-        earlier = [each for each in earlier if recorded.run in each.tags]
-    if not earlier or (card := runs.scorecard(db, earlier[0].id)) is None:
+        meant = [each for each in finished_runs if runs.can_be_last_passed(each)]
+    else:
+        meant = [each for each in finished_runs if recorded.run in ("previous", *each.tags)]
+    if not meant or (card := runs.scorecard(db, meant[0].id)) is None:
+        _check_first(run, recorded, earlier)
         return None
     chosen = card.gate.candidate if card.gate else card.best
     finished = [result for result in card.results if result.phase == "Succeeded" and result.role == "contestant"]
@@ -80,4 +82,26 @@ def earlier_trial(db: sa.Connection, run: RunRecord, recorded: Recorded) -> int 
         known = ", ".join(sorted({result.variant for result in finished}))
         raise InvalidInput(f"Run {card.run} has no finished variant {recorded.variant!r}; it has {known}.")
     wanted = chosen if chosen in named else named[0]
-    return next(trial.id for trial in trials.of_run(db, earlier[0].id) if trial.name == wanted)
+    return next(trial.id for trial in trials.of_run(db, meant[0].id) if trial.name == wanted)
+
+
+def _check_first(run: RunRecord, recorded: Recorded, earlier: Sequence[RunSummary]) -> None:
+    """Raises InvalidInput unless there has never been such a run, as `ifNone: skip` is only for the first."""
+    assert recorded.run
+    if recorded.run in ("lastPassed", "previous"):
+        if run.status.passed_before:
+            raise InvalidInput(
+                "An earlier run passed, but the store no longer holds it. Restore the store, or judge one run by "
+                "absolute rules alone, so that later ones have a run to compare with."
+            )
+        return
+    tags = {tag for each in earlier for tag in each.tags}
+    if recorded.run in tags:
+        raise InvalidInput(f"The run that is tagged {recorded.run!r} did not finish. Run it again, with that tag.")
+    if recorded.run in run.tags:  # This run is the first to carry it.
+        return
+    by_folded = {name.casefold(): name for name in (*tags, "lastPassed", "previous")}
+    if near := get_close_matches(recorded.run.casefold(), by_folded, n=1):
+        raise InvalidInput(f"No run is tagged {recorded.run!r}. Did you mean {by_folded[near[0]]!r}?")
+    if run.status.passed_before:
+        raise InvalidInput(f"No run is tagged {recorded.run!r}, though an earlier one passed. Name a tag that exists.")

@@ -6,8 +6,9 @@ import math
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import dispatch, shares, traffic
+from bakeoff_core.coordinator import dispatch, provenance, shares, traffic
 from bakeoff_core.coordinator.ledger import Ledger
+from bakeoff_core.coordinator.tasks import make_tasks
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Result
 from bakeoff_core.records import Lease
@@ -46,7 +47,10 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
     lease.tasks = lease.tasks.intersection(report.holding)
     ledger.lapse(db, ledger.overdue())
     ledger.record(db, mine)
+    if not known:
+        _check_sources(db, ledger, caller.pool, report)
     if caller.pool.role != "produce":
+        ledger.note_scoring_reads(db, report.scoring_reads)
         memos.keep(db, run.record, report.memos)
     ledger.paused_until = max(ledger.paused_until, run.now + min(report.throttled, LONGEST_PAUSE))
     _count_time(db, ledger)
@@ -67,6 +71,13 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
     return grant
 
 
+def note_spend(db: sa.Connection, run: int, caller: Caller, report: Report) -> None:
+    for lease in leases.of_run(db, run):
+        if (lease.worker, lease.owner) == (report.worker, caller.owner) and lease.sequence <= report.sequence:
+            lease.spent = report.funds.spent
+            leases.save(db, run, lease)
+
+
 def _check(ledger: Ledger, pool: Pool, result: Result) -> None:
     if result.scores is not None and pool.role == "produce":
         raise Refused("A variant's own image may only produce outputs.")
@@ -76,6 +87,17 @@ def _check(ledger: Ledger, pool: Pool, result: Result) -> None:
     for name, score in (result.scores or {}).items():
         if name.partition(".")[0] not in metrics or not (score.value is None or 0 <= score.value <= 1):
             raise Refused("A score must be from 0 to 1, and of one of the Experiment's metrics.")
+
+
+def _check_sources(db: sa.Connection, ledger: Ledger, pool: Pool, report: Report) -> None:
+    """A new runner may find other files or addresses than those that gave the run's results so far."""
+    run = ledger.run
+    read = [trial.record.provenance.reads for trial in run.trials if dispatch.produces(pool, trial.variant)]
+    if pool.role != "produce":
+        read.append(run.record.status.scoring_reads)
+    if run.record.ended_at is None and provenance.any_outdated(read, report.outdated):
+        message = "A file that it read, or a model's address, has changed since the run began. Run it again."
+        ledger.stop(db, provenance.SOURCE_CHANGED, message)
 
 
 def _count_time(db: sa.Connection, ledger: Ledger) -> None:
@@ -115,11 +137,12 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, gra
         want = min(concurrency + ahead - len(lease.tasks), MOST_TASKS) if concurrency else 0
         if seats > 1 and want > 0:
             want = min(want, _even_part(ledger, lease, seats, want) - len(lease.tasks))
-        work = list(itertools.islice(dispatch.open_work(run, lease.pool, ledger.held), max(want, 1)))
+        waiting = dispatch.open_work(run, lease.pool, ledger.held, ledger.outages.paused(run.now))
+        work = list(itertools.islice(waiting, max(want, 1)))
         open_work = bool(work)
         if not work or want <= 0:
             break
-        tasks, settled = dispatch.make_tasks(db, run, lease.pool, [(slot, ledger.by_id[id_]) for slot, id_ in work])
+        tasks, settled = make_tasks(db, ledger, lease.pool, work, report.outdated)
         grant.tasks += tasks
         lease.tasks = lease.tasks | {(task.trial, task.slot) for task in tasks}
         if not settled:

@@ -1,23 +1,26 @@
 """One run, as the operator and the local engine drive it. Safe to call from any thread."""
 
+import secrets
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import dispatch, leasing, loading, proposals
+from bakeoff_core.coordinator import dispatch, leasing, loading, proposals, provenance, resuming
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest, whole_floats_as_ints
+from bakeoff_core.evidence import Usage
 from bakeoff_core.planner import scoring
 from bakeoff_core.planner.plan import NewTrial
-from bakeoff_core.records import Definition, RunRecord, TrialRecord
+from bakeoff_core.records import Definition, Lease, RunRecord, TrialRecord
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.scorecard import Progress
 from bakeoff_core.resources.trial import TrialSpec
-from bakeoff_core.store import Store, memos, runs, trials
+from bakeoff_core.store import Store, StoreError, leases, memos, runs, trials
 from bakeoff_core.wire import (
     AddCases,
     Caller,
@@ -25,6 +28,7 @@ from bakeoff_core.wire import (
     Evaluate,
     Fail,
     FinishLoad,
+    Grant,
     Hello,
     Pool,
     Recall,
@@ -35,8 +39,6 @@ from bakeoff_core.wire import (
 )
 
 _SAVE_EVERY = 5.0
-# No fault of the proposal that met it. The next ones would meet it too, and the search would end as if it had looked.
-_ACCOUNT_FAULTS = ("AuthenticationFailed", "MissingKey", "QuotaExhausted")
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class LiveRun:
         self._ledger: Ledger | None = None
         self._ended: View | None = None
         self._saved: tuple[Scorecard | None, float] = (None, 0.0)
+        self._recalled: deque[str] = deque()  # Memos that this run has used, to be adopted with the next report.
 
     def handle(self, caller: Caller, request: Request[Any]) -> Any:
         """Answers one message of the runner API, in one transaction."""
@@ -65,13 +68,17 @@ class LiveRun:
             if caller.pool.role == "produce":
                 raise Refused("A variant's own image may not read verdicts.")
             with self._store.read() as db:
-                return memos.recall(db, self.record, request.keys)
+                found = memos.recall(db, self.record, request.keys)
+            self._recalled.extend(found)
+            return found
+        if isinstance(request, Report):
+            return self._exchange(caller, request)
         with self._open() as (db, ledger):
             match request:
-                case Report():
-                    return leasing.exchange(db, ledger, caller, request)
                 case Hello():
-                    return loading.greet(db, ledger, caller)
+                    assignment = loading.greet(db, ledger, caller)
+                    assignment.reads = provenance.reads_to_check(db, self.record) if assignment.snapshot else {}
+                    return assignment
                 case AddCases():
                     return loading.add_cases(db, ledger, caller, request)
                 case FinishLoad():
@@ -85,6 +92,17 @@ class LiveRun:
                 case Conclude():
                     return proposals.conclude(db, ledger, caller, request)
             raise Refused("That is no request.")
+
+    def _exchange(self, caller: Caller, report: Report) -> Grant:
+        try:
+            with self._open() as (db, ledger):
+                memos.adopt(db, self.record, [self._recalled.popleft() for _ in range(len(self._recalled))])
+                return leasing.exchange(db, ledger, caller, report)
+        except StoreError:
+            # A disk that is too full for the results may still take the few bytes that say what they cost.
+            with suppress(StoreError), self._lock, self._store.write() as db:
+                leasing.note_spend(db, self.id, caller, report)
+            raise
 
     def refresh(self, alive: Collection[str] | None = None) -> View:
         """Plans, and gives the result so far. An ended run that nothing has changed costs no write and no sum.
@@ -137,18 +155,54 @@ class LiveRun:
                 self._saved = (self._saved[0], 0.0)  # The stored scorecard may show a verdict that no longer stands.
             return [record.name if record else None for record in found]
 
-    def revise(self, definition: Definition, tags: Sequence[str]) -> None:
+    def revise(self, definition: Definition, tags: Sequence[str], *, loosened: bool = False) -> None:
         """Takes an edit that continues this run."""
         with self._lock:
             if tags := [tag for tag in tags if tag not in self.record.tags]:
                 with self._store.write() as db:
                     runs.update(db, self.id, tags=[*self.record.tags, *tags])
                 self.record.tags += tags
+            if loosened != self.record.status.loosened:
+                with self._open() as (db, ledger):
+                    self.record.status.loosened = loosened
+                    ledger.save_status(db)
             if digest(definition) != digest(self.record.definition):
                 # Whatever happens next, the old verdict no longer stands.
                 with self._store.write() as db:
                     runs.update(db, self.id, definition=definition, phase="Running", verdict=None, ended_at=None)
                 self._forget()
+
+    def go_on(self, triggers: Mapping[str, str]) -> None:
+        """After a stop. What was finished stays, and what a fault lost is tried again."""
+        with self._open() as (db, ledger):
+            resuming.reopen(db, ledger, triggers)
+            self._saved = (None, 0.0)
+
+    def charge(self, spent: Usage, seconds: float) -> None:
+        """Counts what was spent for this run outside its runners."""
+        with self._open() as (db, ledger):
+            name = secrets.token_hex(8)
+            lease = ledger.leases[name] = Lease(name, name, Pool("score"), spent=spent, live=False)
+            leases.save(db, self.id, lease)
+            self.record.status.seconds += seconds
+            ledger.save_status(db)
+
+    def note_revisions(self, revisions: dict[str, str]) -> None:
+        with self._open() as (db, ledger):
+            self.record.status.revisions = revisions
+            ledger.save_status(db)
+
+    def discard(self, variants: Collection[str]) -> None:
+        """Ends the run with no verdict. No later run reuses what these variants gave in it."""
+        with self._open() as (db, ledger):
+            unsound = [trial for trial in ledger.run.trials if trial.record.variant in variants]
+            for trial in unsound:
+                trial.record.key = None
+            ledger.change(db, unsound)
+            self.record.status.superseded = True
+            ledger.stop(db, "Superseded", "A service that it called was changed before it finished.")
+            ledger.save_status(db)
+        self.refresh()
 
     def supersede(self) -> None:
         with self._lock:
@@ -259,8 +313,8 @@ def _fail(db: sa.Connection, ledger: Ledger, caller: Caller, request: Fail) -> N
         trial.record.failure = message
         ledger.change(db, [trial])
     origin = trial.record.origin if trial else None
-    alone = origin == "manual" or (origin == "search" and request.reason not in _ACCOUNT_FAULTS)
-    if not alone and record.status.failure is None:
+    # The next proposals would meet an account's fault too, and the search would end as if it had looked.
+    alone = origin == "manual" or (origin == "search" and request.reason not in resuming.ACCOUNT_FAULTS)
+    if not alone:
         reason = request.reason if request.reason.isascii() and request.reason.isalpha() else "RunnerFailed"
-        record.status.failure = (reason[:64], f"{trial.name}: {message}" if trial else message)
-        ledger.save_status(db)
+        ledger.stop(db, reason[:64], f"{trial.name}: {message}" if trial else message)

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable
 from weakref import WeakValueDictionary
 
+from bakeoff_core.coordinator import resuming
 from bakeoff_core.coordinator.live import LiveRun
 from bakeoff_core.coordinator.setup import FRESH_TRIGGERS, Setup, check_spec
 from bakeoff_core.digests import digest
+from bakeoff_core.records import RunStatus
 from bakeoff_core.store import Store, runs
 
 
@@ -46,32 +48,40 @@ class Coordinator:
         A cluster reopens a finished run, so that a new gate judges the same evidence. A laptop starts another.
         """
         last = self.latest(setup.namespace, setup.name)
-        definition, fingerprint = setup.definition, setup.fingerprint
-        before = last.record.triggers if last else {}
-        pulled = [name for name, value in setup.triggers.items() if before.get(name) != value]
-        edited = last is None or digest(definition) != digest(last.record.definition)
-        if edited:
+        if last is None or digest(setup.definition) != digest(last.record.definition):
             check_spec(setup.spec, setup.judges)
-        if last and last.record.fingerprint == fingerprint and not pulled and not last.record.status.superseded:
-            finished = last.record.phase in ("Succeeded", "Failed")
-            # Any edit may be the cure for what stopped a run, even one that would otherwise continue it.
-            if (reopen_finished or not finished) and not (edited and last.record.status.failure):
-                last.revise(definition, setup.tags)
-                return last
+        with self.store.read() as db:
+            course = resuming.course(db, last.record if last else None, setup, reopen_finished=reopen_finished)
+        if last is None or course == "start":
+            live = self._start(setup, last)
+        else:
+            live = last
+            live.revise(setup.definition, setup.tags, loosened=setup.loosened)
+            if course == "resume":
+                live.go_on(setup.triggers)
+        if setup.calibration_spend:
+            live.charge(setup.calibration_spend, setup.calibration_seconds)
+        return live
+
+    def _start(self, setup: Setup, last: LiveRun | None) -> LiveRun:
         if last:
             last.supersede()
+        before = last.record.triggers if last else {}
+        afresh = last is None or any(name in FRESH_TRIGGERS for name in setup.pulled(before))
+        passed = last is not None and (last.record.status.passed_before or runs.can_be_last_passed(last.record))
         with self.store.write() as db:
             run_id = runs.start(
                 db,
                 setup.namespace,
                 setup.name,
-                definition,
-                epoch=last.record.epoch if last and not set(pulled) & set(FRESH_TRIGGERS) else None,
-                fingerprint=fingerprint,
+                setup.definition,
+                epoch=last.record.epoch if last and not afresh else None,
+                fingerprint=setup.fingerprint,
                 triggers={**before, **setup.triggers},
                 tags=list(setup.tags),
                 repeats=setup.spec.repeats,
                 created_at=self._clock(),
+                status=RunStatus(loosened=setup.loosened, passed_before=passed or setup.passed_before),
             )
         live = self.run(run_id)
         assert live

@@ -1,9 +1,10 @@
 """What starts a new run, and what continues the current one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bakeoff_core.credentials import without_signatures
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.evidence import Calibration, Usage
@@ -11,6 +12,7 @@ from bakeoff_core.planner.space import Space
 from bakeoff_core.records import Definition
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec
 from bakeoff_core.resources.resolve import possible_variants, runner_of
+from bakeoff_core.reuse import compares_latency
 
 # Triggers that measure afresh, reusing nothing. Any other trigger starts a run that pays only for what it lacks.
 FRESH_TRIGGERS = ("rerun", "schedule")
@@ -38,11 +40,18 @@ class Setup:
     loosened: bool = False  # An override loosened the gate or cut the cases.
     passed_before: bool = False  # The Experiment's status shows that a run once passed.
     calibration_spend: Usage | None = None  # What calibrating its Judges for this run has just cost.
+    calibration_seconds: float = 0.0
+    # Where the project's files are at hand: which of some sets of reads are no longer so, by their digests.
+    outdated: Callable[[Mapping[str, Mapping[str, str]]], list[str]] | None = None
+
+    def pulled(self, before: Mapping[str, str]) -> list[str]:
+        """The triggers that have a new value."""
+        return [name for name, value in self.triggers.items() if before.get(name) != value]
 
     @property
     def definition(self) -> Definition:
-        judges = {name: judge.written() for name, judge in self.judges.items()}
-        return Definition(self.spec.written(), judges, dict(self.calibrations))
+        judges = {name: without_signatures(judge.written()) for name, judge in self.judges.items()}
+        return Definition(without_signatures(self.spec.written()), judges, dict(self.calibrations))
 
     @property
     def fingerprint(self) -> str:
@@ -62,6 +71,11 @@ def check_spec(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec]) -> None:
         pass
     if spec.search:
         Space(spec)
+    if compares_latency(spec) and spec.variant(spec.baseline_name).earlier_run:
+        raise InvalidInput(
+            "spec.gate.rules: latency cannot be compared with an earlier run's, as providers' speeds change. "
+            "Use `atMost`, or make the baseline a variant that runs beside the candidate."
+        )
     for metric in spec.metrics:
         if metric.judge:
             if metric.judge.name not in judges:

@@ -9,6 +9,7 @@ from bakeoff_core.resources.resolve import declared_points
 from bakeoff_core.resources.scorecard import RunPhase
 
 MOST_GRID_TRIALS = 10_000
+ALL_OUTPUTS_FAILED, TRIAL_FAILED = "AllOutputsFailed", "TrialFailed"
 _STOPPING: tuple[RunPhase, str, str] = ("Running", "Stopping", "Waiting for the calls in flight.")
 
 
@@ -23,7 +24,7 @@ def plan(run: RunState) -> Plan:
         step = _next_step(Contest(run), propose=not (status.failure or status.superseded or _pause(run)))
     if status.failure:
         return _halt(step, "Failed", *status.failure)
-    if step.phase in ("Succeeded", "Failed"):
+    if step.phase in ("Succeeded", "Failed") or step.reason == ALL_OUTPUTS_FAILED:
         return step
     if status.superseded:
         return _halt(step, "Failed", "Superseded", "Its Experiment was changed or deleted before it finished.")
@@ -85,7 +86,7 @@ def _failure(run: RunState) -> tuple[RunPhase, str, str] | None:
     """A proposal may fail alone. A variant that somebody asked for may not, or the table would hide a contestant."""
     for trial in run.trials:
         if trial.record.failure and trial.record.origin == "declared" and trial.role != "earlierRun":
-            return "Failed", "TrialFailed", f"{trial.name}: {trial.record.failure}"
+            return "Failed", TRIAL_FAILED, f"{trial.name}: {trial.record.failure}"
     return None
 
 
@@ -148,5 +149,12 @@ def _conclude(contest: Contest, step: Plan) -> None:
     elif run.layout.size < run.layout.planned and not run.spec.gate:
         step.phase, step.reason = "Failed", "TooLittleTraffic"
         step.message = f"Only {run.layout.size:,} of the planned {run.layout.planned:,} cases came within `waitAtMost`."
+    elif not run.spec.gate and _only_errors(contest):  # A gate fails or doubts such a candidate by itself.
+        _halt(step, "Stalled", ALL_OUTPUTS_FAILED, "Every output is an error.")
     else:
         step.phase, step.reason = "Succeeded", "Finished"
+
+
+def _only_errors(contest: Contest) -> bool:
+    tallies = [trial.tally for trial in contest.contestants]
+    return any(each.errors for each in tallies) and all(each.errors + each.lost == each.done for each in tallies)

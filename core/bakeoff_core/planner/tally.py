@@ -39,9 +39,11 @@ def measure(result: Result, weights: Mapping[str, float]) -> dict[str, float | N
         measures["latency"] = output.latency
     usage = output.usage
     # With no token counted, the count is 0 only if nothing went unreported.
-    if usage.tokens or (not usage.unpriced and (output.latency is not None or usage.calls)):
-        measures["tokens"] = usage.tokens
-        if usage.cost is not None:
+    ran = output.latency is not None or "latency" in output.unknown or usage.calls
+    if usage.tokens or (ran and not usage.unpriced):
+        if "tokens" not in output.unknown:
+            measures["tokens"] = usage.tokens
+        if usage.cost is not None and "cost" not in output.unknown:
             measures["cost"] = usage.cost
     return measures
 
@@ -96,6 +98,10 @@ class Tally:
     @property
     def metrics(self) -> list[str]:
         return list(self._values)
+
+    def never_had(self, slot: int) -> bool:
+        """Whether this is a case that the earlier run, which the Trial shows, did not have."""
+        return self.state[slot] == FINAL and (_LOST not in self._values or math.isnan(self._values[_LOST][slot]))
 
     def by_slot(self, metric: str, cases: range, missing: float = math.nan) -> Floats:
         """A copy of a metric's values, with `missing` in the place of each that a fault lost."""

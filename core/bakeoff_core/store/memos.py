@@ -24,4 +24,11 @@ def recall(db: sa.Connection, run: RunRecord, keys: Iterable[str]) -> dict[str, 
 def keep(db: sa.Connection, run: RunRecord, values: Mapping[str, Any]) -> None:
     owner = {"experiment_id": run.experiment_id, "run_id": run.id}
     rows = [owner | {"key": digest(run.epoch, key), "value": value} for key, value in values.items()]
-    put(db, memos, rows, replace=False)
+    put(db, memos, rows)
+
+
+def adopt(db: sa.Connection, run: RunRecord, keys: Iterable[str]) -> None:
+    """Gives this run the memos that it used, so that pruning the run that paid for them leaves them."""
+    if rows := [{"stored": digest(run.epoch, key)} for key in keys]:
+        theirs = memos.update().where(memos.c.experiment_id == run.experiment_id, memos.c.run_id < run.id)
+        db.execute(theirs.where(memos.c.key == sa.bindparam("stored")).values(run_id=run.id), rows)

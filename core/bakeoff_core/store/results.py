@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.evidence import Output, Result, Score
+from bakeoff_core.evidence import Result, Score
 from bakeoff_core.resources.metrics import RESERVED
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import cases, results, runs, trials
@@ -61,9 +61,14 @@ def measures(db: sa.Connection, trial: int) -> Iterator[tuple[Any, ...]]:
     return iter(db.execute(query.execution_options(yield_per=5000), {"trial": trial}))
 
 
-def outputs_for(db: sa.Connection, trial: int, wanted: Mapping[int, tuple[str, int]]) -> dict[int, Output]:
-    """What a Trial of another run gave for these (case key, repeat) pairs, under the caller's own slots."""
-    run, repeats = db.execute(_run_of, {"trial": trial}).first() or (None, 0)  # It may have been pruned.
+def of_cases(db: sa.Connection, trial: int, wanted: Mapping[int, tuple[str, int]]) -> dict[int, Result | None]:
+    """What a Trial of another run has for these (case key, repeat) pairs, under the caller's own slots.
+
+    A pair that its run never had is left out, and one that it had and did not finish is None.
+    """
+    run, repeats = db.execute(_run_of, {"trial": trial}).first() or (None, 0)
+    if run is None:  # It has been pruned.
+        return dict.fromkeys(wanted)
     keys = list({key for key, _ in wanted.values()})
     positions = dict(db.execute(_positions, {"run": run, "keys": keys}).all())
     theirs = {
@@ -72,4 +77,20 @@ def outputs_for(db: sa.Connection, trial: int, wanted: Mapping[int, tuple[str, i
         if key in positions and repeat < repeats
     }
     found = at(db, trial, theirs.values()) if theirs else {}
-    return {slot: output for slot, old in theirs.items() if old in found and (output := found[old].output)}
+    return {slot: found.get(old) for slot, old in theirs.items()}
+
+
+def forget_missing(db: sa.Connection, trial: int, *, errors_too: bool = False) -> None:
+    """Opens again what was lost to a fault. An output stays, to be scored again."""
+    numbers = db.execute(sa.select(results.c.slot, results.c.measures).where(_trial), {"trial": trial}).all()
+    these = _trial, results.c.slot == sa.bindparam("at")
+    if lost := [{"trial": trial, "at": slot} for slot, found in numbers if found and None in found.values()]:
+        db.execute(results.delete().where(*these, results.c.output.is_(None)), lost)
+        db.execute(results.update().where(*these).values(measures=None, missing=None, reasons=None), lost)
+    failed = [{"trial": trial, "at": slot} for slot, found in numbers if found and found.get("errors") == 1]
+    if errors_too and failed:
+        db.execute(results.delete().where(*these), failed)
+
+
+def forget_reused(db: sa.Connection, trial: int) -> None:
+    db.execute(results.delete().where(_trial, results.c.reused), {"trial": trial})

@@ -30,7 +30,8 @@ def prune(
     newer: Counter[tuple[object, ...]] = Counter()
     doomed = []
     for run in found:
-        kinds = ["any", *(["finished"] if run.phase == "Succeeded" else []), *(["passed"] * (run.verdict == "Passed"))]
+        is_a = {"any": True, "finished": run.phase == "Succeeded", "passed": runs.can_be_last_passed(run)}
+        kinds = [kind for kind, holds in is_a.items() if holds]
         protected = protect is None or (run.namespace, run.name) in protect
         needed = bool(run.tags) or (protected and any(not newer[run.experiment_id, kind] for kind in kinds))
         expired = run.ended_at is not None and now - run.ended_at >= (older_than or 0)

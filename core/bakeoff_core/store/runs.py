@@ -32,6 +32,10 @@ def find(
     return [RunSummary(*row) for row in db.execute(query)]
 
 
+def can_be_last_passed(run: RunSummary) -> bool:
+    return run.verdict == "Passed" and not run.status.loosened
+
+
 def start(
     db: sa.Connection, namespace: str, name: str, definition: Definition, *, epoch: int | None, **values: Any
 ) -> int:
@@ -43,10 +47,10 @@ def start(
         .values(last_run=experiments.c.last_run + 1)
         .returning(experiments.c.id, experiments.c.last_run)
     ).one()
-    values |= {"experiment_id": experiment, "number": number, "epoch": epoch or number}
-    run: int = db.execute(
-        runs.insert().values(phase="Pending", status=RunStatus(), **values).returning(runs.c.id)
-    ).one()[0]
+    values = (
+        {"status": RunStatus()} | values | {"experiment_id": experiment, "number": number, "epoch": epoch or number}
+    )
+    run: int = db.execute(runs.insert().values(phase="Pending", **values).returning(runs.c.id)).one()[0]
     db.execute(documents.insert().values(run_id=run, definition=definition))
     return run
 

@@ -110,7 +110,7 @@ trials = sa.Table(
     sa.Column("failure", Encoded(str)),
     sa.Column("parent", Encoded(str)),
     sa.Column("reason", Encoded(str), nullable=False),
-    sa.Column("provenance", Encoded(Provenance)),
+    sa.Column("provenance", Encoded(Provenance), nullable=False, server_default="{}"),
     sa.UniqueConstraint("run_id", "point"),
     sqlite_autoincrement=True,
 )

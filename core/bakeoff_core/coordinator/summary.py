@@ -1,0 +1,17 @@
+"""The scorecard of a run that nothing is driving, as after its process was killed."""
+
+import sqlalchemy as sa
+
+from bakeoff_core.coordinator.ledger import Ledger
+from bakeoff_core.planner import planning
+from bakeoff_core.records import RunRecord
+from bakeoff_core.resources import Scorecard
+
+
+def current_scorecard(db: sa.Connection, run: RunRecord, now: float) -> Scorecard:
+    """Summed from its stored results, with no write. It gives no verdict: only the run's own driver does."""
+    ledger = Ledger(db, run, now)
+    step = ledger.step = planning.plan(ledger.run)
+    if step.phase == "Succeeded":
+        step.phase, step.reason = "Running", "Evaluating"
+    return ledger.scorecard(db)
