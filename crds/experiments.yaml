@@ -1683,7 +1683,7 @@ spec:
                 properties:
                   usd:
                     type: number
-                    description: 'Dollars; null when a price is unknown. Default: 0.'
+                    description: 'Dollars; null when a price is unknown, or usage was not reported. Default: 0.'
                   calls:
                     description: 'Model and HTTP requests. Default: 0.'
                     type: integer

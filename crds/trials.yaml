@@ -119,6 +119,9 @@ spec:
               searchScore:
                 type: number
                 description: A fair estimate of its score on all of the search's cases.
+              vsBest:
+                type: number
+                description: 'If it and `best` lack different results: its mean less the best''s, on those that both have.'
               parent:
                 type: string
                 description: The Trial that a prompt optimizer derived it from.
@@ -155,6 +158,12 @@ spec:
                     cases:
                       description: The cases that it was measured on.
                       type: integer
+                    groups:
+                      type: integer
+                      description: 'If some of those form groups: how many units the mean is over.'
+                    caseMean:
+                      type: number
+                      description: 'With groups: the mean with each case counting once.'
                     vsBaseline:
                       description: Against the baseline.
                       properties:

@@ -19,7 +19,7 @@ RULES = [
     {"metric": "cost", "minImprovement": "10%"},
     {"metric": "errors", "atMost": 0.1},
     {"metric": "latency", "statistic": "p95", "atMost": 2},
-    {"metric": "latency", "statistic": "p50", "maxRegression": "10%"},
+    {"metric": "cost", "statistic": "p50", "maxRegression": "10%"},
 ]
 
 

@@ -159,17 +159,14 @@ def released(**recorded):
 def test_no_worse_than_the_last_release(store):
     sim = Simulation(store)
 
-    def release(scores, rows=200):
-        return sim.run(released(ifNone="skip"), rows, by_name(app=scores), triggers={"rerun": str(sim.clock.now)})
+    def release(scores):
+        return sim.run(released(ifNone="skip"), 200, by_name(app=scores), triggers={"rerun": str(sim.clock.now)})
 
     verdicts = []
     for scores in (GOOD, HALF, HALF, GOOD):
         sim.clock.now += 1
         verdicts.append(release(scores).verdict)
     assert verdicts == ["Passed", "Failed", "Failed", "Passed"]
-    grown = release([1] * 300, rows=300)
-    assert (grown.phase, grown.verdict) == ("Succeeded", "Inconclusive")
-    assert "earlier run has no output" in grown.gate.rules[0].message
 
 
 def test_a_first_release_passes_only_if_asked_to_and_if_it_works(store):

@@ -96,6 +96,7 @@ class Reach(Struct, rename="camel"):
     comparisons: int
     margins: dict[str, float]  # By the share of cases on which two variants disagree.
     rules: list[RuleReach]
+    attempt: int = 1  # Which try of its candidate the run is, if that has not changed and gives new results.
 
 
 class Preview(Struct, rename="camel"):

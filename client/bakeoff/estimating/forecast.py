@@ -6,10 +6,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bakeoff.engine import LOCAL_NAMESPACE, Job
+import sqlalchemy as sa
+
+from bakeoff.engine import Job
 from bakeoff.estimating import scoring
 from bakeoff.estimating.budgets import affordable, caps, wall_time
 from bakeoff.estimating.figures import UNPRICED, Estimate, Line, Preview, Span, any_of, total
@@ -19,18 +21,20 @@ from bakeoff.estimating.reach import reach
 from bakeoff.estimating.scoring import PaidMetric
 from bakeoff.estimating.sizes import Caller, Sizer, text_of_size
 from bakeoff.jobs import ExperimentSource
-from bakeoff_core.coordinator import Setup
+from bakeoff_core.coordinator import looks
 from bakeoff_core.coordinator.creation import draft
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Case, Output, Snapshot
 from bakeoff_core.planner import racing
 from bakeoff_core.planner.layout import Layout
+from bakeoff_core.planner.looks import Level, Looks
 from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.planner.planning import MOST_GRID_TRIALS
 from bakeoff_core.planner.space import Space
-from bakeoff_core.planner.state import RunState
+from bakeoff_core.planner.state import RunState, TrialState
+from bakeoff_core.planner.tally import Tally
 from bakeoff_core.prices import tariff_of
-from bakeoff_core.records import TrialRecord
+from bakeoff_core.records import RunRecord, TrialRecord
 from bakeoff_core.report.wording import count, some
 from bakeoff_core.resources import JudgeSpec, Variant
 from bakeoff_core.resources.base import Json
@@ -47,7 +51,7 @@ _STORED_TEXT = text_of_size(0, 500, math.inf)  # An output that no model of ours
 
 def estimate(source: ExperimentSource, store: Store | None) -> Estimate:
     """Raises InvalidInput for whatever `run` would refuse."""
-    job, spec = source.job, source.job.experiment.spec
+    job = source.job
     calibrations, lines = {}, []
     for judge in source.judges:
         if judge.check() and (stored := store and judge.stored_calibration(store)):
@@ -56,9 +60,27 @@ def estimate(source: ExperimentSource, store: Store | None) -> Estimate:
             lines.append(Line(f"calibrating {judge.name}", "calibration", _calibration(judge.spec, judge.folder)))
     with source.entered(), store.read() if store else nullcontext() as db:
         snapshot, cases = job.prepare()
-        setup = Setup(LOCAL_NAMESPACE, source.name, spec, job.judges, calibrations, snapshot)
-        forecast = _Forecast(job, snapshot, cases, History(db, setup, snapshot, fresh=job.fresh))
+        setup = replace(job, calibrations=calibrations, fresh=False).setup(snapshot)
+        history = History(db, setup, snapshot, fresh=job.fresh)
+        cases, run = _laid_out(db, history.run, job, cases)
+        forecast = _Forecast(job, snapshot, cases, history, run)
         return asyncio.run(forecast.estimate(lines))
+
+
+def _laid_out(db: sa.Connection | None, record: RunRecord, job: Job, cases: list[Case]) -> tuple[list[Case], RunState]:
+    """The cases in the order that the run would give them, and that run before it has any Trial."""
+    spec, experiment = job.experiment.spec, record.experiment_id
+    examples = looks.worked_examples(spec)
+    tuned = {case.key for case in cases if case.id in examples} | (
+        looks.tuned_on(db, experiment, spec) if db else set()
+    )
+    order, first = looks.tuned_first([case.key for case in cases], [case.group for case in cases], tuned)
+    cases = [cases[position] for position in order]
+    layout = Layout(spec, len(cases), ((at, case.group, {}) for at, case in enumerate(cases)), first)
+    run = RunState(record, spec, dict(job.judges), layout)
+    if db:
+        run.history = looks.history(db, experiment, [case.key for case in cases])
+    return cases, run
 
 
 def _calibration(judge: JudgeSpec, folder: Path) -> Span:
@@ -79,10 +101,10 @@ class _Rate:
 
 
 class _Forecast:
-    def __init__(self, job: Job, snapshot: Snapshot, cases: list[Case], history: History) -> None:
+    def __init__(self, job: Job, snapshot: Snapshot, cases: list[Case], history: History, run: RunState) -> None:
         self.job, self.spec, self.cases, self.history = job, job.experiment.spec, cases, history
-        self.layout = Layout(self.spec, len(cases), ((at, case.group, {}) for at, case in enumerate(cases)))
-        self.run = RunState(history.run, self.spec, dict(job.judges), self.layout)
+        assert run.layout
+        self.run, self.layout = run, run.layout
         self.sizer = Sizer(self.spec, snapshot, cases, job.folder)
         self.size = self.layout.planned
         self.search_size = self.layout.search_size if cases else self.size
@@ -109,7 +131,7 @@ class _Forecast:
             by_variant[name].use += use
             by_variant[name].reused += reused
         lines = list(by_variant.values())
-        candidates, proposals, preview = len(self.contestants) - 1, 0, None
+        proposals, preview = 0, None
         if spec.search:
             proposals, preview = await self._search(lines)
         if self.layout.holdout:
@@ -124,8 +146,6 @@ class _Forecast:
             for line in (*services, *(line for line in lines if tuned and line.kind in ("search", "holdout"))):
                 line.use += UNPRICED
         whole = total(line.use for line in (*lines, *calibrations))
-        if spec.gate and spec.gate.candidate:
-            candidates = sum(name == spec.gate.candidate for name, _ in points)
         return Estimate(
             experiment=self.job.experiment.name,
             cases=self.size,
@@ -135,10 +155,23 @@ class _Forecast:
             seconds=(wall_time(spec, whole.low), wall_time(spec, whole.high)),
             budget=list(caps(spec, capped)),
             unpriced=sorted({each.model for each in models_called(spec, self.job.judges) if not tariff_of(each)}),
-            reach=reach(spec, self.layout, candidates + proposals, self.shares),
+            reach=reach(spec, self.layout, self._level(points, proposals), self.shares),
             optimizer=preview,
             notes=[*dict.fromkeys(self.notes), *self._remarks(calibrations)],
         )
+
+    def _level(self, points: Sequence[tuple[str, Json]], proposals: int) -> Level:
+        """Asks the gate's own code, of a run that has all of its Trials and no results."""
+        drafts = (draft(self.run, NewTrial(name, params, "declared")) for name, params in points)
+        records = list({record.point: record for record in drafts}.values())
+        if searched := self.spec.searched:
+            proposal = TrialRecord(
+                number=0, name=f"{searched}[]", variant=searched, params={}, origin="search", point="", key="new"
+            )
+            records += [proposal] * proposals
+        empty = Tally(self.layout)
+        trials = [TrialState(record, self.spec.variant(record.variant), empty) for record in records]
+        return Looks(replace(self.run, trials=trials)).expected_level()
 
     async def _rate(self, trial: TrialRecord, variant: Variant, sample: Sequence[Case], is_baseline: bool) -> _Rate:
         measured = self.history.measured(trial)

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from bakeoff.estimating.figures import Reach, RuleReach
 from bakeoff_core import stats
 from bakeoff_core.planner.layout import Layout
+from bakeoff_core.planner.looks import Level
 from bakeoff_core.planner.rules import describe
 from bakeoff_core.resources import ExperimentSpec
 from bakeoff_core.resources.gate import Rule
@@ -15,19 +16,18 @@ USUAL_DISAGREEMENT = 0.1
 _DISAGREEMENTS = (0.0, USUAL_DISAGREEMENT, 0.3)
 
 
-def reach(spec: ExperimentSpec, layout: Layout, candidates: int, shares: dict[str, float]) -> Reach:
+def reach(spec: ExperimentSpec, layout: Layout, level: Level, shares: dict[str, float]) -> Reach:
     """`shares` gives, by metric, the share of cases that it applies to."""
-    units = layout.units_in(layout.size) - (layout.search_units if layout.holdout else 0)
+    units = layout.units_in(layout.size) - layout.units_in(level.cases.start)
     units = layout.planned if spec.dataset.traffic else spec.repeats if layout.size == 1 else units
-    comparisons = 1 if layout.holdout else max(candidates, 1)
     confidence = spec.gate.confidence if spec.gate else 0.975  # A report's interval has two sides.
-    alpha = 0.5 if confidence == 0.5 else (1 - confidence) / comparisons
+    alpha = level.alpha(confidence)
     margins = {f"{share:.0%}": stats.decidable_margin(units, alpha, share) for share in _DISAGREEMENTS}
     rules = [
         RuleReach(describe(rule), *_rule(rule, max(round(units * shares.get(rule.metric, 1)), 1), alpha))
         for rule in (spec.gate.rules if spec.gate else ())
     ]
-    return Reach(units, comparisons, margins, rules)
+    return Reach(units, level.comparisons, margins, rules, level.attempt)
 
 
 def _rule(rule: Rule, units: int, alpha: float) -> tuple[bool | None, str]:

@@ -100,5 +100,10 @@ def _reach(reach: Reach) -> Iterator[Block]:
         f"With {count(reach.units, 'independent case')}{corrected}, the smallest difference in a score that it can "
         f"decide is about {reach.margins[usual]:.2f}, if two variants disagree on {usual} of the cases ({others})."
     )
+    if reach.attempt > 1:
+        yield Paragraph(
+            f"The candidate did not pass before. Unless it has changed, new results are its try {reach.attempt:,}, and "
+            "these figures allow for the stricter bounds."
+        )
     for rule in reach.rules:
         yield Paragraph(f"Gate, {rule.rule}: {rule.message}", "bad" if rule.decidable is False else "plain")

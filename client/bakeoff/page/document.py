@@ -129,9 +129,8 @@ def _tiles(card: Scorecard) -> Iterator[tuple[str, str, str]]:
     if progress.saved:
         share = progress.saved / (progress.saved + progress.done)
         yield "Racing skipped", f"{share:.0%}", wording.count(progress.saved, "output")
-    if spent.calls or spent.tokens or spent.usd:
-        used = f"{wording.count(spent.calls, 'call')}, {wording.count(spent.tokens, 'token')}"
-        yield "Spent", wording.dollars(spent.usd), used
+    if not spent.nothing:
+        yield "Spent", wording.dollars(spent.usd), wording.usage(spent)
 
 
 def _tables(card: Scorecard, comparable: list[TrialResult], chosen: list[TrialResult]) -> Iterator[Block]:

@@ -7,9 +7,11 @@ import sqlalchemy as sa
 
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import HumanLabel
-from bakeoff_core.planner.scoring import HumanScores
+from bakeoff_core.planner.correction import HumanScores, Labels
 from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.store import cases, results
+
+_MOST_TRIALS_SEARCHED = 20
 
 
 def human_scores(db: sa.Connection, run: RunState) -> HumanScores:
@@ -21,21 +23,27 @@ def human_scores(db: sa.Connection, run: RunState) -> HumanScores:
                 if label.question == question.name:
                     samples[label.trial, metric.name].append(label)
     by_name = {trial.name: trial for trial in run.trials}
-    return {key: _sample(db, run, by_name[key[0]], labels) for key, labels in samples.items() if key[0] in by_name}
+    found = {key: _sample(db, run, by_name[key[0]], labels) for key, labels in samples.items() if key[0] in by_name}
+    # Labels are of outputs, so they follow a Trial that was renamed.
+    for (name, measured), labels in samples.items():
+        for trial in () if name in by_name else run.trials[:_MOST_TRIALS_SEARCHED]:
+            if (trial.name, measured) not in found and (same := _sample(db, run, trial, labels)).random:
+                found[trial.name, measured] = same
+    return found
 
 
-def _sample(db: sa.Connection, run: RunState, trial: TrialState, labels: Sequence[HumanLabel]) -> dict[int, float]:
-    """By position. Empty if a sampled case's output has changed and has no label, as the rest are then not random."""
+def _sample(db: sa.Connection, run: RunState, trial: TrialState, labels: Sequence[HumanLabel]) -> Labels:
     positions = {
         id_: position for id_, (position, _) in cases.named(db, run.record.id, {x.case for x in labels}).items()
     }
     stored = results.at(db, trial.record.id, [position * run.spec.repeats for position in positions.values()])
     read = {(label.case, label.output): label.value for label in labels}
-    found = {}
+    found, changed = {}, False
     for id_, position in positions.items():
         result = stored.get(position * run.spec.repeats)
         if result and result.output and result.output.error is None:
             if (value := read.get((id_, digest(result.output.value)))) is None:
-                return {}
-            found[position] = value
-    return found
+                changed = True
+            else:
+                found[position] = value
+    return Labels(found, random=not changed)

@@ -4,12 +4,15 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 
+import numpy as np
+
 from bakeoff_core.planner import rules
+from bakeoff_core.planner.layout import known
 from bakeoff_core.planner.sampling import Observation
 from bakeoff_core.planner.space import Coordinates
 from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.resources.gate import Rule
-from bakeoff_core.resources.metrics import SCORE, direction
+from bakeoff_core.resources.metrics import SCORE, UNBOUNDED, direction
 
 
 class Contest:
@@ -85,10 +88,48 @@ class Contest:
 
         return trial.tally.cached("broken", compute) if self.constraints else None
 
-    def rank(self, trial: TrialState, cases: range) -> tuple[bool, float, bool, int]:
-        """Sorts best first. A tie goes to the baseline, since a change has to earn its place."""
+    def value(self, trial: TrialState, metric: str, cases: range) -> float:
+        """Its mean, or NaN for a cost or a time that is too often unknown to rank by."""
+
+        def often_unknown() -> bool:
+            evaluated = len(known(trial.tally.by_slot("errors", cases)))
+            return len(known(trial.tally.by_slot(metric, cases))) * 2 <= evaluated
+
+        unknown = metric in UNBOUNDED and trial.tally.cached(("unknown", metric), often_unknown, cases)
+        return math.nan if unknown else trial.mean(metric, cases)
+
+    def shared_gap(self, trial: TrialState, other: TrialState, cases: range) -> float | None:
+        """The first's mean less the second's on the results that both have, if they finished with different ones."""
         objective = self.run.objective
-        value = -direction(objective) * trial.mean(objective, cases) if objective else math.nan
+        if objective is None or not (trial.finished(cases) and other.finished(cases)):
+            return None
+
+        def lacking(each: TrialState) -> bytes:
+            def compute() -> bytes:
+                return np.packbits(np.isnan(each.tally.by_slot(objective, cases))).tobytes()
+
+            return each.tally.cached(("lacking", objective), compute, cases)
+
+        if lacking(trial) == lacking(other) or any(math.isnan(self.value(t, objective, cases)) for t in (trial, other)):
+            return None
+        by_slot = trial.tally.by_slot(objective, cases) - other.tally.by_slot(objective, cases)
+        gaps = known(trial.tally.layout.by_unit(by_slot, cases))
+        return float(gaps.mean()) if len(gaps) else None
+
+    def rank(self, trial: TrialState, cases: range, leader: TrialState | None = None) -> tuple[bool, float, bool, int]:
+        """Sorts best first, by the results that each shares with `leader`.
+
+        A tie goes to the baseline, since a change has to earn its place.
+        """
+        objective, value = self.run.objective, math.nan
+        if objective:
+            gap = self.shared_gap(trial, leader, cases) if leader else None
+            own = (
+                self.value(trial, objective, cases)
+                if gap is None or not leader
+                else leader.mean(objective, cases) + gap
+            )
+            value = -direction(objective) * own
         value = math.inf if math.isnan(value) else round(value, 12)
         return self.broken_rule(trial) is not None, value, trial is not self.baseline, trial.record.number
 
@@ -97,7 +138,15 @@ class Contest:
         # A Trial that only fails costs nothing and takes no time, so it would win on either.
         working = [trial for trial in finished if trial.tally.errors * 2 <= trial.tally.done]
         eligible = finished if self.run.objective == SCORE else working or finished
-        return min(eligible, key=lambda trial: self.rank(trial, cases), default=None)
+        leaders: list[TrialState] = []
+        best = min(eligible, key=lambda trial: self.rank(trial, cases), default=None)
+        while best and best not in leaders:  # Until none is ahead of it on the results that both have.
+            leaders.append(best)
+            best = min(eligible, key=lambda trial: self.rank(trial, cases, leaders[-1]))
+        if best is None or best is leaders[-1]:
+            return best
+        # Missing results can make a circle in which each beats the last. The comparison with the baseline settles it.
+        return min(eligible, key=lambda trial: self.rank(trial, cases, self.baseline))
 
     def observations(self, estimates: dict[TrialState, float]) -> list[Observation]:
         """What Optuna is told. A raced Trial's score is its fair estimate, not the mean of its own few cases."""
@@ -109,7 +158,9 @@ class Contest:
             values = None
             if trial.record.failure is None and (trial in estimates or trial.finished(self.cases)):
                 values = [
-                    estimates[trial] if metric == SCORE and trial in estimates else trial.mean(metric, self.cases)
+                    estimates[trial]
+                    if metric == SCORE and trial in estimates
+                    else self.value(trial, metric, self.cases)
                     for metric in self.run.spec.search.pareto
                 ]
             seen.append(Observation(places[0], values, self.excess(trial) if values else {}, running=trial.busy))

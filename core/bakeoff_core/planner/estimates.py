@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bakeoff_core import stats
+from bakeoff_core.planner import pairing
 from bakeoff_core.planner.layout import Floats, Layout, known
 from bakeoff_core.planner.rules import finite
 from bakeoff_core.planner.state import TrialState
@@ -21,10 +22,14 @@ def as_estimate(interval: stats.Interval) -> Estimate:
     return Estimate(mean=interval.mean, stderr=interval.stderr, low=finite(interval.low), high=finite(interval.high))
 
 
-def difference(trial: TrialState, other: TrialState, metric: str, cases: range, comparisons: int) -> Difference | None:
+def difference(
+    trial: TrialState, other: TrialState, metric: str, cases: range, comparisons: int, *, timed: bool = False
+) -> Difference | None:
     """Paired, on the cases that both have, and corrected for the number of comparisons."""
     layout = trial.tally.layout
     by_slot = trial.tally.by_slot(metric, cases) - other.tally.by_slot(metric, cases)
+    if timed:
+        by_slot[~pairing.timed_together(trial, other, cases)] = np.nan
     return paired(metric, known(layout.by_unit(by_slot, cases)), layout.by_case(by_slot), comparisons)
 
 
@@ -60,8 +65,21 @@ def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult 
         interval = stats.bounded_interval(units, ALPHA)
         if layout.repeats > 1 and metric != "errors":
             extras = dict(_passes(layout, by_slot, cases))
-    measured = len(known(layout.by_case(by_slot)))
-    return MetricResult.model_validate(dict(as_estimate(interval)) | extras | {"cases": measured})
+    by_case = known(layout.by_case(by_slot))
+    if len(units) < len(by_case):
+        extras |= {"groups": len(units), "case_mean": float(by_case.mean())}
+    return MetricResult.model_validate(dict(as_estimate(interval)) | extras | {"cases": len(by_case)})
+
+
+def as_chosen(found: MetricResult, trial: TrialState, metric: str, cases: range, among: int) -> MetricResult:
+    """The best of many is likely to have been lucky, so the bound on that side must hold for all of them at once.
+
+    It has the whole 5% to share among them, since a winner is as unlikely to have been unlucky.
+    """
+    limits = (-math.inf, math.inf) if metric in UNBOUNDED else (0, 1)
+    units = known(trial.tally.by_unit(metric, cases))
+    wide = stats.bounded_interval(units, min(ALPHA, 2 * ALPHA / among), lowest=limits[0], highest=limits[1])
+    return found.model_copy(update={"low": wide.low} if direction(metric) > 0 else {"high": finite(wide.high)})
 
 
 def _passes(layout: Layout, by_slot: Floats, cases: range) -> dict[str, list[float]]:

@@ -9,13 +9,17 @@ from numpy.typing import NDArray
 from bakeoff_core.resources import ExperimentSpec
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 
 class Layout:
-    """Cases go by their position in the one seeded order. The holdout is its tail."""
+    """Cases go by their position in the one seeded order. The holdout is its tail, after the first `tuned`."""
 
-    def __init__(self, spec: ExperimentSpec, size: int, strata: Iterable[tuple[int, str | None, dict[str, str]]]):
+    def __init__(
+        self, spec: ExperimentSpec, size: int, strata: Iterable[tuple[int, str | None, dict[str, str]]], tuned: int = 0
+    ) -> None:
         self.size = size
+        self.tuned = tuned
         self.repeats = spec.repeats
         self.planned = spec.dataset.traffic.cases if spec.dataset.traffic else size
         self.slices: dict[tuple[str, str], list[int]] = {}
@@ -31,7 +35,9 @@ class Layout:
         self._starts = np.append(starts, size)
         units = len(starts)
         share = spec.search.holdout if spec.search else 0
-        held_out = min(max(round(units * share), 1), units - 1) if share else 0
+        wanted = min(max(round(units * share), 1), units - 1) if share else 0
+        held_out = min(wanted, units - self.units_in(tuned))
+        self.holdout_is_short = held_out < wanted
         self.search_units = units - held_out
         self.search_size = self.cases_in(self.search_units)
 
@@ -50,6 +56,14 @@ class Layout:
     def units_in(self, cases: int) -> int:
         """The whole units among the first cases."""
         return bisect.bisect_right(self._starts, cases) - 1 if self.grouped else cases
+
+    def slots(self, cases: range) -> slice:
+        return slice(cases.start * self.repeats, cases.stop * self.repeats)
+
+    def unit_sizes(self, cases: range) -> NDArray[np.intp]:
+        """How many cases each unit of these has."""
+        units = self._unit_of[cases.start : cases.stop]
+        return np.bincount(units - units.min())
 
     def by_case(self, by_slot: Floats) -> Floats:
         return by_slot if self.repeats == 1 else _means(by_slot, np.arange(len(by_slot)) // self.repeats)

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bakeoff_core import stats
-from bakeoff_core.planner.layout import Floats, known
+from bakeoff_core import notes, stats
+from bakeoff_core.planner.correction import Correction
+from bakeoff_core.planner.layout import Flags, Floats, Layout, known
 from bakeoff_core.planner.state import TOLERATED, TrialState
 from bakeoff_core.report.wording import precisely
 from bakeoff_core.resources.gate import Rule
@@ -17,8 +19,18 @@ from bakeoff_core.resources.scorecard import RuleResult, Verdict
 _SLACK = 1e-12
 
 
-class _Undecidable(Exception):
-    pass
+class Undecidable(Exception):
+    """Why a rule cannot be judged, and what to do about it."""
+
+
+class Corrections(NamedTuple):
+    """People's labels for each side of a rule, each with its metric's share of the rule's own."""
+
+    candidate: list[tuple[float, Correction]]
+    baseline: list[tuple[float, Correction]]
+
+
+_UNCORRECTED = Corrections([], [])
 
 
 @dataclass(frozen=True)
@@ -48,14 +60,24 @@ def describe(rule: Rule) -> str:
     return f"{subject} no worse than the baseline by more than {amount}"
 
 
-def judge(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases: range, alpha: float) -> RuleResult:
+def judge(
+    rule: Rule,
+    candidate: TrialState,
+    baseline: TrialState | None,
+    cases: range,
+    alpha: float,
+    counted: Flags | None = None,
+    corrections: Corrections = _UNCORRECTED,
+) -> RuleResult:
+    """`counted` says which slots take part, if not all do. A relative rule needs a baseline with no `flaw_of`."""
     try:
-        evidence = (
-            _relative(rule, candidate, baseline, cases, alpha)
-            if rule.relative
-            else _absolute(rule, candidate, cases, alpha)
-        )
-    except _Undecidable as cause:
+        ours = _span(rule, candidate, cases, counted)
+        if rule.relative:
+            assert baseline
+            evidence = _relative(rule, ours, _span(rule, baseline, cases, counted), alpha, corrections)
+        else:
+            evidence = _absolute(rule, ours, alpha, corrections)
+    except Undecidable as cause:
         return undecided(rule, str(cause))
     verdict = evidence.verdict
     subject = "The difference from the baseline" if rule.relative else f"The {rule.statistic}"
@@ -65,6 +87,12 @@ def judge(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases:
     )
     side = "at least" if evidence.sign > 0 else "at most"
     message = f"{subject} is {value} (bounds {low} to {high}), and must be {side} {threshold}."
+    measured = len(known(candidate.tally.layout.by_case(ours.lowest)))
+    if measured < len(cases) and (counted is None or counted.all()):
+        message += f" It is measured on {measured:,} of the {len(cases):,} cases."
+    if labels := sum(correction.count for side in corrections for _, correction in side):
+        message += f" The Judge's scores are corrected by {labels:,} labels from people."
+        message += " More labels would narrow the bounds." if verdict == "Inconclusive" else ""
     needed = None
     if verdict == "Inconclusive":
         if candidate.tally.missing or (rule.relative and baseline and baseline.tally.missing):
@@ -72,7 +100,7 @@ def judge(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases:
         if candidate.tally.errors and rule.at_most is not None and rule.metric != "errors":
             message += " Failed outputs count against passing."
         if evidence.units_needed:
-            layout, units = candidate.tally.layout, len(known(candidate.tally.by_unit(rule.metric, cases)))
+            layout, units = candidate.tally.layout, len(known(ours.units[0]))
             count, what = (layout.repeats, "repeats") if layout.size == 1 else (len(cases), "cases")
             needed = math.ceil(max(evidence.units_needed, units + 1) * count / units)
             message += f" About {needed:,} {what} would decide; there are {count:,}."
@@ -113,29 +141,65 @@ def _share(rule: Rule) -> float:
     return float(rule.statistic[1:]) / 100
 
 
-def _span(rule: Rule, trial: TrialState, cases: range) -> tuple[Floats, Floats]:
-    """The lowest and the highest that each output's value can be, given what is unknown."""
+@dataclass(frozen=True)
+class _Span:
+    """A Trial's values by slot, and the lowest and the highest that each can be, given what is unknown."""
+
+    layout: Layout
+    cases: range
+    values: Floats
+    lowest: Floats
+    highest: Floats
+
+    @property
+    def units(self) -> tuple[Floats, Floats]:
+        return self.layout.by_unit(self.lowest, self.cases), self.layout.by_unit(self.highest, self.cases)
+
+    @property
+    def mean(self) -> float:
+        return float(known(self.layout.by_unit(self.values, self.cases)).mean())
+
+
+def _span(rule: Rule, trial: TrialState, cases: range, counted: Flags | None) -> _Span:
     tally, metric = trial.tally, rule.metric
-    values, errors = tally.by_slot(metric, cases), tally.by_slot("errors", cases, missing=1)
+
+    def by_slot(name: str, missing: float = math.nan) -> Floats:
+        values = tally.by_slot(name, cases, missing)
+        return values if counted is None else np.where(counted, values, np.nan)
+
+    values, errors = by_slot(metric), by_slot("errors", missing=1)
     if not len(measured := known(values)):
-        cause = "its price is unknown; set `price`" if metric == "cost" else "no case has it"
-        raise _Undecidable(f"{trial.name} has no {metric}: {cause}.")
+        raise Undecidable(f"{trial.name} has no {metric}: {_why_unknown(trial, metric)}.")
     if metric not in UNBOUNDED:
-        low, high = (tally.by_slot(metric, cases, missing=fill) for fill in (0, 1))
+        low, high = by_slot(metric, missing=0), by_slot(metric, missing=1)
         # A failed output scores 0, which is no merit under a rule that wants the score low.
-        return low, high if rule.at_most is None else np.where((errors == 1) & ~np.isnan(high), 1, high)
+        high = high if rule.at_most is None else np.where((errors == 1) & ~np.isnan(high), 1, high)
+        return _Span(tally.layout, cases, values, low, high)
     # A case that failed is often quick and cheap, which is no merit. So it is as unknown as one that was lost.
     unknown = (errors == 1) | (np.isnan(values) & ~np.isnan(errors))
     if unknown.sum() > TOLERATED * len(known(errors)):
-        raise _Undecidable(
-            f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs, which failed or lack it."
-        )
-    return np.where(unknown, 0, values), np.where(unknown, measured.max(), values)
+        cause = "they failed" if (errors == 1).sum() * 2 > unknown.sum() else _why_unknown(trial, metric)
+        raise Undecidable(f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs: {cause}.")
+    return _Span(tally.layout, cases, values, np.where(unknown, 0, values), np.where(unknown, measured.max(), values))
 
 
-def _unit_span(rule: Rule, trial: TrialState, cases: range) -> tuple[Floats, Floats]:
-    low, high = (trial.tally.layout.by_unit(end, cases) for end in _span(rule, trial, cases))
-    return low, high
+def _why_unknown(trial: TrialState, metric: str) -> str:
+    noted = trial.tally.notes
+    if metric not in UNBOUNDED:
+        return "no case has it"
+    if trial.logged:
+        return "it was not recorded; a log gives only times, through `latencyColumn`"
+    if metric == "latency":
+        if ("latency", notes.CONTENTION) in noted:
+            return "its cases waited for one another in the runner; set `limits.concurrency: 1`"
+        return "it was not timed"
+    if ("cost", notes.NOT_REPORTED) in noted:
+        return "its usage was not reported; return it in `bakeoff.Result(usage=...)`, as 0 if it spends nothing"
+    if ("cost", notes.UNREADABLE) in noted:
+        return "its usage could not be read; give it as `input_tokens`, `output_tokens` and `usd`"
+    if metric == "cost" and "tokens" in trial.tally.metrics:
+        return "its price is unknown; set `price`"
+    return "its server reported no usage"
 
 
 def _mean(
@@ -143,7 +207,7 @@ def _mean(
 ) -> _Evidence:
     lowest, highest = known(lowest), known(highest)
     if not len(lowest):
-        raise _Undecidable("The candidate and the baseline have no case in common.")
+        raise Undecidable("The candidate and the baseline have no case in common.")
 
     def interval(values: Floats) -> stats.Interval:
         if alpha >= 0.5 or math.isfinite(limits[0]):
@@ -161,11 +225,10 @@ def _mean(
     return replace(evidence, units_needed=needed)
 
 
-def _percentile(rule: Rule, trial: TrialState, cases: range, alpha: float) -> tuple[float, float, float]:
+def _percentile(rule: Rule, span: _Span, alpha: float) -> tuple[float, float, float]:
     """Of single outputs, as a unit's mean would hide its slow ones. The bounds are only as sure as the units allow."""
-    share = _share(rule)
-    lowest, highest = _span(rule, trial, cases)
-    units = trial.tally.layout.effective_units(lowest, cases)
+    share, lowest, highest = _share(rule), span.lowest, span.highest
+    units = span.layout.effective_units(lowest, span.cases)
     lowest, highest = np.sort(known(lowest)), np.sort(known(highest))
     value = float(np.quantile(highest, share))
     if alpha >= 0.5:
@@ -177,24 +240,36 @@ def _percentile(rule: Rule, trial: TrialState, cases: range, alpha: float) -> tu
     return value, max(low, 0), high
 
 
-def _absolute(rule: Rule, trial: TrialState, cases: range, alpha: float) -> _Evidence:
+def _corrected(evidence: _Evidence, corrections: list[tuple[float, Correction]], alpha: float) -> _Evidence:
+    """Moves it by each Judge's bias. The labels are a sample of their own, so the margins add as squares."""
+    if not corrections:
+        return evidence
+    value, below, above = evidence.value, evidence.value - evidence.low, evidence.high - evidence.value
+    for share, correction in corrections:
+        bias = correction.bias(alpha)
+        low, high = sorted(share * (end - bias.mean) for end in (bias.low, bias.high))
+        value, below, above = value + share * bias.mean, math.hypot(below, low), math.hypot(above, high)
+    return _Evidence(value, value - below, value + above, evidence.threshold, evidence.sign)
+
+
+def _absolute(rule: Rule, span: _Span, alpha: float, corrections: Corrections) -> _Evidence:
     threshold, sign = float(rule.limit), 1 if rule.at_most is None else -1
     if rule.statistic != "mean":
-        evidence = _Evidence(*_percentile(rule, trial, cases, alpha), threshold, sign)
+        evidence = _Evidence(*_percentile(rule, span, alpha), threshold, sign)
         if evidence.verdict != "Inconclusive":
             return evidence
         # A p95 is within a limit when 95% of the outputs are, and that share is a mean.
-        within = known(_span(rule, trial, cases)[1]) <= threshold
+        within = known(span.highest) <= threshold
         return replace(evidence, units_needed=stats.cases_to_decide(within, _share(rule), alpha))
     limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (0.0, 1.0)
-    return _mean(*_unit_span(rule, trial, cases), alpha, limits, threshold, sign)
+    if sign > 0 and [share for share, _ in corrections.candidate] == [1]:  # The corrected score itself.
+        found = corrections.candidate[0][1].interval(alpha)
+        return _Evidence(found.mean, found.low, found.high, threshold, sign)
+    return _corrected(_mean(*span.units, alpha, limits, threshold, sign), corrections.candidate, alpha)
 
 
-def _relative(rule: Rule, candidate: TrialState, baseline: TrialState | None, cases: range, alpha: float) -> _Evidence:
+def _relative(rule: Rule, candidate: _Span, baseline: _Span, alpha: float, corrections: Corrections) -> _Evidence:
     """Bounds `candidate - scale * baseline`, so that a relative margin carries the baseline's own uncertainty."""
-    if flaw := flaw_of(baseline, candidate, cases):
-        raise _Undecidable(flaw)
-    assert baseline
     sign, margin = direction(rule.metric), rule.limit
     toward = sign if rule.max_regression is None else -sign
     scale, threshold = (
@@ -202,17 +277,19 @@ def _relative(rule: Rule, candidate: TrialState, baseline: TrialState | None, ca
     )
     if rule.statistic != "mean":
         each = alpha if alpha >= 0.5 else alpha / 2
-        ours, theirs = _percentile(rule, candidate, cases, each), _percentile(rule, baseline, cases, each)
+        ours, theirs = _percentile(rule, candidate, each), _percentile(rule, baseline, each)
         reference = theirs[0]
         scaled = [scale * value if scale else 0 for value in theirs]
         evidence = _Evidence(ours[0] - scaled[0], ours[1] - scaled[2], ours[2] - scaled[1], threshold, sign)
     else:
-        (our_low, our_high), (their_low, their_high) = (_unit_span(rule, t, cases) for t in (candidate, baseline))
+        (our_low, our_high), (their_low, their_high) = candidate.units, baseline.units
         limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (-scale, 1.0)
         evidence = _mean(our_low - scale * their_high, our_high - scale * their_low, alpha, limits, threshold, sign)
-        reference = baseline.mean(rule.metric, cases)
+        against = [(-scale * share, correction) for share, correction in corrections.baseline]
+        evidence = _corrected(evidence, [*corrections.candidate, *against], alpha)
+        reference = baseline.mean + sum(share * each.bias(alpha).mean for share, each in corrections.baseline)
     if isinstance(margin, str) and rule.min_improvement is not None and reference == 0 and scale != 1:
-        raise _Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
+        raise Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
     # Shown as a plain difference, against the margin in the metric's own units.
     shift = (scale - 1) * reference
     value, low, high = (each + shift for each in (evidence.value, evidence.low, evidence.high))

@@ -1,17 +1,17 @@
 """The result so far: a run and its plan, as a scorecard."""
 
 import math
-from collections.abc import Mapping
 
 import msgspec
 import numpy as np
 
-from bakeoff_core import stats
-from bakeoff_core.planner import estimates, gate, sampling
+from bakeoff_core.planner import caveats, estimates, gate, sampling
 from bakeoff_core.planner.anchors import Anchors
 from bakeoff_core.planner.contest import Contest
+from bakeoff_core.planner.correction import FEWEST_LABELS, Correction, HumanScores
 from bakeoff_core.planner.findings import findings
 from bakeoff_core.planner.layout import known
+from bakeoff_core.planner.looks import Looks
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.resources.base import Json
@@ -19,6 +19,7 @@ from bakeoff_core.resources.metrics import RESERVED, SCORE, direction
 from bakeoff_core.resources.resolve import resolve, searched_prompt_file, value_as_written
 from bakeoff_core.resources.scorecard import (
     DatasetSummary,
+    Difference,
     MetricResult,
     Progress,
     Scorecard,
@@ -28,14 +29,9 @@ from bakeoff_core.resources.scorecard import (
     TrialResult,
 )
 
-FEWEST_LABELS = 10
-
-# By Trial name and metric: the position of each labelled case, and the score that a person gave it.
-HumanScores = Mapping[tuple[str, str], Mapping[int, float]]
-
 
 def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
-    verdict, evidence = gate.decide(run, step)
+    verdict, evidence = gate.decide(run, step, human)
     done, reused = (sum(getattr(trial.tally, count) for trial in run.trials) for count in ("done", "reused"))
     lost = sum(trial.tally.lost for trial in run.trials)
     card = Scorecard(
@@ -68,17 +64,20 @@ class _Table:
         self.shown = [trial for trial in run.trials if not trial.absent]
         self.confirmed = {trial for trial in self.shown if self.layout.holdout and trial.finished(self.layout.holdout)}
         self.rivals = {trial for trial in self.shown if trial.role == "contestant" and trial is not self.baseline}
+        self.earlier_turns = Looks(run).earlier_turns() if self.confirmed else 0
+        self.best = self._best()
 
     def fields(self) -> Json:
         run, layout = self.run, self.layout
         assert run.record.snapshot
-        best = self._best()
+        best = self.best
         ordered = sorted(self.shown, key=lambda trial: (trial is not best, self._order(trial)))
         anchors = Anchors(run)
         about_floor = list(anchors.doubts_about_the_floor())
         return {
             "best": best and best.name,
             "best_variant": best and resolve(run.spec, best.record.variant, best.record.params).written(),
+            "chosen_from": self._chosen_from(),
             "baseline": self.baseline and self.baseline.name,
             "tied": [trial.name for trial in ordered if best and self._tied(trial, best)],
             "dataset": DatasetSummary(
@@ -89,7 +88,11 @@ class _Table:
             ),
             "progress": progress(run, self.step),
             "search": self._search(best),
-            "findings": list(findings(run, self.step, best, [*anchors.doubts_about_the_ceiling(), *about_floor])),
+            "findings": [
+                *findings(run, self.step, best, [*anchors.doubts_about_the_ceiling(), *about_floor]),
+                *caveats.about_the_holdout(run, self.earlier_turns),
+                *caveats.about_times(run),
+            ],
             "tied_with_floor": bool(about_floor),
             "results": [self._result(trial) for trial in ordered],
         }
@@ -106,24 +109,37 @@ class _Table:
             best = contest.best_of(contest.contestants, self.layout.search)
         if best is None or objective is None or best.tally.errors == best.tally.done:
             return None
-        return None if math.isnan(best.mean(objective, self._cases(best))) else best
+        return None if math.isnan(contest.value(best, objective, self._cases(best))) else best
+
+    def _chosen_from(self) -> int:
+        if self.best in self.confirmed:
+            return sum(trial.role == "contestant" for trial in self.confirmed) + self.earlier_turns
+        return sum(trial.role == "contestant" for trial in self.shown) if self.best else 1
 
     def _order(self, trial: TrialState) -> tuple[object, ...]:
         unfinished = not trial.finished(self.layout.search)
         failed = trial.record.failure is not None
         estimate = -self.step.estimates.get(trial, 0) if unfinished else 0
-        return failed, unfinished, trial not in self.confirmed, estimate, self.contest.rank(trial, self._cases(trial))
+        rank = self.contest.rank(trial, self._cases(trial), self.best)
+        return failed, unfinished, trial not in self.confirmed, estimate, rank
 
     def _comparisons(self, cases: range) -> int:
-        return len(self.rivals if cases == self.layout.search else self.rivals & self.confirmed)
+        return (
+            len(self.rivals) if cases == self.layout.search else len(self.rivals & self.confirmed) + self.earlier_turns
+        )
+
+    def _difference(self, trial: TrialState, other: TrialState, metric: str, cases: range, k: int) -> Difference | None:
+        return estimates.difference(trial, other, metric, cases, k, timed=metric in self.run.timed)
 
     def _tied(self, trial: TrialState, best: TrialState) -> bool:
         cases, objective = self._cases(best), self.run.objective
         if trial is best or objective is None or trial.role == "anchor" or not trial.finished(cases):
             return False
+        if math.isnan(self.contest.value(trial, objective, cases)):
+            return True  # What is unknown is not shown to be worse.
         k = self._comparisons(cases)
         version = (best.name, best.tally.done, objective, cases, k)
-        gap = trial.tally.cached("gap", lambda: estimates.difference(best, trial, objective, cases, k), version)
+        gap = trial.tally.cached("gap", lambda: self._difference(best, trial, objective, cases, k), version)
         bound = None if gap is None else gap.low if direction(objective) > 0 else gap.high
         return bound is None or direction(objective) * bound <= 0
 
@@ -165,6 +181,7 @@ class _Table:
             search_score=search_score
             if (self.run.spec.search or self.run.racing) and not math.isnan(search_score)
             else None,
+            vs_best=self.contest.shared_gap(trial, self.best, cases) if self.best else None,
             parent=record.parent,
             cases=len(known(layout.by_case(errors))),
             errors=int(np.nansum(errors)),
@@ -187,31 +204,30 @@ class _Table:
             found = trial.tally.cached(("metric", name), lambda: estimates.metric_result(trial, name, cases), cases)
             if found is None or baseline is None or trial is baseline:
                 return found
-            return found.model_copy(update={"vs_baseline": estimates.difference(trial, baseline, name, cases, k)})
+            return found.model_copy(update={"vs_baseline": self._difference(trial, baseline, name, cases, k)})
 
         def compute() -> dict[str, MetricResult]:
             return {name: found for name in names if (found := one(name))}
 
         baseline_done = baseline and min(baseline.tally.done, cases.stop * self.layout.repeats)
         metrics = trial.tally.cached("metrics", compute, (cases, k, baseline_done))
+        if trial is self.best and (among := self._chosen_from()) > 2:
+            objective = self.run.objective
+            decisive = {objective, *(self.run.spec.weights if objective == SCORE else ())}
+            metrics = {
+                name: estimates.as_chosen(found, trial, name, cases, among) if name in decisive else found
+                for name, found in metrics.items()
+            }
         return {name: self._corrected(trial, name, found, cases) for name, found in metrics.items()}
 
     def _corrected(self, trial: TrialState, metric: str, found: MetricResult, cases: range) -> MetricResult:
         labels = self.human.get((trial.name, metric))
-        if not labels or not trial.finished(cases):
+        if not (labels and labels.random) or not trial.finished(cases):
             return found
-        # People label only outputs that exist. A failure scores 0 whoever judges, so it only scales the result.
-        scores, errors = (trial.tally.by_slot(name, range(self.layout.size)) for name in (metric, "errors"))
-        judged = self.layout.by_case(np.where(errors == 1, np.nan, scores))
-        sample = [position for position in labels if position in cases and not math.isnan(judged[position])]
-        if len(sample) < FEWEST_LABELS:
+        correction = Correction(trial, metric, labels, cases)
+        if correction.count < FEWEST_LABELS:
             return found
-        answered = stats.corrected_interval(
-            known(judged[cases.start : cases.stop]), judged[sample], np.array([labels[at] for at in sample])
-        )
-        share = 1 - trial.mean("errors", cases)
-        interval = stats.Interval(*(share * each for each in answered))
-        return found.model_copy(update={"corrected": estimates.as_estimate(interval)})
+        return found.model_copy(update={"corrected": estimates.as_estimate(correction.interval())})
 
     def _search(self, best: TrialState | None) -> SearchResult | None:
         run, contest, step = self.run, self.contest, self.step
@@ -242,7 +258,7 @@ class _Table:
 
 def _front(contest: Contest, objectives: list[str]) -> list[str]:
     trials = [t for t in contest.contestants if t.finished(contest.cases) and not contest.broken_rule(t)]
-    gains = np.array([[direction(name) * t.mean(name, contest.cases) for name in objectives] for t in trials])
+    gains = np.array([[direction(name) * contest.value(t, name, contest.cases) for name in objectives] for t in trials])
     gains = np.nan_to_num(gains, nan=-np.inf).reshape(len(trials), len(objectives))
     beaten = [((gains >= own).all(axis=1) & (gains > own).any(axis=1)).any() for own in gains]
     return [trials[index].name for index in np.argsort(-gains[:, 0], kind="stable") if not beaten[index]]

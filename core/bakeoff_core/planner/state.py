@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Usage
-from bakeoff_core.planner.layout import Layout, known
+from bakeoff_core.planner.history import History
+from bakeoff_core.planner.layout import Flags, Layout, known
 from bakeoff_core.planner.space import Coordinates, Space
 from bakeoff_core.planner.tally import Tally
 from bakeoff_core.records import Conclusion, RunRecord, TrialRecord
@@ -42,6 +45,11 @@ class TrialState:
         return self.role == "earlierRun" and self.record.source is None and self.record.failure is None
 
     @property
+    def logged(self) -> bool:
+        """It shows what a log or live traffic recorded."""
+        return self.variant.recorded is not None and not self.variant.earlier_run
+
+    @property
     def halted(self) -> bool:
         return self.record.stop or self.record.failure is not None or self.absent
 
@@ -51,6 +59,12 @@ class TrialState:
 
     def finished(self, cases: range) -> bool:
         return self.record.failure is None and self.tally.cases >= cases.stop > 0
+
+    def noted(self, metric: str, note: str, cases: range) -> Flags:
+        """For each slot, whether it has this note."""
+        flags = np.zeros(len(self.tally.state), dtype=bool)
+        flags[self.tally.notes.get((metric, note), [])] = True
+        return flags[self.tally.layout.slots(cases)]
 
     def mean(self, metric: str, cases: range) -> float:
         def compute() -> float:
@@ -72,6 +86,7 @@ class RunState:
     spent: Usage = field(default_factory=Usage)
     in_flight: bool = False
     now: float = 0.0
+    history: History = field(default_factory=History)
 
     @property
     def baseline(self) -> TrialState | None:
@@ -95,6 +110,14 @@ class RunState:
     def pairwise(self) -> set[str]:
         """The metrics that depend on the baseline's outputs."""
         names = {m.name for m in self.spec.metrics if m.judge and self.judges[m.judge.name].question_for(m).pairwise}
+        return self._with_score(names)
+
+    @cached_property
+    def timed(self) -> set[str]:
+        """The metrics that depend on how long an output took."""
+        return self._with_score({"latency", *(metric.name for metric in self.spec.metrics if metric.latency)})
+
+    def _with_score(self, names: set[str]) -> set[str]:
         return names | {SCORE} if names & self.spec.weights.keys() else names
 
     @property

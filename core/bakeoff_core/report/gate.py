@@ -1,6 +1,7 @@
 """The gate's verdict, in words."""
 
 from bakeoff_core.report.blocks import Tone
+from bakeoff_core.resources.gate import alpha_divisor
 from bakeoff_core.resources.scorecard import GateResult
 
 VERDICT_TONES: dict[str, Tone] = {"Passed": "good", "Failed": "bad", "Inconclusive": "unsure"}
@@ -9,5 +10,13 @@ VERDICT_TONES: dict[str, Tone] = {"Passed": "good", "Failed": "bad", "Inconclusi
 def sentences(verdict: str, gate: GateResult) -> tuple[str, str]:
     """The verdict, and what widened its bounds, if anything did."""
     subject = f" for {gate.candidate}" if gate.candidate else ""
-    among = f"It was chosen from {gate.comparisons:,}, so the bounds are wider." if gate.comparisons > 1 else ""
-    return f"Gate: {verdict}{subject}.", among
+    widened = []
+    if gate.comparisons > 1:
+        widened.append(f"It was chosen from {gate.comparisons:,} seen on these cases, so the bounds are wider.")
+    if gate.attempt > 1:
+        widened.append(
+            f"This is try {gate.attempt:,} of a candidate that did not pass before, so it gets "
+            f"1/{alpha_divisor(gate.attempt)} of the usual chance of a false pass. "
+            "If it has changed, give it a new `version`."
+        )
+    return f"Gate: {verdict}{subject}.", " ".join(widened)

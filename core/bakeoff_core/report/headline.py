@@ -2,8 +2,8 @@
 
 from bakeoff_core.report import wording
 from bakeoff_core.report.blocks import Tone
-from bakeoff_core.resources.metrics import LOWER_IS_BETTER, direction
-from bakeoff_core.resources.scorecard import Estimate, Scorecard, TrialResult
+from bakeoff_core.resources.metrics import LOWER_IS_BETTER, UNBOUNDED, direction
+from bakeoff_core.resources.scorecard import Estimate, MetricResult, Scorecard, TrialResult
 
 # With fewer cases than this, a tie says more about the dataset than about the variants.
 _FEW_CASES = 30
@@ -30,11 +30,16 @@ def _sentences(card: Scorecard) -> list[str]:
         return [f"There is no winner: no contestant finished with a result for {metric}."]
     found = best.metrics[metric]
     standing = f"{metric} {wording.figure(metric, found.mean)} ({_interval(wording.bounds(metric, found))})"
-    standing += f" on {_evidence(card, best)}"
+    standing += f" on {_evidence(card, best, found)}"
+    over_cases = ""
+    if found.case_mean is not None and wording.figure(metric, found.case_mean) != wording.figure(metric, found.mean):
+        over_cases = f"Each group counts once; over single cases it is {wording.figure(metric, found.case_mean)}."
     rivals = [result for result in card.results if result is not best and result.role != "anchor"]
     if not rivals:
-        return [f"{best.name} has {standing}.", "There is no other contestant to compare it with."]
-    sentences = [f"{_claim(card, best, rivals)}: {standing}.", _against_baseline(card, best, metric)]
+        return [f"{best.name} has {standing}.", over_cases, "There is no other contestant to compare it with."]
+    sentences = [f"{_claim(card, best, rivals)}: {standing}.", over_cases, _against_baseline(card, best, metric)]
+    if any(rival.vs_best is not None for rival in rivals):
+        sentences.append("Trials that lack different results are ranked on those that both have.")
     if not best.message and (ahead := [rival.name for rival in rivals if _ahead(card, rival, best)]):
         sentences.append(
             f"{wording.some(ahead)} did better, but an earlier run or a Trial that breaks a rule cannot win."
@@ -43,12 +48,14 @@ def _sentences(card: Scorecard) -> list[str]:
         sentences.append("It is not clearly better than the floor that an anchor sets.")
     if level := tied(card):
         sentences.append(f"The data cannot tell it from {wording.some(level)}.")
-        if found.cases < _FEW_CASES and card.dataset.unit != "repeat":
+        if (found.groups or found.cases) < _FEW_CASES and card.dataset.unit != "repeat":
             sentences.append("That is too few cases to show any but a large difference; add more.")
     if best.split == "search":
         sentences.append("It has not been confirmed on the holdout.")
     elif card.search and best.split is None:
         sentences.append("There was no holdout, so its score is likely to flatter it.")
+    if card.chosen_from > 2:
+        sentences.append(f"Its interval allows for its being the best of {card.chosen_from:,}.")
     return sentences
 
 
@@ -75,10 +82,12 @@ def _interval(bounds: str) -> str:
     return bounds if bounds.startswith("no") else f"95% interval {bounds}"
 
 
-def _evidence(card: Scorecard, best: TrialResult) -> str:
+def _evidence(card: Scorecard, best: TrialResult, found: MetricResult) -> str:
     if card.dataset.unit == "repeat":
         return "this task only"
-    return wording.count(best.cases, "holdout case" if best.split == "holdout" else "case")
+    cases = wording.count(best.cases, "holdout case" if best.split == "holdout" else "case")
+    measured = f"{found.cases:,} of {cases}" if found.cases < best.cases else cases
+    return f"{measured} in {wording.count(found.groups, 'group')}" if found.groups else measured
 
 
 def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str:
@@ -101,7 +110,10 @@ def _ahead(card: Scorecard, rival: TrialResult, best: TrialResult) -> bool:
     metric = card.ranked_by or ""
     if rival.phase != "Succeeded" or rival.split != best.split or not all(metric in r.metrics for r in (rival, best)):
         return False
-    return direction(metric) * (rival.metrics[metric].mean - best.metrics[metric].mean) > 1e-12
+    if metric in UNBOUNDED and rival.metrics[metric].cases * 2 <= rival.cases:  # Mostly unknown.
+        return False
+    gap = rival.metrics[metric].mean - best.metrics[metric].mean if rival.vs_best is None else rival.vs_best
+    return direction(metric) * gap > 1e-12
 
 
 def _against_baseline(card: Scorecard, best: TrialResult, metric: str) -> str:

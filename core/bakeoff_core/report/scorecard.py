@@ -13,6 +13,7 @@ from bakeoff_core.report.trials import (
     MOST_TRIALS,
     alike,
     by_split,
+    coverage,
     filled_table,
     focus_of,
     introduced,
@@ -25,7 +26,7 @@ from bakeoff_core.report.trials import (
     short_name,
 )
 from bakeoff_core.report.wording import NOTHING
-from bakeoff_core.resources.metrics import SCORE
+from bakeoff_core.resources.metrics import SCORE, UNBOUNDED
 from bakeoff_core.resources.scorecard import Scorecard, TrialResult
 
 _ROOM_FOR_METRICS = 60
@@ -70,7 +71,11 @@ def _ranking(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
             rows.append([label(card, result), wording.estimate(metric, found), *against])
         yield Heading(title)
         table = filled_table(["Trial", f"{metric} (95%)", "vs baseline", "fixed/broke"], rows)
-        yield replace(table, notes=list(map(note, results)))
+        yield replace(table, notes=[_noted(each, metric) for each in results])
+
+
+def _noted(result: TrialResult, metric: str) -> str:
+    return "; ".join(filter(None, [note(result), coverage(result, [metric])]))
 
 
 def metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
@@ -82,9 +87,8 @@ def metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         widths = accumulate(max(len(name), len("0.000")) + 2 for name in names)
         columns = names[: max(sum(width <= _ROOM_FOR_METRICS for width in widths), 1)]
         yield Heading("Metrics")
-        yield Table(
-            ["Trial", *columns], [[short_name(each), *(mean(each, name) for name in columns)] for each in shown]
-        )
+        means = [[short_name(each), *(mean(each, name) for name in columns)] for each in shown]
+        yield Table(["Trial", *columns], means, notes=[coverage(each, columns) for each in shown])
         yield from left_out(len(names), len(columns), "metrics")
     own = own_metrics([focus])
     rows = [
@@ -94,7 +98,8 @@ def metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
     ]
     if rows:
         yield Heading(f"Metrics of {introduced(card, focus)}")
-        yield filled_table(["Metric", "mean (95%)", "baseline", "vs baseline"], rows)
+        table = filled_table(["Metric", "mean (95%)", "baseline", "vs baseline"], rows)
+        yield replace(table, notes=[coverage(focus, [name]) for name in own[:MOST_ROWS]])
         yield from left_out(len(own), len(rows), "metrics")
 
 
@@ -170,7 +175,7 @@ def costs(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
     )
     if len(table.header) > 1:
         yield Heading("Cost and time per case")
-        yield table
+        yield replace(table, notes=[coverage(each, UNBOUNDED) for each in shown])
 
 
 def faults(results: list[TrialResult]) -> Iterator[Block]:
@@ -185,7 +190,7 @@ def _spend(card: Scorecard) -> Iterator[Block]:
     spent, progress = card.spent, card.progress
     if not (spent.calls or spent.evaluated or spent.reused):
         return
-    text = f"Spent: {wording.spend(spent)}." if spent.calls or spent.tokens or spent.usd else "No calls were made."
+    text = "No calls were made." if spent.nothing else f"Spent: {wording.spend(spent)}."
     text += f" Outputs: {spent.evaluated:,} evaluated, {spent.reused:,} reused."
     if progress.saved:
         text += f" Racing skipped {progress.saved:,} ({progress.saved / (progress.saved + progress.done):.0%})."

@@ -25,6 +25,16 @@ def note(result: TrialResult) -> str:
     return "; ".join(filter(None, [settings, state]))
 
 
+def coverage(result: TrialResult, metrics: Sequence[str]) -> str:
+    """Says which of these means are of fewer cases than the Trial met."""
+    measured = {name: found.cases for name in metrics if (found := result.metrics.get(name))}
+    return "; ".join(
+        f"{name} on {cases:,} of {wording.count(result.cases, 'case')}"
+        for name, cases in measured.items()
+        if cases < result.cases
+    )
+
+
 def marks(card: Scorecard, result: TrialResult) -> list[str]:
     holding = {
         "baseline": result.name == card.baseline,

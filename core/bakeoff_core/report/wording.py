@@ -98,8 +98,17 @@ def clear_gain(metric: str, found: Difference | None) -> int:
 
 
 def spend(spent: Spent) -> str:
-    money = "cost unknown" if spent.usd is None else dollars(spent.usd)
-    return f"{count(spent.calls, 'call')}, {count(spent.tokens, 'token')}, {money}"
+    return f"{usage(spent)}, {'cost unknown' if spent.usd is None else dollars(spent.usd)}"
+
+
+def usage(spent: Spent) -> str:
+    """Where the cost is unknown, a count of 0 only means that nothing was reported."""
+    counts = [
+        count(number, noun)
+        for number, noun in ((spent.calls, "call"), (spent.tokens, "token"))
+        if number or spent.usd is not None
+    ]
+    return ", ".join(counts) or "usage not reported"
 
 
 def is_short(*values: Any) -> bool:

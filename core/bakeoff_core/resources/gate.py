@@ -11,6 +11,11 @@ TESTS = ("at_least", "at_most", "max_regression", "min_improvement")
 Margin = Annotated[float, Field(ge=0)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)?%$")]
 
 
+def alpha_divisor(attempt: int) -> int:
+    """A second try of one candidate gets a tenth of the chance of a false pass, and each later try a hundredth."""
+    return {1: 1, 2: 10}.get(attempt, 100)
+
+
 class Rule(Model):
     """One demand on one metric. A margin is absolute, or relative to the baseline when written as "50%"."""
 

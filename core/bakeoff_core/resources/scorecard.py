@@ -35,6 +35,8 @@ class MetricResult(Estimate):
     """One metric of one Trial."""
 
     cases: int = Field(description="The cases that it was measured on.")
+    groups: int | None = Field(None, description="If some of those form groups: how many units the mean is over.")
+    case_mean: float | None = Field(None, description="With groups: the mean with each case counting once.")
     vs_baseline: Difference | None = Field(None, description="Against the baseline.")
     p50: float | None = Field(None, description="The median, for cost, latency and tokens.")
     p95: float | None = Field(None, description="The 95th percentile, for cost, latency and tokens.")
@@ -63,6 +65,9 @@ class TrialResult(Model):
     number: int = Field(0, description="Its place in the order in which Trials were made.")
     split: Literal["search", "holdout"] | None = Field(None, description="With a holdout: where it was measured.")
     search_score: float | None = Field(None, description="A fair estimate of its score on all of the search's cases.")
+    vs_best: float | None = Field(
+        None, description="If it and `best` lack different results: its mean less the best's, on those that both have."
+    )
     parent: str | None = Field(None, description="The Trial that a prompt optimizer derived it from.")
     cases: int = Field(0, description="Cases evaluated.")
     errors: int = Field(0, description="Outputs that the variant failed to give. Each scores 0.")
@@ -75,11 +80,16 @@ class TrialResult(Model):
 class Spent(Model):
     """What the run used."""
 
-    usd: float | None = Field(0, description="Dollars; null when a price is unknown.")
+    usd: float | None = Field(0, description="Dollars; null when a price is unknown, or usage was not reported.")
     calls: int = Field(0, description="Model and HTTP requests.")
     tokens: int = Field(0, description="Input and output tokens.")
     evaluated: int = Field(0, description="Outputs produced.")
     reused: int = Field(0, description="Outputs taken from earlier runs.")
+
+    @property
+    def nothing(self) -> bool:
+        """Whether it is known that no call was made."""
+        return not (self.calls or self.tokens) and self.usd == 0
 
 
 class Progress(Model):
@@ -117,6 +127,7 @@ class GateResult(Model):
 
     candidate: str | None = Field(None, description="The Trial that was judged.")
     comparisons: int = Field(1, description="How many Trials it was chosen from. Bounds are widened to match.")
+    attempt: int = Field(1, description="Which try on new evidence this is, since it last passed or changed.")
     rules: list[RuleResult] = Field([], description="Each rule.")
 
 
@@ -155,6 +166,7 @@ class Scorecard(Model):
     verdict: Verdict | None = Field(None, description="The gate's verdict; null with no gate.")
     best: str | None = Field(None, description="The `name` of the best finished Trial.")
     baseline: str | None = Field(None, description="The `name` of the Trial that the others are compared with.")
+    chosen_from: int = Field(1, description="How many Trials `best` was picked from. Its interval allows for that.")
     tied: list[str] = Field([], description="Finished Trials that `best` is not clearly above.")
     tied_with_floor: bool = Field(False, description="Whether `best` is not shown to be above a floor anchor.")
     ranked_by: str | None = Field(None, description="The metric that orders the results.")

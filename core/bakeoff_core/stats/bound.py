@@ -5,7 +5,7 @@ from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 
 class Sample(NamedTuple):
@@ -19,15 +19,24 @@ class Sample(NamedTuple):
     greatest: float
 
     @classmethod
-    def of(cls, values: ArrayLike) -> Self:
+    def of(cls, values: ArrayLike, weights: ArrayLike | None = None) -> Self:
+        """Unequal weights make the values worth fewer (Kish's formula)."""
         array = np.asarray(values, dtype=float)
         if not array.size:
             return cls(0, math.nan, 0.0, 0.0, math.nan, math.nan)
         least, greatest = float(array.min()), float(array.max())
-        mean = min(max(float(array.mean()), least), greatest)  # rounding must not give equal values a spread
+        size, each = array.size, None
+        if weights is not None:
+            each = np.asarray(weights, dtype=float)
+            size = round(each.sum() ** 2 / (each**2).sum())
+
+        def average(terms: NDArray[np.float64]) -> float:
+            return float(terms.mean() if each is None else terms @ each / each.sum())
+
+        mean = min(max(average(array), least), greatest)  # rounding must not give equal values a spread
         centred = array - mean
         squares = centred * centred
-        return cls(array.size, mean, float(squares.mean()), float((squares * centred).mean()), least, greatest)
+        return cls(size, mean, average(squares), average(squares * centred), least, greatest)
 
     @property
     def stderr(self) -> float:

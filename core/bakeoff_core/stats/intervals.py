@@ -19,9 +19,16 @@ class Interval(NamedTuple):
     high: float
 
 
-def bounded_interval(values: ArrayLike, alpha: float = 0.025, *, lowest: float = 0.0, highest: float = 1.0) -> Interval:
+def bounded_interval(
+    values: ArrayLike,
+    alpha: float = 0.025,
+    *,
+    lowest: float = 0.0,
+    highest: float = 1.0,
+    weights: ArrayLike | None = None,
+) -> Interval:
     """The mean of values with known limits: scores, or with `lowest=-1` their paired differences."""
-    sample = Sample.of(values)
+    sample = Sample.of(values, weights)
     return Interval(sample.mean, sample.stderr, lower_bound(sample, alpha, lowest), upper_bound(sample, alpha, highest))
 
 

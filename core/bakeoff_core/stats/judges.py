@@ -47,20 +47,25 @@ def _kappa(counts: NDArray[np.int64]) -> Interval:
 
 
 def corrected_interval(
-    judged: ArrayLike, sample_judged: ArrayLike, sample_human: ArrayLike, alpha: float = 0.025
+    judged: ArrayLike,
+    sample_judged: ArrayLike,
+    sample_human: ArrayLike,
+    alpha: float = 0.025,
+    weights: ArrayLike | None = None,
 ) -> Interval:
     """The mean score that people would give, by prediction-powered inference.
 
     `judged` is the judge's score of every output. The samples are the judge's and people's scores of a random subset.
+    `weights` are the inverse of each one's chance of being in it, if those differ.
     """
     everything, judge, human = (np.asarray(each, dtype=float) for each in (judged, sample_judged, sample_human))
-    alone = bounded_interval(human, alpha)
+    alone = bounded_interval(human, alpha, weights=weights)
     if human.size < 2 or human.size >= everything.size:
         return alone
     # The judge counts as far as it predicts the labels, so a poor one leaves them as they are.
     centred = judge - judge.mean()
     trust = float(np.clip(centred @ human / (centred @ centred + 1), 0, 1))
-    residual = bounded_interval(human - trust * judge, alpha, lowest=-trust)
+    residual = bounded_interval(human - trust * judge, alpha, lowest=-trust, weights=weights)
     mean = min(max(residual.mean + trust * float(everything.mean()), 0.0), 1.0)
     labelled = human.size / everything.size
 

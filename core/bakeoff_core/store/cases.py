@@ -36,6 +36,19 @@ def count(db: sa.Connection, run: int) -> int:
     return db.execute(sa.select(sa.func.count()).where(cases.c.run_id == run)).scalar_one()
 
 
+def keys(db: sa.Connection, run: int) -> list[str]:
+    """By position."""
+    return list(db.scalars(sa.select(cases.c.key).where(cases.c.run_id == run).order_by(cases.c.position)))
+
+
+def reorder(db: sa.Connection, run: int, order: Sequence[int]) -> None:
+    """`order` lists the present positions. Cases go by way of negative ones, as no two may ever share a position."""
+    own = cases.update().where(cases.c.run_id == run)
+    if moves := [{"old": old, "new": -1 - new} for new, old in enumerate(order) if old != new]:
+        db.execute(own.where(cases.c.position == sa.bindparam("old")).values(position=sa.bindparam("new")), moves)
+        db.execute(own.where(cases.c.position < 0).values(position=-1 - cases.c.position))
+
+
 def at(db: sa.Connection, run: int, positions: Collection[int]) -> dict[int, Case]:
     """Up to some ten thousand cases, by position."""
     return {position: case for position, case in db.execute(_at, {"run": run, "positions": list(positions)})}  # noqa: C416
