@@ -467,7 +467,34 @@ spec:
                           type: string
                       output:
                         type: string
-                        description: 'JMESPath into the reply. Default: the whole reply.'
+                        description: 'JMESPath into the reply, or into each event of a stream. Default: all of it.'
+                      expect:
+                        description: Wait out replies that come from another release.
+                        properties:
+                          header:
+                            type: string
+                            description: A header of the reply, such as x-version.
+                          path:
+                            type: string
+                            description: JMESPath into the reply.
+                          equals:
+                            description: What it must hold.
+                            x-kubernetes-preserve-unknown-fields: true
+                          waitAtMost:
+                            description: 'If a case gets only other replies for this long, the run stops. Default: 600.'
+                            exclusiveMinimum: true
+                            minimum: 0
+                            pattern: ^((\d+(?:\.\d+)?)(ms|s|m|h|d))+$
+                            allOf:
+                            - pattern: '[1-9]'
+                            not:
+                              enum:
+                              - true
+                              - false
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - equals
+                        type: object
                     type: object
                 type: object
               variants:
@@ -727,7 +754,34 @@ spec:
                             type: string
                         output:
                           type: string
-                          description: 'JMESPath into the reply. Default: the whole reply.'
+                          description: 'JMESPath into the reply, or into each event of a stream. Default: all of it.'
+                        expect:
+                          description: Wait out replies that come from another release.
+                          properties:
+                            header:
+                              type: string
+                              description: A header of the reply, such as x-version.
+                            path:
+                              type: string
+                              description: JMESPath into the reply.
+                            equals:
+                              description: What it must hold.
+                              x-kubernetes-preserve-unknown-fields: true
+                            waitAtMost:
+                              description: 'If a case gets only other replies for this long, the run stops. Default: 600.'
+                              exclusiveMinimum: true
+                              minimum: 0
+                              pattern: ^((\d+(?:\.\d+)?)(ms|s|m|h|d))+$
+                              allOf:
+                              - pattern: '[1-9]'
+                              not:
+                                enum:
+                                - true
+                                - false
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - equals
+                          type: object
                       type: object
                     recorded:
                       description: Outputs that exist already.

@@ -27,6 +27,7 @@ _CLOSED_BY = {
 # These also name elements of ordinary XML, so they are thinking only where they come first.
 _ONLY_FIRST = ("<thought>", "<reasoning>")
 _FENCE = "```"
+_VISIBLE = re.compile(r"\S")
 _MARKS = "|".join(map(re.escape, (*_CLOSED_BY, *_CLOSED_BY.values())))
 _MARK = re.compile(_MARKS, re.IGNORECASE | re.ASCII)
 _MARK_OR_FENCE = re.compile(f"{_MARKS}|{_FENCE}", re.IGNORECASE | re.ASCII)
@@ -40,38 +41,36 @@ class Split(NamedTuple):
 def split_thinking(text: str) -> Split:
     """A text with no thinking comes back unchanged.
 
-    Thinking opens at the start of a line, and lasts to its closing mark or to the end. Where the chat template wrote
-    the opening mark, only the closing one is seen. A mark in JSON, in a code block or in quotes is part of the answer.
+    Thinking lasts from its opening mark to its closing mark, or to the end. Where the chat template wrote the opening
+    mark, only the closing one is seen. A mark in JSON, in a code block, in quotes or in a sentence is only mentioned.
     """
     if not _MARK.search(text) or _is_json(text):
         return Split(text, "")
     answer: list[str] = []
     thoughts: list[str] = []
-    start, awaited, in_code, first = 0, None, False, True
-    mentioned: set[str] = set()  # The closing marks of opening marks that were part of the answer.
-    previous_end = 0
+    start, awaited, in_code = 0, None, False  # `start` is where the text that is not yet sorted begins.
+    mentioned: set[str] = set()  # The closing marks of opening marks that were only mentioned.
+    last_fence, ending, first_word = text.rfind(_FENCE), text.rstrip()[-40:].lower(), _word_after(text, 0)
     for found in _MARK_OR_FENCE.finditer(text):
-        mark, gap = found[0].lower(), text[previous_end : found.start()]
-        follows_thinking, previous_end = previous_end == start, found.end()
+        mark = found[0].lower()
         if awaited:
             if mark == awaited and not _is_quoted(found):
                 thoughts.append(text[start : found.start()])
-                start, awaited = found.end(), None
+                start, awaited, first_word = found.end(), None, _word_after(text, found.end())
+        elif mark == _FENCE:
+            in_code = not in_code and found.start() < last_fence
+        elif in_code:
             continue
-        adjoins = follows_thinking and not gap.strip()
-        first = first and adjoins
-        if mark == _FENCE:
-            in_code = not in_code
-        elif mark in _CLOSED_BY:
-            starts_line = adjoins or gap.rstrip(" \t").endswith("\n")
-            if first or (starts_line and not in_code and mark not in _ONLY_FIRST):
+        elif closing := _CLOSED_BY.get(mark):
+            ends_text = ending.endswith(closing) and not text.startswith(" ", found.end())
+            if found.start() == first_word or (mark not in _ONLY_FIRST and (_starts_line(found) or ends_text)):
                 answer.append(text[start : found.start()])
-                start, awaited = found.end(), _CLOSED_BY[mark]
+                start, awaited = found.end(), closing
             else:
-                mentioned.add(_CLOSED_BY[mark])
-        elif mark not in mentioned and not in_code and not _is_quoted(found):
+                mentioned.add(closing)
+        elif not _is_quoted(found) and (mark not in mentioned or _stands_alone(found)):
             thoughts += [*answer, text[start : found.start()]]
-            answer, start = [], found.end()
+            answer, start, first_word = [], found.end(), _word_after(text, found.end())
     if not start:
         return Split(text, "")
     (thoughts if awaited else answer).append(text[start:])
@@ -111,6 +110,20 @@ def _words(value: Any) -> str:
     if isinstance(value, dict):
         return next(filter(None, (_words(value.get(key)) for key in ("thinking", "reasoning", "text", "summary"))), "")
     return value.strip() if isinstance(value, str) else ""
+
+
+def _word_after(text: str, position: int) -> int:
+    found = _VISIBLE.search(text, position)
+    return found.start() if found else len(text)
+
+
+def _starts_line(mark: re.Match[str]) -> bool:
+    return mark.string.endswith("\n", 0, mark.start())
+
+
+def _stands_alone(mark: re.Match[str]) -> bool:
+    """Whether it is a line of its own, as a chat template's closing <think> tag is."""
+    return mark[0] == "</think>" and _starts_line(mark) and mark.string.startswith("\n", mark.end())
 
 
 def _is_quoted(mark: re.Match[str]) -> bool:

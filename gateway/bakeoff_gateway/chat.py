@@ -1,13 +1,13 @@
 """Reads the chat-completions protocol: a request's conversation, and an exchange as a case."""
 
-import re
 from typing import Any, NamedTuple
 
 import msgspec
 from aiohttp import compression_utils
 
 from bakeoff_core.capture import Unusable, captured, conversation_of
-from bakeoff_core.completions import BROKEN_OFF
+from bakeoff_core.completions import BROKEN_OFF, fault_of
+from bakeoff_core.events import DONE, events_in
 from bakeoff_core.evidence import Case
 from bakeoff_core.resources.base import Json
 from bakeoff_gateway.pricing import priced
@@ -17,7 +17,6 @@ LARGEST_REPLY = 8 * 2**20  # A stream takes some 250 bytes a token.
 
 # They say who asked, and nothing about the answer.
 _PERSONAL = ("user", "safety_identifier", "metadata", "prompt_cache_key")
-_DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
 
 
 class Reply(NamedTuple):
@@ -88,9 +87,11 @@ def case_of(conversation: str, body: bytes, reply: Reply | None) -> Case:
     response = {"role": "assistant", "content": message.get("content")}
     response |= {name: message[name] for name in ("refusal", "tool_calls") if message.get(name)}
     if usage and reply.provider:
-        tier = completion.get("service_tier") or request.get("service_tier")
-        usage = priced(usage, f"{reply.provider}/{request.get('model')}", tier)
-    return captured(conversation, inputs, {"response": response, "usage": usage, "latency": reply.seconds})
+        usage = priced(usage, reply.provider, request, completion.get("service_tier"))
+    outcome = {"response": response, "usage": usage, "latency": reply.seconds}
+    if fault := fault_of(str(choice.get("finish_reason"))):
+        outcome["error"] = f"{fault}: the upstream gave no whole answer"
+    return captured(conversation, inputs, outcome)
 
 
 def _assembled(stream: bytes) -> Json:
@@ -99,11 +100,8 @@ def _assembled(stream: bytes) -> Json:
     calls: dict[Any, Json] = {}
     completion: Json = {}
     finish = None
-    events = stream.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n\n")
-    for event in filter(None, events[:-1]):  # The last piece is empty, or was cut short.
-        if not (data := b"\n".join(_DATA.findall(event))):
-            continue
-        if data.startswith(b"[DONE]"):
+    for _, data in events_in(stream):
+        if data.startswith(DONE):
             finish = finish or "stop"
             break
         chunk = msgspec.json.decode(data)

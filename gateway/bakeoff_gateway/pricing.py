@@ -2,7 +2,7 @@
 
 import msgspec
 
-from bakeoff_core.completions import Tokens
+from bakeoff_core.completions import PRICE_TERMS, Tokens
 from bakeoff_core.prices import tariff_of
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import ModelSettings
@@ -19,9 +19,12 @@ def provider_at(upstream: str | None) -> str | None:
         return None
 
 
-def priced(usage: Json, model: str, service_tier: str | None) -> Json:
+def priced(usage: Json, provider: str, request: Json, service_tier: str | None) -> Json:
     """With `usd`, unless the price is unknown or the upstream gave its own `cost`."""
-    tariff, tokens = tariff_of(ModelSettings(model=model), service_tier), msgspec.convert(usage, Tokens)
+    tokens = msgspec.convert(usage, Tokens)
+    tokens.service_tier = service_tier or tokens.service_tier
+    asked = {name: request[name] for name in PRICE_TERMS if name in request}
+    tariff = tariff_of(ModelSettings(model=f"{provider}/{request.get('model')}", extra=asked), tokens.terms())
     if tariff is None or tokens.prompt_tokens is None or tokens.completion_tokens is None or "cost" in usage:
         return usage
     return usage | {"usd": tariff.cost(*tokens.counts())}

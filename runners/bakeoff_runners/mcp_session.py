@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from importlib import import_module
 from typing import Any, TypeVar
 
+from pydantic import ValidationError
+
 from bakeoff_core.evidence import Usage
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import McpServer
@@ -14,6 +16,7 @@ from bakeoff_runners.models import Meter
 from bakeoff_runners.models.attempts import Transient, persist
 from bakeoff_runners.models.keys import read_headers, scrub
 from bakeoff_runners.templates import as_text
+from bakeoff_runners.variables import filled_url
 
 NEEDS_MCP = "MCP tools need the `mcp` extra. In bakeoff's checkout, run `pip install '.[mcp]'`."
 _INVALID_PARAMS = -32602
@@ -21,15 +24,25 @@ _INVALID_PARAMS = -32602
 T = TypeVar("T")
 
 
+def _is_an_answer(status: int, content_type: str) -> bool:
+    """Some servers send a tool's error under a 500."""
+    return status == 202 or (status in (200, 500) and ("json" in content_type or "event-stream" in content_type))
+
+
 class McpSession:
     def __init__(self, server: McpServer, allowance: Allowance) -> None:
-        self._url, self._headers, self._allowance = server.url, read_headers(server.headers_from_env), allowance
+        self._url, self._headers, self._allowance = (
+            filled_url(server.url),
+            read_headers(server.headers_from_env),
+            allowance,
+        )
         self._name = f"The MCP server at {scrub(server.url.partition('?')[0])}"
         self._holder: asyncio.Task[None] | None = None
         self._client: asyncio.Future[Any]
         self._dropped = asyncio.Event()
         self._holders: set[asyncio.Task[None]] = set()
         self._status = 0  # Of the last POST: the SDK's errors leave it out.
+        self._failed_posts = 0  # For these the SDK makes up errors, with the codes that a tool's own errors have.
 
     async def tools(self) -> list[tuple[str, str, Json]]:
         """Each tool's name, description and parameters."""
@@ -47,11 +60,18 @@ class McpSession:
         return await self._persist(listing, Meter())
 
     async def call(self, name: str, arguments: Json, meter: Meter) -> str:
+        """What a tool got wrong is told to the model. It may have acted, so it is not run again."""
+        from mcp.shared.exceptions import MCPError
+
         async def calling(client: Any) -> str:
+            failed_before, dropped = self._failed_posts, self._dropped
             try:
                 result = await client.call_tool(name, arguments)
             except Exception as error:
-                if getattr(error, "code", None) == _INVALID_PARAMS:
+                # MCPError's subclasses are the connection's faults. The others are for a result that is not valid.
+                is_the_tools = type(error) in (MCPError, RuntimeError, ValidationError)
+                connected = self._failed_posts == failed_before and not dropped.is_set()
+                if (is_the_tools and connected) or getattr(error, "code", None) == _INVALID_PARAMS:
                     return f"Error: {scrub(str(error))}"
                 raise
             parts = [getattr(getattr(part, "resource", part), "text", f"[{part.type}]") for part in result.content]
@@ -94,6 +114,7 @@ class McpSession:
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST":
                 self._status = response.status_code
+                self._failed_posts += not _is_an_answer(response.status_code, response.headers.get("content-type", ""))
 
         try:
             async with (

@@ -174,3 +174,28 @@ async def test_a_judge_uses_its_tools(stub, tmp_path, conclusion):
         assert (await score("Sydney"))["m"].value == 0
     assert stub.calls == 1 + len(conclusion)
     assert "Canberra" in stub.requests[-1].text
+
+
+async def test_a_server_with_no_schema_mode_is_asked_without_it(stub):
+    refusal = Fault(400, "This response_format type is unavailable now")
+    said = {"good": verdict("yes"), "bad": verdict("no"), "odd": f"I say {verdict('yes')}"}
+    stub.reply = lambda request: (
+        refusal if "response_format" in request.body else said[frames(request.messages[1]["content"])["output"]]
+    )
+    async with judging(judge(stub)) as score:
+        assert [(await score(output))["m"].value for output in said] == [1, 0, None]
+    assert sum("response_format" in request.body for request in stub.requests) == 1
+
+
+async def test_a_long_reason_is_kept_whole(stub):
+    stub.script.append(verdict("no", "word " * 234 + "end"))
+    async with judging(judge(stub)) as score:
+        assert (await score("a"))["m"].reason.endswith("word end")
+
+
+async def test_a_judge_sees_no_thinking_and_its_own_is_no_verdict(stub):
+    stub.script.append(f"{verdict('yes')}\n</think>\n{verdict('no')}")
+    steps = [tool_call("look") | {"content": "<think>private</think>", "reasoning_content": "private"}]
+    async with judging(judge(stub, sees=["output", "trajectory"])) as score:
+        assert (await score(Output("<think>private</think>a", trajectory=steps)))["m"].value == 0
+    assert "private" not in stub.requests[0].text

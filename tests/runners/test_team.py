@@ -2,8 +2,10 @@ import asyncio
 import socket
 import threading
 from contextlib import contextmanager
+from typing import Annotated
 
 import pytest
+from pydantic import BaseModel
 
 from bakeoff_runners import tools
 from bakeoff_runners.faults import Fatal, Unavailable
@@ -25,9 +27,14 @@ def team(*agents, **fields):
 
 
 @contextmanager
-def weather_server(port=0):
+def weather_server(port=0, booked=None):
     import uvicorn
     from mcp.server import MCPServer
+    from mcp.shared.exceptions import MCPError
+    from mcp_types import CallToolResult
+
+    class Count(BaseModel):
+        people: int
 
     server = MCPServer("weather", log_level="ERROR")
 
@@ -35,6 +42,20 @@ def weather_server(port=0):
     def get_weather(city: str) -> str:
         """Get the weather in a city."""
         return f"It is sunny in {city}."
+
+    @server.tool()
+    def book(city: str) -> str:
+        """Fails, after it has acted."""
+        booked.append(city)
+        raise MCPError(int(city), "the diary is locked")
+
+    @server.tool()
+    def count(city: str) -> Annotated[CallToolResult, Count]:
+        """Breaks its own output schema."""
+        booked.append(city)
+        return CallToolResult(content=[], structured_content={"people": 1})
+
+    next(tool for tool in server._tool_manager.list_tools() if tool.name == "count").output_schema["required"] = ["x"]
 
     web = uvicorn.Server(
         uvicorn.Config(server.streamable_http_app(), log_level="critical", timeout_graceful_shutdown=0)
@@ -103,6 +124,49 @@ async def test_an_mcp_server_that_goes_away_is_missing_until_it_returns(stub):
             with weather_server(port):
                 outputs = await asyncio.gather(*(run(case(q="?"), 0) for _ in range(3)))
             assert [output.value for output in outputs] == ["It is sunny in Paris."] * 3
+
+
+@pytest.mark.parametrize(
+    ("tool", "city", "told"),
+    [("book", "-32603", "diary is locked"), ("book", "-32000", "diary is locked"), ("count", "Rome", "Invalid structured")],
+)
+async def test_an_mcp_tool_that_fails_runs_once_and_the_model_is_told(stub, tool, city, told):
+    stub.script, booked = [tool_call(tool, city=city)], []
+    with weather_server(booked=booked) as port:
+        agent = {"name": "a", "tools": [{"mcp": {"url": f"http://127.0.0.1:{port}/mcp"}}]}
+        output = await produce(team(agent), stub, case(q="?"))
+    assert booked == [city]
+    assert output.value.startswith("Error: ")
+    assert told in output.value
+
+
+async def test_a_gateways_503_before_an_mcp_tool_is_tried_again(stub):
+    def serve(request):
+        results = {
+            "initialize": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}},
+            "tools/list": {"tools": [{"name": "look", "inputSchema": {"type": "object"}}]},
+            "tools/call": {"content": [{"type": "text", "text": "seen"}]},
+        }
+        method, sent = request.body.get("method"), {"jsonrpc": "2.0", "id": request.body.get("id")}
+        if method == "tools/call" and faults:
+            return faults.pop()
+        if "id" not in request.body:
+            return Raw("", 202 if method else 405)
+        unknown = {"error": {"code": -32601, "message": "no such method"}}
+        return Raw(sent | ({"result": results[method]} if method in results else unknown))
+
+    stub.script, faults = [tool_call("look")], [Raw("no healthy upstream", 503)]
+    with StubModel(serve) as server:
+        output = await produce(team({"name": "a", "tools": [{"mcp": {"url": server.url}}]}), stub, case(q="?"))
+    assert (output.value, faults) == ("seen", [])
+
+
+async def test_thinking_is_neither_passed_on_nor_a_vote(stub):
+    said = {"a": "<think>no", "b": "<think>no", "c": "<think>no</think>yes"}
+    stub.reply = lambda request: said[request.messages[0]["content"]]
+    assert (await produce(team("a", "b", "c", mode="vote"), stub, case(q="?"))).value == "yes"
+    await produce(team("c", "a"), stub, case(q="?"))
+    assert stub.requests[-1].prompt == "?\n\nc wrote:\nyes"
 
 
 async def test_an_mcp_server_that_refuses_the_key_stops_the_work(stub):

@@ -1,5 +1,6 @@
 import gc
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,7 @@ from bakeoff_runners.allowance import Allowance
 from bakeoff_runners.faults import Fatal, Unavailable
 from bakeoff_runners.models import attempts
 from bakeoff_runners.templates import Template
-from bakeoff_runners.variants import check_variant, file_digests
+from bakeoff_runners.variants import check_variant, function_digests
 from bakeoff_runners.variants.turn import message
 from tests.runners.producing import case, produce, spec_of
 from tests.stub_model import Fault, Raw, Say, StubModel, tool_call
@@ -150,9 +151,9 @@ def test_digests_follow_local_imports_without_running_them(tmp_path):
         (tmp_path / name).write_text(text)
     variants = [resolve(spec_of({"python": {"function": "app:f"}}), "v")]
     for name, text in files.items():
-        before = file_digests(variants, tmp_path)
+        before = function_digests(variants, tmp_path)
         (tmp_path / name).write_text(f"{text}\n# edited")
-        assert (file_digests(variants, tmp_path) != before) == (name != "unused.py")
+        assert (function_digests(variants, tmp_path) != before) == (name != "unused.py")
 
 
 def test_a_message_s_images_are_freed_without_the_collector():
@@ -165,3 +166,102 @@ def test_a_message_s_images_are_freed_without_the_collector():
     finally:
         gc.enable()
     assert (parts, after) == (2, before)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '<think>{"a": 2}?</think>{"a": 1}',
+        '{"a": 2}?\n</think>\n{"a": 1}',
+        {"content": '{"a": 1}', "reasoning_content": '{"a": 2}?'},
+        {"content": [{"type": "thinking", "thinking": '{"a": 2}?'}, {"type": "text", "text": '{"a": 1}'}]},
+    ],
+)
+async def test_thinking_is_kept_beside_the_output(stub, reply):
+    stub.reply = reply
+    plain = await produce({"chat": {"prompt": "x"}}, stub, case())
+    parsed = await produce({"chat": {"prompt": "x", "responseSchema": {"type": "object"}}}, stub, case())
+    logged = reply if isinstance(reply, str) else reply | {"role": "assistant"}
+    recorded = await produce({"recorded": {"column": "log"}}, stub, case({"log": logged}))
+    assert (plain.value, recorded.value, parsed.value) == ('{"a": 1}', '{"a": 1}', {"a": 1})
+    assert plain.thinking == recorded.thinking == '{"a": 2}?'
+
+
+async def test_a_chat_turn_that_calls_a_tool_is_in_the_trajectory(stub):
+    stub.reply = tool_call("refund")
+    output = await produce({"chat": {"prompt": "x", "extra": {"tools": [{"type": "function"}]}}}, stub, case())
+    assert output.trajectory == [stub.reply]
+
+
+async def test_a_replays_own_tools_replace_the_captured_ones(stub):
+    own, captured = [{"type": "own"}], case(messages=[{"role": "user", "content": "hi"}], tools=[{"type": "old"}])
+    await produce({"chat": {"replay": True, "extra": {"tools": own}}}, stub, captured)
+    assert stub.requests[0].body["tools"] == own
+
+
+async def test_secrets_are_filled_into_the_manifests_text_and_never_into_a_cases(stub, monkeypatch):
+    monkeypatch.setenv("PW", "planted")
+    wish = "https://x/?k=${PW}"
+    chat = {"replay": True, "baseUrl": stub.url.replace("//", "//me:${PW}@")}
+    chat["extra"] = {"extra_headers": {"x-api-key": "${PW}"}}
+    await produce({"chat": chat}, stub, case(messages=[{"role": "user", "content": "hi"}], request={"stop": [wish]}))
+    http = {"url": stub.url + "?key=${PW}", "body": {"api_key": "${PW}", "password": "{{ q }}"}}
+    check_variant(resolve(spec := spec_of({"http": http}), "v"), spec, ["q", "PW"], [], Path())
+    await produce({"http": http}, stub, case(q="${PW}"))
+    model, service = stub.requests
+    assert (model.headers["x-api-key"], model.headers["Authorization"]) == ("planted", "Basic bWU6cGxhbnRlZA==")
+    assert model.body["stop"] == [wish]
+    assert (service.query, service.body) == ({"key": "planted"}, {"api_key": "planted", "password": "${PW}"})
+
+
+async def test_a_case_never_sees_its_answer_in_a_copy_or_a_written_example(stub):
+    copy, sibling = case({"a": "4"}, "copy", q="2+2"), case({"a": "5"}, "sibling", q="2+3")
+    asked = case(q="2+2")
+    asked.group = sibling.group = "sums"
+    chat = {"prompt": "{{ q }}", "examples": ["copy", "sibling"]}
+    await produce({"chat": chat}, stub, asked, dataset={"expected": "a"}, examples=[copy, sibling])
+    written = zip(["user", "assistant"] * 3, ["2+2", "4", "1+1", "2", "{{ q }}"], strict=False)
+    await produce({"chat": {"messages": [{"role": role, "content": text} for role, text in written]}}, stub, asked)
+    assert list(map(contents, stub.requests)) == [["2+2"], ["1+1", "2", "2+2"]]
+
+
+@pytest.mark.parametrize("cell", ["", "  \n", None])
+async def test_a_blank_recorded_cell_is_missing(cell):
+    with pytest.raises(Unavailable, match="NotRecorded"):
+        await produce({"recorded": {"column": "log"}}, None, case({"log": cell}))
+
+
+DONE = {"role": "assistant", "content": "done"}
+
+
+@pytest.mark.parametrize(
+    ("cell", "inputs", "trajectory"),
+    [
+        ("done", {}, None),
+        (DONE, {}, None),
+        (DONE, {"messages": []}, []),
+        ([tool_call("refund"), DONE], {}, [tool_call("refund"), DONE]),
+    ],
+)
+async def test_a_recorded_trajectory_is_unknown_unless_the_cell_carries_it(cell, inputs, trajectory):
+    output = await produce({"recorded": {"column": "log"}}, None, case({"log": cell}, **inputs))
+    assert (output.value, None if "trajectory" in output.unknown else output.trajectory) == ("done", trajectory)
+
+
+@pytest.mark.parametrize(
+    ("variant", "dataset", "says"),
+    [
+        ({"team": {"task": "{{ q }}", "agents": [{"name": "a"}]}}, {"turns": "then"}, "dataset.turns"),
+        ({"http": {"url": "http://bot", "body": "{{ q }}"}}, {"turns": "then"}, "dataset.turns"),
+        ({"chat": {"replay": True}}, {"turns": "then"}, "dataset.turns"),
+        ({"chat": {"replay": True, "history": "then"}}, {}, "history"),
+        ({"team": {"task": "x", "agents": [{"name": "a", "extra": {"tools": []}}]}}, {}, "tools"),
+        ({"http": {"url": "http://bot", "headers": {"x-user": "{{ q }}"}}}, {}, "not a template"),
+        ({"recorded": {"column": "q", "variant": "old"}}, {}, "go with `run`"),
+        ({"recorded": {"column": "q", "ifNone": "skip"}}, {}, "go with `run`"),
+    ],
+)
+def test_a_field_that_could_not_act_is_refused(variant, dataset, says):
+    spec = spec_of(variant, dataset=dataset, defaults={"chat": {"model": "openai/x"}})
+    with pytest.raises(InvalidInput, match=says):
+        check_variant(resolve(spec, "v"), spec, ["q", "then", "messages"], [], Path())

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from bakeoff_core.resources.base import FunctionName, Json, Model, Name, Variable, require_unique
+from bakeoff_core.resources.base import Duration, FunctionName, Json, Model, Name, Variable, added, require_unique
 from bakeoff_core.resources.runner import Runner
 
 KINDS = ("chat", "team", "python", "http", "recorded", "anchor")
@@ -109,6 +109,20 @@ class Python(Model):
     config: Json = Field({}, description="Passed to it as `config`.")
 
 
+class Expect(Model):
+    """How to tell a reply of the right release: exactly one of header and path. Any other reply is never scored."""
+
+    header: str | None = Field(None, description="A header of the reply, such as x-version.")
+    path: str | None = Field(None, description="JMESPath into the reply.")
+    equals: str | bool | int = Field(description="What it must hold.")
+    wait_at_most: Duration = Field(600, description="If a case gets only other replies for this long, the run stops.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.chosen(("header", "path"))
+        return self
+
+
 class Http(Model):
     """A service."""
 
@@ -117,7 +131,10 @@ class Http(Model):
     body: Any = Field(None, description="A JSON body, whose strings are templates.")
     headers: dict[str, str] = Field({}, description="Fixed headers. Keep secrets in `headersFromEnv`.")
     headers_from_env: dict[str, Variable] = Field({}, description="Headers, each read from an environment variable.")
-    output: str | None = Field(None, description="JMESPath into the reply. Default: the whole reply.")
+    output: str | None = Field(
+        None, description="JMESPath into the reply, or into each event of a stream. Default: all of it."
+    )
+    expect: Expect | None = added(None, description="Wait out replies that come from another release.")
 
 
 class Recorded(Model):

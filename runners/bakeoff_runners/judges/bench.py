@@ -8,13 +8,13 @@ from bakeoff_core import notes
 from bakeoff_core.digests import digest
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.judge import JudgeSpec, Question
-from bakeoff_runners.faults import Unavailable, VariantError
+from bakeoff_runners.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.judges import prompts
 from bakeoff_runners.judges.prompts import Exhibit, Material
 from bakeoff_runners.judges.verdicts import Unreadable, Verdict, choices, parse_verdict, verdict_schema, worth
 from bakeoff_runners.metrics.spending import Answers, all_of
 from bakeoff_runners.metrics.values import as_text, quoted
-from bakeoff_runners.models import Meter, ModelClient
+from bakeoff_runners.models import Meter, ModelClient, Reply
 from bakeoff_runners.tools import Toolbox, converse
 from bakeoff_runners.usercode.supervisor import UserCode
 
@@ -41,6 +41,7 @@ class Bench:
         self._models, self._answers = models, answers
         self._source = answers.source(judge, judge.version, [tool.filled() for tool in judge.tools])
         self._toolbox = Toolbox(judge.tools, code)
+        self._takes_schemas = True
         self.rule = models.spans.rulings(self._rule, judge) if models.spans else self._rule
 
     async def __aenter__(self) -> Self:
@@ -102,7 +103,7 @@ class Bench:
             messages = prompts.follow_up(messages, question, "(used the tools)", f"Your work so far:\n{so_far}")
         schema = verdict_schema(allowed)
         for _ in range(ATTEMPTS):
-            reply = await self._models.chat(self.judge, messages, meter=meter, response_schema=schema)
+            reply = await self._ask(messages, schema, meter)
             try:
                 return parse_verdict(reply.text, allowed, judged)
             except Unreadable as error:
@@ -111,3 +112,15 @@ class Bench:
             messages = prompts.follow_up(messages, question, "(an unreadable reply)", f"That reply {fault}. Be brief.")
         fix = " Raise the Judge's `maxTokens`." if reply.finish_reason == "length" else ""
         raise Unavailable(f"No verdict in {ATTEMPTS} tries: the judge's reply {fault}: {quoted(reply.text)}.{fix}")
+
+    async def _ask(self, messages: list[Json], schema: Json, meter: Meter) -> Reply:
+        """Some servers, such as DeepSeek's, have no JSON Schema mode. The messages describe the reply too."""
+        if self._takes_schemas:
+            try:
+                return await self._models.chat(self.judge, messages, meter=meter, response_schema=schema)
+            except Fatal as fault:
+                if fault.reason != "RequestRejected":
+                    raise
+        reply = await self._models.chat(self.judge, messages, meter=meter)
+        self._takes_schemas = False
+        return reply

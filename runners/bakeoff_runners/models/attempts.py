@@ -18,7 +18,7 @@ RETRY_DELAYS: tuple[float, ...] = (0.5, 1, 2, 4, 8)
 THROTTLED_PATIENCE = 900.0
 _MOST_SILENCES = 3
 # The failures that say nothing about the request: the server is down, or turns everyone away.
-_OUTAGES = ("NoConnection", "RateLimited", "HTTP 502", "HTTP 503", "HTTP 504", "HTTP 529")
+_OUTAGES = ("NoConnection", "ToolUnavailable", "RateLimited", "HTTP 502", "HTTP 503", "HTTP 504", "HTTP 529")
 
 T = TypeVar("T")
 _A_CALL = Usage(calls=1)

@@ -43,6 +43,8 @@ _BILLED_APART = ("web_search_options", "prediction", "audio")
 def check_model(settings: ModelSettings, budget: Budget, where: str, *, embedding: bool = False) -> None:
     """Raises InvalidInput for settings that cannot be sent, or whose cost the budget could not cap."""
     check_extra(settings, where)
+    if embedding and (settings.temperature is not None or settings.max_tokens is not None):
+        raise InvalidInput(f"{where}: an embedding model takes no `temperature` or `maxTokens`. Remove them.")
     capped = [name for name in ("usd", "tokens") if getattr(budget, name) is not None]
     check_cappable(settings, tariff_of(settings) if "usd" in capped else None, capped, where, embedding=embedding)
     if direct_route(settings) is None and find_spec("litellm") is None:
@@ -52,6 +54,9 @@ def check_model(settings: ModelSettings, budget: Budget, where: str, *, embeddin
 def check_extra(settings: ModelSettings, where: str) -> None:
     if not isinstance(nested := settings.extra.get("extra_body") or {}, dict):
         raise InvalidInput(f"{where}.extra.extra_body: it must be a mapping of parameters.")
+    headers = settings.extra.get("extra_headers") or {}
+    if not (isinstance(headers, dict) and all(isinstance(value, str) for value in headers.values())):
+        raise InvalidInput(f"{where}.extra.extra_headers: it must be a mapping of headers to texts.")
     for name in (*settings.extra, *nested):
         if name in _OLLAMA_IGNORES and is_ollama(settings):
             raise InvalidInput(

@@ -21,6 +21,7 @@ from bakeoff_runners.models.attempts import Transient, persist
 from bakeoff_runners.models.checks import check_cappable, check_extra
 from bakeoff_runners.models.meter import Meter
 from bakeoff_runners.models.protocol import (
+    REPLAYED,
     Completion,
     Embeddings,
     Rejected,
@@ -29,6 +30,7 @@ from bakeoff_runners.models.protocol import (
     response_format,
     text_of,
 )
+from bakeoff_runners.models.rejections import Rejections
 from bakeoff_runners.models.routes import direct_route
 from bakeoff_runners.models.transports import Answer, Direct, LiteLLM, Transport
 from bakeoff_runners.models.web import Web
@@ -47,24 +49,29 @@ class _Model:
     """All that is worked out once for some settings."""
 
     def __init__(self, settings: ModelSettings, web: Web) -> None:
+        from bakeoff_runners.variables import filled_secrets
+
         check_extra(settings, settings.model)
         self.settings = settings
         route = direct_route(settings)
         self.transport: Transport = Direct(settings, route, web) if route else LiteLLM(settings)
         self.tariff = tariff_of(settings)
+        # What may have come from a captured request must not be able to ask for a secret.
+        self.extra = settings.extra | filled_secrets({k: v for k, v in settings.extra.items() if k not in REPLAYED})
         chosen = {"temperature": settings.temperature, self.transport.limit_field: settings.max_tokens}
-        self.parameters = {key: value for key, value in chosen.items() if value is not None} | settings.extra
-        self.accepted: set[tuple[str, ...]] = set()  # The sets of request fields that it has answered.
+        self.parameters = {key: value for key, value in chosen.items() if value is not None} | self.extra
+        self.rejections = Rejections()
 
     def usage(self, tokens: Tokens | None) -> Usage | None:
         # LiteLLM and some servers turn an absent count into 0.
         if tokens is None or not tokens.prompt_tokens:
             return None
         read, written, *cached = tokens.counts()
-        if self.tariff is None:
+        served = tokens.terms()
+        tariff = tariff_of(self.settings, served) if served else self.tariff
+        if tariff is None:
             return Usage(1, read, written, unpriced=1)
-        served = tariff_of(self.settings, tokens.service_tier) if tokens.service_tier else None
-        return Usage(1, read, written, (served or self.tariff).cost(read, written, *cached))
+        return Usage(1, read, written, tariff.cost(read, written, *cached))
 
     def worst(self, request: Json, capped: Sequence[str]) -> Usage | None:
         if "usd" not in capped and "tokens" not in capped:
@@ -161,13 +168,13 @@ class ModelClient:
             meter.thinking.append(reply.thinking)
         if reply.finish_reason == "length":
             meter.truncated = True
-        elif reply.finish_reason == "content_filter":  # Any text is a fragment, or the filter's own notice.
-            raise VariantError(f"ContentFiltered: {settings.model} withheld its reply")
+        elif fault := completion.choices[0].fault():
+            raise VariantError(f"{fault}, from {settings.model}")
         return reply
 
     async def embed(self, settings: ModelSettings, texts: Sequence[str], *, meter: Meter) -> list[list[float]]:
         model = self._models.get(id(settings)) or await self._prepare(settings, meter)
-        data = (await self._ask(model, {"input": texts, **settings.extra}, Embeddings, meter)).data
+        data = (await self._ask(model, {"input": texts, **model.extra}, Embeddings, meter)).data
         if len(data) != len(texts):
             raise Unavailable(f"BadResponse: {settings.model} gave {len(data)} embeddings for {len(texts)} texts")
         return [vector.embedding for vector in sorted(data, key=lambda vector: vector.index)]
@@ -190,33 +197,58 @@ class ModelClient:
             meter.release()
 
     async def _send(self, model: _Model, request: Json, kind: type[Answer], meter: Meter) -> Answer:
-        async def send() -> tuple[Answer, Usage | None]:
-            answer = await model.transport.send(request, kind)
-            if isinstance(answer, Completion) and (finish := answer.choices[0].finish_reason) in BROKEN_OFF:
-                detail = f"{model.settings.model} broke off its reply ({finish})"
-                raise Transient("BadResponse", detail, maybe_billed=True)
-            return answer, model.usage(answer.usage)
-
         try:
-            worst = model.worst(request, self.allowance.capped)
-            answer = await persist(send, model.settings.model, self.allowance, meter, worst=worst)
-        except InvalidInput as error:
-            raise Fatal("InvalidModel", str(error)) from None
+            answer = await self._persist(model, request, kind, meter)
         except Rejected as error:
             if "max_tokens" in request and "'max_completion_tokens' instead" in str(error):
                 # A reasoning model behind a name of the user's own, as on Azure.
                 model.parameters = _newer_limit(model.parameters)
                 return await self._send(model, _newer_limit(request), kind, meter)
-            if tuple(request) in model.accepted:  # The settings work, so this input is at fault.
-                raise VariantError(f"RequestRejected: {error}") from None
-            raise Fatal("RequestRejected", f"Check the model's settings. {_shown(error, request)}") from None
+            raise await self._blame(model, request, kind, meter, error) from None
+        except InvalidInput as error:
+            raise Fatal("InvalidModel", str(error)) from None
         except VariantError as error:
             if (model.settings.max_tokens or 0) >= context_length(str(error)):  # No input at all would fit.
                 raise Fatal("RequestRejected", f"Lower `maxTokens`. {_shown(error, request)}") from None
             raise
-        except Fatal as fault:
-            raise Fatal(fault.reason, _shown(fault, request)) from None
-        model.accepted.add(tuple(request))
+        model.rejections.note_answer(request)
         if answer.model and isinstance(answer.model, str):
             meter.models.add(answer.model)
         return answer
+
+    async def _persist(self, model: _Model, request: Json, kind: type[Answer], meter: Meter) -> Answer:
+        name = model.settings.model
+
+        async def send() -> tuple[Answer, Usage | None]:
+            answer = await model.transport.send(request, kind)
+            if isinstance(answer, Completion):
+                choice = answer.choices[0]
+                if choice.finish_reason in BROKEN_OFF and not choice.fault():
+                    detail = f"{name} broke off its reply ({choice.finish_reason})"
+                    raise Transient("BadResponse", detail, maybe_billed=True)
+            if used := model.usage(answer.usage):
+                meter.by_model.setdefault(name, Usage()).add(used)
+            return answer, used
+
+        try:
+            return await persist(send, name, self.allowance, meter, worst=model.worst(request, self.allowance.capped))
+        except Fatal as fault:
+            raise Fatal(fault.reason, _shown(fault, request)) from None
+
+    async def _blame(
+        self, model: _Model, request: Json, kind: type[Answer], meter: Meter, error: Rejected
+    ) -> Exception:
+        """A rejection is this input's fault only if the model still takes others."""
+        shown = _shown(error, request)
+        if (control := model.rejections.answered_like(request)) is None:
+            return Fatal("RequestRejected", f"Check the model's settings. {shown}")
+        if model.rejections.note_rejection(request, str(error)):
+            return Fatal("RepeatedRejection", f"Many different inputs were rejected in the same words. {shown}")
+        meter.hold(perf_counter())
+        try:
+            await self._persist(model, control, kind, Meter())
+        except Rejected:
+            return Fatal("RepeatedRejection", f"The model now rejects a request that it answered before. {shown}")
+        finally:
+            meter.release()
+        return VariantError(f"RequestRejected: {error}")

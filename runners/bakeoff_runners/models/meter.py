@@ -13,6 +13,7 @@ class Meter:
         "_held_since",
         "_started",
         "_waited",
+        "by_model",
         "models",
         "reads",
         "thinking",
@@ -23,6 +24,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.usage = Usage()
+        self.by_model: dict[str, Usage] = {}  # Of the replies that had token counts, by the model's name in the spec.
         self.truncated = False  # Whether a reply stopped at its token limit.
         self.models: set[str] = set()  # The ids that the replies gave.
         self.thinking: list[str] = []  # Of each reply that had any.

@@ -8,12 +8,19 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from bakeoff_core.completions import Tokens
+from bakeoff_core.completions import Tokens, fault_of
 from bakeoff_core.resources.base import Json
 from bakeoff_core.thinking import joined, split_thinking, thinking_in
 from bakeoff_runners.faults import Fatal, Unavailable, VariantError
+from bakeoff_runners.models.attempts import THROTTLED_PATIENCE
 from bakeoff_runners.models.keys import scrub
-from bakeoff_runners.models.web import transient
+from bakeoff_runners.models.web import retry_after, transient
+
+# What a captured request says about its answer. The rest is about its provider, its account or its transport.
+REPLAYED = (
+    *("top_p", "stop", "seed", "presence_penalty", "frequency_penalty"),
+    *("response_format", "tool_choice", "parallel_tool_calls"),
+)
 
 
 class Reply(Struct):
@@ -41,6 +48,14 @@ class _Message(Struct):
 class _Choice(Struct):
     message: _Message = msgspec.field(default_factory=_Message)
     finish_reason: str | None = None
+    native_finish_reason: Any = None  # The provider's own, where a router or LiteLLM has translated it.
+
+    def fault(self) -> str | None:
+        """Why this reply is an error of the model's, if it is one."""
+        for reason in (self.native_finish_reason, self.finish_reason):
+            if reason and reason != "stop" and (kind := fault_of(str(reason))):
+                return f"{kind}: the reply ended with {scrub(str(reason), 80)}"
+        return None
 
 
 class Completion(Struct):
@@ -118,9 +133,12 @@ class Rejected(Exception):
 
 _NO_QUOTA = re.compile(
     r"insufficient_quota|billing_(hard_limit|not_active)|credit.balance.(exhausted|is too low)"
-    r"|(budget|spend_limit|usage_limit)_(exceeded|reached)",
+    r"|(budget|spend_limit|usage_limit)_(exceeded|reached)|reached your .{0,30}API usage limits",
     re.I,
 )
+# A case could hold these words, and a 400 can quote it, so they count only in a 403 or a 429.
+_NO_FUNDS = re.compile(r"spending (cap|limit)|insufficient balance|exceeded_current_quota|key limit exceeded", re.I)
+_DAILY = re.compile(r"per[-_ ]?day|daily", re.I)
 # These name a parameter, which may be called anything, such as `moderation` or `context_length`.
 _BAD_SETTING = re.compile(r"(unknown|unsupported)[_ ]?(param|value)|unrecognized request arg|extra_forbidden", re.I)
 _BAD_KEY = re.compile(r"invalid_api_key|API_KEY_INVALID|API key not valid", re.I)
@@ -136,15 +154,20 @@ _BAD_INPUT = re.compile(r"invalid_image|image_parse_error|unsupported image|tool
 def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> Exception:
     """What an error from a model's provider means for the case, or for the run."""
     said = f"{model} answered {status}: {scrub(_message_in(body), 500)}"
-    if status == 402 or (status < 500 and _NO_QUOTA.search(body)):
+    returns_soon = (retry_after(headers) or math.inf) <= THROTTLED_PATIENCE
+    if status == 402 and returns_soon:  # OpenRouter's, while the requests in flight hold the credit.
+        return transient(429, headers, said)
+    if status == 402 or (status < 500 and _NO_QUOTA.search(body)) or (status in (403, 429) and _NO_FUNDS.search(body)):
         return Fatal("QuotaExhausted", f"The account has no quota left. {said}")
+    if status == 429 and _DAILY.search(body) and not returns_soon:
+        return Fatal("QuotaExhausted", f"The account has no quota left for today. {said}")
     if status == 429 and "Request too large" in body:  # Over the account's tokens a minute: no wait is long enough.
         return Unavailable(f"RateLimited: {said}")
     if status == 501 or (status == 500 and "input is not supported" in body):  # Both are llama.cpp's.
         return Rejected(said)
     if status == 500 and "is too large to process" in body:
         return VariantError(f"InputTooLong: {said}")
-    if status in (408, 409, 429) or status >= 500:
+    if status in (408, 409, 424, 429, 498) or status >= 500:  # 424 is Bedrock's failed model, and 498 Groq's full tier.
         return transient(status, headers, said)
     if status == 401 or _BAD_KEY.search(body):
         return Fatal("AuthenticationFailed", f"The key is wrong or missing; `apiKeyEnv` names its variable. {said}")
@@ -179,4 +202,9 @@ def error_in(body: str | bytes) -> Json:
 
 
 def _message_in(body: str) -> str:
-    return " ".join(str(error_in(body).get("message") or body).split())
+    error = error_in(body)
+    message, metadata = str(error.get("message") or body), error.get("metadata")
+    if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # OpenRouter's own message says little.
+        raw = raw if isinstance(raw, str) else msgspec.json.encode(raw).decode()
+        message = f"{message}: {error_in(raw).get('message') or raw}"
+    return " ".join(message.split())

@@ -32,7 +32,9 @@ class Route(NamedTuple):
         """Raises ValueError. People often give the whole address of chat completions as the base."""
         from yarl import URL
 
-        base = URL(self.base)
+        from bakeoff_runners.variables import filled_url
+
+        base = URL(filled_url(self.base))
         if base.scheme not in ("http", "https") or not base.host:
             raise ValueError("it must start with http:// or https://")
         return base.with_path(f"{base.path.rstrip('/').removesuffix('/chat/completions')}/{resource}", keep_query=True)

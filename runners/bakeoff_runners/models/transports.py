@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from bakeoff_core.completions import BROKEN_OFF
+from bakeoff_core.completions import BROKEN_OFF, MALFORMED, fault_of
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import ModelSettings
 from bakeoff_runners.faults import Fatal
@@ -58,7 +58,8 @@ class Direct:
     async def send(self, request: Json, answer: type[Answer]) -> Answer:
         fields = {"model": self._model, **request}
         fields |= fields.pop("extra_body", None) or {}  # As OpenAI's SDK and LiteLLM read it.
-        response = await self._web.request("POST", self._urls[answer], self._headers, msgspec.json.encode(fields))
+        headers = self._headers | (fields.pop("extra_headers", None) or {})
+        response = await self._web.request("POST", self._urls[answer], headers, msgspec.json.encode(fields))
         if response.status != 200:
             raise failure(self._name, response.status, response.headers, response.text)
         try:
@@ -74,14 +75,17 @@ class LiteLLM:
     limit_field = "max_tokens"
 
     def __init__(self, settings: ModelSettings) -> None:
+        from bakeoff_runners.variables import filled_url
+
         self._name = settings.model
         # We retry, and keep the time.
         self._fixed: Json = {"model": settings.model, "num_retries": 0, "max_retries": 0, "timeout": 86400}
         if base := settings.base_url:
+            base = filled_url(base)
             if settings.model.startswith("anthropic/"):
                 base = base.rstrip("/").removesuffix("/v1")  # LiteLLM adds it.
-            # With no key given, LiteLLM would send one from the environment.
-            self._fixed |= {"api_base": base, "api_key": "none"}
+            # With no key given, LiteLLM would send one from the environment. An empty one has it sign for Bedrock.
+            self._fixed |= {"api_base": base, "api_key": "" if settings.model.startswith("bedrock/") else "none"}
         if settings.api_key_env:
             self._fixed["api_key"] = read_key(settings.api_key_env, f"The model {settings.model}")
 
@@ -98,6 +102,8 @@ class LiteLLM:
             # LiteLLM edits the messages and schemas that it is given, so it gets a copy.
             response = await call(**msgspec.to_builtins(request) | self._fixed)
         except Exception as error:
+            if finish := _malformed_finish(error):
+                return msgspec.convert({"choices": [{"finish_reason": finish}]}, answer)
             raise self._meaning(error) from None
         said = response.model_dump(warnings=False)
         if answer is Completion:
@@ -110,9 +116,13 @@ class LiteLLM:
     def _undo_defaults(self, said: Json) -> None:
         """LiteLLM gives `stop` for a reply that broke off, and an empty reply for some bodies that hold none."""
         for choice in said["choices"]:
-            if (native := (choice.get("provider_specific_fields") or {}).get("native_finish_reason")) in BROKEN_OFF:
-                choice["finish_reason"] = native
-            silent = choice["finish_reason"] == "stop" and choice["message"]["content"] is None
+            native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+            choice["finish_reason" if native in BROKEN_OFF else "native_finish_reason"] = native
+            message = choice["message"]
+            message.setdefault(
+                "reasoning_details", (message.get("provider_specific_fields") or {}).get("reasoning_details")
+            )
+            silent = choice["finish_reason"] == "stop" and message["content"] is None and not fault_of(str(native))
             if silent and not (said.get("usage") or {}).get("prompt_tokens"):
                 raise _unreadable(self._name, "it gave neither a message nor usage")
 
@@ -131,6 +141,15 @@ class LiteLLM:
         if status < 300 or "Error converting to valid response" in said:
             return _unreadable(self._name, said)
         return failure(self._name, status, getattr(error, "litellm_response_headers", None) or {}, said)
+
+
+def _malformed_finish(error: Exception) -> str | None:
+    """LiteLLM turns a reply that the model got wrong into a server's error, for Gemini and for OpenRouter."""
+    if getattr(error, "status_code", None) not in (500, 502):
+        return None
+    said = f"{error} {getattr(error, 'body', None)}"
+    found = re.search(f"(?:Gemini finished with |'native_finish_reason': ')({MALFORMED.pattern})", said, re.I)
+    return found[1] if found else None
 
 
 def _unreadable(model: str, detail: str) -> Transient:

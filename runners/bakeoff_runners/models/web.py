@@ -57,6 +57,8 @@ class Web:
         except (aiohttp.ClientError, OSError) as error:
             detail = f"{url.host_port_subcomponent}: {_cause(error)}"
             raise Transient("ConnectionLost", detail, maybe_billed=True) from None
+        except ValueError as error:  # Such as a password in the URL beside an Authorization header.
+            raise Fatal("BadEndpoint", scrub(f"{url.host} cannot be used: {error}")) from None
 
     async def close(self) -> None:
         if self._session:

@@ -1,7 +1,8 @@
 """The `chat` variant."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,20 +11,15 @@ import msgspec
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Case, Snapshot
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import Chat, ModelSettings, Variant
+from bakeoff_core.resources.variants import Chat, ModelSettings
 from bakeoff_core.textfiles import MIB, decode, read_bytes
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Unavailable, VariantError
 from bakeoff_runners.metrics.values import is_blank, parse_cell, parse_json, quoted
 from bakeoff_runners.models import Meter, Reply
+from bakeoff_runners.models.protocol import REPLAYED
 from bakeoff_runners.templates import Template, as_text
 from bakeoff_runners.variants.turn import message, output_of, without_images
-
-# What a captured request says about its answer. The rest is about its provider, its account or its transport.
-_REPLAYED = (
-    *("top_p", "stop", "seed", "presence_penalty", "frequency_penalty"),
-    *("response_format", "tool_choice", "parallel_tool_calls"),
-)
 
 _LARGEST_PROMPT = 16 * MIB
 
@@ -43,12 +39,6 @@ def prompt_text(name: str, folder: Path, snapshot: Snapshot) -> str:
     return snapshot.prompts[name]
 
 
-def prompt_files(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
-    """Those that are here. A variant's own image may hold others."""
-    names = {variant.chat.prompt_file for variant in variants if variant.chat and variant.chat.prompt_file}
-    return {name: read_prompt_file(name, folder) for name in names if (folder / name).is_file()}
-
-
 class ChatVariant:
     def __init__(self, chat: Chat, context: Context, examples: Sequence[Case] = ()) -> None:
         self._chat, self._models, self._dataset = chat, context.models, context.spec.dataset
@@ -58,27 +48,30 @@ class ChatVariant:
         opening = next((at for at, (role, _) in enumerate(templates) if role in ("user", "assistant")), len(templates))
         self._instructions, self._conversation = templates[:opening], templates[opening:]
         asked = [template for role, template in templates if role == "user"]
-        self._examples = {
-            example.id: (
+        self._examples = [
+            (
+                example,
                 message("user", asked[-1], example.inputs, self._dataset.images),
                 {"role": "assistant", "content": as_text(example.columns.get(self._dataset.expected or ""))},
             )
             for example in examples
-        }
+        ]
+        self._asks_case = bool(asked and asked[-1].columns)
         self._replay_settings = lru_cache(maxsize=256)(self._settings_under)
 
     async def __call__(self, case: Case, meter: Meter, trajectory: list[Json]) -> Any:
         if self._chat.replay:
             return await self._replay(case, meter, trajectory)
         messages = self._render(self._instructions, case)
-        for name, pair in self._examples.items():
-            if name != case.id:  # A case is never shown its own answer.
-                messages += pair
+        prompt = self._render(self._conversation, case)
+        if self._examples or len(prompt) > 2:
+            question = next((each for each in reversed(prompt) if each["role"] == "user"), None)
+            messages += self._examples_for(case, question)
+            prompt = self._without_own_answer(prompt, question)
         if self._chat.history:
             messages += _cell(case, self._chat.history, list[Json], "a list of messages") or ()
-        prompt = self._render(self._conversation, case)
         if not self._dataset.turns:
-            return self._value(await self._ask(messages + prompt, meter))
+            return self._only_turn(await self._ask(messages + prompt, meter), trajectory)
         scripted = _cell(case, self._dataset.turns, list[str | Json], "a list of the user's turns") or []
         turns = [[{"role": "user", "content": turn} if isinstance(turn, str) else turn] for turn in scripted]
         if not (turns := [prompt, *turns] if prompt else turns):
@@ -91,11 +84,31 @@ class ChatVariant:
             trajectory.append(reply.message)
         return self._value(reply)
 
+    def _examples_for(self, case: Case, question: Json | None) -> Iterator[Json]:
+        """A case is never shown its own answer, nor that of a copy or of another in its group."""
+        for example, asked, answer in self._examples:
+            related = example.id == case.id or (case.group is not None and example.group == case.group)
+            if not related and not (self._asks_case and asked == question):
+                yield from (asked, answer)
+
+    def _without_own_answer(self, prompt: list[Json], question: Json | None) -> list[Json]:
+        """The same for examples that are written out in `messages`, as in a search's best.yaml."""
+        own: set[int] = set()
+        for at, ((_, template), (next_role, _)) in enumerate(pairwise(self._conversation)):
+            if self._asks_case and not template.columns and next_role == "assistant" and prompt[at] == question:
+                own |= {at, at + 1}
+        return [said for at, said in enumerate(prompt) if at not in own]
+
     def _render(self, templates: Sequence[tuple[str, Template]], case: Case) -> list[Json]:
         return [message(role, template, case.inputs, self._dataset.images) for role, template in templates]
 
     async def _ask(self, messages: list[Json], meter: Meter) -> Reply:
         return await self._models.chat(self._chat, messages, meter=meter, response_schema=self._chat.response_schema)
+
+    def _only_turn(self, reply: Reply, trajectory: list[Json]) -> Any:
+        if reply.tool_calls:
+            trajectory.append(reply.message)
+        return self._value(reply)
 
     def _value(self, reply: Reply) -> Any:
         if self._chat.response_schema is None or reply.tool_calls:
@@ -117,18 +130,16 @@ class ChatVariant:
         captured = {
             "temperature": request.get("temperature"),
             "maxTokens": request.get("max_completion_tokens") or request.get("max_tokens"),
-            "extra": {name: request[name] for name in _REPLAYED if request.get(name) is not None},
+            "extra": {name: request[name] for name in REPLAYED if request.get(name) is not None},
         }
         reply = await self._models.chat(
             self._replay_settings(msgspec.json.encode(captured)),
             messages,
             meter=meter,
-            tools=_cell(case, "tools", list[Json], "a list of tools"),
+            tools=None if "tools" in self._chat.extra else _cell(case, "tools", list[Json], "a list of tools"),
             response_schema=self._chat.response_schema,
         )
-        if reply.tool_calls:
-            trajectory.append(reply.message)
-        return self._value(reply)
+        return self._only_turn(reply, trajectory)
 
     def _settings_under(self, captured: bytes) -> ModelSettings:
         """The variant's own settings, over those of a captured request."""

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from bakeoff_core.digests import digest
+from bakeoff_core.credentials import VARIABLE
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Snapshot
 from bakeoff_core.resources import ExperimentSpec, Variant
@@ -27,10 +27,10 @@ def check_variant(
     hidden: Collection[str],
     folder: Path,
     snapshot: Snapshot | None = None,
-) -> None:
+) -> set[str]:
     """Raises InvalidInput, naming the field, for a resolved variant that could not run.
 
-    A prompt file is taken from the snapshot, or else read into it.
+    A prompt file is taken from the snapshot, or else read into it. It returns the columns that the templates name.
     """
     where = f"spec.variants.{variant.name}.{variant.kind}"
     checker = _Checker(spec, visible, hidden, folder, snapshot or Snapshot("", 0), variant.has_own_image)
@@ -43,11 +43,26 @@ def check_variant(
     elif variant.python and variant.python.function:
         checker.function(variant.python.function, f"{where}.function")
     elif variant.recorded:
+        if variant.recorded.column and (variant.recorded.variant or variant.recorded.if_none):
+            raise InvalidInput(f"{where}: `variant` and `ifNone` go with `run`. Remove them, as this reads a column.")
         for field, column in variant.recorded.columns.items():
             check_column(column, f"{where}.{field}", [*visible, *hidden])
     elif variant.anchor:
         for model in models_of(spec, variant):
             check_model(model, spec.budget, where)
+    return checker.named
+
+
+def check_images_are_used(spec: ExperimentSpec, named: set[str]) -> None:
+    """`named` are the columns that any variant's templates name. One variant may go without, as a control."""
+    only_templates = all(
+        each.chat or each.team or each.http or each.anchor in ("majority", "oracle") for each in spec.variants
+    )
+    unused = set(spec.dataset.images) - named - {spec.dataset.expected}
+    if unused and only_templates and not any(metric.judge or metric.python for metric in spec.metrics):
+        raise InvalidInput(
+            f"spec.dataset.images: no variant is sent {min(unused)!r}. Name it in a prompt, as {{{{ {min(unused)} }}}}."
+        )
 
 
 def function_digests(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
@@ -55,17 +70,6 @@ def function_digests(variants: Iterable[Variant], folder: Path) -> dict[str, str
     names = {name for variant in variants if not variant.chat for name in variant.reads}
     found = {name: source_digest(name, folder) for name in sorted(names)}
     return {name: value for name, value in found.items() if value}
-
-
-def file_digests(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
-    """A digest for each file and function that the variants name, and that can be found."""
-    is_file = {name: bool(variant.chat) for variant in variants for name in variant.reads}
-    found = {name: _file_digest(folder / name) if is_file[name] else source_digest(name, folder) for name in is_file}
-    return {name: value for name, value in found.items() if value}
-
-
-def _file_digest(path: Path) -> str | None:
-    return digest(path.read_bytes()) if path.is_file() else None
 
 
 class _Checker:
@@ -80,6 +84,7 @@ class _Checker:
     ) -> None:
         self._spec, self._visible, self._hidden = spec, visible, hidden
         self._folder, self._snapshot, self._own_image = folder, snapshot, own_image
+        self.named: set[str] = set()  # The columns that the templates checked so far name.
 
     def chat(self, chat: Chat, where: str) -> None:
         check_model(chat, self._spec.budget, where)
@@ -95,6 +100,9 @@ class _Checker:
             check_column(chat.history, f"{where}.history", self._visible, self._hidden)
         if chat.replay:
             check_column("messages", f"{where}.replay", self._visible, self._hidden)
+            if chat.history or self._spec.dataset.turns:
+                unused = "`history`" if chat.history else "`dataset.turns`"
+                raise InvalidInput(f"{where}.replay: it sends only the captured messages. Remove {unused}.")
         if chat.response_schema is not None and "response_format" in chat.extra:
             raise InvalidInput(f"{where}: set `responseSchema` or `extra.response_format`, not both.")
         asks = chat.prompt or chat.prompt_file or any(each.role == "user" for each in chat.messages or ())
@@ -102,6 +110,11 @@ class _Checker:
             raise InvalidInput(f"{where}.examples: worked examples need a prompt to be shown in.")
 
     def team(self, team: Team, where: str) -> None:
+        if self._spec.dataset.turns:
+            raise InvalidInput(
+                f"{where}: a team answers one task, so it cannot follow `dataset.turns`. "
+                "Remove `turns` and name that column in `task`, or use a chat or python variant."
+            )
         self._template(team.task, f"{where}.task")
         if team.mode != "supervisor" and team.max_steps < len(team.agents):
             raise InvalidInput(f"{where}.maxSteps: {len(team.agents)} agents need at least as many steps. Raise it.")
@@ -109,6 +122,8 @@ class _Checker:
             here = f"{where}.agents.{agent.name}"
             check_model(agent, self._spec.budget, here)
             self._template(agent.system, f"{here}.system", images=False)
+            if "tools" in agent.extra:
+                raise InvalidInput(f"{here}.extra: an agent can run only the tools in its `tools`. List them there.")
             for tool in agent.tools:
                 if tool.python:
                     self.function(tool.python, f"{here}.tools")
@@ -118,22 +133,30 @@ class _Checker:
     def http(self, http: Http, where: str) -> None:
         import jmespath
 
-        self._template(http.url, f"{where}.url")
+        self._template(VARIABLE.sub("", http.url), f"{where}.url")
         try:
             address = urlsplit(origin_of(http.url))
-            if "{" in address.netloc or not address.hostname or address.port == 0:
+            user, _, host = address.netloc.rpartition("@")
+            if "{" in VARIABLE.sub("", user) + host or not address.hostname or address.port == 0:
                 raise ValueError("its host must be written out, so that no case decides where requests go")
         except ValueError as error:
             raise InvalidInput(f"{where}.url: {error}.") from None
-        map_leaves(http.body, str, lambda source: self._template(source, f"{where}.body"))
+        map_leaves(http.body, str, lambda source: self._template(VARIABLE.sub("", source), f"{where}.body"))
         for name in (*http.headers, *http.headers_from_env):
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not http.headers.get(name, "").isprintable():
                 raise InvalidInput(f"{where}.headers: {name!r} must be one word, with a value of one line.")
-        if http.output:
+            if "{{" in http.headers.get(name, ""):
+                raise InvalidInput(f"{where}.headers.{name}: a header is not a template. Use `url` or `body`.")
+        for field, path in {"output": http.output, "expect.path": http.expect and http.expect.path}.items():
             try:
-                jmespath.compile(http.output)
+                jmespath.compile(path or "@")
             except (ValueError, RecursionError) as error:
-                raise InvalidInput(f"{where}.output: not JMESPath, such as answer.text. {error}") from None
+                raise InvalidInput(f"{where}.{field}: not JMESPath, such as answer.text. {error}") from None
+        if (turns := self._spec.dataset.turns) and turns not in self.named:
+            raise InvalidInput(
+                f"{where}: a service gets one request for each case, so it cannot follow `dataset.turns`. "
+                f"Name the column {turns!r} in `body` to send it all the turns, or use a python variant."
+            )
 
     def function(self, function: str, where: str) -> None:
         if not self._own_image:
@@ -143,7 +166,9 @@ class _Checker:
         if source is None:
             return
         check_template(source, where, self._visible, self._hidden)
-        if not images and (named := Template(source).columns & set(self._spec.dataset.images)):
+        columns = Template(source).columns
+        self.named |= columns
+        if not images and (named := columns & set(self._spec.dataset.images)):
             raise InvalidInput(f"{where}: {min(named)!r} is an image, and models take those only from the user.")
 
     def _prompt_file(self, name: str, where: str) -> str:

@@ -5,21 +5,24 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from bakeoff_core import notes
 from bakeoff_core.evidence import Case, Output, Usage
 from bakeoff_core.resources.dataset import Dataset
 from bakeoff_core.resources.variants import Recorded
+from bakeoff_core.thinking import joined, split_thinking, thinking_in
 from bakeoff_runners.faults import Unavailable
 from bakeoff_runners.metrics.values import as_text, is_blank
 from bakeoff_runners.usercode.values import usage_of
 from bakeoff_runners.variants.turn import output_of
 
 _NO_ERROR = re.compile(r"\s*(0+([.,]0*)?|false|no|none|null|nan|\[\]|\{\})?\s*", re.IGNORECASE)
+_NO_TRAJECTORY = {"trajectory": notes.NOT_REPORTED}
 
 
 class RecordedVariant:
     def __init__(self, recorded: Recorded, dataset: Dataset) -> None:
         self._column, self._error, self._latency = recorded.column, recorded.error_column, recorded.latency_column
-        self._usage = None
+        self._captured, self._usage = bool(dataset.traffic), None
         if dataset.traffic and (column := recorded.column):
             # A captured shadow's columns are response.ID, latency.ID and so on, and production's have no suffix.
             suffix = column.removeprefix("response") if column.startswith("response.") else ""
@@ -31,18 +34,41 @@ class RecordedVariant:
             raise Unavailable("NotRecorded: the earlier run has no output for this case")
         columns = case.columns
         if self._error and not _NO_ERROR.fullmatch(error := as_text(columns.get(self._error))):
-            return Output(error=error, usage=Usage(unpriced=1))
-        if (value := columns.get(self._column)) is None:
+            return Output(error=error, usage=Usage(unpriced=1), unknown=dict(_NO_TRAJECTORY))
+        value = columns.get(self._column)
+        # A file cannot tell an empty answer from one that was never filled in. A capture can.
+        if value is None or (is_blank(value) and not self._captured):
             raise Unavailable(f"NotRecorded: this case has nothing in {self._column!r}")
         output = Output(value, usage=Usage(unpriced=1))  # It was not free when it was made.
-        if isinstance(value, dict) and value.get("role") == "assistant":
-            output.value, output.trajectory = output_of(value), [value] if value.get("tool_calls") else []
+        _read_messages(output, is_one_turn="messages" in columns)
+        if isinstance(output.value, str):
+            output.value, thinking = split_thinking(output.value)
+            output.thinking = joined([output.thinking, thinking])
         if self._latency and not is_blank(seconds := columns.get(self._latency)):
             output.latency = _seconds(seconds, self._latency)
         if self._usage:
             with suppress(ValueError):
                 output.usage = usage_of(columns.get(self._usage))
         return output
+
+
+def _read_messages(output: Output, is_one_turn: bool) -> None:
+    """An answer alone does not say which tools were called before it, unless it is the reply to the case's messages."""
+    value = output.value
+    if _is_reply(value):
+        output.value, output.thinking = output_of(value), thinking_in(value)
+        if value.get("tool_calls"):
+            output.trajectory = [value]
+        if output.trajectory or is_one_turn:
+            return
+    elif isinstance(value, list) and value and _is_reply(value[-1]) and all(isinstance(each, dict) for each in value):
+        output.value, output.thinking, output.trajectory = output_of(value[-1]), thinking_in(value[-1]), value
+        return
+    output.unknown = dict(_NO_TRAJECTORY)
+
+
+def _is_reply(said: Any) -> bool:
+    return isinstance(said, dict) and said.get("role") == "assistant"
 
 
 def _seconds(cell: Any, column: str) -> float:

@@ -78,7 +78,7 @@ class _Work:
             answers = await all_of(self._ask(agent, log) for agent, log in zip(self._agents, logs, strict=True))
         finally:
             self._trajectory += (each for log in logs for each in log)
-        votes = Counter(map(folded, answers))
+        votes = Counter(folded(answer) for answer in answers if answer.strip())  # A reply with no text abstains.
         return max(answers, key=lambda answer: votes[folded(answer)])
 
     async def _delegate(self, lead: Agent, member: Agent, arguments: Json, _: Meter) -> str:

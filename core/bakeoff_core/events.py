@@ -1,0 +1,24 @@
+"""Reads a whole stream of server-sent events."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+DONE = b"[DONE]"  # The data with which OpenAI's streams end, and many that follow them.
+
+_DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
+_NAME = re.compile(rb"^event: ?(.*)", re.MULTILINE)
+
+
+class Event(NamedTuple):
+    name: bytes
+    data: bytes
+
+
+def events_in(stream: bytes) -> Iterator[Event]:
+    """Those that have data. One that no blank line ends was cut short, and is left out."""
+    *whole, _ = stream.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n\n")
+    for event in filter(None, whole):
+        if data := b"\n".join(_DATA.findall(event)):
+            name = _NAME.search(event)
+            yield Event(name[1] if name else b"message", data)
