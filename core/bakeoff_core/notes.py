@@ -4,6 +4,17 @@
 OUTAGE = "Outage"  # It is missing because a server could not be reached, or turned everyone away.
 ORDER_DECIDED = "OrderDecided"  # A pairwise judge chose by position: its two verdicts contradict each other.
 SAME_ANSWER = "SameAnswer"  # A pairwise question's two answers were the same, so the judge was not asked.
+NO_TRAJECTORY = "NoTrajectory"  # It is missing because the check needs the trajectory, which is not known.
+ANY_OF = "AnyOf"  # A list in `expected` was read as alternatives.
+NO_MATCH = "NoMatch"  # `extract` found nothing.
+MATCHES_DIFFER = "MatchesDiffer"  # The pattern of `extract` has several matches, and they are not the same.
+
+# On a wrong answer that may differ from the expected one only in form.
+FORM_STRICT = "FormStrict"  # It would be right without `strict`.
+FORM_NUMBER = "FormNumber"  # It is the same number.
+FORM_PUNCTUATION = "FormPunctuation"  # Punctuation or an article differs.
+FORM_SENTENCE = "FormSentence"  # It holds the expected answer among other words.
+FORMS = (FORM_STRICT, FORM_NUMBER, FORM_PUNCTUATION, FORM_SENTENCE)
 
 # On a measure that is not known.
 NOT_REPORTED = "NotReported"  # The variant did not give its trajectory, or its usage.

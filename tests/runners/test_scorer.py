@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from bakeoff_core import notes
 from bakeoff_core.evidence import Output, Score
 from bakeoff_runners.faults import Fatal, OutOfBudget
 from bakeoff_runners.metrics.spending import Answers, all_of
@@ -45,7 +46,7 @@ async def test_a_metric_can_be_limited_to_variants():
 
 async def test_nothing_extracted_fails_even_a_negated_check():
     async with scoring({"contains": {"text": "x", "negate": True}, "extract": {"path": "a"}}) as score:
-        assert await score("{}") == {"m": Score(0, "extract: the output has nothing at the path 'a'")}
+        assert await score("{}") == {"m": Score(0, "extract: the output has nothing at the path 'a'", notes.NO_MATCH)}
 
 
 async def test_a_live_case_without_an_answer_is_missing():

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from bakeoff_core.planner.metric_findings import about_metrics, about_unknown_measures
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.report import wording
@@ -34,12 +35,26 @@ def findings(run: RunState, step: Plan, best: TrialState | None, about_anchors: 
     for metric in spec.metrics:
         if metric.weight and metric.name not in spec.weights:
             yield f"{metric.name} measures only some variants, so it is reported but left out of `score`."
+    yield from about_metrics(run)
+    yield from about_unknown_measures(run)
     if run.spent.unpriced:
-        yield "The cost is unknown, since a model has no known price or reported no usage. Set its `price`."
+        yield from _about_prices(run)
     if run.record.number > run.record.epoch:
         unseen = {t.record.variant: None for t in run.trials if t.record.key is None and t.tally.done}
         if paid := [name for name in unseen if _is_paid_for(run, name)]:
             yield f"{_some(paid)} reused no outputs, as your own code or model can change unseen. Set `version`."
+
+
+def _about_prices(run: RunState) -> Iterator[str]:
+    """Code that reported no usage has a finding of its own."""
+    spec = run.spec
+    proposer = spec.search.proposer if spec.search else None
+    if proposer and proposer.command:
+        yield "What the proposer's command spends is unknown."
+    unreported = any(measure == "cost" for trial in run.trials for measure, _ in trial.tally.notes)
+    calls_models = run.judges or any(each.models for each in spec.variants) or any(m.similarity for m in spec.metrics)
+    if calls_models or not (unreported or (proposer and proposer.command)):
+        yield "The cost is unknown, since a model has no known price or reported no usage. Set its `price`."
 
 
 def _is_paid_for(run: RunState, name: str) -> bool:

@@ -160,17 +160,20 @@ class PluginCheck(Model):
 
 
 class Extract(Model):
-    """Picks the part of the output to check: `path` first, then `regex`."""
+    """Picks the part of the output to check: `path` first, then `regex`, then `oneOf`."""
 
     regex: Pattern | None = Field(None, description="Takes a match: its first group, or all of it.")
     match: Literal["first", "last"] = added("first", description="Which match of `regex` to take.")
     path: str | None = Field(None, description="JMESPath into the output, parsed as JSON.")
+    one_of: list[str] = added([], description="Takes the one of these labels that the output picks, in any wording.")
     expected: bool = Field(False, description="Pick the same part of `expected` too.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.match == "last" and self.regex is None:
             raise ValueError("`match` chooses among the matches of `regex`; set that too")
+        if not all(label.strip() for label in self.one_of):
+            raise ValueError("a label in `oneOf` is empty; remove it")
         return self
 
 

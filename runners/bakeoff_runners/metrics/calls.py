@@ -1,5 +1,6 @@
-"""The checks that call something: an embedding model, a user's function or a Judge."""
+"""The checks that call something: an embedding model, math-verify, a user's function or a Judge."""
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,18 +13,23 @@ from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.judge import Question
 from bakeoff_core.resources.metrics import Similarity
 from bakeoff_runners.context import Context
-from bakeoff_runners.metrics.checks import as_score, fail, graded
+from bakeoff_runners.faults import FailedAssertion
+from bakeoff_runners.metrics import numerals
+from bakeoff_runners.metrics.checks import PASS, as_score, fail, graded
+from bakeoff_runners.metrics.outputs import require_trajectory
 from bakeoff_runners.metrics.selection import NothingExtracted, Selection, Subject
 from bakeoff_runners.metrics.spending import Answers
-from bakeoff_runners.metrics.values import as_text
+from bakeoff_runners.metrics.values import as_text, folded, quoted
 from bakeoff_runners.models import Meter
 from bakeoff_runners.templates import Template
 from bakeoff_runners.usercode import types as user
+from bakeoff_runners.usercode.supervisor import UserCode
 
 if TYPE_CHECKING:
     from bakeoff_runners.judges.bench import Bench
 
 PLUGIN_GROUP = "bakeoff.checks"
+MATH_SECONDS = 5.0
 
 
 class Rival(NamedTuple):
@@ -57,6 +63,29 @@ def similarity(given: Similarity, context: Context, answers: Answers) -> Calling
     return check
 
 
+def equivalence(process: UserCode) -> CallingCheck:
+    one_at_a_time = asyncio.Lock()  # So that the time limit is each output's own.
+
+    async def equal(output: str, expected: str) -> bool | None:
+        got, wanted = folded(output), folded(expected)
+        if (number := numerals.alone(wanted)) is not None and (given := numerals.alone(got)) is not None:
+            return given == number
+        async with one_at_a_time:
+            function = "bakeoff_runners.metrics.equivalence:equal"
+            answer: bool | None = await process.call(function, output, expected, meter=Meter(), timeout=MATH_SECONDS)
+            return answer
+
+    async def check(subject: Subject, _: Rival) -> Score:
+        output = as_text(subject.value)
+        if output.strip() == subject.expected.strip():
+            return PASS
+        if (right := await equal(output, subject.expected)) is None:
+            return Score(None, f"The expected value {quoted(subject.expected)} cannot be read as mathematics.")
+        return PASS if right else fail(f"expected {quoted(subject.expected)}")
+
+    return check
+
+
 def plugin_function(name: str) -> str:
     """The module:name of an entry point. Raises ValueError if nothing offers it."""
     from importlib.metadata import entry_points
@@ -77,23 +106,32 @@ def python(function: str, config: Json, context: Context) -> CallingCheck:
             trajectory=output.trajectory,
             usage=output.usage,
         )
-        timeout = context.spec.limits.case_timeout
-        given = await context.code.apply(function, (sample,), config, meter=Meter(), timeout=timeout)
+        meter, timeout = Meter(), context.spec.limits.case_timeout
+        try:
+            given = await context.code.apply(function, (sample,), config, meter=meter, timeout=timeout)
+        except FailedAssertion as failed:
+            return fail(str(failed))
+        finally:
+            context.scoring_reads.update(meter.reads)
         return as_score(given.value, given.reason) if isinstance(given, user.Score) else as_score(given)
 
     return check
 
 
-def judge(bench: "Bench", question: Question, selection: Selection, examples: list[Json]) -> CallingCheck:
+def judge(
+    bench: "Bench", question: Question, selection: Selection, examples: list[Json], sees_trajectory: bool
+) -> CallingCheck:
     from bakeoff_runners.judges.prompts import Answer, Exhibit
 
     ask = Template(question.ask)
 
     async def check(subject: Subject, rival: Rival) -> Score:
+        if question.pairwise and rival.is_self:
+            return Score(0.5)
+        if sees_trajectory:
+            require_trajectory(subject.output)
         other = None
         if question.pairwise:
-            if rival.is_self:
-                return Score(0.5)
             if rival.output is None:
                 return Score(None, "The baseline has no output to compare with.")
             with suppress(NothingExtracted):
@@ -101,8 +139,10 @@ def judge(bench: "Bench", question: Question, selection: Selection, examples: li
                     other = Answer.of(rival.output, selection.part(rival.output.value))
             if other is None:
                 return Score(1.0, "the baseline failed on this case")
+            if sees_trajectory:
+                require_trajectory(rival.output)
         exhibit = Exhibit(subject.case.inputs, subject.expected, Answer.of(subject.output, subject.value), other)
         ruling = await bench.rule(question, ask.render(subject.case.columns), exhibit, examples)
-        return Score(ruling.value, ruling.reason)
+        return Score(ruling.value, ruling.reason, ruling.note)
 
     return check

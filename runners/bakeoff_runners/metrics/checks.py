@@ -1,14 +1,14 @@
 """The checks that call nothing. Each function takes a check's settings, and returns the check."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
-from decimal import Context, Decimal
+from decimal import Decimal
 from typing import Any
 
 from bakeoff_core.evidence import Case, Score
 from bakeoff_core.resources import metrics as settings
-from bakeoff_runners.metrics import values
+from bakeoff_runners.metrics import near_misses, numerals, texts, values
+from bakeoff_runners.metrics.outputs import tools_called
 from bakeoff_runners.metrics.patterns import search
 from bakeoff_runners.metrics.selection import Subject
 from bakeoff_runners.metrics.values import as_text, quoted
@@ -18,10 +18,6 @@ Check = Callable[[Subject], Score]
 
 PASS = Score(1.0)
 _LONGEST_LIST = 50
-_NO_OVERFLOW = Context(traps=[])
-# Chinese, Japanese and Thai are written without spaces, so each of their characters is a token.
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_TOKEN = rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+"
 
 
 def fail(reason: str) -> Score:
@@ -41,12 +37,25 @@ def graded(value: float, at_least: float | None, what: str) -> Score:
 
 
 def exact(given: settings.Exact) -> Check:
-    strict = given.strict
+    def same(actual: Any, expected: Any) -> bool:
+        if given.normalize:
+            return texts.squad_words(as_text(actual)) == texts.squad_words(as_text(expected))
+        return values.same(actual, expected, given.strict)
+
+    def lists_all(actual: Any, expected: list[Any]) -> bool:
+        listed = (values.as_list(actual) or values.items(actual).values()) if len(expected) > 1 else [actual]
+        return all(any(same(each, wanted) for each in listed) for wanted in expected) and all(
+            any(same(each, wanted) for wanted in expected) for each in listed
+        )
 
     def check(subject: Subject) -> Score:
-        if values.same(subject.value, subject.expected, strict):
+        value, expected = subject.value, subject.expected
+        if same(value, expected):
             return PASS
-        return fail(f"expected {quoted(subject.expected)}" + _part_shown(subject, ", got {}"))
+        if given.match == "all" and (every := values.as_list(expected)) and lists_all(value, every):
+            return PASS
+        reason = f"expected {quoted(expected)}" + _part_shown(subject, ", got {}")
+        return near_misses.noted(reason, value, expected, given.strict)
 
     return check
 
@@ -79,13 +88,20 @@ def text_to_find(template: Template, case: Case) -> str:
 def contains(given: settings.Contains) -> Check:
     template = None if given.text is None else Template(given.text)
 
+    # What is forbidden is found inside a word too, as a doubt must not favour the output.
+    holds = str.__contains__ if given.partial or given.negate else texts.holds_whole
+
+    def spelling(text: str) -> str:
+        return text if given.strict else texts.searchable(text)
+
     def check(subject: Subject) -> Score:
-        wanted = text_to_find(template, subject.case) if template else subject.expected
-        text = as_text(subject.value)
-        found = wanted in text if given.strict else values.caseless(wanted.strip()) in values.caseless(text)
-        if found != given.negate:
-            return PASS
-        return fail(f"{'holds' if found else 'lacks'} {quoted(wanted)}")
+        text = spelling(as_text(subject.value))
+        readings = {text} if given.strict else {text, texts.unemphasized(text)}
+        for wanted in [text_to_find(template, subject.case)] if template else subject.expected:
+            found = any(holds(reading, spelling(wanted) or wanted) for reading in readings)
+            if found == given.negate:
+                return fail(f"{'holds' if found else 'lacks'} {quoted(wanted)}")
+        return PASS
 
     return check
 
@@ -105,10 +121,10 @@ def number(given: settings.Number) -> Check:
     tolerance = Decimal(str(given.tolerance))
 
     def check(subject: Subject) -> Score:
-        found = values.last_number(subject.value)
+        found = numerals.last(as_text(subject.value))
         if found is None:
-            return fail(f"expected {subject.expected}, got no number")
-        if _NO_OVERFLOW.subtract(found, subject.expected).copy_abs() <= tolerance:
+            return fail(f"expected {subject.expected}, got no number that can be read whole")
+        if numerals.ARITHMETIC.subtract(found, subject.expected).copy_abs() <= tolerance:
             return PASS
         return fail(f"expected {subject.expected}, got {str(found)[:40]}")
 
@@ -116,14 +132,13 @@ def number(given: settings.Number) -> Check:
 
 
 def fuzzy(given: settings.Fuzzy) -> Check:
-    token = re.compile(_TOKEN)
-
     def tokens(text: str) -> Counter[str]:
-        return Counter(token.findall(values.caseless(text)) or [text.strip()])
+        return Counter(texts.squad_words(text)) if given.normalize else texts.tokens(text)
 
     def check(subject: Subject) -> Score:
         got, wanted = tokens(as_text(subject.value)), tokens(subject.expected)
-        f1 = 2 * (got & wanted).total() / (got.total() + wanted.total())
+        shared = (got & wanted).total()
+        f1 = 2 * shared / (got.total() + wanted.total()) if shared else 0.0
         return graded(f1, given.at_least, "token overlap")
 
     return check
@@ -185,8 +200,7 @@ def precision(_: settings.NoSettings) -> Check:
 
 def tool_calls(given: settings.ToolCalls) -> Check:
     def check(subject: Subject) -> Score:
-        calls = (call for message in subject.output.trajectory for call in message.get("tool_calls") or ())
-        called = [call.get("function", call)["name"] for call in calls]
+        called = tools_called(subject.output)
         faults = [f"never called {name}" for name in given.required if name not in called]
         faults += [f"called {name}" for name in given.forbidden if name in called]
         if given.at_most is not None and len(called) > given.at_most:
@@ -210,8 +224,14 @@ def latency(given: settings.Ceiling) -> Check:
 
 
 def cost(given: settings.Ceiling) -> Check:
-    unknown = "The cost is unknown: set the model's `price`."
-    return lambda subject: _ceiling(given, subject.output.usage.cost, "cost ${:.3g}", unknown)
+    def check(subject: Subject) -> Score:
+        if "cost" in subject.output.unknown:
+            return Score(None, "The cost is unknown: return `bakeoff.Result(output, usage=...)` to report it.")
+        return _ceiling(
+            given, subject.output.usage.cost, "cost ${:.3g}", "The cost is unknown: set the model's `price`."
+        )
+
+    return check
 
 
 def as_score(given: Any, reason: str = "") -> Score:
@@ -225,7 +245,7 @@ def value(_: settings.NoSettings) -> Check:
     def check(subject: Subject) -> Score:
         given = subject.value
         if isinstance(given, str):
-            text = given.strip().casefold()
+            text = texts.folded(given)
             given = text == "true" if text in ("true", "false") else float(text)
         return as_score(given)
 

@@ -17,4 +17,20 @@ def search(pattern: str, text: str) -> Any:
     try:
         return compiled(pattern).search(text, timeout=SECONDS)
     except TimeoutError:
-        raise TimeoutError(f"the pattern {pattern!r} took over {SECONDS} s; avoid nested or leading repeats") from None
+        raise _too_slow(pattern) from None
+
+
+def captures(pattern: str, text: str) -> list[str]:
+    """Of each match, all of it, or the first group that took part, as with (a)|(b)."""
+    try:
+        groups = [match.groups() or [match[0]] for match in compiled(pattern).finditer(text, timeout=SECONDS)]
+    except TimeoutError:
+        raise _too_slow(pattern) from None
+    firsts = (next((group for group in each if group is not None), None) for each in groups)
+    found = [each for each in firsts if each is not None]
+    # A pattern such as (.*) also matches the nothing that follows its real match.
+    return [each for each in found if each] or found
+
+
+def _too_slow(pattern: str) -> TimeoutError:
+    return TimeoutError(f"the pattern {pattern!r} took over {SECONDS} s; avoid nested or leading repeats")

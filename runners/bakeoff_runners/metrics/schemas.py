@@ -3,7 +3,7 @@
 import copy
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from functools import partial
 from typing import Any
 
@@ -15,9 +15,11 @@ from jsonschema import ValidationError
 
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.resources.base import Json
+from bakeoff_runners.faults import Unavailable
 from bakeoff_runners.metrics.patterns import search
 
 SECONDS = 2.0
+MOST_UNEVALUATED = 5000
 _Errors = Iterator[ValidationError]
 
 
@@ -32,7 +34,11 @@ def fault_finder(schema: Json) -> Callable[[Any], str | None]:
             raise TimeoutError(f"the schema took over {SECONDS} s on this output")
         return keyword(*arguments)
 
-    keywords = {name: partial(timed, keyword) for name, keyword in (draft.VALIDATORS | _BOUNDED_KEYWORDS).items()}
+    keywords = draft.VALIDATORS | _BOUNDED_KEYWORDS
+    for name, kind in (("unevaluatedItems", list), ("unevaluatedProperties", dict)):
+        if name in keywords:
+            keywords[name] = partial(_unevaluated, name, kind, keywords[name])
+    keywords = {name: partial(timed, keyword) for name, keyword in keywords.items()}
     bounded = jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
     validator = bounded(schema, registry=referencing.Registry())
 
@@ -110,6 +116,18 @@ def _unique_items(validator: Any, unique: bool, instance: Any, schema: Json) -> 
     """The stock keyword compares every pair of objects."""
     if unique and isinstance(instance, list) and len(set(map(digest, whole_floats_as_ints(instance)))) < len(instance):
         yield ValidationError("the items are not unique")
+
+
+def _unevaluated(
+    name: str, kind: type[Sized], stock: Any, validator: Any, rest: Any, instance: Any, schema: Json
+) -> Any:
+    """The stock keywords take quadratic time in one step, which nothing can interrupt."""
+    if isinstance(instance, kind) and len(instance) > MOST_UNEVALUATED:
+        raise Unavailable(
+            f"`{name}` can check up to {MOST_UNEVALUATED:,} entries, and the output has {len(instance):,}. "
+            "Use `items` or `additionalProperties`."
+        )
+    return stock(validator, rest, instance, schema)
 
 
 _BOUNDED_KEYWORDS = {

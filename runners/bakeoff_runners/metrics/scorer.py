@@ -1,5 +1,6 @@
 """Gives an output its score on each metric."""
 
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -9,9 +10,11 @@ from bakeoff_core.resources.metrics import Metric
 from bakeoff_core.reuse import redirected_here
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Fatal, Outage, OutOfBudget, Unavailable, VariantError
-from bakeoff_runners.metrics import calls, checks
+from bakeoff_runners.metrics import calls, checks, outputs
 from bakeoff_runners.metrics.selection import NothingExtracted, Selection, Subject, unmeasurable
 from bakeoff_runners.metrics.spending import Answers, all_of
+from bakeoff_runners.metrics.values import is_blank
+from bakeoff_runners.usercode.supervisor import UserCode
 
 if TYPE_CHECKING:
     from bakeoff_runners.judges.bench import Bench
@@ -29,6 +32,39 @@ class _Measure(NamedTuple):
     field_names: dict[tuple[str, ...], str]
 
 
+class _Comparison(NamedTuple):
+    """One output against each of its acceptable answers."""
+
+    subjects: list[Subject]
+    alternatives: list[Any]
+    note: str
+
+    @classmethod
+    def of(cls, selection: Selection, case: Case, output: Output) -> Self:
+        value, note = selection.noted_part(output.value)
+        try:
+            alternatives = selection.alternatives(case, value)
+            answers = alternatives or [selection.expected(case)]
+        except ValueError as error:
+            raise Unavailable(f"The column {selection.column!r} {error}.") from None
+        return cls([Subject(case, output, value, answer) for answer in answers], alternatives, note)
+
+    def best(self, scores: Sequence[Score]) -> Score:
+        if not self.alternatives and not self.note:
+            return scores[0]
+        best = max(scores, key=lambda score: (score.value or 0, bool(score.note)))
+        if best.value != 1:  # An answer that could not be compared might have been the closest.
+            best = next((score for score in scores if score.value is None), best)
+        if best.value is None:
+            return best
+        reason = best.reason
+        if reason and len(scores) > 1:
+            reason += f" (any of {len(scores)} answers would do)"
+        if best.note in (notes.ORDER_DECIDED, notes.SAME_ANSWER):  # The gate reads these.
+            return best
+        return Score(best.value, reason, self.note or best.note or notes.ANY_OF)
+
+
 class Scorer:
     """Enter it before use: it holds the connections of Judges' tools."""
 
@@ -38,11 +74,14 @@ class Scorer:
         self._answers = Answers(context.memos, context.run, redirected_here())
         self._benches: dict[str, Bench] = {}
         self._exits = AsyncExitStack()
+        # Apart from users' code, which a long computation would stall. No process starts until it is needed.
+        self._math_process = UserCode(context.folder, context.models)
         self._measures = [self._measure(metric) for metric in context.spec.metrics]
         self._left_out = {metric.name: unmeasurable(context.spec, metric) for metric in context.spec.metrics}
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as entered:
+            await entered.enter_async_context(self._math_process)
             for bench in self._benches.values():
                 await entered.enter_async_context(bench)
             self._exits = entered.pop_all()
@@ -54,35 +93,61 @@ class Scorer:
     async def score(
         self, variant: str, case: Case, output: Output, *, repeat: int, baseline: Output | None, is_baseline: bool
     ) -> dict[str, Score]:
-        """The metrics that apply. Raises only Fatal and OutOfBudget. Repeats with equal outputs share a verdict."""
+        """The metrics that apply. Raises only Fatal and OutOfBudget. Repeats with equal outputs share a verdict.
+
+        It changes the output to what is scored: its thinking is set aside, and an empty one becomes an error.
+        """
+        measures = [each for each in self._measures if self._applies(each, variant, case)]
+        zero = _ZERO if output.error is not None else checks.fail("the output is empty")
+        self._settle(output, case, measures)
         scores: dict[str, Score] = {}
         waiting = []
-        for measure in self._measures:
+        for measure in measures:
             metric, selection, plain, calling, _ = measure
-            if not metric.measures(variant) or variant in self._left_out[metric.name] or not selection.applies(case):
-                continue
             if output.error is not None:
-                scores |= self._zeros(measure, case, _ZERO)
+                scores |= self._zeros(measure, case, zero)
                 continue
             try:
-                subject = Subject(case, output, selection.part(output.value), _expected(selection, case))
+                comparison = _Comparison.of(selection, case, output)
                 if plain:
-                    scores[metric.name] = plain(subject)
+                    scores[metric.name] = comparison.best([plain(subject) for subject in comparison.subjects])
                 elif calling:
-                    waiting.append((metric.name, calling, subject))
+                    waiting.append((metric.name, calling, comparison))
                 else:
                     assert metric.fields
-                    scores[metric.name], by_field = checks.field_scores(subject, metric.fields.strict)
-                    scores |= _named(measure, by_field)
+                    score, by_field = checks.field_scores(comparison.subjects[0], metric.fields.strict)
+                    scores |= {metric.name: comparison.best([score])} | _named(measure, by_field)
             except NothingExtracted as nothing:
-                scores |= self._zeros(measure, case, checks.fail(f"extract: the output {nothing}"))
+                scores |= self._zeros(measure, case, Score(0.0, f"extract: the output {nothing}", notes.NO_MATCH))
             except Exception as error:
                 scores[metric.name] = _missing(error)
         if waiting:
+            if baseline:
+                self._settle(baseline, case, measures)
             rival = calls.Rival(baseline, is_baseline)
-            called = await all_of(_call(check, subject, rival) for _, check, subject in waiting)
+            called = await all_of(_call(check, comparison, rival) for _, check, comparison in waiting)
             scores.update(zip((name for name, _, _ in waiting), called, strict=True))
         return scores
+
+    def _applies(self, measure: _Measure, variant: str, case: Case) -> bool:
+        metric = measure.metric
+        return (
+            metric.measures(variant) and variant not in self._left_out[metric.name] and measure.selection.applies(case)
+        )
+
+    def _settle(self, output: Output, case: Case, measures: list[_Measure]) -> None:
+        outputs.set_thinking_aside(output)
+        if output.error is None and is_blank(output.value) and not outputs.ends_in_tool_calls(output):
+            readers = [each.selection for each in measures if self._reads_output(each.metric)]
+            with_column = [each for each in readers if each.column]
+            nothing_is_expected = with_column and all(each.has_no_answer(case) for each in with_column)
+            if readers and not nothing_is_expected:
+                output.error = outputs.why_empty(output)
+
+    def _reads_output(self, metric: Metric) -> bool:
+        if metric.judge:
+            return "output" in self._context.judges[metric.judge.name].sees
+        return not (metric.tool_calls or metric.latency or metric.cost)
 
     def _zeros(self, measure: _Measure, case: Case, zero: Score) -> dict[str, Score]:
         """A failed output fails each field too, or the fields' means would look better than the metric's."""
@@ -102,6 +167,8 @@ class Scorer:
         context = self._context
         if metric.similarity:
             return calls.similarity(metric.similarity, context, self._answers)
+        if metric.math:
+            return calls.equivalence(self._math_process)
         if metric.python:
             return calls.python(metric.python.function, metric.python.config, context)
         if metric.plugin:
@@ -114,15 +181,11 @@ class Scorer:
                 self._benches[name] = Bench(context.judges[name], context.models, self._answers, context.code)
             question = context.judges[name].question_for(metric)
             examples = context.calibrations[name].examples if name in context.calibrations else {}
-            return calls.judge(self._benches[name], question, selection, examples.get(question.name, []))
+            sees_trajectory = "trajectory" in context.judges[name].sees
+            return calls.judge(
+                self._benches[name], question, selection, examples.get(question.name, []), sees_trajectory
+            )
         return None
-
-
-def _expected(selection: Selection, case: Case) -> Any:
-    try:
-        return selection.expected(case)
-    except ValueError as error:
-        raise Unavailable(f"The column {selection.column!r} {error}.") from None
 
 
 def _named(measure: _Measure, by_field: dict[tuple[str, ...], Score]) -> dict[str, Score]:
@@ -133,9 +196,9 @@ def _named(measure: _Measure, by_field: dict[tuple[str, ...], Score]) -> dict[st
     return {names[path]: score for path, score in by_field.items() if path in names}
 
 
-async def _call(check: calls.CallingCheck, subject: Subject, rival: calls.Rival) -> Score:
+async def _call(check: calls.CallingCheck, comparison: _Comparison, rival: calls.Rival) -> Score:
     try:
-        score = await check(subject, rival)
+        score = comparison.best([await check(subject, rival) for subject in comparison.subjects])
     except (Fatal, OutOfBudget):
         raise
     except Exception as error:
@@ -144,6 +207,8 @@ async def _call(check: calls.CallingCheck, subject: Subject, rival: calls.Rival)
 
 
 def _missing(error: Exception) -> Score:
+    if isinstance(error, outputs.UnknownTrajectory):
+        return error.score
     worded = isinstance(error, Unavailable | VariantError)
     reason = str(error) if worded else f"{type(error).__name__}: {error}"
     return Score(None, _bounded(reason), notes.OUTAGE if isinstance(error, Outage) else "")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from bakeoff_core.errors import InvalidInput, suggest
@@ -71,9 +72,16 @@ def _check_settings(spec: ExperimentSpec, metric: Metric, where: str, columns: C
         if not metric.similarity.model:
             raise InvalidInput(f"{where}.model: name an embedding model, such as openai/text-embedding-3-small.")
         check_model(metric.similarity, spec.budget, where, embedding=True)
+    if metric.math and find_spec("math_verify") is None:
+        raise InvalidInput(
+            f"{where}: this check needs math-verify, which is not installed. "
+            "In bakeoff's checkout, run `pip install '.[math]'`."
+        )
     if metric.python:
         check_function(metric.python.function, f"{where}.function", folder)
     with _blaming(where):
+        if metric.contains and metric.contains.text is not None and metric.contains.match == "all":
+            raise ValueError("`match` is for a list in `expected`, and `text` is one text; remove one of the two")
         if metric.plugin:
             calls.plugin_function(metric.plugin.name)
         if (tools := metric.tool_calls) and not (tools.required or tools.forbidden or tools.at_most is not None):
@@ -110,7 +118,8 @@ def _check_rows(metric: Metric, selection: Selection, ask: Template | None, case
     text = Template(metric.contains.text) if metric.contains and metric.contains.text is not None else None
     for case in applicable:
         try:
-            selection.expected(case)
+            if not selection.alternatives(case):
+                selection.expected(case)
         except (ValueError, TimeoutError) as error:
             held = quoted(cell(case, selection.column or ""))
             raise InvalidInput(f"{where}: in case {case.id}, {selection.column!r} ({held}) {error}.") from None

@@ -4,26 +4,32 @@ A reader raises ValueError with the end of a sentence about the value.
 """
 
 import ast
+import json
 import re
-import string
-import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import msgspec
 
 from bakeoff_core.kubeyaml import kubectl_scalar, load_json
 from bakeoff_runners import templates
+from bakeoff_runners.metrics import numerals
+from bakeoff_runners.metrics.texts import alike
+from bakeoff_runners.metrics.texts import caseless as caseless
+from bakeoff_runners.metrics.texts import folded as folded
 
-_OUTER = string.whitespace + "\u00a0\"'`“”‘’«»"
-# A hyphen after a word joins, as in 10-20 or COVID-19. Anywhere else it is a sign.
-_NUMBER = re.compile(
-    r"((?<![\w)])[-−][$€£¥]?)?"
-    r"((?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
-    r"([eE][-+]?[0-9]{1,3}(?![0-9]))?"
-)
-_FENCE = re.compile(r"```(?:[A-Za-z][\w+-]*(?=[\s\[{]))?(.*)```", re.DOTALL)
+_LANGUAGE = r"(?:[A-Za-z][\w+-]*(?=[\s\[{]))?"
+_FENCED = re.compile(rf"(`{{3,6}}){_LANGUAGE}(.*)\1", re.DOTALL)
+_FENCE = re.compile(rf"(?:`{{3,}}|~{{3,}}){_LANGUAGE}\s*")
+_MOST_FENCES = 20
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_NUMPY_TEXTS = re.compile(rf"\[{_QUOTED}(?:\s+{_QUOTED})+\]")
+_BARE_NAMES = re.compile(r"\[[^\W\d_][^][,]++(?:, ?[^\W\d_][^][,]++)+\]")
+_DECIMAL_COMMA = re.compile(r"-?\d+,(?:\d\d?|\d{4,})")
+_BULLET = re.compile(r"\A(?:[-*•]|\d{1,3}[.)]) +")
 
 
 def as_text(value: Any) -> str:
@@ -43,20 +49,10 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def caseless(text: str) -> str:
-    """A no-break space, which web pages and models write unseen, is a space."""
-    return unicodedata.normalize("NFC", text).casefold().replace("\u00a0", " ").replace("\u202f", " ")
-
-
-def folded(text: str) -> str:
-    """Without case, outer space and quotes, and a final stop."""
-    return caseless(text.strip(_OUTER).removesuffix(".").strip(_OUTER) or text.strip())
-
-
 def unfenced(text: str) -> str:
     text = text.strip()
-    fenced = text.startswith("```") and text.endswith("```") and _FENCE.fullmatch(text)
-    return fenced[1] if fenced else text
+    fenced = text.startswith("```") and text.endswith("```") and _FENCED.fullmatch(text)
+    return fenced[2] if fenced else text
 
 
 def parse_json(value: Any) -> Any:
@@ -72,54 +68,87 @@ def parse_json(value: Any) -> Any:
 
 
 def find_json(value: Any) -> Any:
-    """JSON, which may be the first fenced block of a longer text."""
+    """JSON, which may be the first such fenced block of a longer text, or the one object or list in it."""
+    try:
+        return _fenced_json(value)
+    except ValueError:
+        for opening, closing in ("[]", "{}"):
+            inner = value[value.find(opening) : value.rfind(closing) + 1]
+            # With no quotes, it is more likely a citation such as [1]. After a brace, it is a piece of an object.
+            if '"' in inner and "{" not in value.partition(opening)[0]:
+                with suppress(ValueError):
+                    return parse_json(inner)
+        raise
+
+
+def _fenced_json(value: Any) -> Any:
     try:
         return parse_json(value)
     except ValueError:
-        if len(parts := value.split("```", 2)) < 3:
-            raise
-        return parse_json(f"```{parts[1]}```")
+        for fence in islice(_FENCE.finditer(value), _MOST_FENCES):
+            with suppress(ValueError, RecursionError):
+                # Only a parser can tell where the block ends, as its strings may hold backticks.
+                _, end = json.JSONDecoder().raw_decode(value, fence.end())
+                if value[end:].lstrip()[:3] in ("```", "~~~", ""):
+                    return parse_json(value[fence.end() : end])
+        raise
 
 
 def parse_cell(value: Any) -> Any:
     """A list or object in JSON, or as pandas writes one to a CSV."""
     try:
-        return find_json(value)
+        return _fenced_json(value)
     except ValueError as not_json:
+        text = value.strip()
+        if _NUMPY_TEXTS.fullmatch(text):  # An array is written with no commas, and Python would join its texts.
+            text = f"[{','.join(re.findall(_QUOTED, text))}]"
         try:
-            return load_json(msgspec.json.encode(ast.literal_eval(value.strip())).decode())
+            return load_json(msgspec.json.encode(ast.literal_eval(text)).decode())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             raise not_json from None
 
 
-def _decimal(sign: str, digits: str, exponent: str) -> Decimal:
-    """Not a float, in which 1.01 is not within 0.01 of 1."""
-    return Decimal(f"{'-' if sign else ''}{digits.replace(',', '')}{exponent}")
+def as_list(value: Any) -> list[Any] | None:
+    """The list that it is or spells, if any."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "```")):
+        try:
+            value = parse_cell(value)
+        except ValueError:
+            return _split(value.strip()) if _BARE_NAMES.fullmatch(value.strip()) else None
+    return value if isinstance(value, list) else None
 
 
-def last_number(value: Any) -> Decimal | None:
-    found = _NUMBER.findall(as_text(value))
-    return _decimal(*found[-1]) if found else None
+def alternatives(expected: Any) -> list[Any]:
+    """The acceptable answers in a list of texts. A list of numbers, lists or objects is one answer, and has none."""
+    listed = as_list(expected)
+    if not listed or any(isinstance(each, list | dict) for each in listed):
+        return []
+    return [each for each in listed if not is_blank(each)] if any(isinstance(each, str) for each in listed) else []
 
 
 def one_number(value: Any) -> Decimal:
-    found = _NUMBER.findall(as_text(value))
-    if len(found) != 1:
-        raise ValueError(f"holds {len(found)} numbers. Write one, as in 1234.5, or pick it with `extract.expected`")
-    return _decimal(*found[0])
+    if _DECIMAL_COMMA.fullmatch(as_text(value).strip()):
+        raise ValueError("holds 2 numbers, or one with a decimal comma. Write one, as in 1234.5")
+    found = numerals.every(as_text(value))
+    if len(found) != 1 or found[0] is None:
+        held = "no number that can be read whole" if len(found) == 1 else f"{len(found)} numbers"
+        raise ValueError(f"holds {held}. Write one, as in 1234.5, or pick it with `extract.expected`")
+    return found[0]
 
 
 def same(actual: Any, expected: Any, strict: bool) -> bool:
     if isinstance(actual, str) and isinstance(expected, str):
-        if actual == expected or (not strict and folded(actual) == folded(expected)):
+        if actual == expected or (not strict and alike(actual, expected)):
             return True
         if not expected.startswith(("[", "{")):
             return False
     elif _is_number(actual) and _is_number(expected):
         return bool(actual == expected)
     elif _is_number(actual) or _is_number(expected):
-        texts = [as_text(each) if strict else folded(as_text(each)) for each in (actual, expected)]
-        return all(map(_NUMBER.fullmatch, texts)) and one_number(texts[0]) == one_number(texts[1])
+        got, wanted = (
+            numerals.alone(as_text(each) if strict else folded(as_text(each))) for each in (actual, expected)
+        )
+        return got is not None and got == wanted
     elif not isinstance(actual, list | dict) and not isinstance(expected, list | dict):
         texts = [folded(templates.as_text(each)) for each in (actual, expected)]
         # YAML has read an unquoted `yes` as true.
@@ -159,12 +188,21 @@ def items(value: Any) -> dict[str, Any]:
 def _split(text: str) -> list[str]:
     if text.startswith("[") and text.endswith("]") and text.count("[") == 1:
         text = text[1:-1]
-    separator = next((each for each in "\n;|," if each in text), ",")
-    return [part.strip().removeprefix("- ").removeprefix("* ") for part in text.split(separator)]
+    separator = next((each for each in "\n;；|,，、" if each in text), ",")
+    return [_BULLET.sub("", part.strip()) for part in text.split(separator)]
 
 
 def _item_key(item: Any) -> str:
     return folded(item if isinstance(item, str) else msgspec.json.encode(item, order="sorted").decode())
+
+
+def expected_texts(value: Any) -> list[str]:
+    """Each item of a list, or else the one text."""
+    if (listed := as_list(value)) is None:
+        return [as_text(value)]
+    if texts := [as_text(each) for each in listed if not is_blank(each)]:
+        return texts
+    raise ValueError("is an empty list. Leave such rows out with `when`")
 
 
 def expected_items(value: Any) -> dict[str, Any]:

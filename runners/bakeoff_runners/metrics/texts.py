@@ -1,0 +1,125 @@
+"""Compares texts as a careful reader does: by what they say, and not by how they are typed or wrapped."""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+
+from bakeoff_runners.metrics import numerals
+from bakeoff_runners.metrics.patterns import compiled
+
+# Nothing marks where a word ends in these scripts. Korean has spaces, but joins its particles to the word.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+_WORD_PART = rf"(?V1)[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}\p{{Hangul}}]]"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
+_TOKEN = rf"(?V1)[{_UNSPACED}]|(?:(?<!{_LETTER}|[)%])-)?\.?(?<!\w\.)\d+(?:[.,/:]\d+)*+{_LETTER}*|{_LETTER}+[+#]*"
+
+_TYPED_PLAINLY = str.maketrans(
+    dict.fromkeys("‘’‚‛ʼ‹›", "'")
+    | dict.fromkeys("“”„‟«»「」『』", '"')
+    | dict.fromkeys("‐‑‒–—−", "-")
+    | dict.fromkeys("。।۔։።", ".")
+    | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\u2066\u2067\u2068\u2069\ufe0e\ufe0f\ufeff", "")
+)
+# NFKC is for these alone. Elsewhere it changes the meaning: 10² would become 102.
+_OTHER_WIDTH = re.compile("[\uff01-\uffee]+")
+_BOLD = re.compile(r"(?<![\w*])\*\*([^*]+)\*\*(?![\w*])")
+_LINES_OF_NUMBERS = re.compile(r"(?<=\d)[ \r]*\n\s*(?=\d{3}\b)")
+_CODE_BLOCK = re.compile(r"```[\w+-]*[ \r]*\n(.*)```", re.DOTALL)
+
+_MOST_LAYERS = 10
+# Each alternative has one group, which is what it wraps. Round and square brackets can be part of an answer,
+# as in the pair (1, 2), the loss (1,200) and the list [1], so they wrap only words and plain whole numbers.
+_WRAPPED = re.compile(
+    r"""
+    (.+)(?<!\.\.)\. | (.*[^\W\d]{2})\ ?!+
+    | "(.+)" | '(.+)' | `(.+)` | \*\*(.+)\*\* | \*(.+)\* | _(.+)_ | \$(.+)\$
+    | \*\*\ (.+) | (.+)\*\* | \#{1,6}\ (.+)
+    | \\\((.+)\\\) | \\\[(.+)\\\] | \\(?:boxed|fbox|text|textbf|mathrm|mathbf)\ ?\{(.+)\}
+    | 【(.+)】 | 《(.+)》 | 〈(.+)〉 | <answer>(.+)</answer>
+    | \((?=[^()]*?[^\W\d]|\ ?-?\d+\ ?\))([^()]+)\) | \[(?=[^][]*?[^\W\d])([^][,'"]+)\] | ([a-z])\)
+    """,
+    re.VERBOSE,
+)
+_JOINED_BEFORE = re.compile(r"(?:\b(?:non|un)-|[^\W_]_)$", re.IGNORECASE)
+_JOINED_AFTER = re.compile(r"_[^\W_]|['’]t\b", re.IGNORECASE)
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(?:an?|the)\b")
+
+
+def caseless(text: str) -> str:
+    """Without the differences of case, spacing, width, invisible marks, and typographic quotes and dashes."""
+    if not text.isascii():
+        # Sorting a long run of combining marks takes quadratic time. Unicode's stream-safe format breaks it up.
+        text = compiled(r"[\p{M}\uff9e\uff9f]{30}").sub("\\g<0>\u034f", text)
+        text = _OTHER_WIDTH.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
+        text = unicodedata.normalize("NFC", text.translate(_TYPED_PLAINLY))
+    return " ".join(text.casefold().split())
+
+
+def searchable(text: str) -> str:
+    """Caseless, but numbers on two lines do not become one, as in 3 100."""
+    return caseless(_LINES_OF_NUMBERS.sub(" | ", text) if "\n" in text else text)
+
+
+def unemphasized(text: str) -> str:
+    return _BOLD.sub(r"\1", text) if "**" in text else text
+
+
+def folded(text: str) -> str:
+    """Caseless, and without a final stop, or the quotes, brackets, Markdown and LaTeX around it."""
+    if "```" in text and (block := _CODE_BLOCK.fullmatch(text.strip())):
+        text = block[1]
+    text = caseless(text)
+    for _ in range(_MOST_LAYERS):
+        if text[:1].isalnum() and text[-1].isalnum():
+            break
+        wrapped = _WRAPPED.fullmatch(text)
+        inner = wrapped[wrapped.lastindex or 0].strip() if wrapped else ""
+        if not inner:
+            break
+        text = inner
+    return unemphasized(text)
+
+
+def alike(actual: str, expected: str) -> bool:
+    # Underscores in the right answer, as in __init__, are no emphasis.
+    return folded(actual) == folded(expected) and actual.count("_") >= expected.count("_")
+
+
+def holds_whole(text: str, wanted: str) -> bool:
+    """Whether `wanted` is in the text other than as a piece of a longer word or number."""
+    inside_numbers: set[int] = set()
+    if wanted in text and (wanted[0].isdecimal() or wanted[-1].isdecimal()):
+        text, wanted = numerals.plainly(text), numerals.plainly(wanted)
+        inside_numbers = numerals.inner_positions(text)
+    start = text.find(wanted)
+    while start >= 0:
+        end = start + len(wanted)
+        if not any(at in inside_numbers or _inside_word(text, at) for at in (start, end)):
+            before = text[max(start - 5, 0) : start]
+            joined_before = _is_word_part(wanted[0]) and _JOINED_BEFORE.search(before)
+            joined_after = _is_word_part(wanted[-1]) and _JOINED_AFTER.match(text, end)
+            if not (joined_before or joined_after):
+                return True
+        start = text.find(wanted, start + 1)
+    return False
+
+
+def _inside_word(text: str, at: int) -> bool:
+    return 0 < at < len(text) and _is_word_part(text[at - 1]) and _is_word_part(text[at])
+
+
+def _is_word_part(character: str) -> bool:
+    return character.isalnum() if character.isascii() else bool(compiled(_WORD_PART).match(character))
+
+
+def tokens(text: str) -> Counter[str]:
+    """Its words, its numbers with their signs, and each character of a script that has no spaces."""
+    text = folded(numerals.plainly(text))
+    return Counter(compiled(_TOKEN).findall(compiled(r"(?<=-)\p{Sc}").sub("", text)) or [text])
+
+
+def squad_words(text: str) -> list[str]:
+    """The words that the SQuAD benchmark compares."""
+    return _ARTICLE.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
