@@ -19,8 +19,9 @@ def polite(sample):
     assert "please" in sample.output, "it never says please"
     return True
 
-def only_asserts(sample):
+def bare(sample):
     assert "please" in sample.output
+    return True
 
 def never_refunds(sample):
     return not sample.trajectory
@@ -88,7 +89,7 @@ def test_a_few_near_misses_among_wrong_answers_are_no_finding():
     assert "only in form" not in bakeoff("run", "e.yaml").output
 
 
-@pytest.mark.parametrize("function", ["app:polite", "app:only_asserts"])
+@pytest.mark.parametrize("function", ["app:polite", "app:bare"])
 def test_a_failed_assert_in_a_check_scores_zero(function):
     card = run([("Yes please", "a")] * 39 + [("Go away", "a")], {"python": {"function": function}})
     assert (mean(card), card["results"][0]["missing"]) == (39 / 40, 0)

@@ -5,6 +5,7 @@ from functools import partial
 
 from bakeoff_core.planner.metric_findings import about_metrics, about_unknown_measures
 from bakeoff_core.planner.plan import Plan
+from bakeoff_core.planner.reuse_findings import about_reuse
 from bakeoff_core.planner.state import RunState, TrialState
 from bakeoff_core.report import wording
 from bakeoff_core.resources.resolve import resolve
@@ -39,10 +40,7 @@ def findings(run: RunState, step: Plan, best: TrialState | None, about_anchors: 
     yield from about_unknown_measures(run)
     if run.spent.unpriced:
         yield from _about_prices(run)
-    if run.record.number > run.record.epoch:
-        unseen = {t.record.variant: None for t in run.trials if t.record.key is None and t.tally.done}
-        if paid := [name for name in unseen if _is_paid_for(run, name)]:
-            yield f"{_some(paid)} reused no outputs, as your own code or model can change unseen. Set `version`."
+    yield from about_reuse(run)
 
 
 def _about_prices(run: RunState) -> Iterator[str]:
@@ -55,11 +53,6 @@ def _about_prices(run: RunState) -> Iterator[str]:
     calls_models = run.judges or any(each.models for each in spec.variants) or any(m.similarity for m in spec.metrics)
     if calls_models or not (unreported or (proposer and proposer.command)):
         yield "The cost is unknown, since a model has no known price or reported no usage. Set its `price`."
-
-
-def _is_paid_for(run: RunState, name: str) -> bool:
-    variant = run.spec.variant(name)
-    return not variant.recorded and variant.anchor in (None, "zeroShot")
 
 
 def _about_judges(run: RunState) -> Iterator[str]:

@@ -113,6 +113,8 @@ def python(function: str, config: Json, context: Context) -> CallingCheck:
             return fail(str(failed))
         finally:
             context.scoring_reads.update(meter.reads)
+        if given is None:
+            return Score(None, "The check returned None. If it only asserts, end it with `return True`.")
         return as_score(given.value, given.reason) if isinstance(given, user.Score) else as_score(given)
 
     return check

@@ -6,9 +6,11 @@ from contextlib import AsyncExitStack
 from bakeoff_core.evidence import Case, Output
 from bakeoff_core.resources import Variant
 from bakeoff_core.resources.base import Json
+from bakeoff_core.thinking import joined
 from bakeoff_core.wire import TrialBrief
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import VariantError
+from bakeoff_runners.metrics.outputs import set_thinking_aside
 from bakeoff_runners.models import Meter
 from bakeoff_runners.variants.anchors import open_anchor
 from bakeoff_runners.variants.chat import ChatVariant
@@ -38,6 +40,8 @@ async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStac
     else:
         answerer = open_anchor(variant, context)
 
+    told: dict[str, str] = {}  # The files that this Trial is already known to read.
+
     async def produce(case: Case, repeat: int) -> Output:
         meter, value, error = Meter(), None, None
         trajectory: list[Json] = []
@@ -46,8 +50,13 @@ async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStac
         except VariantError as fault:
             error = str(fault)
         latency = None if "latency" in meter.unknown else meter.latency
-        return Output(
+        output = Output(
             value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
         )
+        output.thinking = joined(meter.thinking)
+        set_thinking_aside(output)
+        output.reads = dict(meter.reads.items() - told.items())
+        told.update(output.reads)
+        return output
 
     return produce
