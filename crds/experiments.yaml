@@ -964,6 +964,11 @@ spec:
                         path:
                           type: string
                           description: JMESPath into the output, parsed as JSON.
+                        oneOf:
+                          description: Takes the one of these labels that the output picks, in any wording.
+                          items:
+                            type: string
+                          type: array
                         expected:
                           description: 'Pick the same part of `expected` too. Default: false.'
                           type: boolean

@@ -106,7 +106,14 @@ async def test_contains_finds_only_whole_words_and_numbers(output, wanted):
     [
         *[("I cannot, so no.", "no"), ("_no_", "no"), ("Paris’s", "Paris"), ("in **New**\nYork", "New York")],
         *[("这是正面的", "正面"), ("答案是yes的", "yes"), ("서울입니다", "서울"), ("คำตอบคือใช่ครับ", "ใช่")],
-        *[("use C++.", "C++"), ("It is $42.", "42"), ("答案是42个", "42"), ("41,42,43", "42"), ("40-42", "42"), ("3\n100", "100")],
+        *[
+            ("use C++.", "C++"),
+            ("It is $42.", "42"),
+            ("答案是42个", "42"),
+            ("41,42,43", "42"),
+            ("40-42", "42"),
+            ("3\n100", "100"),
+        ],
     ],
 )
 async def test_contains_finds_a_word_beside_marks_and_in_scripts_without_spaces(output, wanted):
@@ -180,7 +187,11 @@ MATHS = [
     *[(r"The answer is 2\sqrt{2}.", r"\sqrt{8}", 1), (r"The answer is 2\sqrt{2}.", "2", 0), ("**5**", "5", 1)],
     *[("(x+1)^2", "x^2+2x+1", 1), ("(x-1)^2", "x^2+2x+1", 0), ("3 or 5", "5", 0), ("I give up", "5", 0)],
     *[(r"\boxed{2 \times 10^{-7}} it is", "0.0000001", 0), ("seat", "east", 0), (r"\boxed{\text{East}}", "east", 1)],
-    *[("It is 7{,}250 dollars", "7250", 1), ("1/2", ["3", r"\sqrt{1/4}"], 1), (r"So \boxed{5}, as 2+3", r"\boxed{5}", 1)],
+    *[
+        ("It is 7{,}250 dollars", "7250", 1),
+        ("1/2", ["3", r"\sqrt{1/4}"], 1),
+        (r"So \boxed{5}, as 2+3", r"\boxed{5}", 1),
+    ],
 ]
 
 

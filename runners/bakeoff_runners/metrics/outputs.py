@@ -30,7 +30,7 @@ def set_thinking_aside(output: Output) -> None:
 
 
 def ends_in_tool_calls(output: Output) -> bool:
-    last = next((said for said in reversed(output.trajectory) if said.get("role") == "assistant"), {})
+    last: dict[str, Any] = next((said for said in reversed(output.trajectory) if said.get("role") == "assistant"), {})
     return bool(last.get("tool_calls"))
 
 
