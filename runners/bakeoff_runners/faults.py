@@ -5,6 +5,10 @@ class VariantError(Exception):
     """The variant's own fault: the case scores 0 and counts in `errors`."""
 
 
+class FailedAssertion(VariantError):
+    """An `assert` in a user's function failed. For a check, that is its verdict."""
+
+
 class Unavailable(Exception):
     """A fault around the variant that outlasted its retries: the case counts as `missing`."""
 
