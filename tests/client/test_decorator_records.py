@@ -1,5 +1,6 @@
 """What `@bakeoff.experiment` records and traces, and its offline methods."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -59,11 +60,12 @@ def test_a_call_is_recorded_as_it_was_made_without_secrets():
     [call] = file.calls()
     assert min(call.pop("latency"), call.pop("latency.0")) > 0
     del call["configs"], call["conversation"]
+    assert re.fullmatch(r"\w+@\w+\.example\.com sk-\S+", call.pop("note")["text"])
+    assert re.fullmatch(r"[a-z]{6}\d\d", call.pop("api_key"))
+    assert not any(private.encode() in stored_bytes() for private in ("ann@", KEY, "hunter22"))
     assert call == {
-        "note": {"text": "[email] [secret]"},
         "tags": ["a"],
         "response_": "mine",
-        "api_key": "[secret]",
         "branch": "1",
         "response": [1.0],
         "error": None,
@@ -72,6 +74,22 @@ def test_a_call_is_recorded_as_it_was_made_without_secrets():
         "error.0": "ZeroDivisionError",
     }
     assert file.stats() == {"shadowed": 1, "recorded": 1}
+
+
+def test_a_reply_with_the_wrong_address_is_still_wrong_once_it_is_redacted():
+    @bakeoff.experiment("mail", configs=[{"to": bakeoff.Each(["own", "other"])}], strategy="shadow")
+    def address(own, other, config):
+        return own if config["to"] == "own" else other
+
+    for number in range(10):
+        address(f"ann{number}@example.org", f"bob{number}@example.org")
+    address.flush()
+    metrics = [
+        {"name": "right", "exact": {}, "expected": "own"},
+        {"name": "private", "regex": {"pattern": r"\w+@\w+\.\w+"}, "negate": True},
+    ]
+    means = [[each.metrics[m["name"]].mean for m in metrics] for each in address.compare(metrics).results]
+    assert means == [[1, 0], [0, 0]]
 
 
 def test_a_store_that_cannot_be_written_breaks_no_call(monkeypatch, caplog):

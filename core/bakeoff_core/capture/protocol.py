@@ -1,10 +1,12 @@
 """What a source and the store say to each other, and which conversations a sample holds."""
 
+import hashlib
 import secrets
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from bakeoff_core.capture.key import shared_key
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Case
 
@@ -29,7 +31,10 @@ class Receipt(Struct):
 
 def conversation_of(*marks: Any) -> str:
     """A name for the conversation that these JSON values identify. With none, a conversation of one turn."""
-    return digest(*marks) if marks else secrets.token_hex(16)
+    if not marks:
+        return secrets.token_hex(16)
+    # Keyed, as a mark may be an address, or a message from which a detail was taken out.
+    return hashlib.blake2b(digest(*marks).encode(), key=shared_key() or b"", digest_size=16).hexdigest()
 
 
 def share_of(conversation: str) -> float:

@@ -139,7 +139,7 @@ class Recorder:
         while len(self._batch) < MOST_CASES and size < LARGEST_DELIVERY // 2 and (make := self._next()):
             try:
                 case = _cases.decode(_encoded(make()))  # Plain JSON, which shares nothing with the caller.
-                case.inputs, case.hidden = self._redact(case.inputs), self._redact(case.hidden)
+                case.inputs, case.hidden = self._redact([case.inputs, case.hidden])
                 size += len(_encoded(case))
                 self._batch.append(case)
             except Unusable as reason:

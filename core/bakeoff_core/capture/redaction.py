@@ -1,113 +1,165 @@
-"""Takes secrets and personal details out of a capture, before it leaves the process."""
+"""Replaces the secrets and personal details of a capture with made-up ones, before it leaves the process."""
 
 import re
-from collections.abc import Collection, Iterable
+import secrets
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import msgspec
 
+from bakeoff_core.capture import details
+from bakeoff_core.capture.key import shared_key
+from bakeoff_core.capture.made_up import MadeUp
 from bakeoff_core.errors import InvalidInput, suggest
 
+KINDS = ("email", "card", "phone")
+
 _DEEPEST = 64
-_SECRET_NAME = r"(?:api[_-]?key|secret(?:[_-]?key)?|password|passwd|(?:access|auth|refresh|session|api)[_-]?token)"
-_SECRET_FIELD = re.compile(rf"(?i)(?:{_SECRET_NAME}|authorization|cookies?|(?<![a-z])token)$")
+_SECRET_FIELD = re.compile(rf"(?i)(?:{details.SECRET_NAME}|authorization|cookies?|(?<![a-z])token)$")
+_SCHEME = re.compile(r"(?:Bearer |Basic )?")
 _INLINE_FILE = re.compile(r"data:[\w.+/-]+;base64,[\w+/=]*")
-
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,20}KEY-----|\Z)")
-
-# None of the others spans lines, so a text is taken some lines at a time, and other threads get a turn in between.
+# Few details span lines, so a text is taken some lines at a time, and other threads get a turn in between.
 _PASSAGE = re.compile(r"(?s:.{1,500}).*\n?")
-# Each can start only at the edge of a run of its characters, so that the time is linear in the text.
-_SECRETS = re.compile(
-    r"(?<![\w-])(?:(?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|gsk_|AIza)[\w-]{16,}"
-    r"|A[KS]IA[0-9A-Z]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-    r"|(?<=Bearer )[\w.~+/=-]{16,}"
-    r"|(?<=://)[^\s/:@]{1,128}:[^\s/@]{1,256}(?=@)",
-    re.ASCII,
-)
-_ASSIGNED_SECRET = re.compile(rf"""(?i)({_SECRET_NAME}["']? ?[:=] ?["']?)[^\s"'&]{{4,}}""")
-KINDS = {
-    "email": re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"),
-    "card": re.compile(r"(?<!\d)(?<!\d\.)[2-6]\d{3}(?:\d{9,15}|[ -]\d{6}[ -]\d{4,5}|(?:[ -]\d{4}){3})(?!\d)"),
-    "phone": re.compile(r"(?<![\w+])(?:\+\d(?:[ ()-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4})(?!\d)"),
-}
-# Every match of its pattern holds one of these, which take a tenth of the time to look for.
-_SECRET_CUES = (
-    *("k-", "k_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xox", "hf_"),
-    *("AIza", "AKIA", "ASIA", "eyJ", "Bearer ", "://"),
-)
-_ASSIGNED_CUES = ("key", "secret", "passw", "token")
-_NUMBER_CUE = re.compile(r"[+\d](?:\d\d|(?<=\+)\d)")
+_MOST_FOLLOWED = 100
+_LONGEST_FOLLOWED = 500
+
+
+class _Detail(NamedTuple):
+    start: int
+    end: int
+    make_up: Callable[[str], str]
 
 
 class Redactor:
     """Secrets always go. So do these `kinds` of personal detail, and whatever matches one of `patterns`."""
 
-    def __init__(self, kinds: Collection[str] = tuple(KINDS), patterns: Iterable[str] = ()) -> None:
-        if unknown := set(kinds) - KINDS.keys():
+    def __init__(self, kinds: Collection[str] = KINDS, patterns: Iterable[str] = (), key: bytes | None = None) -> None:
+        if unknown := set(kinds) - set(KINDS):
             raise InvalidInput(f"There is no kind of redaction {min(unknown)!r}. {suggest(min(unknown), KINDS)}")
-        self._kinds = [kind for kind in KINDS if kind in kinds]
         try:
             self._own = [re.compile(pattern) for pattern in patterns]
         except re.error as error:
             raise InvalidInput(f"The redaction pattern {error.pattern!r} is no regular expression: {error}.") from None
+        self._kinds = frozenset(kinds)
+        # A capture holds a request with all its answers, so even a key of this process alone keeps them comparable.
+        self._made_up = MadeUp(key or shared_key() or secrets.token_bytes(32))
 
-    def __call__(self, value: Any, depth: int = 0) -> Any:
+    def __call__(self, value: Any) -> Any:
         """A copy of this JSON value. Raises RecursionError if it is nested too deeply."""
+        capture = _Capture(self._kinds, self._own, self._made_up)
+        clean = capture.value(value, "", 0)
+        return capture.value(value, "", 0) if capture.follow() else clean
+
+
+class _Capture:
+    """What is known as a detail in one place, as after "password:", is followed to where a reply repeats it."""
+
+    def __init__(self, kinds: Collection[str], own: list[re.Pattern[str]], made_up: MadeUp) -> None:
+        self._kinds, self._made_up = kinds, made_up
+        self._own = [(pattern, partial(made_up.match, pattern=pattern)) for pattern in own]
+        self._found: dict[tuple[str, bool], list[_Detail]] = {}
+        self._made: dict[tuple[str, Callable[[str], str]], str] = {}
+        self._met: dict[str, Callable[[str], str]] = {}  # By a pattern that finds it again.
+        self._followed: list[tuple[re.Pattern[str], Callable[[str], str]]] = []
+
+    def follow(self) -> bool:
+        """Whether there is anything to look for in a second pass."""
+        for make_up in dict.fromkeys(self._met.values()):
+            patterns = sorted((each for each in self._met if self._met[each] == make_up), key=len, reverse=True)
+            self._followed.append((re.compile("|".join(patterns)), make_up))
+        return bool(self._followed)
+
+    def value(self, value: Any, name: str, depth: int, done: Collection[str] = ()) -> Any:
+        """`name` is that of its field. `done` are made-up values that are in it already."""
         if depth > _DEEPEST:
             raise RecursionError
         if isinstance(value, str):
-            return value if _INLINE_FILE.fullmatch(value) else self._text(value)
+            return self._string(value, name, depth, done)
         if isinstance(value, list):
-            return [self(item, depth + 1) for item in value]
+            return [self.value(item, name, depth + 1, done) for item in value]
         if isinstance(value, dict):
-            return {self._text(name): self._field(name, item, depth + 1) for name, item in value.items()}
-        if isinstance(value, int) and "card" in self._kinds and _is_card(str(value)):
-            return "[card]"
+            return {
+                self._text(key, "", done): self.value(item, name if name == "cookies" else key, depth + 1, done)
+                for key, item in value.items()
+            }
+        if type(value) is int and value >= 10**7 and (made := self._text(str(value), name, done)).isdecimal():
+            return int(made)
         return value
 
-    def _field(self, name: str, value: Any, depth: int) -> Any:
-        if isinstance(value, str) and value and _SECRET_FIELD.search(name):
-            return "[secret]"
-        if name == "cookies" and value:
-            return "[secret]"
-        if isinstance(value, str) and value.startswith(("{", "[")):
-            # A tool call's arguments are JSON inside a string, and have to stay JSON.
+    def _string(self, text: str, name: str, depth: int, done: Collection[str]) -> str:
+        if text and name and _SECRET_FIELD.search(name):
+            start = scheme.end() if (scheme := _SCHEME.match(text)) else 0
+            self._meet_secret(text[start:])
+            return self._replaced(text, [*self._details(text, name), _Detail(start, len(text), self._made_up.secret)])
+        if name and text.startswith(("{", "[")):
+            # A tool call's arguments are JSON inside a string, and have to stay JSON. A pattern may span its fields.
+            own = list(self._own_details(text))
+            made = {self._made_up_for(text[start:end], make_up) for start, end, make_up in own}
+            patterned = self._replaced(text, own, done)
             with suppress(msgspec.DecodeError):
-                inner = msgspec.json.decode(value)
-                if (clean := self(inner, depth)) != inner:
-                    value = msgspec.json.encode(clean).decode()
-                return self._own_patterns(value)
-        return self(value, depth)
+                inner = msgspec.json.decode(patterned)
+                clean = self.value(inner, "", depth + 1, {*done, *made})
+                return patterned if clean == inner else msgspec.json.encode(clean).decode()
+        return text if _INLINE_FILE.fullmatch(text) else self._text(text, name, done)
 
-    def _text(self, text: str) -> str:
-        text = _PRIVATE_KEY.sub("[secret]", self._own_patterns(text))
-        return "".join(map(self._passage, _PASSAGE.findall(text)))
+    def _text(self, text: str, name: str, done: Collection[str]) -> str:
+        repeated = [_Detail(*each.span(), make_up) for known, make_up in self._followed for each in known.finditer(text)]
+        return self._replaced(text, self._details(text, name) + repeated, done)
 
-    def _passage(self, text: str) -> str:
-        if any(map(text.__contains__, _SECRET_CUES)):
-            text = _SECRETS.sub("[secret]", text)
-        if (":" in text or "=" in text) and any(map(text.casefold().__contains__, _ASSIGNED_CUES)):
-            text = _ASSIGNED_SECRET.sub(r"\1[secret]", text)
-        for kind in self._kinds:
-            if "@" in text if kind == "email" else _NUMBER_CUE.search(text):
-                text = KINDS[kind].sub(_without_card if kind == "card" else f"[{kind}]", text)
-        return text
+    def _details(self, text: str, name: str) -> list[_Detail]:
+        announced = bool(name and details.PHONE_CUE.search(name))
+        if (found := self._found.get((text, announced))) is None:
+            found = [_Detail(*each.span(), self._made_up.secret) for each in details.PRIVATE_KEY.finditer(text)]
+            for passage in _PASSAGE.finditer(text):
+                offset = passage.start()
+                found += [_Detail(offset + a, offset + b, how) for (a, b), how in self._in(passage[0], announced)]
+            found += self._own_details(text)
+            self._found[text, announced] = found
+        return found
 
-    def _own_patterns(self, text: str) -> str:
-        for pattern in self._own:
-            text = pattern.sub(lambda match: match[0] and "[redacted]", text)
-        return text
+    def _in(self, text: str, announced: bool) -> Iterator[tuple[details.Span, Callable[[str], str]]]:
+        made_up = self._made_up
+        yield from ((span, made_up.secret) for span in details.keys(text))
+        if "email" in self._kinds:
+            yield from ((span, made_up.email) for span in details.emails(text))
+        if "card" in self._kinds:
+            yield from ((span, made_up.card) for span in details.cards(text))
+        for start, end in details.phones(text, announced=announced) if "phone" in self._kinds else ():
+            self._meet("[ .-]?".join(re.findall(r"\d", text[start:end])[-7:]) + r"(?!\d)", made_up.phone)
+            yield (start, end), made_up.phone
+        for start, end in details.named_secrets(text):
+            self._meet_secret(text[start:end])
+            yield (start, end), made_up.secret
 
+    def _own_details(self, text: str) -> Iterator[_Detail]:
+        for pattern, make_up in self._own:
+            yield from (_Detail(*found.span(), make_up) for found in pattern.finditer(text) if found[0])
 
-def _without_card(match: re.Match[str]) -> str:
-    return "[card]" if _is_card(match[0]) else match[0]
+    def _meet_secret(self, secret: str) -> None:
+        is_a_word = secret.isalpha() and secret[1:].islower() and len(secret) < 12  # As in "password: required".
+        if 6 <= len(secret) <= _LONGEST_FOLLOWED and not is_a_word:
+            self._meet(re.escape(secret), self._made_up.secret)
 
+    def _meet(self, pattern: str, make_up: Callable[[str], str]) -> None:
+        if len(self._met) < _MOST_FOLLOWED:
+            self._met[pattern] = make_up
 
-def _is_card(number: str) -> bool:
-    """By its shape and Luhn's checksum, which spares nine in ten order numbers of that shape."""
-    if not KINDS["card"].fullmatch(number):
-        return False
-    digits = [int(digit) for digit in reversed(number) if digit.isdecimal()]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+    def _replaced(self, text: str, found: list[_Detail], done: Collection[str] = ()) -> str:
+        """Each character is replaced once, since a made-up value looks as private as a real one."""
+        parts, position = [], 0
+        for start, end, make_up in sorted(found, key=lambda detail: (detail.start, -detail.end)):
+            if end <= position:
+                continue
+            if start < position:  # What is left of it has no form of its own.
+                start, make_up = position, self._made_up.secret
+            private = text[start:end]
+            parts += text[position:start], private if private in done else self._made_up_for(private, make_up)
+            position = end
+        return "".join(parts) + text[position:]
+
+    def _made_up_for(self, private: str, make_up: Callable[[str], str]) -> str:
+        if (private, make_up) not in self._made:
+            self._made[private, make_up] = make_up(private)
+        return self._made[private, make_up]

@@ -1,0 +1,46 @@
+"""The key behind made-up values and conversations' names. It is never in the store, which could then give them away."""
+
+import hashlib
+import logging
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from bakeoff_core.errors import InvalidInput
+
+KEY_VARIABLE = "BAKEOFF_REDACTION_KEY"
+_SHORTEST = 16
+
+_log = logging.getLogger(__name__)
+
+
+@cache
+def shared_key() -> bytes | None:
+    """One that other processes, and later ones, have too. None where there is no such key."""
+    if given := os.environ.get(KEY_VARIABLE, "").strip():
+        if len(given) < _SHORTEST:
+            raise InvalidInput(f"{KEY_VARIABLE} could be guessed. Give it {_SHORTEST} random characters or more.")
+        return hashlib.sha256(os.fsencode(given)).digest()
+    if os.environ.get("BAKEOFF_OPERATOR_URL"):  # A pod's files are not those of the other replicas.
+        return None
+    from platformdirs import user_state_path
+
+    try:
+        return hashlib.sha256(_read_or_make(user_state_path("bakeoff") / "redaction-key")).digest()
+    except OSError as error:
+        _log.warning("Made-up values will differ between processes, as no key can be kept (%s). Set %s.", error, KEY_VARIABLE)
+        return None
+
+
+def _read_or_make(path: Path) -> bytes:
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Of workers that start together, one links its whole file into place. Only its owner may read it.
+        with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_hex(32).encode())
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)
+    return path.read_bytes().strip()
