@@ -86,7 +86,7 @@ def test_a_reply_with_the_wrong_address_is_still_wrong_once_it_is_redacted():
     address.flush()
     metrics = [
         {"name": "right", "exact": {}, "expected": "own"},
-        {"name": "private", "regex": {"pattern": r"\w+@\w+\.\w+"}, "negate": True},
+        {"name": "private", "regex": {"pattern": r"\w+@\w+\.\w+", "negate": True}},
     ]
     means = [[each.metrics[m["name"]].mean for m in metrics] for each in address.compare(metrics).results]
     assert means == [[1, 0], [0, 0]]

@@ -95,7 +95,9 @@ def test_the_key_decides_the_values_and_outlasts_the_process(tmp_path):
     assert made_up("a", BAKEOFF_REDACTION_KEY="k" * 16) == made_up("b", BAKEOFF_REDACTION_KEY="k" * 16)
 
 
-PREFIXES = "sk- sk_ pk- rk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- hf_ gsk_ AIza AKIA ASIA eyJAAAAAAAA.AAAAAAAA."
+PREFIXES = (
+    "sk- sk_ pk- rk_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- hf_ gsk_ AIza AKIA ASIA eyJAAAAAAAA.AAAAAAAA."
+)
 NAMES = ("API-Key", "secret", "SecretKey", "passwd", "PASSWORD", "auth_token")
 
 
@@ -139,7 +141,9 @@ def test_a_tool_calls_arguments_stay_json():
     assert all(left[name] != value for name, value in arguments.items())
 
 
-@pytest.mark.parametrize("unit", ["a", "a@", "a.", "4", "12 ", "+1 ", "eyJ", "sk-", "://a", "-----BEGIN ", "password", "中"])
+@pytest.mark.parametrize(
+    "unit", ["a", "a@", "a.", "4", "12 ", "+1 ", "eyJ", "sk-", "://a", "-----BEGIN ", "password", "中"]
+)
 def test_long_runs_do_not_stall_it(unit):
     """Quadratic time would take this past the suite's timeout."""
     assert Redactor()(unit * (300_000 // len(unit)) + " ada@example.com").endswith(Redactor()(" ada@example.com"))

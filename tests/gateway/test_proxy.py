@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import json
+import re
 import socket
 import sys
 import threading
@@ -17,7 +18,7 @@ from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 from yarl import URL
 
-from bakeoff_core.capture import Unusable
+from bakeoff_core.capture import Redactor, Unusable
 from bakeoff_gateway import chat, pricing, tap
 from tests.gateway.wiring import ListSink, event, gateway_on, question, streaming, until, upstream_of
 from tests.stub_model import Fault, Raw, StubModel
@@ -91,13 +92,15 @@ async def test_captures_the_exchange_and_no_credential(client, sink, stub, paddi
         reply = await client.post(gateway.chat + "?key=hunter2", json=asked, headers=headers)
         assert "ada@example.com" in await reply.text()
     (case,) = sink.cases
+    address, key = Redactor()(["ada@example.com", {"api_key": "hunter2"}])
+    assert not re.search("ada@|hunter2", repr(case))
     assert case.inputs == {
-        "messages": [{"role": "user", "content": "I am [email]" + padding}],
+        "messages": [{"role": "user", "content": f"I am {address}{padding}"}],
         "tools": None,
-        "request": {"model": "big", "temperature": 0.5, "api_key": "[secret]"},
+        "request": {"model": "big", "temperature": 0.5} | key,
         "conversation": case.group,
     }
-    assert case.hidden["response"] == {"role": "assistant", "content": "I am [email]" + padding}
+    assert case.hidden["response"] == {"role": "assistant", "content": f"I am {address}{padding}"}
     assert case.hidden["usage"]["prompt_tokens"] == stub.input_tokens
     assert case.hidden["latency"] > 0
     assert b"hunter2" not in msgspec.json.encode(case)

@@ -11,7 +11,7 @@ from typing import Any
 
 Span = tuple[int, int]
 
-SECRET_NAME = r"(?:api[_-]?key|secret(?:[_-]?key)?|password|passwd|(?:access|auth|refresh|session|api)[_-]?token)"  # noqa: S105
+SECRET_NAME = r"(?:api[_-]?key|secret(?:[_-]?key)?|password|passwd|(?:access|auth|refresh|session|api)[_-]?token)"
 _KEY_PREFIX = r"[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|gsk_|AIza"
 KEY_START = rf"(?:{_KEY_PREFIX})(?:proj-|svcacct-|ant-(?:api\d\d-)?|or-v1-|live_|test_)?|A[KS]IA|eyJ"
 
@@ -44,7 +44,9 @@ _NUMBER = re.compile(rf"(?<![\dA-Za-z_+])(?<!\d[.,:/-])(?:\(?\+|\()?\d(?:[ \xa0(
 _NORTH_AMERICAN = re.compile(rf"(?:1[ .-]?)?(?:\(\d{{3}}\) ?|\d{{3}}[ .-])\d{{3}}[ .-]\d{{4}}{_NUMBER_END}")
 _DATE = re.compile(r"\d{1,4}([./-])\d\d?\1\d{1,4}(?![./-]?\d)")
 _AMOUNT = re.compile(r"\d{1,3}(?:[ \xa0.]\d{3})+|\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}")  # Or an IP address.
-PHONE_CUE = re.compile(r"(?i)phone|mobile|whatsapp|(?<![a-z])(?:tel|t[eé]l[eé]fono?|cell|call|fax|sms)(?![a-z])|电话|手机|電話")
+PHONE_CUE = re.compile(
+    r"(?i)phone|mobile|whatsapp|(?<![a-z])(?:tel|t[eé]l[eé]fono?|cell|call|fax|sms)(?![a-z])|电话|手机|電話"
+)
 _CUE_REACH = 30
 # Where a number with no country code may be from: those that start with a 0 at home, and the others.
 _ZERO_REGIONS = ("GB", "DE", "FR", "IN", "JP", "AU", "NL", "ID", "KR", "CN", "TR", "NG", "ZA", "PK", "PH", "IT")

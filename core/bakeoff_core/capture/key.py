@@ -31,7 +31,7 @@ def shared_key() -> bytes | None:
     try:
         return hashlib.sha256(_read_or_make(user_state_path("bakeoff") / "redaction-key")).digest()
     except OSError as error:
-        _log.warning("Made-up values will differ between processes, as no key can be kept (%s). Set %s.", error, KEY_VARIABLE)
+        _log.warning("No key can be kept (%s), so each process makes up other values. Set %s.", error, KEY_VARIABLE)
         return None
 
 

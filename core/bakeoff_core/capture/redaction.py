@@ -105,7 +105,9 @@ class _Capture:
         return text if _INLINE_FILE.fullmatch(text) else self._text(text, name, done)
 
     def _text(self, text: str, name: str, done: Collection[str]) -> str:
-        repeated = [_Detail(*each.span(), make_up) for known, make_up in self._followed for each in known.finditer(text)]
+        repeated = [
+            _Detail(*each.span(), make_up) for known, make_up in self._followed for each in known.finditer(text)
+        ]
         return self._replaced(text, self._details(text, name) + repeated, done)
 
     def _details(self, text: str, name: str) -> list[_Detail]:
