@@ -65,8 +65,6 @@ class HttpVariant:
         meter.unknown["trajectory"] = notes.NOT_REPORTED
         request = partial(self._request, url, data, meter)
         response = await (self._await_expected(self._http.expect, request, meter) if self._http.expect else request())
-        if response.status >= 400:
-            raise VariantError(f"HTTP {response.status}: {self._said(response)}")
         if is_page(response) and "html" not in self._headers.get("Accept", ""):
             raise VariantError(
                 f"UnreadableReply: {self._host} gave a web page, such as a sign-in page. If pages are its answers, "
@@ -84,6 +82,8 @@ class HttpVariant:
             if 300 <= response.status < 400:
                 target = scrub(response.headers.get("location", "").partition("?")[0])
                 raise Fatal("BadEndpoint", f"{self._host} redirects to {target}. Put the final address in `http.url`.")
+            if response.status >= 400 and self._is_expected(response):
+                raise VariantError(f"HTTP {response.status}: {self._said(response)}")
             return response, Usage(calls=1)
 
         # Under `expect`, a silence may be another release's.
@@ -101,7 +101,7 @@ class HttpVariant:
                 if monotonic() >= deadline:
                     raise
             else:
-                if self._is_expected(response, expect):
+                if self._is_expected(response):
                     return response
                 if monotonic() >= deadline:
                     raise Fatal(
@@ -113,7 +113,9 @@ class HttpVariant:
             pause = min(2 * pause, _LONGEST_PAUSE)
             meter.rewind(0)
 
-    def _is_expected(self, response: Response, expect: Expect) -> bool:
+    def _is_expected(self, response: Response) -> bool:
+        if (expect := self._http.expect) is None:
+            return True
         if self._expected_path:
             return as_text(expect.equals) in map(as_text, values_at(response, self._expected_path))
         return as_text(expect.equals) == response.headers.get(expect.header or "")
