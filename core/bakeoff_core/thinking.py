@@ -44,7 +44,8 @@ def split_thinking(text: str) -> Split:
     Thinking lasts from its opening mark to its closing mark, or to the end. Where the chat template wrote the opening
     mark, only the closing one is seen. A mark in JSON, in a code block, in quotes or in a sentence is only mentioned.
     """
-    if not _MARK.search(text) or _is_json(text):
+    could_have_mark = "<" in text or "[" in text or "◁" in text  # Far quicker than the pattern.
+    if not could_have_mark or not _MARK.search(text) or _is_json(text):
         return Split(text, "")
     answer: list[str] = []
     thoughts: list[str] = []
