@@ -231,6 +231,11 @@ async def test_a_blank_recorded_cell_is_missing(cell):
         await produce({"recorded": {"column": "log"}}, None, case({"log": cell}))
 
 
+async def test_an_empty_text_is_an_answer_where_the_format_has_null():
+    output = await produce({"recorded": {"column": "log"}}, None, case({"log": ""}), dataset={"path": "log.jsonl"})
+    assert output.value == ""
+
+
 DONE = {"role": "assistant", "content": "done"}
 
 

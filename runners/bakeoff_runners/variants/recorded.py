@@ -9,20 +9,24 @@ from bakeoff_core import notes
 from bakeoff_core.evidence import Case, Output, Usage
 from bakeoff_core.resources.dataset import Dataset
 from bakeoff_core.resources.variants import Recorded
-from bakeoff_core.thinking import joined, split_thinking, thinking_in
+from bakeoff_core.thinking import thinking_in
 from bakeoff_runners.faults import Unavailable
+from bakeoff_runners.metrics.outputs import set_thinking_aside
 from bakeoff_runners.metrics.values import as_text, is_blank
 from bakeoff_runners.usercode.values import usage_of
 from bakeoff_runners.variants.turn import output_of
 
 _NO_ERROR = re.compile(r"\s*(0+([.,]0*)?|false|no|none|null|nan|\[\]|\{\})?\s*", re.IGNORECASE)
+# In these formats a cell that was never filled in is blank. In the others it is null, and "" is an empty answer.
+_HAS_NO_NULL = re.compile(r"\.(csv|tsv|xlsx)(\.gz)?$", re.IGNORECASE)
 _NO_TRAJECTORY = {"trajectory": notes.NOT_REPORTED}
 
 
 class RecordedVariant:
     def __init__(self, recorded: Recorded, dataset: Dataset) -> None:
         self._column, self._error, self._latency = recorded.column, recorded.error_column, recorded.latency_column
-        self._captured, self._usage = bool(dataset.traffic), None
+        self._blank_is_null = bool(_HAS_NO_NULL.search(dataset.path or (dataset.url or "").partition("?")[0]))
+        self._usage = None
         if dataset.traffic and (column := recorded.column):
             # A captured shadow's columns are response.ID, latency.ID and so on, and production's have no suffix.
             suffix = column.removeprefix("response") if column.startswith("response.") else ""
@@ -36,14 +40,11 @@ class RecordedVariant:
         if self._error and not _NO_ERROR.fullmatch(error := as_text(columns.get(self._error))):
             return Output(error=error, usage=Usage(unpriced=1), unknown=dict(_NO_TRAJECTORY))
         value = columns.get(self._column)
-        # A file cannot tell an empty answer from one that was never filled in. A capture can.
-        if value is None or (is_blank(value) and not self._captured):
+        if value is None or (is_blank(value) and self._blank_is_null):
             raise Unavailable(f"NotRecorded: this case has nothing in {self._column!r}")
         output = Output(value, usage=Usage(unpriced=1))  # It was not free when it was made.
         _read_messages(output, is_one_turn="messages" in columns)
-        if isinstance(output.value, str):
-            output.value, thinking = split_thinking(output.value)
-            output.thinking = joined([output.thinking, thinking])
+        set_thinking_aside(output)
         if self._latency and not is_blank(seconds := columns.get(self._latency)):
             output.latency = _seconds(seconds, self._latency)
         if self._usage:
