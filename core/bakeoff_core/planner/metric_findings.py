@@ -44,12 +44,8 @@ _UNKNOWN = {
 
 def about_metrics(run: RunState) -> Iterator[str]:
     trials = [trial for trial in run.trials if trial.role != "anchor" and trial.tally.notes]
+    yield from _about_lists(run.spec.metrics, trials)
     for metric in run.spec.metrics:
-        if any(_count(trial, metric.name, notes.ANY_OF) for trial in trials):
-            yield (
-                f"{metric.name} reads a list of expected answers as alternatives: any one of them is right."
-                + ("" if metric.number or metric.math else " To ask for every one, set `match: all` in its check.")
-            )
         yield from _about_extraction(metric, trials)
         yield from _about_form(metric, trials)
         if unseen := _counted(trials, metric.name, notes.NO_TRAJECTORY):
@@ -78,6 +74,15 @@ def _commonest_form(trial: TrialState, metric: str) -> str | None:
     return None
 
 
+def _about_lists(metrics: list[Metric], trials: list[TrialState]) -> Iterator[str]:
+    if listed := [metric for metric in metrics if any(_count(trial, metric.name, notes.ANY_OF) for trial in trials)]:
+        names = wording.some([metric.name for metric in listed])
+        finding = f"On {names}, a list of expected answers is read as alternatives: any one of them is right."
+        if not all(metric.number or metric.math for metric in listed):
+            finding += " To ask for every one, set `match: all` in the check."
+        yield finding
+
+
 def _about_form(metric: Metric, trials: list[TrialState]) -> Iterator[str]:
     kinds = {trial: _commonest_form(trial, metric.name) for trial in trials}
     for kind, explanation in _FORMS.items():
@@ -97,10 +102,11 @@ def _about_extraction(metric: Metric, trials: list[TrialState]) -> Iterator[str]
     if metric.extract is None:
         return
     if differing := _counted(trials, metric.name, notes.MATCHES_DIFFER):
-        advice = " If the final answer comes last, set `extract.match: last`." * (metric.extract.match == "first")
+        match = metric.extract.match
+        advice = " If the final answer comes last, set `extract.match: last`." if match == "first" else ""
         yield (
             f"On {metric.name}, the `extract` pattern has matches that differ in outputs of {differing}, "
-            f"and the {metric.extract.match} was scored.{advice}"
+            f"and the {match} was scored.{advice}"
         )
     many = [t for t in trials if _count(t, metric.name, notes.NO_MATCH) >= _SHARE_WITH_NO_MATCH * t.tally.done]
     if unmatched := _counted(many, metric.name, notes.NO_MATCH):

@@ -13,6 +13,7 @@ from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.judge import Question
 from bakeoff_core.resources.metrics import Similarity
 from bakeoff_runners.context import Context
+from bakeoff_runners.faults import FailedAssertion
 from bakeoff_runners.metrics import numerals
 from bakeoff_runners.metrics.checks import PASS, as_score, fail, graded
 from bakeoff_runners.metrics.outputs import require_trajectory
@@ -108,6 +109,8 @@ def python(function: str, config: Json, context: Context) -> CallingCheck:
         meter, timeout = Meter(), context.spec.limits.case_timeout
         try:
             given = await context.code.apply(function, (sample,), config, meter=meter, timeout=timeout)
+        except FailedAssertion as failed:
+            return fail(str(failed))
         finally:
             context.scoring_reads.update(meter.reads)
         if given is None:

@@ -1,5 +1,6 @@
 """Tells when a wrong answer may differ from the expected one only in form. This never changes a score."""
 
+from decimal import Decimal
 from typing import Any
 
 from bakeoff_core import notes
@@ -25,15 +26,22 @@ def _kind(actual: Any, expected: Any, strict: bool) -> str | None:
         return notes.FORM_STRICT
     if not isinstance(actual, str) or isinstance(expected, list | dict):
         return None
-    got, wanted = texts.folded(actual), texts.folded(values.as_text(expected))
-    if not wanted:
+    wanted = texts.folded(values.as_text(expected))
+    if len(actual) < 2 * len(wanted) + 20 and (kind := _spelling(texts.folded(actual), wanted)):
+        return kind
+    # Of one letter only the capital counts, or each "a" would be the answer A.
+    text, wanted = (actual, wanted.upper()) if len(wanted) == 1 else (actual.casefold(), wanted)
+    if not wanted or wanted not in text:
+        return None
+    # A worked solution holds many numbers, and its answer is the last.
+    is_answer = numerals.last(text) == Decimal(wanted) if wanted.isdecimal() else texts.holds_whole(text, wanted)
+    return notes.FORM_SENTENCE if is_answer else None
+
+
+def _spelling(got: str, wanted: str) -> str | None:
+    if wanted.isalpha() and got.isalpha():
         return None
     if (number := numerals.alone(wanted)) is not None:
-        if numerals.alone(got) == number:
-            return notes.FORM_NUMBER
-        return notes.FORM_SENTENCE if numerals.last(got) == number else None
-    if len(wanted) == 1:  # Of a letter only the capital counts, or each "a" would be the answer A.
-        return notes.FORM_SENTENCE if texts.holds_whole(actual, wanted.upper()) else None
-    if len(got) < 2 * len(wanted) + 10 and (words := texts.squad_words(wanted)) and words == texts.squad_words(got):
-        return notes.FORM_PUNCTUATION
-    return notes.FORM_SENTENCE if texts.holds_whole(got, wanted) else None
+        return notes.FORM_NUMBER if numerals.alone(got) == number else None
+    words = texts.squad_words(wanted)
+    return notes.FORM_PUNCTUATION if words and words == texts.squad_words(got) else None

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Context, Decimal
 
+from bakeoff_runners.metrics.patterns import lazily
+
 # Not floats, in which 1.01 is not within 0.01 of 1. Without traps, 1/0 and 9^9999999 are infinite.
 ARITHMETIC = Context(prec=60, traps=[])
 
@@ -13,16 +15,15 @@ _SCALES |= {"百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8, "k": 3, 
 _CURRENCY = r"(?:[A-Z]{0,2}[$¢-¥\u20a0-\u20c0]\ ?)"
 
 _SIGNS = str.maketrans("−–‐‑‒﹣⁄∕٫٬’\u00a0\u2007\u2009\u202f", "------//.,'    ")
-_COMPOSED = re.compile("(?P<raised>[⁺⁻]?[⁰¹²³⁴-⁹]+)|(?P<fraction>[¼-¾⅐-⅞])|[\uff01-\uff5e]+")
+_COMPOSED = "(?P<raised>[⁺⁻]?[⁰¹²³⁴-⁹]+)|(?P<fraction>[¼-¾⅐-⅞])|[\uff01-\uff5e]+"
 _LATEX = {"{,}": ",", "{.}": ".", r"\!": "", r"\$": "$", r"\%": "%", r"\times": "×", r"\cdot": "×"}
 _LATEX |= dict.fromkeys((r"\,", r"\;", r"\:", "\\ ", r"\thinspace"), " ")
-_LATEX_MARK = re.compile(r"(?:\\[,;: ]|\\thinspace) *|" + "|".join(map(re.escape, _LATEX)))
-_LATEX_FRACTION = re.compile(r"\\[dt]?frac ?(?:\{ ?(-?[\d.,]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]+) ?\}|(\d))")
+_LATEX_MARK = r"(?:\\[,;: ]|\\thinspace) *|" + "|".join(map(re.escape, _LATEX))
+_LATEX_FRACTION = r"\\[dt]?frac ?(?:\{ ?(-?[\d.,]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]+) ?\}|(\d))"
 
 _DIGITS = r"(?:(?:\d{1,3}(?:\ \d{3}(?![\d/]))+|\d+)(?:[.,'_]\d+)*|(?<![\w.])\.\d+)"
 _EXPONENT = r"(?:\{\ ?[-+]?\d+\ ?\}|\([-+]?\d+\)|[-+]?\d+(?!\.?\d))"
-_NUMBER = re.compile(
-    rf"""(?=[\d.])
+_NUMBER = rf"""(?x)(?=[\d.])
     (?:(?P<whole>\d{{1,3}})\ (?=\d+/\d))?
     (?P<digits>{_DIGITS})
     (?:
@@ -31,43 +32,36 @@ _NUMBER = re.compile(
         | (?:\^|\*\*)(?P<power>{_EXPONENT})
     )?
     (?P<scales>(?:\ ?(?i:hundred|thousand|[mb]illion|trillion|lakh|crore)\b|\ ?[百千万萬亿億](?![米克瓦卡帕分])){{0,3}})
-    """,
-    re.VERBOSE,
-)
+"""
 # A hyphen after a word or a number joins, as in COVID-19 or 10-20. Chinese and Japanese put no space before a sign.
-_SIGN = re.compile(
-    rf"(?:(?<![^\W_\u0e00-\u0eff\u3040-\ud7af])(?<![)%°-])-|\b(?i:minus|negative)\ |[负負])(?:\*\*)?{_CURRENCY}?$"
-)
-_PRICE = re.compile(f"{_CURRENCY}$")
-_SHORT_SCALE = re.compile(r"(?:bn|[kmb])\b", re.IGNORECASE)
-_INDEX = re.compile(r"(?:[^\W\d_]|\})[\^_]\{?-?$")  # The 2 of m^2 or x_2.
+_SIGN = rf"(?:(?<![^\W_\u0e00-\u0eff\u3040-\ud7af])(?<![)%°-])-|\b(?i:minus|negative)\ |[负負])(?:\*\*)?{_CURRENCY}?$"
+_PRICE = f"{_CURRENCY}$"
+_SHORT_SCALE = r"(?i)(?:bn|[kmb])\b"
+_INDEX = r"(?:[^\W\d_]|\})[\^_]\{?-?$"  # The 2 of m^2 or x_2.
 # What shows a number to be a piece of an expression, a time or a date.
-_PIECE_BEFORE = re.compile(
-    r"""(?:
-        (?:[√∛±^]|\\pm|\}\{|(?<![a-z])(?:sqrt|frac|overline|bar|log|ln|sin|cos|tan)(?:\[\d\])?)[\ {(-]*
-        | [\w)}]/ | \d: | \d-\d+- | \d[百千万萬亿億] | [\d)]\ ?[×*+÷]\ ?\$?
-    )$""",
-    re.VERBOSE,
-)
-_PIECE_AFTER = re.compile(r"\ ?(?:[π√]|\\pi\b|\\sqrt|\\[dt]?frac)|\^(?!\{?\\circ)|\}\{|/[(\\√π]")
-_CONTEXT = 20
+_PIECE_BEFORE = r"""(?x)(?:
+    (?:[√∛±^]|\\pm|\}\{|(?<![a-z])(?:sqrt|frac|overline|bar|log|ln|sin|cos|tan)(?:\[\d\])?)[\ {(-]*
+    | [\w)}]/ | \d: | \d-\d+- | \d[百千万萬亿億] | [\d)]\ ?[×*+÷]\ ?\$?
+)$"""
+_PIECE_AFTER = r"\ ?(?:[π√]|\\pi\b|\\sqrt|\\[dt]?frac)|\^(?!\{?\\circ)|\}\{|/[(\\√π]"
+_CONTEXT = 14
 
 # Ways to write digits, each with its decimal mark. The first that fits is taken, so 1,000 is a thousand.
 _NOTATIONS = (
-    (re.compile(r"\d+(?:\.\d+)?|\.\d+"), "."),
-    (re.compile(r"(?!0)\d{1,3}(?:(?:[,' _]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d+)?"), "."),
-    (re.compile(r"\d+,\d+|(?!0)\d{1,3}(?:[.' ]\d{3})+(?:,\d+)?"), ","),
+    (r"\d+(?:\.\d+)?|\.\d+", "."),
+    (r"(?!0)\d{1,3}(?:(?:[,' _]\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d+)?", "."),
+    (r"\d+,\d+|(?!0)\d{1,3}(?:[.' ]\d{3})+(?:,\d+)?", ","),
 )
-_LIST = re.compile(r"(?:(?:0|[1-9]\d*)(?:\.\d+)?,){2,}(?:0|[1-9]\d*)(?:\.\d+)?")
+_LIST = r"(?:(?:0|[1-9]\d*)(?:\.\d+)?,){2,}(?:0|[1-9]\d*)(?:\.\d+)?"
 
 
 def plainly(text: str) -> str:
     """With LaTeX's and Unicode's ways to write a number put as a keyboard would."""
     if not text.isascii():
-        text = _COMPOSED.sub(_decomposed, text).translate(_SIGNS)
+        text = lazily(_COMPOSED).sub(_decomposed, text).translate(_SIGNS)
     if "\\" in text or "{" in text:
-        text = _LATEX_MARK.sub(lambda mark: _LATEX.get(mark[0], " "), text)
-        text = _LATEX_FRACTION.sub(lambda found: _apart(found, "/".join(filter(None, found.groups()))), text)
+        text = lazily(_LATEX_MARK).sub(lambda mark: _LATEX.get(mark[0], " "), text)
+        text = lazily(_LATEX_FRACTION).sub(lambda found: _apart(found, "/".join(filter(None, found.groups()))), text)
     return text
 
 
@@ -86,23 +80,25 @@ def _apart(found: re.Match[str], fraction: str) -> str:
 
 def last(text: str) -> Decimal | None:
     """None if there is no number, or if the last cannot be read whole."""
-    found = list(_NUMBER.finditer(plainly(text)))
-    for number in reversed(found):
-        if not _INDEX.search(_before(number)):
-            return _value(number)
+    for line in reversed(text.splitlines()):
+        for number in reversed(list(lazily(_NUMBER).finditer(plainly(line)))):
+            if not _is_index(number):
+                return _value(number)
     return None
 
 
 def every(text: str) -> list[Decimal | None]:
     """With None for each that cannot be read as one whole number."""
-    found = (number for number in _NUMBER.finditer(plainly(text)) if not _INDEX.search(_before(number)))
+    found = (number for number in lazily(_NUMBER).finditer(plainly(text)) if not _is_index(number))
     return [None if _is_list(number["digits"]) else _value(number) for number in found]
 
 
 def alone(text: str) -> Decimal | None:
     """The number, if the text is nothing else."""
+    if text.isdecimal():
+        return Decimal(text)
     text = plainly(text)
-    number = _NUMBER.search(text)
+    number = lazily(_NUMBER).search(text)
     if number is None or number.end() < len(text) or _is_list(number["digits"]):
         return None
     return _value(number) if re.fullmatch(rf"[-+]?{_CURRENCY}?-?", text[: number.start()]) else None
@@ -111,11 +107,15 @@ def alone(text: str) -> Decimal | None:
 def inner_positions(text: str) -> set[int]:
     """Where a plainly written text cannot be cut without cutting a number, or parting it from its sign."""
     positions: set[int] = set()
-    for number in _NUMBER.finditer(text):
+    for number in lazily(_NUMBER).finditer(text):
         if not _is_list(number["digits"]):
-            sign = _SIGN.search(_before(number))
+            sign = lazily(_SIGN).search(_before(number))
             positions.update(range(number.start() - (len(sign[0]) if sign else 0) + 1, number.end()))
     return positions
+
+
+def _is_index(number: re.Match[str]) -> bool:
+    return bool(lazily(_INDEX).search(_before(number)))
 
 
 def _before(number: re.Match[str]) -> str:
@@ -125,7 +125,7 @@ def _before(number: re.Match[str]) -> str:
 
 def _value(number: re.Match[str]) -> Decimal | None:
     before, digits = _before(number), number["digits"]
-    if _PIECE_BEFORE.search(before) or _PIECE_AFTER.match(number.string, number.end()):
+    if lazily(_PIECE_BEFORE).search(before) or lazily(_PIECE_AFTER).match(number.string, number.end()):
         return None
     if _is_list(digits):
         return Decimal(digits.rpartition(",")[2])
@@ -140,7 +140,7 @@ def _value(number: re.Match[str]) -> Decimal | None:
         value = ARITHMETIC.scaleb(value, tens)
     if not value.is_finite():
         return None
-    return value.copy_negate() if _SIGN.search(before) else value
+    return value.copy_negate() if lazily(_SIGN).search(before) else value
 
 
 def _powers_of_ten(number: re.Match[str]) -> Iterator[Decimal | int]:
@@ -149,8 +149,8 @@ def _powers_of_ten(number: re.Match[str]) -> Iterator[Decimal | int]:
     for word in re.findall(r"[a-z]+|\S", number["scales"].casefold()):
         yield _SCALES.get(word, Decimal("NaN"))
     # $5M is five million, but 5m may be metres.
-    short = _SHORT_SCALE.match(number.string, number.end())
-    if short and (short[0] in ("k", "bn") or _PRICE.search(_before(number))):
+    short = lazily(_SHORT_SCALE).match(number.string, number.end())
+    if short and (short[0] in ("k", "bn") or lazily(_PRICE).search(_before(number))):
         yield _SCALES[short[0].casefold()]
 
 
@@ -160,13 +160,15 @@ def _exponent(text: str) -> Decimal:
 
 def _decimal(digits: str) -> Decimal:
     """NaN for digits such as 1.2.3."""
+    if digits.isdecimal():
+        return Decimal(digits)
     if digits.startswith("-"):
         return _decimal(digits[1:]).copy_negate()
     for notation, decimal_mark in _NOTATIONS:
-        if notation.fullmatch(digits):
+        if lazily(notation).fullmatch(digits):
             return Decimal(re.sub(rf"[^\d{decimal_mark}]", "", digits).replace(",", "."))
     return Decimal("NaN")
 
 
 def _is_list(digits: str) -> bool:
-    return "," in digits and bool(_LIST.fullmatch(digits)) and _decimal(digits).is_nan()
+    return "," in digits and bool(lazily(_LIST).fullmatch(digits)) and _decimal(digits).is_nan()

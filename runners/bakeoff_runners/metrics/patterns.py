@@ -1,9 +1,14 @@
-"""Users' regular expressions, run on models' text with a time limit, which `re` does not have."""
+"""Regular expressions. Those of users run on models' text with a time limit, which `re` does not have."""
 
-from functools import lru_cache
+import re
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any
 
 SECONDS = 0.5
+
+# For our own long patterns, which would slow every start if they were compiled on import.
+lazily: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
 
 @lru_cache(maxsize=1024)

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 
 from bakeoff_runners.metrics import numerals
-from bakeoff_runners.metrics.patterns import compiled
+from bakeoff_runners.metrics.patterns import compiled, lazily
 
 # Nothing marks where a word ends in these scripts. Korean has spaces, but joins its particles to the word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
@@ -22,7 +22,7 @@ _TYPED_PLAINLY = str.maketrans(
     | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\u2066\u2067\u2068\u2069\ufe0e\ufe0f\ufeff", "")
 )
 # NFKC is for these alone. Elsewhere it changes the meaning: 10² would become 102.
-_OTHER_WIDTH = re.compile("[\uff01-\uffee]+")
+_OTHER_WIDTH = "[\uff01-\uffee]+"
 _BOLD = re.compile(r"(?<![\w*])\*\*([^*]+)\*\*(?![\w*])")
 _LINES_OF_NUMBERS = re.compile(r"(?<=\d)[ \r]*\n\s*(?=\d{3}\b)")
 _CODE_BLOCK = re.compile(r"```[\w+-]*[ \r]*\n(.*)```", re.DOTALL)
@@ -30,19 +30,15 @@ _CODE_BLOCK = re.compile(r"```[\w+-]*[ \r]*\n(.*)```", re.DOTALL)
 _MOST_LAYERS = 10
 # Each alternative has one group, which is what it wraps. Round and square brackets can be part of an answer,
 # as in the pair (1, 2), the loss (1,200) and the list [1], so they wrap only words and plain whole numbers.
-_WRAPPED = re.compile(
-    r"""
-    (.+)(?<!\.\.)\. | (.*[^\W\d]{2})\ ?!+
-    | "(.+)" | '(.+)' | `(.+)` | \*\*(.+)\*\* | \*(.+)\* | _(.+)_ | \$(.+)\$
-    | \*\*\ (.+) | (.+)\*\* | \#{1,6}\ (.+)
+_WRAPPED = r"""(?x)
+    "(.+)" | '(.+)' | `(.+)` | \*\*(.+)\*\* | \*(.+)\* | _(.+)_ | \$(.+)\$
+    | \*\*\ (.+) | \#{1,6}\ (.+)
     | \\\((.+)\\\) | \\\[(.+)\\\] | \\(?:boxed|fbox|text|textbf|mathrm|mathbf)\ ?\{(.+)\}
     | 【(.+)】 | 《(.+)》 | 〈(.+)〉 | <answer>(.+)</answer>
     | \((?=[^()]*?[^\W\d]|\ ?-?\d+\ ?\))([^()]+)\) | \[(?=[^][]*?[^\W\d])([^][,'"]+)\] | ([a-z])\)
-    """,
-    re.VERBOSE,
-)
-_JOINED_BEFORE = re.compile(r"(?:\b(?:non|un)-|[^\W_]_)$", re.IGNORECASE)
-_JOINED_AFTER = re.compile(r"_[^\W_]|['’]t\b", re.IGNORECASE)
+"""
+_JOINED_BEFORE = r"(?i)(?:\b(?:non|un)-|[^\W_]_)\Z"
+_JOINED_AFTER = r"(?i)_[^\W_]|['’]t\b"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:an?|the)\b")
 
@@ -52,7 +48,7 @@ def caseless(text: str) -> str:
     if not text.isascii():
         # Sorting a long run of combining marks takes quadratic time. Unicode's stream-safe format breaks it up.
         text = compiled(r"[\p{M}\uff9e\uff9f]{30}").sub("\\g<0>\u034f", text)
-        text = _OTHER_WIDTH.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
+        text = lazily(_OTHER_WIDTH).sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
         text = unicodedata.normalize("NFC", text.translate(_TYPED_PLAINLY))
     return " ".join(text.casefold().split())
 
@@ -74,12 +70,23 @@ def folded(text: str) -> str:
     for _ in range(_MOST_LAYERS):
         if text[:1].isalnum() and text[-1].isalnum():
             break
-        wrapped = _WRAPPED.fullmatch(text)
-        inner = wrapped[wrapped.lastindex or 0].strip() if wrapped else ""
+        inner = _inside(text).strip()
         if not inner:
             break
         text = inner
     return unemphasized(text)
+
+
+def _inside(text: str) -> str:
+    """The text within one layer of wrapping. Empty if it has none."""
+    if text.endswith(".") and not text.endswith("..."):
+        return text[:-1]
+    if text.endswith("!"):
+        inner = text.rstrip("! ")
+        return inner if len(inner) > 1 and not inner[-1].isdecimal() else ""  # 5! and n! are factorials.
+    if wrapped := lazily(_WRAPPED).fullmatch(text):
+        return wrapped[wrapped.lastindex or 0]
+    return text[:-2] if text.endswith("**") else ""  # As `extract` leaves of **Answer: C**.
 
 
 def alike(actual: str, expected: str) -> bool:
@@ -96,18 +103,20 @@ def holds_whole(text: str, wanted: str) -> bool:
     start = text.find(wanted)
     while start >= 0:
         end = start + len(wanted)
-        if not any(at in inside_numbers or _inside_word(text, at) for at in (start, end)):
-            before = text[max(start - 5, 0) : start]
-            joined_before = _is_word_part(wanted[0]) and _JOINED_BEFORE.search(before)
-            joined_after = _is_word_part(wanted[-1]) and _JOINED_AFTER.match(text, end)
-            if not (joined_before or joined_after):
-                return True
+        if start not in inside_numbers and end not in inside_numbers and not _joins_a_word(text, start, end):
+            return True
         start = text.find(wanted, start + 1)
     return False
 
 
-def _inside_word(text: str, at: int) -> bool:
-    return 0 < at < len(text) and _is_word_part(text[at - 1]) and _is_word_part(text[at])
+def _joins_a_word(text: str, start: int, end: int) -> bool:
+    before, after = text[max(start - 5, 0) : start], text[end : end + 3]
+    may_join = before[-1:].strip() and _is_word_part(text[start])
+    if may_join and (_is_word_part(before[-1]) or lazily(_JOINED_BEFORE).search(before)):
+        return True
+    if after[:1].strip() and _is_word_part(text[end - 1]):
+        return _is_word_part(after[0]) or bool(lazily(_JOINED_AFTER).match(after))
+    return False
 
 
 def _is_word_part(character: str) -> bool:
@@ -117,7 +126,12 @@ def _is_word_part(character: str) -> bool:
 def tokens(text: str) -> Counter[str]:
     """Its words, its numbers with their signs, and each character of a script that has no spaces."""
     text = folded(numerals.plainly(text))
-    return Counter(compiled(_TOKEN).findall(compiled(r"(?<=-)\p{Sc}").sub("", text)) or [text])
+    if "-" in text:
+        text = compiled(r"-\p{Sc}").sub("-", text)
+    found = []
+    for piece in text.split():
+        found += [piece] if piece.isascii() and piece.isalnum() else compiled(_TOKEN).findall(piece)
+    return Counter(found or [text])
 
 
 def squad_words(text: str) -> list[str]:

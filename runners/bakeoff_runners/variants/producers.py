@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
-from bakeoff_core.evidence import Case, Output
+from bakeoff_core.evidence import Case, Output, Usage
 from bakeoff_core.resources import Variant
 from bakeoff_core.resources.base import Json
 from bakeoff_core.thinking import joined
@@ -54,9 +54,16 @@ async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStac
             value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
         )
         output.thinking = joined(meter.thinking)
-        set_thinking_aside(output)
+        if variant.python or variant.http:  # A model's own replies come already split.
+            set_thinking_aside(output)
+        if any(_differs(part, meter.usage) for part in meter.by_model.values()) or len(meter.by_model) > 1:
+            output.by_model = meter.by_model
         output.reads = dict(meter.reads.items() - told.items())
         told.update(output.reads)
         return output
 
     return produce
+
+
+def _differs(part: Usage, whole: Usage) -> bool:
+    return (part.tokens, part.unpriced, part.usd) != (whole.tokens, whole.unpriced, whole.usd)
