@@ -11,6 +11,7 @@ from bakeoff_runners.faults import Fatal, Unavailable
 from bakeoff_runners.models import attempts
 from bakeoff_runners.templates import Template
 from bakeoff_runners.variants import check_variant, function_digests
+from bakeoff_runners.variants.checks import check_images_are_used
 from bakeoff_runners.variants.turn import message
 from tests.runners.producing import case, produce, spec_of
 from tests.stub_model import Fault, Raw, Say, StubModel, tool_call
@@ -270,3 +271,11 @@ def test_a_field_that_could_not_act_is_refused(variant, dataset, says):
     spec = spec_of(variant, dataset=dataset, defaults={"chat": {"model": "openai/x"}})
     with pytest.raises(InvalidInput, match=says):
         check_variant(resolve(spec, "v"), spec, ["q", "then", "messages"], [], Path())
+
+
+def test_images_that_no_variant_is_sent_are_refused():
+    spec = spec_of({"chat": {"model": "openai/x", "prompt": "{{ q }}"}}, dataset={"images": ["photo"]})
+    named = check_variant(resolve(spec, "v"), spec, ["q", "photo"], [], Path())
+    check_images_are_used(spec, named | {"photo"})
+    with pytest.raises(InvalidInput, match="no variant is sent 'photo'"):
+        check_images_are_used(spec, named)
