@@ -1,20 +1,22 @@
 """Connections to SQLite or PostgreSQL, and the upgrade of a store to this release's format."""
 
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import sqlalchemy as sa
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.store import schema
-
-FILE_NAME = "evidence.db"
+from bakeoff_core.store import folders, schema
+from bakeoff_core.store.claims import Claim
+from bakeoff_core.store.folders import FILE_NAME as FILE_NAME
 
 _version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
@@ -32,10 +34,20 @@ class Store:
 
     def __init__(self, location: str | Path) -> None:
         self.folder = None if "://" in str(location) else Path(location).resolve()
-        with self._explained():
-            self.engine = _sqlite(self.folder) if self.folder else _postgres(str(location))
+        self.read_only = bool(self.folder and folders.is_read_only(self.folder))
         # SQLite has one writer. Queueing here is fairer and quicker than its own sleep and retry.
         self._writer = threading.RLock() if self.folder else nullcontext()
+        self._claims: list[Claim] = []
+        self._copy: TemporaryDirectory[str] | None = None
+        with self._explained():
+            if self.folder is None:
+                self.engine = _postgres(str(location))
+            else:
+                try:
+                    self.engine = self._for_reading(self.folder) if self.read_only else _sqlite(self.folder)
+                except OSError as error:
+                    message = f"The store's folder {self.folder} cannot be used: {error.strerror}."
+                    raise StoreError("StoreUnavailable", message) from None
         self._upgrade()
 
     def __enter__(self) -> Self:
@@ -43,6 +55,8 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.engine.dispose()
+        if self._copy:
+            self._copy.cleanup()
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -52,30 +66,44 @@ class Store:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """One transaction, on disk by the time that it ends."""
-        with self._explained(), self._writer, self.engine.begin() as db:
-            if self.folder:
-                db.exec_driver_sql("BEGIN IMMEDIATE")
+        self._require_writable()
+        with self._transaction() as db:
+            self._require_claims(db)
             yield db
 
     @contextmanager
     def claim(self, namespace: str, name: str) -> Iterator[None]:
         """Keeps any other process from coordinating this Experiment meanwhile."""
+        self._require_writable()
         key = digest(namespace, name)[:15]
         taken = StoreError("AlreadyRunning", f"Another process is running {name} in this store. Wait for it to end.")
         if self.folder:
             from filelock import FileLock, Timeout
 
             try:
-                lock = FileLock(self.folder / "locks" / key, thread_local=False).acquire(blocking=False)
+                lock = FileLock(self.folder / folders.LOCKS / key, thread_local=False).acquire(blocking=False)
             except Timeout:
                 raise taken from None
             with lock:
                 yield
         else:
-            with self.read() as db:
-                if not db.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(sa.cast(int(key, 16), sa.BigInteger)))):
-                    raise taken
+            claim = Claim(self.engine, key)
+            with ExitStack() as held:
+                held.callback(claim.release)
+                with self._explained():
+                    if not claim.take():
+                        raise taken
+                self._claims.append(claim)
+                held.callback(self._claims.remove, claim)
                 yield
+
+    def renew_claims(self) -> None:
+        """Holds them again after a lost connection. Raises StoreError, as `write` would, if one has been taken."""
+        if self._claims:
+            with self.read() as db:
+                self._require_claims(db)
+                for claim in self._claims:
+                    claim.renew()
 
     def shrink(self) -> None:
         """Gives the room of deleted rows back to the disk. PostgreSQL sees to that by itself."""
@@ -92,15 +120,47 @@ class Store:
             raise InvalidInput("Back up a PostgreSQL store with pg_dump.")
         if (folder / FILE_NAME).exists():
             raise InvalidInput(f"{folder} holds a store already. Name a new folder.")
-        folder.mkdir(parents=True, exist_ok=True)
+        folders.prepare(folder)
         with self.read() as db:
             db.execute(sa.text("VACUUM INTO :copy"), {"copy": str(folder / FILE_NAME)})
+
+    def _for_reading(self, folder: Path) -> sa.Engine:
+        """SQLite must write to replay a log or to upgrade, so a store that needs either is read from a copy."""
+        log = folder / folders.LOG_NAME
+        if not log.exists():
+            query = {"uri": "true", "immutable": "1"}
+            engine = sa.create_engine(sa.URL.create("sqlite", database=(folder / FILE_NAME).as_uri(), query=query))
+            with engine.connect() as db:
+                if _revision(db) == schema.REVISION:
+                    return engine
+            engine.dispose()
+        self._copy = TemporaryDirectory()
+        for path in filter(Path.exists, (folder / FILE_NAME, log)):
+            shutil.copyfile(path, Path(self._copy.name, path.name))
+        return _sqlite(Path(self._copy.name))
+
+    def _require_writable(self) -> None:
+        if self.read_only:
+            message = f"The store{self._place} is read-only. Make it writable, or set BAKEOFF_STORE to another folder."
+            raise StoreError("StoreReadOnly", message)
+
+    def _require_claims(self, db: sa.Connection) -> None:
+        if not all(claim.is_current(db) for claim in self._claims.copy()):
+            message = "The connection to the store was lost, and another process has taken over this work."
+            raise StoreError("ClaimLost", message)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        with self._explained(), self._writer, self.engine.begin() as db:
+            if self.folder:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            yield db
 
     def _upgrade(self) -> None:
         with self.read() as db:
             if _revision(db) == schema.REVISION:
                 return
-        with self.write() as db:
+        with self._transaction() as db:
             if not self.folder:
                 db.execute(sa.select(sa.func.pg_advisory_xact_lock(0)))
             if _revision(db) is None:
@@ -145,10 +205,7 @@ def migrate(db: sa.Connection) -> None:
 
 
 def _sqlite(folder: Path) -> sa.Engine:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StoreError("StoreUnavailable", f"The store's folder {folder} cannot be made: {error.strerror}.") from None
+    folders.prepare(folder)
     url = sa.URL.create("sqlite", database=str(folder / FILE_NAME))
     engine = sa.create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, max_overflow=-1)
 
