@@ -12,6 +12,9 @@ conversationHeader: x-conversation-id
 redact: [email, card, phone]
 # Regular expressions for anything else to remove.
 patterns: []
+# A Secret whose `key`, of 16 characters or more, decides the made-up values that replace those details. Default: the
+# chart makes one and keeps it. Name your own under Argo CD or `helm template`, which would make a new one each time.
+redactionKeySecret: ""
 
 operatorUrl: http://bakeoff-operator.bakeoff-system.svc:8080
 

@@ -44,6 +44,9 @@ spec:
               # Kubernetes would read $$ and $(NAME) in a pattern as its own syntax.
               value: {{ include "gateway.settings" . | fromYaml | toJson | replace "$" "$$" | quote }}
             - {name: BAKEOFF_OPERATOR_URL, value: {{ quote .Values.operatorUrl }}}
+            - name: BAKEOFF_REDACTION_KEY
+              valueFrom:
+                secretKeyRef: {name: {{ .Values.redactionKeySecret | default (printf "%s-gateway" .Release.Name) | quote }}, key: key}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}
