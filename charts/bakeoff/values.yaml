@@ -50,6 +50,8 @@ stallAfter:
   missing: 15s
   # A pod that has no node or no room in a quota.
   capacity: 5m
+  # A rollout of the pods behind a Service that a variant calls.
+  rollout: 15m
 
 crds:
   # Turn this off for a second release in one cluster.

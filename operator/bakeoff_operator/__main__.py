@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from bakeoff_operator.backup import take_up_staged
-from bakeoff_operator.context import Context, Evidence
+from bakeoff_operator.context import Context
+from bakeoff_operator.evidence import Evidence, NotLeading
 from bakeoff_operator.kube import Kube, connect
 from bakeoff_operator.service import Operator
 from bakeoff_operator.settings import Settings
@@ -23,9 +25,13 @@ async def main() -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     settings, store = Settings.from_environment(), os.environ["BAKEOFF_STORE"]
     take_up_staged(store)
+    evidence = Evidence(store, settings.namespace)
     async with await connect() as api:
-        await Operator(Context(settings, Kube(api), Evidence(store, settings.namespace))).run()
+        await Operator(Context(settings, Kube(api, evidence.require_lead), evidence)).run()
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    try:
+        asyncio.run(main())
+    except* NotLeading as stop:
+        sys.exit(f"{stop.exceptions[0]} This one stops.")

@@ -1,8 +1,10 @@
 """From where an object stands, to the status that kubectl, Flux and Argo CD read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import NamedTuple
 
+from bakeoff_core.records import RunRecord
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.status import ExperimentStatus
@@ -83,6 +85,26 @@ def experiment_status(body: Json, card: Scorecard, now: float) -> Json:
     return status.model_dump(mode="json", exclude_none=True) | {"conditions": conditions(body, claims, now)}
 
 
+def remembered_pass(body: Json) -> str | None:
+    """A status of 0.1.0 has no `firstPassed`, and shows only its own run's pass."""
+    status = body.get("status", {})
+    passed = true_condition(body, "Passed") if "judged" not in status else None
+    return status.get("firstPassed") or (passed and passed["lastTransitionTime"]) or None
+
+
+def first_passed(body: Json, run: RunRecord, passes: Iterable[float]) -> str | None:
+    """`passes` are the starts of the stored runs that passed. Status remembers one even if the store is lost.
+
+    It forgets only a pass that has been taken back, as when an edit to the gate judges the same run again.
+    """
+
+    def text(moment: float) -> str:
+        return datetime.fromtimestamp(moment, UTC).isoformat()
+
+    shown: str | None = body.get("status", {}).get("firstPassed")
+    return shown if shown and shown != text(run.created_at) else next(map(text, passes), None)
+
+
 def progress_text(card: Scorecard) -> str:
     return f"{card.progress.done}/{card.progress.planned}"
 
@@ -99,4 +121,4 @@ def _headline(card: Scorecard) -> tuple[str, str]:
 def gist(status: Json) -> object:
     """What must be written at once when it changes. The rest is progress, which can wait a moment."""
     claims = [(each["type"], each["status"], each["reason"]) for each in status.get("conditions", ())]
-    return status.get("observedGeneration"), status.get("run"), claims
+    return status.get("observedGeneration"), status.get("run"), status.get("judged"), claims

@@ -4,13 +4,16 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from bakeoff_core.coordinator import View
 from bakeoff_core.coordinator.dispatch import all_pools
+from bakeoff_core.records import RunRecord
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.resolve import runner_of
+from bakeoff_core.store import Store, runs
 from bakeoff_operator import conditions, results, trials, triggers
 from bakeoff_operator.activity import PROGRESS_SECONDS, Activity
 from bakeoff_operator.announcing import announce
@@ -19,6 +22,8 @@ from bakeoff_operator.crew import Crew, manifest
 from bakeoff_operator.kube import ApiError, Key, annotations, is_deleted
 from bakeoff_operator.opening import Opened, open_run
 from bakeoff_operator.pods import Duty, Order
+from bakeoff_operator.readings import Readings
+from bakeoff_operator.rollouts import ROLLOUT_POLL_SECONDS, Rollouts
 from bakeoff_operator.settings import Settings
 from bakeoff_operator.staffing import Opening
 from bakeoff_operator.trouble import ENDLESS, STORE_RETRY_SECONDS, Fuse, Held, Trouble, held_by_errors, worst
@@ -45,6 +50,7 @@ class Outcome:
     trouble: Trouble | None = None
     look_again: float = math.inf
     follows_verdict: bool = False
+    first_passed: str | None = None
 
 
 def openings(opened: Opened, view: View, settings: Settings) -> list[Opening]:
@@ -60,6 +66,13 @@ def openings(opened: Opened, view: View, settings: Settings) -> list[Opening]:
         done = sum(result.cases for result in card.results if pool.variant in (None, result.variant))
         found.append(Opening(manifest(order, settings), pool in view.pools, done))
     return found
+
+
+def _passes(store: Store, current: RunRecord) -> Iterator[float]:
+    """When each run began that `lastPassed` could mean, oldest first."""
+    with store.read() as db:
+        found = runs.find(db, current.namespace, current.name)
+    yield from (run.created_at for run in reversed(found) if runs.can_be_last_passed(run))
 
 
 class Experiments:
@@ -82,19 +95,25 @@ class Experiments:
                 Crew.observe(context.kube, context.settings, body), context.kube.get(results.key_of(key))
             )
             finished = annotations(published).get(results.FINISHED) if published else None
+            readings, rollouts = Readings(context.kube, body), Rollouts(context, key)
             try:
                 with held_by_errors(context.settings.stall_after):
-                    opened = await open_run(context, body, finished, uses)
-                    outcome = await self._drive(body, known, opened, crew, began)
+                    await context.tenants.admit(key.namespace)
+                    await rollouts.discard_overtaken()
+                    opened = await open_run(replace(context, kube=readings), body, finished, uses)
+                    outcome = await self._drive(body, known, opened, crew, rollouts, began)
             except ApiError:
                 raise
             except Exception as error:
                 trouble = await self._hold(crew, error)
                 again = STORE_RETRY_SECONDS if trouble.of_store else math.inf
-                outcome = Outcome(results.last_card(body, published), finished, trouble, again)
-        await self._publish(body, known, published, outcome)
+                card, first_passed = results.last_card(body, published), conditions.remembered_pass(body)
+                outcome = Outcome(card, finished, trouble, again, first_passed=first_passed)
+        await self._publish(body, known, published, outcome, readings.digests)
 
-    async def _drive(self, body: Json, known: Known, opened: Opened, crew: Crew, began: float) -> Outcome:
+    async def _drive(
+        self, body: Json, known: Known, opened: Opened, crew: Crew, rollouts: Rollouts, began: float
+    ) -> Outcome:
         key, live, activity, settings = Key.of(body), opened.live, known.activity, self._context.settings
         present = self.trials.of(key)
         listed = {pod["metadata"]["uid"] for pod in crew.alive}
@@ -110,19 +129,23 @@ class Experiments:
 
         showing, wanted, cost = await asyncio.to_thread(plan)
         card = showing.view.scorecard
-        staffing = await crew.fill(wanted, opened.sources)
+        passes = _passes(self._context.evidence.store(), live.record)
+        first_passed = await asyncio.to_thread(conditions.first_passed, body, live.record, passes)
+        rollout = None if card.ended else await rollouts.awaited(live, opened.spec)
+        staffing = await crew.fill([] if rollout else wanted, opened.sources)
         self.trials.show(key, showing)
         activity.vacant, activity.planned = staffing.vacant, card.progress.planned
         activity.pace = max(PROGRESS_SECONDS, 10 * cost, len(card.results) / 100)
         known.budget, known.seconds = opened.spec.budget.filled(), live.record.status.seconds
-        troubles = [staffing.trouble, activity.store_fault, *activity.silent(crew.alive)]
+        troubles = [rollout, staffing.trouble, activity.store_fault, *activity.silent(crew.alive)]
         tick = opened.spec.schedule and triggers.until_next_tick(opened.spec.schedule, time.time())
         return Outcome(
             card,
             opened.measures if card.phase in ("Succeeded", "Failed") else None,
             None if card.ended else worst(troubles),
-            min(staffing.look_again, tick or math.inf),
+            min(staffing.look_again, tick or math.inf, ROLLOUT_POLL_SECONDS if rollout else math.inf),
             opened.follows_verdict,
+            first_passed,
         )
 
     async def _hold(self, crew: Crew, error: Exception) -> Trouble:
@@ -137,7 +160,9 @@ class Experiments:
             await crew.dismiss()
         return error.trouble
 
-    async def _publish(self, body: Json, known: Known, published: Json | None, outcome: Outcome) -> None:
+    async def _publish(
+        self, body: Json, known: Known, published: Json | None, outcome: Outcome, digests: dict[str, str]
+    ) -> None:
         context, key, now = self._context, Key.of(body), time.time()
         generation, before = body["metadata"]["generation"], body.get("status", {})
         trouble, waits = outcome.trouble, [outcome.look_again]
@@ -147,11 +172,12 @@ class Experiments:
             waits.append(left or math.inf)
             return conditions.overlaid(outcome.card, trouble, left == 0) if trouble else outcome.card
 
+        basis = {"judged": digests} | ({"firstPassed": outcome.first_passed} if outcome.first_passed else {})
         card = judged(trouble := results.taken(body, published) or trouble)
         stands = outcome.follows_verdict and not card.ended
-        status = conditions.experiment_status(body, card, now)
+        status = conditions.experiment_status(body, card, now) | basis
         if stands:
-            status = before | {"progress": f"{conditions.progress_text(card)} of run {card.run}"}
+            status = before | basis | {"progress": f"{conditions.progress_text(card)} of run {card.run}"}
         early = known.shown_at + known.activity.pace - now
         if early > 0 and (stands or not card.ended) and conditions.gist(status) == conditions.gist(before):
             waits.append(early if status != before else math.inf)
@@ -160,9 +186,10 @@ class Experiments:
                 data = await asyncio.to_thread(results.files, card)
                 if refusal := await results.publish(context.kube, body, published, data, outcome.finished):
                     card = judged(trouble := refusal)
-                    status = conditions.experiment_status(body, card, now)
+                    status = conditions.experiment_status(body, card, now) | basis
             known.shown_at = now if status != before else known.shown_at
-            await announce(context.kube, body, status, troubled=bool(trouble and trouble.patience != ENDLESS))
+            troubled = card.reason == "ProviderUnavailable" or bool(trouble and trouble.patience != ENDLESS)
+            await announce(context.kube, body, status, troubled=troubled)
         known.card = results.last_card(body, published) if stands else card
         if min(waits) < math.inf:
             context.queue.wake(key, min(waits))

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -43,6 +43,11 @@ PRUNE_TICKET = Kind(API_VERSION, "PruneTicket")
 JOB = Kind("batch/v1", "Job")
 RAY_JOB = Kind("ray.io/v1", "RayJob")
 RAY_CLUSTER = Kind("ray.io/v1", "RayCluster")
+DEPLOYMENT = Kind("apps/v1", "Deployment")
+STATEFUL_SET = Kind("apps/v1", "StatefulSet")
+DAEMON_SET = Kind("apps/v1", "DaemonSet")
+NAMESPACE = Kind("v1", "Namespace")
+SERVICE = Kind("v1", "Service")
 POD = Kind("v1", "Pod")
 CONFIG_MAP = Kind("v1", "ConfigMap")
 EVENT = Kind("v1", "Event")
@@ -110,8 +115,11 @@ async def connect() -> Any:
 
 
 class Kube:
-    def __init__(self, api: Any) -> None:
+    """`before_write` may raise, to keep a change from being sent."""
+
+    def __init__(self, api: Any, before_write: Callable[[], Awaitable[None]] | None = None) -> None:
         self._api = api
+        self._before_write = before_write
         self._turns = asyncio.Semaphore(_IN_FLIGHT)
 
     async def get(self, key: Key) -> Json | None:
@@ -190,6 +198,8 @@ class Kube:
         query: dict[str, str] | None = None,
         headers: dict[str, str] | None = None,
     ) -> Json:
+        if method != "GET" and self._before_write:
+            await self._before_write()
         try:
             async with self._turns, await self._open(method, path, body, query, headers, _TIMEOUT) as response:
                 content = await response.read()

@@ -14,6 +14,8 @@ LARGEST_MESSAGE = 128 * 2**20
 NAMESPACE_BYTES = 16 * 2**20
 # With the largest message on top of that, the others still have as much again.
 MOST_BYTES = LARGEST_MESSAGE + 2 * NAMESPACE_BYTES
+# A decoded value takes far more memory than the few bytes of its JSON, so each counts as at least this many.
+VALUE_BYTES = 32
 SECONDS_TO_SEND = 60.0
 
 # In a second.
@@ -65,6 +67,17 @@ class Intake:
             async with asyncio.timeout(SECONDS_TO_SEND):
                 # No more than it declared, even if it is compressed.
                 content = await request.clone(client_max_size=size).read()
+            weight = VALUE_BYTES * sum(map(content.count, b",[{"))
+            if weight > LARGEST_MESSAGE:
+                most = LARGEST_MESSAGE // VALUE_BYTES
+                raise web.HTTPRequestEntityTooLarge(most, weight, text=f"A message may hold {most:,} JSON values.")
+            if weight > size:
+                # To wait here, with room already taken, could hold up everyone.
+                crowded = self._held[namespace] - size >= NAMESPACE_BYTES
+                if crowded or self._held.total() - size + weight > MOST_BYTES:
+                    raise TooMany("There is no room for that message just now. Try again in a second.")
+                self._held[namespace] += weight - size
+                size = weight
             yield content
         finally:
             self._held -= Counter({namespace: size})

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, replace
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup
+from bakeoff_core.crds.judged import LOOSENED
+from bakeoff_core.credentials import refuse_signed_dataset
 from bakeoff_core.digests import digest
 from bakeoff_core.manifests import parse
 from bakeoff_core.records import RunRecord
@@ -13,7 +15,7 @@ from bakeoff_core.resources.base import Json
 from bakeoff_core.store import runs
 from bakeoff_operator import conditions, judges, sources, triggers
 from bakeoff_operator.context import Context
-from bakeoff_operator.kube import JUDGE, Key
+from bakeoff_operator.kube import JUDGE, Key, annotations
 from bakeoff_operator.trouble import ENDLESS, Held, Trouble
 
 
@@ -30,6 +32,7 @@ async def open_run(context: Context, body: Json, finished: str | None, uses: set
     """`finished` is what the published results measured. Raises Held, InvalidInput and StoreError."""
     key, patience = Key.of(body), context.settings.stall_after.missing
     spec = await asyncio.to_thread(parse, ExperimentSpec, body.get("spec", {}), "spec")
+    refuse_signed_dataset(spec.dataset.url)
     runners = [spec.runner, *(variant.runner for variant in spec.variants if variant.runner)]
     found = await sources.read(context.kube, body, sources.named(spec.files, runners), uses, patience)
     named = {name: await _ready_judge(context, Key(JUDGE, key.namespace, name), uses) for name in spec.judge_names}
@@ -42,6 +45,8 @@ async def open_run(context: Context, body: Json, finished: str | None, uses: set
         found.digests,
         triggers.requested(body),
         triggers.tags(body),
+        loosened=annotations(body).get(LOOSENED) == "true",
+        passed_before=conditions.remembered_pass(body) is not None,
     )
 
     def begin() -> Opened:

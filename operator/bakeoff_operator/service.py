@@ -10,8 +10,9 @@ from contextlib import AsyncExitStack
 import prometheus_client
 from aiohttp import web
 
-from bakeoff_core.store import StoreError, retention, runs
+from bakeoff_core.store import StoreError, namespaces, retention, runs
 from bakeoff_operator import metrics
+from bakeoff_operator.connections import Connections
 from bakeoff_operator.context import Context
 from bakeoff_operator.experiments import Experiments
 from bakeoff_operator.judges import Judges, agreements
@@ -27,7 +28,6 @@ from bakeoff_operator.web import application
 _log = logging.getLogger(__name__)
 _WORKERS = 8
 _RETRY_SECONDS = 2.0
-_CLAIM_SECONDS = 0.5
 _PRUNE_SECONDS = 3600.0
 _STALE_SECONDS = 10 * RESYNC_SECONDS
 
@@ -52,17 +52,20 @@ class Operator:
         health = application(
             web.get("/metrics", self._metrics), web.get("/healthz", self._healthy), web.get("/readyz", self._ready)
         )
-        while await asyncio.to_thread(context.evidence.is_anothers):
-            _log.info("Waiting for another operator to let go of the store.")
-            await asyncio.sleep(_CLAIM_SECONDS)
+        await context.evidence.await_turn()
         async with AsyncExitStack() as stack:
             for app, port in ((api, context.settings.api_port), (health, context.settings.metrics_port)):
                 server = web.AppRunner(app, access_log=None, shutdown_timeout=5)
                 await server.setup()
                 stack.push_async_callback(server.cleanup)
-                await web.TCPSite(server, port=port, backlog=1024).start()
+                stack.callback((await Connections(server).listen(port)).close)
             async with asyncio.TaskGroup() as group:
-                endless = (self._keep_house(), self._traffic.enforce_keep(), self._watcher.follow_config_maps())
+                endless = (
+                    context.evidence.keep_lead(),
+                    self._keep_house(),
+                    self._traffic.enforce_keep(),
+                    self._watcher.follow_config_maps(),
+                )
                 chores = [group.create_task(each) for each in endless]
                 # kopf looks for each kind only once, so the CRDs have to be served by then.
                 await self._listed.wait()
@@ -81,7 +84,6 @@ class Operator:
                 existing = await self._resync()
                 self._runner_api.authenticator.sweep()
                 await self._tickets.sweep()
-                await asyncio.to_thread(self._context.evidence.renew_claim)
                 if time.time() - self._pruned_at > _PRUNE_SECONDS:
                     for key in await asyncio.to_thread(self._unfinished) - existing:
                         self._context.queue.wake(key)  # It was deleted unseen. Its pass ends the run.
@@ -119,10 +121,14 @@ class Operator:
         if settings.retention:
             protect = {(key.namespace, key.name) for key in existing if key.kind == EXPERIMENT}
             store = self._context.evidence.store()
-            removed = retention.prune(
-                store, namespace=settings.namespace, older_than=settings.retention, now=now, protect=protect
-            )
-            _log.info("Retention removed %d runs.", len(removed))
+            with store.read() as db:
+                names = namespaces.with_evidence(db)
+            served = [name for name in names if settings.namespace == namespaces.namespace_of(name)]
+            for name in served if settings.namespace else [None]:
+                removed = retention.prune(
+                    store, namespace=name, older_than=settings.retention, now=now, protect=protect
+                )
+                _log.info("Retention removed %d runs.", len(removed))
         self._pruned_at = now
 
     def _samples(self) -> Iterator[Sample]:

@@ -33,6 +33,7 @@ class Patience(Model):
 
     missing: Duration = 15
     capacity: Duration = 300
+    rollout: Duration = 900
 
 
 class Settings(Model):

@@ -50,6 +50,7 @@ class Tickets:
             if ticket is None or time.time() - created(ticket) > VALID_SECONDS:
                 raise Refused(f"There is no current {kind.name} for that secret in {namespace}.")
         self._honoured[key] = created(ticket)
+        await context.tenants.admit(namespace)
         # A prune spares the latest runs only of the Experiments that still exist.
         existing = await context.kube.find(EXPERIMENT, namespace, bare=True) if query.writes else []
         protect = {(namespace, each["metadata"]["name"]) for each in existing}

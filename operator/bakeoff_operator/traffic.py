@@ -28,15 +28,20 @@ class Feeder(NamedTuple):
 
 
 class _Feeders(Reviewer[Feeder]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.kube, context.settings.namespace)
+        self._tenants = context.tenants
+
     async def _describe(self, pod: Key, uid: str, known: Feeder | None) -> Feeder:
         labels = (await self._same(pod, uid))["metadata"].get("labels", {})
+        await self._tenants.admit(pod.namespace)
         return Feeder(pod.namespace, labels.get(SOURCE_LABEL))
 
 
 class TrafficApi:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._feeders = _Feeders(context.kube, context.settings.namespace)
+        self._feeders = _Feeders(context)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post(ROUTE, self._receive)]

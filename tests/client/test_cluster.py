@@ -11,8 +11,9 @@ from typer.testing import CliRunner
 from bakeoff.cli import cluster_commands
 from bakeoff.cli.errors import ExplainingGroup
 from bakeoff.cluster import waiting
-from bakeoff.cluster.kubectl import Kubectl
+from bakeoff.cluster.kubectl import EXPERIMENTS, JUDGES, Kubectl
 from bakeoff.cluster.reader import ClusterReader
+from bakeoff_core.crds.judged import digest_of
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.reading.queries import Listing, ListRuns, Prune
 
@@ -26,8 +27,13 @@ def experiment(phase="Succeeded", verdict="Passed", *, reason="Finished", run=1,
         for name in ("Ready", "Reconciling", "Stalled")
     ]
     status = {"observedGeneration": seen, "run": run, "phase": phase, "verdict": verdict, "conditions": conditions}
-    annotations = {"bakeoff.dev/rerun": rerun} if rerun else {}
-    return {"metadata": {"name": "demo", "generation": 2, "annotations": annotations}, "spec": {}, "status": status}
+    metadata = {"name": "demo", "uid": "one", "generation": 2}
+
+    def annotated(value):
+        return {"metadata": metadata | {"annotations": {"bakeoff.dev/rerun": value} if value else {}}}
+
+    status["judged"] = {f"{EXPERIMENTS}/demo": digest_of(EXPERIMENTS, annotated(rerun if run > 1 else None))}
+    return annotated(rerun) | {"spec": {}, "status": status}
 
 
 def results(phase="Succeeded", verdict="Passed", run=1):
@@ -80,7 +86,7 @@ def test_a_stall_never_shows_an_earlier_pass(cluster, reason, status):
 STALE = {
     "generation": (experiment(seen=1), results()),
     "no status": ({"metadata": {"name": "demo", "generation": 1}}, results()),
-    "run": (experiment(rerun="after-run-1-ab"), results()),
+    "run": (experiment(rerun="now"), results()),
     "scorecard's run": (experiment(run=2), results()),
     "scorecard's verdict": (experiment(verdict="Failed"), results()),
 }
@@ -94,17 +100,17 @@ def test_a_stale_pass_is_never_read(cluster, state, published):
 
 
 def test_a_pass_from_before_a_judges_edit_is_never_read(cluster):
-    judged = experiment() | {"spec": {"metrics": [{"judge": {"name": "demo"}}]}}
-    for seen, status in ((1, 3), (2, 0)):
-        cluster([judged], [results()], [experiment(seen=seen)])
+    judged = experiment()
+    judged["status"]["judged"][f"{JUDGES}/demo"] = digest_of(JUDGES, experiment())
+    for judge, status in ((experiment(), 0), (experiment(rerun="now"), 3), (None, 3)):
+        cluster([judged], [results()], [judge])
         assert wait("50ms")[0] == status
 
 
-def test_a_stall_that_outlasts_a_rerun_is_its_answer(cluster, monkeypatch):
-    cluster([experiment("Stalled", None, reason="InvalidSpec", rerun="after-run-1-ab")])
-    assert wait("50ms")[1]["reason"] == "TimedOut"
-    monkeypatch.setattr(waiting, "_STALL_SECONDS", 0)
-    assert wait()[0] == 2
+def test_a_stall_answers_a_rerun_only_once_the_operator_has_seen_it(cluster):
+    for run, status in ((1, 3), (2, 2)):
+        cluster([experiment("Stalled", None, reason="InvalidSpec", run=run, rerun="now")])
+        assert wait("50ms")[0] == status
 
 
 def test_waits_for_the_new_run_through_an_outage(cluster):

@@ -90,8 +90,8 @@ def restricted_pod(name, command, volumes=(), mounts=()):
 class Namespace:
     """A new one, which enforces the `restricted` Pod Security level."""
 
-    def __init__(self):
-        self.name = f"e2e-{uuid.uuid4().hex[:8]}"
+    def __init__(self, name=None):
+        self.name = name or f"e2e-{uuid.uuid4().hex[:8]}"
         body = manifest("Namespace", self.name, "v1")
         body["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "restricted"}
         kubectl("create", "-f-", given=body)

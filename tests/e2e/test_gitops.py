@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.client.test_gitops import argo_health, read
-from tests.e2e.cluster import HOME, Namespace, kubectl, scale_operator
+from tests.client.test_gitops import EXAMPLES, argo_health, read
+from tests.e2e.cluster import HOME, Namespace, config_map, echo_spec, kubectl, manifest, scale_operator
 from tests.e2e.test_commands import ALONE, FAILS, PASSES, Project
 
 CHART = Path(__file__).parents[2] / "charts" / "bakeoff"
+STEP = EXAMPLES / "step" / "wait.sh"
 
 
 @pytest.fixture
@@ -41,7 +42,11 @@ def rollout_goes_on(project, version):
         filled = json.dumps(container["args"]).replace("{{args.experiment}}", "quickstart")
         arguments = json.loads(filled.replace("{{args.version}}", version))
         identity = f"--as=system:serviceaccount:{project.namespace.name}:{pod['serviceAccountName']}"
-        if project.call("kubectl", *arguments, "--timeout=2s", identity).returncode:
+        if container["command"] == ["kubectl"]:
+            command = ["kubectl", *arguments, "--timeout=2s"]
+        else:
+            command = ["sh", STEP, arguments[0], "0"]
+        if project.call(*command, identity).returncode:
             return False
     return True
 
@@ -83,6 +88,48 @@ def test_an_edit_while_the_operator_is_down_never_reads_as_ready(project):
 
     project.json("wait", "quickstart", "--timeout", "200s", status=1)
     assert readings("2.0") == (False, "Failed", "Degraded", False, 1)
+
+
+def test_an_edit_that_moves_no_generation_never_reads_as_passed(project, echo):
+    namespace = project.namespace
+    files = config_map("files", {"prompt.txt": "{{ word }}", "note": "é <&>\n\n"}) | {"binaryData": {"b": "/w=="}}
+    judge = {"model": "openai/stub", "baseUrl": echo, "questions": [{"name": "good", "ask": "Is it good?"}]}
+    spec = echo_spec(
+        echo,
+        files=[{"configMap": "files"}],
+        variants=[{"name": "right", "chat": {"promptFile": "prompt.txt"}}],
+        gate={"confidence": 0.5, "rules": [{"metric": "accuracy", "atLeast": 0.9}]},
+        runner={"envFrom": [{"configMapRef": {"name": "later", "optional": True}}]},
+    )
+    good = {"name": "good", "judge": {"name": "judge"}}
+    namespace.apply(files, manifest("Judge", "judge", spec=judge))
+    namespace.experiment("gate", spec)
+    namespace.experiment("judged", echo_spec(echo, metrics=[good], suspend=True))
+
+    def readings(name, seconds=0):
+        waited = project.call("bakeoff", "wait", name, "--timeout", str(seconds or 1))
+        return waited.returncode, project.call("sh", STEP, name, str(seconds)).returncode
+
+    assert readings("gate", 90) == (0, 0)
+    assert readings("judged", 90) == (3, 1)
+    try:
+        scale_operator(0)
+        namespace.kubectl("annotate", "bexp/gate", "example.com/owner=anyone")
+        assert readings("gate") == (0, 0)
+        namespace.kubectl("annotate", "bexp/gate", "bakeoff.dev/rerun=now")
+        assert readings("gate") == (3, 3)
+        namespace.kubectl("annotate", "bexp/gate", "bakeoff.dev/rerun-")
+        namespace.apply(config_map("later", {}))
+        assert readings("gate") == (3, 3)
+        namespace.kubectl("delete", "configmap", "later")
+        assert readings("gate") == (0, 0)
+        namespace.patch("configmap", "files", {"data": {"prompt.txt": "wrong {{ word }}"}})
+        assert readings("gate") == (3, 3)
+        namespace.patch("judge", "judge", {"spec": {"temperature": 1}})
+        assert readings("judged") == (3, 3)
+    finally:
+        scale_operator(1)
+    assert readings("gate", 90) == (1, 1)
 
 
 @pytest.mark.timeout(600)

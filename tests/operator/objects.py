@@ -35,3 +35,22 @@ def order(files=(), content=None, owner=None, **runner):
 def made(name, age=5, **content):
     metadata = {"name": name, "namespace": "team", "uid": f"uid-{name}", "creationTimestamp": timestamp(NOW - age)}
     return {"metadata": metadata, "status": {}} | content
+
+
+def deployment(revision, kind="Deployment", spec=None, **status):
+    notes = {"deployment.kubernetes.io/revision": str(revision)}
+    metadata = {"name": "bot", "namespace": "team", "uid": "uid-bot", "generation": revision, "annotations": notes}
+    template = {"metadata": {"labels": {"app": "bot"}}, "spec": {"image": f"bot:{revision}"}}
+    body = {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": {"template": template} | (spec or {})}
+    return body | {"status": {"observedGeneration": revision} | status}
+
+
+def pod_of(workload, revision, *, ready=True, phase="Running", **metadata):
+    if workload["kind"] == "Deployment":
+        label, parent = "pod-template-hash", {"kind": "ReplicaSet", "name": f"bot-h{revision}"}
+    else:
+        label, parent = "controller-revision-hash", {"kind": workload["kind"], "uid": "uid-bot"}
+    metadata |= {"namespace": "team", "labels": {"app": "bot", label: f"h{revision}"}}
+    metadata["ownerReferences"] = [parent | {"controller": True}]
+    status = {"phase": phase, "conditions": [{"type": "Ready", "status": str(ready)}]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": status}

@@ -1,7 +1,7 @@
 import psycopg
 import pytest
 
-from bakeoff_operator.context import Evidence
+from bakeoff_operator.evidence import Evidence
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -15,7 +15,7 @@ def test_a_second_operator_waits_for_the_first(location):
     neighbour = Evidence(location, "another-release")
     assert not neighbour.is_anothers()
     neighbour.release()
-    first.renew_claim()
+    assert not first.is_anothers()
     assert second.is_anothers()
     first.release()
     assert not second.is_anothers()
@@ -29,7 +29,7 @@ def test_a_claim_that_postgres_dropped_is_made_again(new_postgres):
     with psycopg.connect(location) as admin:
         others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
         admin.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
-    first.renew_claim()
+    assert not first.is_anothers()
     assert first.coordinator() is coordinator
     assert Evidence(location).is_anothers()
     first.release()

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import gzip
+import io
 from collections import Counter
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from bakeoff_operator import identity, limits
+from bakeoff_operator import connections, identity, limits
 from bakeoff_operator.context import Context
 from bakeoff_operator.identity import Reviewer, Unauthenticated
 from bakeoff_operator.limits import CALLER_TRIES, STRANGERS_TRIES, Intake, TooMany
@@ -131,3 +132,37 @@ async def test_a_body_cannot_outgrow_its_room_or_keep_it(door, monkeypatch):
         patch.setattr(limits, "SECONDS_TO_SEND", 0.01)
         assert (await (await door.post("team", unfinished()))).status == 408
     assert (await (await door.post("team", bytes(128)))).status == 200
+
+
+async def test_a_small_message_that_would_decode_to_gigabytes_is_refused():
+    intake = Intake()
+
+    async def take(request):
+        async with intake.body(request, "team") as content:
+            return reply(len(content))
+
+    async with TestClient(TestServer(application(web.post("/", take)))) as client:
+        for content, status in ((b"{}," * 3_000_000, 413), (b"word " * 2_000_000, 200), (b"{}," * 1_000_000, 200)):
+            assert (await client.post("/", data=io.BytesIO(content))).status == status
+
+
+async def test_idle_connections_make_way_for_those_of_others(monkeypatch):
+    async def greet(_):
+        return reply("hello")
+
+    monkeypatch.setattr(connections, "MOST_CONNECTIONS", 4)
+    runner = web.AppRunner(application(web.get("/", greet)))
+    await runner.setup()
+    server = await connections.Connections(runner).listen(0, "127.0.0.1")
+    address = server.sockets[0].getsockname()
+    quiet, *flood = [
+        await asyncio.open_connection(*address, local_addr=(host, 0)) for host in ["127.0.0.2"] + ["127.0.0.1"] * 9
+    ]
+    assert [await reader.read() for reader, _ in flood[:6]] == [b""] * 6
+    for reader, writer in (quiet, flood[-1]):
+        writer.write(b"GET / HTTP/1.0\r\n\r\n")
+        assert (await reader.read()).endswith(b'"hello"')
+    for _, writer in (quiet, *flood):
+        writer.close()
+    server.close()
+    await runner.cleanup()

@@ -7,7 +7,8 @@ from bakeoff_core.store import runs
 from bakeoff_core.wire import Pool, Refused
 from bakeoff_operator import triggers
 from bakeoff_operator.conditions import experiment_status
-from bakeoff_operator.context import Context, Evidence
+from bakeoff_operator.context import Context
+from bakeoff_operator.evidence import Evidence
 from bakeoff_operator.identity import Identity
 from bakeoff_operator.kube import Key, Kube, timestamp
 from bakeoff_operator.opening import open_run

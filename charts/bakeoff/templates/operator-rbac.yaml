@@ -22,6 +22,11 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list, create]}
+  # To wait for rollouts behind the Services that variants call.
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list]}
+  # Evidence belongs to a namespace's UID.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $scope }}RoleBinding

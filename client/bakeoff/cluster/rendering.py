@@ -7,7 +7,9 @@ from pathlib import Path
 from bakeoff import jobs
 from bakeoff.cluster.packing import Choice, Needs, Packer
 from bakeoff.engine import Job
+from bakeoff_core.crds.judged import LOOSENED
 from bakeoff_core.crds.names import TAGS
+from bakeoff_core.credentials import refuse_signed_dataset
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.manifests import load_bundle
 from bakeoff_core.quotations import texts_in
@@ -42,8 +44,11 @@ def render(
                 needs = Needs(calibration.files, calibration.labels, functions=_tools([judge.spec]))
                 packer.pack(body, body["spec"]["calibration"], needs, path, work.judges[judge.name].folder)
         for (experiment, path), source in zip(bundle.experiments, work.experiments, strict=True):
+            refuse_signed_dataset(experiment.spec.dataset.url)
             source.check()
             resources.append(body := _tagged(_body(experiment), tags))
+            if source.job.loosened:
+                body["metadata"].setdefault("annotations", {})[LOOSENED] = "true"
             packer.pack(body, body["spec"], _needs(source.job), path, source.job.folder)
     packer.check_includes()
     return Rendered([*bundle.others, *packer.made.values(), *resources, *map(_body, bundle.trials)], packer.notes)
@@ -84,4 +89,5 @@ def _images(spec: ExperimentSpec, folder: Path) -> Iterator[str]:
     unread = spec.model_copy(update={"dataset": spec.dataset.model_copy(update={"images": []})})
     for case in load_cases(unread, hidden_columns(spec), folder)[1]:
         cells = texts_in([(case.inputs | case.hidden)[column] for column in columns])
-        yield from (cell for cell in cells if cell and not cell.startswith((*SCHEMES, "data:")))
+        local = (cell for cell in cells if cell and not cell.startswith((*SCHEMES, "data:")))
+        yield from local

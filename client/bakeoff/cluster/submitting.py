@@ -1,6 +1,5 @@
 """Changes what is in a cluster."""
 
-import re
 import secrets
 from collections.abc import Iterable, Sequence
 
@@ -15,31 +14,15 @@ def apply(kubectl: Kubectl, objects: Sequence[Json]) -> list[Json]:
     """Applies rendered objects, and gives them as the cluster has them. If it would refuse one, it gets none."""
     kubectl.apply([each for each in objects if each["kind"] == "Namespace"])
     kubectl.apply(objects, "--dry-run=server")
-    ours = [each for each in objects if each["apiVersion"] == API_VERSION and each["kind"] != "Trial"]
-    before = {_uid(each): _generation(each) for each in kubectl.objects("get", "--ignore-not-found", given=ours)}
     applied = kubectl.apply(objects)
     owners = [each for each in applied if each["apiVersion"] == API_VERSION and each["kind"] != "Trial"]
-    edited = [each for each in owners if before.get(_uid(each)) != _generation(each)]
-    judges = {each["metadata"]["name"] for each in edited if each["kind"] == "Judge"}
     for owner in owners:
-        home = Kubectl(owner["metadata"]["namespace"])
-        _tidy(home, owner, objects)
-        # A Judge's edit leaves the Experiment's generation as it was, so `wait` needs another sign that a run is due.
-        if owner not in edited and judges_of(owner) & judges:
-            ask_for_run(home, owner, keep=True)
+        _tidy(Kubectl(owner["metadata"]["namespace"]), owner, objects)
     return applied
-
-
-def judges_of(experiment: Json) -> set[str]:
-    return {metric["judge"]["name"] for metric in experiment["spec"].get("metrics", ()) if "judge" in metric}
 
 
 def _uid(resource: Json) -> str:
     return str(resource["metadata"]["uid"])
-
-
-def _generation(resource: Json) -> int:
-    return int(resource["metadata"]["generation"])
 
 
 def _tidy(kubectl: Kubectl, owner: Json, objects: Iterable[Json]) -> None:
@@ -65,15 +48,5 @@ def find(kubectl: Kubectl, name: str) -> Json:
 
 
 def ask_for_run(kubectl: Kubectl, experiment: Json, *, keep: bool) -> None:
-    """The value names the run that it replaces, so that any later `wait` knows not to read that one."""
-    value = f"after-run-{experiment.get('status', {}).get('run', 0)}-{secrets.token_hex(4)}"
-    kubectl.run(
-        "annotate", "--overwrite", EXPERIMENTS, experiment["metadata"]["name"], f"{RETRY if keep else RERUN}={value}"
-    )
-
-
-def replaced_run(experiment: Json) -> int:
-    """The latest run that `ask_for_run` has replaced, or -1."""
-    annotations = experiment["metadata"].get("annotations", {})
-    matches = (re.match(r"after-run-(\d+)-", annotations.get(key, "")) for key in (RERUN, RETRY))
-    return max((int(match[1]) for match in matches if match), default=-1)
+    note = f"{RETRY if keep else RERUN}={secrets.token_hex(8)}"
+    kubectl.run("annotate", "--overwrite", EXPERIMENTS, experiment["metadata"]["name"], note)

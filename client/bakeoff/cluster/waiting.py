@@ -1,11 +1,12 @@
-"""Follows an Experiment to the verdict of its current generation and run, and to no earlier one."""
+"""Follows an Experiment to the verdict of its spec, files, Judges and annotations as they are now."""
 
 import re
 import time
 from collections.abc import Callable
 
-from bakeoff.cluster.kubectl import JUDGES, ClusterError, Kubectl, Unreachable
-from bakeoff.cluster.submitting import find, judges_of, replaced_run
+from bakeoff.cluster.kubectl import EXPERIMENTS, ClusterError, Kubectl, Unreachable
+from bakeoff.cluster.submitting import find
+from bakeoff_core.crds.judged import digest_of
 from bakeoff_core.crds.names import results_name
 from bakeoff_core.resources import Scorecard
 from bakeoff_core.resources.base import Json
@@ -15,8 +16,6 @@ _POLL_SECONDS = 0.5
 _SLOWEST_POLL_SECONDS = 5
 _OUTAGE_SECONDS = 120
 _RESULTS_SECONDS = 60
-# Some stalls let no new run start, so one that outlasts a rerun by this long is the answer to it.
-_STALL_SECONDS = 20
 
 
 def wait(kubectl: Kubectl, name: str, timeout: float, watch: Callable[[Scorecard], None]) -> Scorecard:
@@ -25,7 +24,7 @@ def wait(kubectl: Kubectl, name: str, timeout: float, watch: Callable[[Scorecard
     card: Scorecard | None = None
     while True:
         try:
-            card = _standing(kubectl, find(kubectl, name), time.monotonic() - start)
+            card = _standing(kubectl, find(kubectl, name))
             answered = time.monotonic()
             if not card.ended:
                 unfinished = answered
@@ -48,8 +47,8 @@ def _is_observed(resource: Json) -> bool:
     return bool(resource.get("status", {}).get("observedGeneration") == resource["metadata"]["generation"])
 
 
-def _standing(kubectl: Kubectl, experiment: Json, waited: float) -> Scorecard:
-    """What its status says, unless that is about an earlier spec, Judge or run. It has no results."""
+def _standing(kubectl: Kubectl, experiment: Json) -> Scorecard:
+    """What its status says, unless that is about an earlier spec, file, Judge or annotation. It has no results."""
     name, status = experiment["metadata"]["name"], experiment.get("status", {})
     unseen = Scorecard(experiment=name, reason="NotObserved", message="The operator has yet to take up the change.")
     ready = next((each for each in status.get("conditions", ()) if each["type"] == "Ready"), None)
@@ -67,10 +66,15 @@ def _standing(kubectl: Kubectl, experiment: Json, waited: float) -> Scorecard:
     )
     if not card.ended:
         return card
-    if card.run <= replaced_run(experiment) and not (card.phase == "Stalled" and waited > _STALL_SECONDS):
-        return unseen
-    judges = (kubectl.get(JUDGES, judge) for judge in judges_of(experiment))
-    return card if all(map(_is_observed, filter(None, judges))) else unseen
+    if "judged" not in status:
+        message = "Its status does not say what was judged. Upgrade the chart, if the operator is of release 0.1.0."
+        return unseen.model_copy(update={"message": message})
+    for entry, digest in status["judged"].items():
+        resource, _, used = entry.partition("/")
+        found = experiment if resource == EXPERIMENTS else kubectl.get(resource, used)
+        if digest_of(resource, found) != digest:
+            return unseen.model_copy(update={"message": f"The operator has yet to take up the change to {entry}."})
+    return card
 
 
 def _published(kubectl: Kubectl, status: Scorecard) -> Scorecard | None:

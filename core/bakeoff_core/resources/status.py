@@ -34,6 +34,10 @@ class ExperimentStatus(Status):
     score: float | None = Field(None, description="Its score.")
     verdict: Verdict | None = Field(None, description="The gate's verdict.")
     spent: Spent | None = Field(None, description="What the run used.")
+    judged: dict[str, str] | None = Field(
+        None, description="By kind/name, a digest of each ConfigMap and Judge as it was read, and of the annotations."
+    )
+    first_passed: str | None = Field(None, description="When the first run that passed began.")
 
 
 class TrialStatus(TrialResult):

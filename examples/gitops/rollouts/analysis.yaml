@@ -2,6 +2,7 @@
 #   - analysis:
 #       templates: [{templateName: bakeoff-gate}]
 #       args: [{name: experiment, value: support}, {name: version, value: "1.4.2"}]
+# It needs the step: kubectl create configmap bakeoff-gate --from-file=../step/wait.sh
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata: {name: bakeoff-gate}
@@ -20,30 +21,22 @@ spec:
                 securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
                 initContainers:
                   - name: is-this-release
-                    image: &kubectl registry.k8s.io/kubectl:v1.34.0
+                    image: &kubectl alpine/kubectl:1.34.1 # Any image with kubectl, sh and sha256sum.
                     securityContext: &restricted {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+                    command: [kubectl]
                     args:
                       - wait
                       - experiments.bakeoff.dev/{{args.experiment}}
                       - --for=jsonpath={.spec.variants[?(@.name=="candidate")].version}={{args.version}}
                       - --timeout=10m
-                  - name: has-ended
-                    image: *kubectl
-                    securityContext: *restricted
-                    args:
-                      - wait
-                      - experiments.bakeoff.dev/{{args.experiment}}
-                      - --for=condition=Reconciling=False
-                      - --timeout=1h
                 containers:
                   - name: has-passed
                     image: *kubectl
                     securityContext: *restricted
-                    args:
-                      - wait
-                      - experiments.bakeoff.dev/{{args.experiment}}
-                      - --for=condition=Ready
-                      - --timeout=5s
+                    command: [sh, /step/wait.sh]
+                    args: ["{{args.experiment}}", "3600"]
+                    volumeMounts: [{name: step, mountPath: /step}]
+                volumes: [{name: step, configMap: {name: bakeoff-gate}}]
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -53,7 +46,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: bakeoff-gate}
 rules:
-  - {apiGroups: [bakeoff.dev], resources: [experiments], verbs: [get, list, watch]}
+  - {apiGroups: [bakeoff.dev], resources: [experiments, judges], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
