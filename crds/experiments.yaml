@@ -1756,6 +1756,14 @@ spec:
                     description: 'Outputs taken from earlier runs. Default: 0.'
                     type: integer
                 type: object
+              judged:
+                type: object
+                description: By kind/name, a digest of each ConfigMap and Judge as it was read, and of the annotations.
+                additionalProperties:
+                  type: string
+              firstPassed:
+                type: string
+                description: When the first run that passed began.
             type: object
             default:
               observedGeneration: -1

@@ -6,8 +6,9 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from bakeoff_core.crds.names import ticket_name
 from bakeoff_operator import limits
-from bakeoff_operator.context import Context, Evidence
-from bakeoff_operator.kube import timestamp
+from bakeoff_operator.context import Context
+from bakeoff_operator.evidence import Evidence
+from bakeoff_operator.kube import NAMESPACE, timestamp
 from bakeoff_operator.tickets import Tickets
 from bakeoff_operator.web import application
 from tests.operator.objects import SETTINGS
@@ -21,11 +22,13 @@ class Cluster:
         self.experiments = experiments
 
     async def get(self, key):
+        if key.kind == NAMESPACE:
+            return {"metadata": {"name": key.name, "uid": "uid", "creationTimestamp": timestamp(0)}}
         if key.name in (ticket_name("s", writes=writes) for writes in (False, True)):
             return {"metadata": {"creationTimestamp": timestamp(time.time())}}
         return None
 
-    async def find(self, kind, namespace, bare):
+    async def find(self, kind, namespace, bare=False):
         return [{"metadata": {"name": name}} for name in self.experiments]
 
 
