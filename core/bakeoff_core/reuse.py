@@ -97,8 +97,13 @@ def price_key(spec: ExperimentSpec, variant: Variant) -> str:
     return digest([model.price and model.price.filled() for model in models_of(spec, variant)])
 
 
+def timed_metrics(spec: ExperimentSpec) -> set[str]:
+    """Those whose values depend on how long an output took."""
+    checks = {metric.name for metric in spec.metrics if metric.latency}
+    return {"latency", *checks, *([SCORE] if checks & spec.weights.keys() else [])}
+
+
 def compares_latency(spec: ExperimentSpec) -> bool:
     """Whether the gate compares the candidate's times with the baseline's."""
-    timed = {metric.name for metric in spec.metrics if metric.latency}
-    timed |= {"latency", SCORE} if timed & spec.weights.keys() else {"latency"}
-    return spec.gate is not None and any(rule.relative and rule.metric in timed for rule in spec.gate.rules)
+    relative = {rule.metric for rule in spec.gate.rules if rule.relative} if spec.gate else set()
+    return not relative.isdisjoint(timed_metrics(spec))

@@ -14,6 +14,7 @@ from bakeoff_core.wire import AddCases, FinishLoad, Link
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.metrics import check_metrics, hidden_columns
 from bakeoff_runners.variants import check_variant, function_digests
+from bakeoff_runners.variants.checks import check_images_are_used
 
 _BYTES_A_MESSAGE = 2**20
 
@@ -46,9 +47,11 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
         columns, visible = snapshot.columns, [column for column in snapshot.columns if column not in hidden]
     check_metrics(spec, judges, cases, columns, folder)
     variants = list(possible_variants(spec))
+    named: set[str] = set()
     for variant in variants:
-        check_variant(variant, spec, visible, hidden, folder, snapshot)
+        named |= check_variant(variant, spec, visible, hidden, folder, snapshot)
         _check_examples(variant, spec, cases)
+    check_images_are_used(spec, named)
     if spec.search and not spec.search.sampled:
         from bakeoff_runners.optimizers.checks import check_search
 

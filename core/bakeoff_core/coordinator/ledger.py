@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import sqlalchemy as sa
 
 from bakeoff_core import notes
-from bakeoff_core.coordinator import causes, creation, dispatch, provenance, shares, traffic
+from bakeoff_core.coordinator import causes, creation, dispatch, looks, provenance, shares, traffic
 from bakeoff_core.coordinator.identical import identical_outputs
 from bakeoff_core.coordinator.labels import human_scores
 from bakeoff_core.coordinator.outages import Outages
@@ -55,7 +55,8 @@ class Ledger:
 
     def lay_out(self, db: sa.Connection) -> None:
         run = self.run
-        run.layout = Layout(run.spec, cases.count(db, run.record.id), cases.strata(db, run.record.id))
+        size, strata = cases.count(db, run.record.id), cases.strata(db, run.record.id)
+        run.layout = Layout(run.spec, size, strata, run.record.status.tuned)
         for trial in run.trials:
             trial.tally.layout = run.layout
         self.stale = True
@@ -244,6 +245,7 @@ class Ledger:
 
     def scorecard(self, db: sa.Connection) -> Scorecard:
         self.run.spent = shares.total_spent(self.leases.values())
+        self.run.history = looks.recall(db, self.run, self.step)
         card = scoring.scorecard(self.run, self.step, human_scores(db, self.run))
         return card.model_copy(update={"findings": [*card.findings, *identical_outputs(db, self.run, self.step)]})
 

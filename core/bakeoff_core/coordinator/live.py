@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import dispatch, leasing, loading, proposals, provenance, resuming
+from bakeoff_core.coordinator import dispatch, leasing, loading, looks, proposals, provenance, resuming
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.evidence import Usage
@@ -162,11 +162,14 @@ class LiveRun:
                 with self._store.write() as db:
                     runs.update(db, self.id, tags=[*self.record.tags, *tags])
                 self.record.tags += tags
+            if edited := digest(definition) != digest(self.record.definition):
+                with self._open() as (db, ledger):  # Whoever edits has seen the results so far.
+                    looks.record(db, ledger.run, runs.scorecard(db, self.id) if self.record.verdict else None)
             if loosened != self.record.status.loosened:
                 with self._open() as (db, ledger):
                     self.record.status.loosened = loosened
                     ledger.save_status(db)
-            if digest(definition) != digest(self.record.definition):
+            if edited:
                 # Whatever happens next, the old verdict no longer stands.
                 with self._store.write() as db:
                     runs.update(db, self.id, definition=definition, phase="Running", verdict=None, ended_at=None)
@@ -254,6 +257,8 @@ class LiveRun:
             runs.update(
                 db, self.id, scorecard=card.model_dump_json(), phase=card.phase, verdict=card.verdict, ended_at=ended_at
             )
+            if card.ended and self._ledger:
+                looks.record(db, self._ledger.run, card)
         record.phase, record.verdict, record.ended_at = card.phase, card.verdict, ended_at
         self._saved = (card, now)
 

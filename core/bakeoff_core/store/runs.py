@@ -47,9 +47,8 @@ def start(
         .values(last_run=experiments.c.last_run + 1)
         .returning(experiments.c.id, experiments.c.last_run)
     ).one()
-    values = (
-        {"status": RunStatus()} | values | {"experiment_id": experiment, "number": number, "epoch": epoch or number}
-    )
+    values |= {"experiment_id": experiment, "number": number, "epoch": epoch or number}
+    values.setdefault("status", RunStatus())
     run: int = db.execute(runs.insert().values(phase="Pending", **values).returning(runs.c.id)).one()[0]
     db.execute(documents.insert().values(run_id=run, definition=definition))
     return run
