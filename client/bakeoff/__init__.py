@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bakeoff_core.errors import InvalidInput as InvalidInput
     from bakeoff_core.resources import Experiment as Experiment
     from bakeoff_core.resources import Judge as Judge
+    from bakeoff_runners.faults import Unavailable as Unavailable
     from bakeoff_runners.optimizers.programs import DspyProgram as DspyProgram
     from bakeoff_runners.usercode.chat import achat as achat
     from bakeoff_runners.usercode.chat import chat as chat
@@ -34,6 +35,7 @@ _MODULES = {
     "Results": "bakeoff.results",
     "Sample": "bakeoff_runners.usercode.types",
     "Score": "bakeoff_runners.usercode.types",
+    "Unavailable": "bakeoff_runners.faults",
     "Unfinished": "bakeoff.api",
     "achat": "bakeoff_runners.usercode.chat",
     "arun": "bakeoff.api",

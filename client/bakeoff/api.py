@@ -16,11 +16,13 @@ from bakeoff.results import Results
 from bakeoff_core import kubeyaml, loops
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.manifests import parse
+from bakeoff_core.overrides import loosened
 from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, Scorecard
 from bakeoff_core.resources.base import Json, Model
 from bakeoff_core.resources.paths import set_paths
 from bakeoff_core.store import Store
-from bakeoff_runners.usercode.sources import plain_name, register
+from bakeoff_runners.usercode.identity import own_changes_ignored
+from bakeoff_runners.usercode.sources import named_in, plain_name, register
 from bakeoff_runners.usercode.values import plain
 
 File = str | PathLike[str]
@@ -72,7 +74,9 @@ async def arun(
     """`run`, on the caller's event loop."""
     location = local_store_location()
     with _loaded(experiment, **options) as source, Store(location) as store:
-        results = Results.of(await _scorecard(source, store), store.folder or location)
+        functions = named_in(source.job.experiment.spec.model_dump_json(exclude={"dataset"}))
+        with own_changes_ignored(functions.values()):
+            results = Results.of(await _scorecard(source, store), store.folder or location)
     if results.phase != "Succeeded":
         raise Unfinished(results)
     return results
@@ -95,13 +99,16 @@ def _loaded(
     if isinstance(judges, str | PathLike | Mapping | Model) or isinstance(tags, str):
         raise InvalidInput("`judges` and `tags` are lists. Put brackets around a single one.")
     files = [Path(each) for each in (experiment, *judges) if isinstance(each, str | PathLike)]
-    overrides = {path.removeprefix("spec."): written(v, path.rpartition(".")[2]) for path, v in overrides.items()}
+    overrides = {
+        path.removeprefix("spec."): written(v, path.rpartition(".")[2], owner=path) for path, v in overrides.items()
+    }
     settings = [f"{path}={json.dumps(value)}" for path, value in overrides.items()]
     with jobs.load(files, settings) if files else nullcontext(jobs.Work([], {})) as work:
         for given in (_resource(Judge, each) for each in judges if not isinstance(each, str | PathLike)):
             work.judges[given.name] = jobs.JudgeSource(given.name, Path(given.name), given.spec, Path())
         if not isinstance(experiment, str | PathLike):
-            job = engine.Job(_resource(Experiment, experiment, overrides), Path())
+            changed = _resource(Experiment, experiment, overrides)
+            job = engine.Job(changed, Path(), loosened=bool(overrides) and _is_loosened(experiment, changed))
             source = jobs.ExperimentSource(job.experiment.name, Path(job.experiment.name), job, (), ())
         elif len(work.experiments) == 1:
             source = work.experiments[0]
@@ -112,6 +119,13 @@ def _loaded(
             source.job, judges={judge.name: judge.spec for judge in named}, tags=jobs.checked_tags(tags), fresh=fresh
         )
         yield replace(source, job=job, judges=named)
+
+
+def _is_loosened(given: Any, changed: Experiment) -> bool:
+    try:
+        return loosened(_resource(Experiment, given).spec, changed.spec)
+    except InvalidInput:  # It is whole only with its overrides.
+        return True
 
 
 def _resource(kind: type[R], given: Any, overrides: Mapping[str, Any] = {}) -> R:
@@ -127,8 +141,8 @@ def _resource(kind: type[R], given: Any, overrides: Mapping[str, Any] = {}) -> R
     return parse(kind, body | {"status": None}, where)
 
 
-def written(value: Any, key: Any = None, depth: int = 0) -> Any:
-    """As it would be in a manifest. `key` is the field that holds it."""
+def written(value: Any, key: Any = None, depth: int = 0, owner: str = "") -> Any:
+    """As it would be in a manifest. `key` is the field that holds it, and `owner` the variant or metric."""
     if depth > kubeyaml.MAX_DEPTH:
         raise InvalidInput(f"{key}: {kubeyaml.TOO_DEEP}.")
     if isinstance(value, Model):
@@ -138,25 +152,27 @@ def written(value: Any, key: Any = None, depth: int = 0) -> Any:
     if key == "cases" and hasattr(value, "to_json"):
         return json.loads(value.to_json(orient="records", date_format="iso", double_precision=15))
     if isinstance(value, Mapping):  # A tool's `python` is the function itself.
-        return {name: written(v, "function" if key == "tools" else name, depth + 1) for name, v in value.items()}
+        if key in ("variants", "metrics", "agents"):
+            owner = f"{owner}/{value.get('name')}"
+        return {name: written(v, "function" if key == "tools" else name, depth + 1, owner) for name, v in value.items()}
     if isinstance(value, list | tuple):
-        return [written(item, key, depth + 1) for item in value]
+        return [written(item, key, depth + 1, owner) for item in value]
     if callable(value) or hasattr(value, "execute"):
-        return _function(value, key)
+        return _function(value, key, owner)
     try:
         return plain(value)
     except TypeError:
         raise InvalidInput(f"{key}: a {type(value).__name__} is not JSON data.") from None
 
 
-def _function(function: Any, key: Any) -> str | Json:
+def _function(function: Any, key: Any, owner: str) -> str | Json:
     match key:
         case "function":
-            return register(function)
+            return register(function, owner)
         case "python":
-            return {"function": register(function)}
+            return {"function": register(function, owner)}
         case "tools":
-            return {"python": register(function)}
+            return {"python": register(function, owner)}
         case "variants" | "metrics":
-            return {"name": plain_name(function), "python": _function(function, "python")}
+            return {"name": plain_name(function), "python": _function(function, "python", f"/{plain_name(function)}")}
     raise InvalidInput(f"{key}: a function can be a variant, a metric or a tool. Everything else must be JSON data.")

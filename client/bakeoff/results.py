@@ -29,6 +29,18 @@ class Results(Scorecard):
         results._store = store
         return results
 
+    def __bool__(self) -> bool:
+        return self.ready
+
+    def assert_passed(self) -> None:
+        """Raises AssertionError, with the scorecard, unless the run finished and passed its gate."""
+        __tracebackhide__ = True  # pytest then shows the caller's line.
+        if self.phase == "Succeeded" and self.verdict is None:
+            raise AssertionError(f"{self.experiment} has no `gate`, so there was nothing to pass.\n\n{self}")
+        if not self.ready:
+            outcome = self.verdict if self.phase == "Succeeded" else self.phase
+            raise AssertionError(f"{self.experiment} did not pass: {outcome}.\n\n{self}")
+
     def __getitem__(self, name: str) -> TrialResult:
         if result := self.result(name):
             return result

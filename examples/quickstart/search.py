@@ -7,6 +7,8 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
+import bakeoff
+
 ARTICLES = json.loads(Path(__file__).with_name("articles.json").read_text())
 
 
@@ -38,4 +40,4 @@ def best_article(case, config):
             return len(found)
         return sum(rarity[term] * article[term] / (article[term] + damping) for term in found)
 
-    return max(counts, key=relevance)
+    return bakeoff.Result(max(counts, key=relevance), usage={"usd": 0})  # Without `usage`, the cost is unknown.

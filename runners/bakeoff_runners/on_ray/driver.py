@@ -21,7 +21,7 @@ from bakeoff_runners.faults import Fatal
 from bakeoff_runners.models.keys import scrub
 from bakeoff_runners.on_ray.actor import Actor
 from bakeoff_runners.on_ray.connection import Site
-from bakeoff_runners.usercode.sources import registered
+from bakeoff_runners.usercode.sources import named_in
 
 # In a row, in one seat, with no result in between.
 MOST_LOSSES = 3
@@ -70,7 +70,7 @@ class _Driver:
         self._arguments = (
             site.folder,
             {name: os.environ[name] for name in names if name in os.environ},
-            {name: function for name, function in registered.items() if f'"{name}"' in named},
+            named_in(named),
         )
         self._busy_at = self._staffed_at = time.monotonic()
         self._ending = False

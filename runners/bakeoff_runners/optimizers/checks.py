@@ -49,6 +49,11 @@ def check_search(spec: ExperimentSpec, visible: Collection[str], hidden: Collect
         check_model(proposer, spec.budget, "spec.search.proposer")
     elif algorithm != "agent" or proposer.model:
         raise InvalidInput("spec.search.proposer.command: a command goes with `algorithm: agent`, and with no `model`.")
+    elif spec.budget.usd is not None:
+        raise InvalidInput(
+            "spec.budget.usd: what the agent's command spends cannot be seen, so it cannot be held to this. Use "
+            "`proposer.model`, or cap the Trials with `budget.calls` or `budget.tokens` and the agent at its provider."
+        )
 
 
 def obstacle_to_examples(spec: ExperimentSpec, variant: Variant) -> str | None:

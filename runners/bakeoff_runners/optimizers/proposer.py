@@ -38,7 +38,8 @@ class Proposer:
         assert context.spec.search.proposer
         self._link, self._context, self._settings = link, context, context.spec.search.proposer.settings()
         unseen = model_can_change_unseen(self._settings, context.snapshot.redirected)
-        self._scope = digest("proposal", self._settings.filled(), context.spec.seed, context.run if unseen else None)
+        settings = self._settings.filled() | {"price": None}  # A price changes no reply.
+        self._scope = digest("proposal", settings, context.spec.seed, context.run if unseen else None)
         self._asked = Counter[str]()
         self._refusals = 0
 

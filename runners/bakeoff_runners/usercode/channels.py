@@ -11,11 +11,16 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, Protocol
 
+from bakeoff_runners.usercode import hooks
 from bakeoff_runners.usercode.host import Host
+from bakeoff_runners.usercode.identity import holds_a_client
 from bakeoff_runners.usercode.messages import LENGTH, Load, frame
+from bakeoff_runners.usercode.sources import registered
 
 _SECONDS_TO_EXIT = 2
 _STANDARD_ERROR = 2
@@ -95,18 +100,21 @@ class ToChild(asyncio.Protocol):
 class InProcess:
     """For registered callables. A thread cannot be killed, so one that hangs is left behind."""
 
-    def __init__(self, receive: Callable[[Any], None]) -> None:
+    def __init__(self, folder: Path, receive: Callable[[Any], None]) -> None:
         loop = asyncio.get_running_loop()
 
         def deliver(message: Any) -> None:
             with suppress(RuntimeError):  # The run ended first.
                 loop.call_soon_threadsafe(receive, message)
 
-        self._host = Host(deliver)
+        self._host = Host(deliver, folder, lambda work: _one_thread().put(work))
+        hooks.install()
         self._over = asyncio.Event()
 
     def send(self, message: Any) -> None:
         if isinstance(message, Load):
+            if holds_a_client(registered[message.function]):  # It may have connected before the run.
+                self._host.reached_out.add(message.function)
             threading.Thread(target=self._host.load, args=(message,), daemon=True).start()
         else:
             self._host.receive(deepcopy(message))  # A function may edit its arguments, which other Trials share.
@@ -118,3 +126,17 @@ class InProcess:
         await self._over.wait()
         self._host.close()
         return "was closed"
+
+
+@cache
+def _one_thread() -> SimpleQueue[Callable[[], None]]:
+    """Stands in for the main thread, which is the caller's. It outlasts a run, as the clients that it serves do."""
+    inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def work() -> None:
+        asyncio.set_event_loop(asyncio.new_event_loop())
+        while True:
+            inbox.get()()
+
+    threading.Thread(target=work, name="bakeoff-one-thread", daemon=True).start()
+    return inbox

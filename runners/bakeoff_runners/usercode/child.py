@@ -8,41 +8,48 @@ import signal
 import socket
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import machinery
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from bakeoff_runners.usercode import hooks
 from bakeoff_runners.usercode.host import Host
 from bakeoff_runners.usercode.messages import LENGTH, Load, frame
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-def serve(channel: socket.socket) -> None:
-    sending = threading.Lock()
-    loads: SimpleQueue[Load | None] = SimpleQueue()
+def serve(channel: socket.socket, folder: Path) -> None:
+    sending, pid = threading.Lock(), os.getpid()
+    main_thread: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
     def send(message: object) -> None:
         data = frame(message)
-        with sending, suppress(OSError):
-            channel.sendall(data)
+        if os.getpid() == pid:  # A process that user code forks has the socket too.
+            with sending, suppress(OSError):
+                channel.sendall(data)
 
     def read() -> None:
         try:
             with channel.makefile("rb") as stream, suppress(OSError):
                 while length := stream.read(LENGTH.size):
                     message = pickle.loads(stream.read(LENGTH.unpack(length)[0]))
-                    loads.put(message) if isinstance(message, Load) else host.receive(message)
+                    if isinstance(message, Load):
+                        main_thread.put(functools.partial(host.load, message))
+                    else:
+                        host.receive(message)
         finally:
-            loads.put(None)
+            main_thread.put(None)
 
-    host = Host.of_process = Host(send)
+    host = Host.of_process = Host(send, folder, main_thread.put)
+    hooks.install()
     threading.Thread(target=read, daemon=True).start()
     # Modules are imported on the main thread and outside any event loop, as a script's are.
-    while load := loads.get():
-        host.load(load)
+    while work := main_thread.get():
+        contextvars.Context().run(work)
 
 
 def _die_with_parent() -> None:
@@ -51,21 +58,6 @@ def _die_with_parent() -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-
-
-def _carry_context_into_threads() -> None:
-    """So that `bakeoff.chat` in a thread that a call starts is counted for that call's case."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
-
-    def start_in_context(thread: Any) -> None:
-        thread.run = functools.partial(contextvars.copy_context().run, thread.run)
-        start(thread)
-
-    def submit_in_context(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return submit(pool, contextvars.copy_context().run, function, *args, **kwargs)
-
-    threading.Thread.start = start_in_context  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign]
 
 
 class _Uncached(machinery.SourceFileLoader):
@@ -92,6 +84,5 @@ if __name__ == "__main__":
     del sys.argv[1:]
     os.set_inheritable(descriptor, False)
     _die_with_parent()
-    _carry_context_into_threads()
     _import_from(directory)
-    serve(socket.socket(fileno=descriptor))
+    serve(socket.socket(fileno=descriptor), Path(directory))

@@ -5,13 +5,14 @@ import contextvars
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
-from bakeoff_runners.models import Meter, ModelClient
+from bakeoff_runners.models import Meter, ModelClient, Reply
 from bakeoff_runners.usercode.channels import Channel
 from bakeoff_runners.usercode.chat import answer
-from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Stop, Told
+from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Stop, Told, Touched
+from bakeoff_runners.usercode.project_files import Reads
 
 _SECONDS_TO_STOP = 0.25
 
@@ -24,6 +25,14 @@ class Lost(Exception):
         self.alone = alone
 
 
+class Listener(Protocol):
+    """Hears of a call's use of `bakeoff.chat`."""
+
+    def asked(self) -> None: ...
+
+    def answered(self, ask: Ask, reply: Reply) -> None: ...
+
+
 @dataclass(slots=True, eq=False)
 class _Pending:
     message: Load | Call
@@ -32,6 +41,7 @@ class _Pending:
     deadline: float  # On the meter's clock, which stands still during waits for limits and retries.
     future: asyncio.Future[Done]
     alone: bool
+    listener: Listener | None
     timer: asyncio.TimerHandle | None = None
     overdue: bool = False
     fault: Exception | None = None  # From `bakeoff.chat`. It stands even if the function catches it.
@@ -40,7 +50,11 @@ class _Pending:
 
 
 class Connection:
-    def __init__(self, open_channel: Callable[[Callable[[Any], None]], Channel], models: ModelClient) -> None:
+    def __init__(
+        self, open_channel: Callable[[Callable[[Any], None]], Channel], models: ModelClient, reads: Reads
+    ) -> None:
+        self.reads = reads
+        self.asked_unattributed = False  # A `bakeoff.chat` came from a thread that belongs to no call.
         self.loaded: dict[tuple[str, bool], Loaded] = {}
         self.loading = asyncio.Lock()
         self.retired = False  # It takes no new call, and is killed once those under way have ended.
@@ -53,12 +67,16 @@ class Connection:
         self._channel = open_channel(self._receive)
         self.ended = asyncio.create_task(self._outlive())
 
-    async def request(self, message: Load | Call, meter: Meter, timeout: float) -> Done:
+    async def request(
+        self, message: Load | Call, meter: Meter, timeout: float, listener: Listener | None = None
+    ) -> Done:
         message = message._replace(id=next(self._ids))
         alone = not self._pending
         if self._last and not alone:
             self._last.alone = False
-        pending = _Pending(message, meter, timeout, meter.latency + timeout, self._loop.create_future(), alone)
+        pending = _Pending(
+            message, meter, timeout, meter.latency + timeout, self._loop.create_future(), alone, listener
+        )
         self._channel.send(message)
         self._last = self._pending[message.id] = pending
         pending.timer = self._loop.call_later(timeout, self._check, pending)
@@ -82,7 +100,10 @@ class Connection:
             task.cancel()
         await asyncio.gather(*self._asks, return_exceptions=True)
 
-    def _receive(self, message: Done | Ask) -> None:
+    def _receive(self, message: Done | Ask | Touched) -> None:
+        if isinstance(message, Touched):
+            self.reads.note(*message)
+            return
         if isinstance(message, Done):
             if pending := self._pending.get(message.id):
                 self._end(pending, message)
@@ -91,6 +112,10 @@ class Connection:
         if message.call is not None and (pending is None or pending.overdue or pending.future.done()):
             self._channel.send(Told(message.id, Unavailable("This case has been stopped.")))
             return
+        if pending is None:
+            self.asked_unattributed = True
+        elif pending.listener:
+            pending.listener.asked()
         context = pending.context.copy() if pending else contextvars.Context()
         task = asyncio.create_task(self._answer(message, pending), context=context)
         for tasks in (self._asks, pending.asks) if pending else (self._asks,):
@@ -101,6 +126,8 @@ class Connection:
         told: Any = Unavailable("This case has been stopped.")
         try:
             told = await answer(self._models, ask, pending.meter if pending else Meter())
+            if pending and pending.listener:
+                pending.listener.answered(ask, told)
         except (Unavailable, Fatal, OutOfBudget) as fault:
             told = fault
             for each in [pending] if pending else self._pending.values():

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import os
 import sys
 import threading
 import traceback
@@ -11,13 +12,17 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, reduce
 from importlib import import_module
+from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from bakeoff_runners.faults import VariantError
-from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Stop, Told
+from bakeoff_runners.usercode.causes import cause_of
+from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Stop, Told, Touched
+from bakeoff_runners.usercode.project_files import FileWatch
 from bakeoff_runners.usercode.sources import registered
-from bakeoff_runners.usercode.values import plain
+from bakeoff_runners.usercode.timing import Stopwatch, Timing, time_tasks
+from bakeoff_runners.usercode.values import answer_of, plain
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -37,6 +42,7 @@ def _started_loop(name: str) -> "AbstractEventLoop":
     import asyncio
 
     loop = asyncio.new_event_loop()
+    time_tasks(loop)
 
     def run() -> None:
         while True:
@@ -52,8 +58,18 @@ class Host:
 
     of_process: "Host | None" = None  # Set in a process that does nothing else.
 
-    def __init__(self, send: Callable[[Done | Ask], None]) -> None:
+    def __init__(
+        self,
+        send: Callable[[Done | Ask | Touched], None],
+        folder: Path,
+        on_main_thread: Callable[[Callable[[], None]], object],
+    ) -> None:
+        self.files = FileWatch(folder, lambda name, digest: send(Touched(name, digest)))
+        self.reached_out: set[str] = set()  # The functions that have used the network or another program.
+        self.opened_on_import: list[tuple[int, int]] = []  # The descriptor and inode of each socket.
+        self.calls: dict[int, str] = {}  # The function of each call under way.
         self._send = send
+        self._on_main_thread = on_main_thread
         self._functions: dict[str, Callable[..., Any]] = {}
         self._running: dict[int, Future[None] | None] = {}
         self._asks: dict[int, Future[Any]] = {}
@@ -63,7 +79,11 @@ class Host:
     def receive(self, message: Call | Stop | Told) -> None:
         if isinstance(message, Call):
             self._running[message.id] = None
-            (self._idle.pop() if self._idle else self._new_thread()).put(message)
+            self.calls[message.id] = message.function
+            if message.on_main_thread:
+                self._on_main_thread(lambda: self._finish(self._run(message)))
+            else:
+                (self._idle.pop() if self._idle else self._new_thread()).put(message)
         elif isinstance(message, Stop):
             if task := self._running.get(message.id):
                 task.cancel()
@@ -74,6 +94,8 @@ class Host:
         try:
             if message.function not in self._functions:
                 self._functions[message.function] = _find(message.function)
+            if self is Host.of_process and self._is_connected():
+                self.reached_out.add(message.function)
             done = Done(message.id, _describe(self._functions[message.function], message.as_tool))
         except BaseException as error:
             done = Done(message.id, error=_explain(error))
@@ -89,6 +111,13 @@ class Host:
         while self._idle:
             self._idle.pop().put(None)
 
+    def _is_connected(self) -> bool:
+        for descriptor, inode in self.opened_on_import:
+            with suppress(OSError):
+                if os.fstat(descriptor).st_ino == inode:
+                    return True
+        return False
+
     def _new_thread(self) -> SimpleQueue[Call | None]:
         inbox: SimpleQueue[Call | None] = SimpleQueue()
 
@@ -96,37 +125,57 @@ class Host:
             while call := inbox.get():
                 done = self._run(call)
                 self._idle.append(inbox)  # Before the answer, so that the next call finds this thread.
-                if done:
-                    self._finish(done)
+                self._finish(done)
 
         threading.Thread(target=work, name="bakeoff-call", daemon=True).start()
         return inbox
 
     def _run(self, call: Call) -> Done | None:
         caller.set((self, call.id))
+        stopwatch = Stopwatch(shared=self is not Host.of_process or len(self.calls) > 1)
         try:
             value = self._functions[call.function](*call.args, **call.kwargs)
-            if not inspect.isawaitable(value):
-                return Done(call.id, plain(value))
         except BaseException as error:
-            return Done(call.id, error=_explain(error))
+            return self._failed(call, error, stopwatch.stop())
+        if not inspect.isawaitable(value):
+            stopwatch.shared |= len(self.calls) > 1
+            return self._returned(call, value, stopwatch.stop())
         import asyncio
 
-        task = asyncio.run_coroutine_threadsafe(self._await(call.id, value), background_loop("bakeoff-async"))
+        stopwatch.leave_thread()
+        task = asyncio.run_coroutine_threadsafe(self._await(call, value, stopwatch), background_loop("bakeoff-async"))
         self._running[call.id] = task
         task.add_done_callback(lambda _: self._running.pop(call.id, None))
         return None
 
-    async def _await(self, number: int, value: Awaitable[Any]) -> None:
+    async def _await(self, call: Call, awaitable: Awaitable[Any], stopwatch: Stopwatch) -> None:
         try:
-            done = Done(number, plain(await value))
+            value = await stopwatch.on_loop(awaitable)
         except BaseException as error:
-            done = Done(number, error=_explain(error))
-        self._finish(done)
+            self._finish(self._failed(call, error, stopwatch.stop()))
+        else:
+            stopwatch.shared |= len(self.calls) > 1
+            self._finish(self._returned(call, value, stopwatch.stop()))
 
-    def _finish(self, done: Done) -> None:
-        self._running.pop(done.id, None)
-        self._send(done)
+    def _returned(self, call: Call, value: Any, timing: Timing) -> Done:
+        try:
+            return Done(call.id, answer_of(value) if call.is_variant else plain(value), timing=timing)
+        except BaseException as error:
+            return self._failed(call, error, timing)
+
+    def _failed(self, call: Call, error: BaseException, timing: Timing) -> Done:
+        return Done(call.id, error=_explain(error), cause=cause_of(error), timing=timing)
+
+    def _finish(self, done: Done | None) -> None:
+        if done:
+            self._running.pop(done.id, None)
+            reached_out = self.calls.pop(done.id) in self.reached_out or (self is Host.of_process and _has_grpc())
+            self._send(done._replace(reached_out=reached_out))
+
+
+def _has_grpc() -> bool:
+    """It connects from C, which no hook sees."""
+    return "grpc" in sys.modules
 
 
 def _find(name: str) -> Callable[..., Any]:
@@ -158,7 +207,7 @@ def _explain(error: BaseException) -> str:
     """As "Kind: detail (file, line)"."""
     if isinstance(error, VariantError):
         return str(error)
-    ours = (__file__, inspect.getfile(plain), inspect.getfile(import_module))
+    ours = (__file__, *map(inspect.getfile, (plain, time_tasks, import_module)))
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     theirs = [each for each in frames if each[0] not in ours and not each[0].startswith("<frozen")]
     file, line = next((each for each in reversed(theirs) if not each[0].startswith(sys.base_prefix)), (None, 0))

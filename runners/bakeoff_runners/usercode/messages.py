@@ -4,6 +4,9 @@ import pickle
 import struct
 from typing import Any, NamedTuple
 
+from bakeoff_runners.usercode.causes import Cause
+from bakeoff_runners.usercode.timing import Timing
+
 LENGTH = struct.Struct("<Q")
 
 
@@ -24,6 +27,8 @@ class Call(NamedTuple):
     function: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    is_variant: bool = False  # Its value comes back as an Answer.
+    on_main_thread: bool = False  # For code that is tied to one thread.
 
 
 class Stop(NamedTuple):
@@ -36,6 +41,16 @@ class Done(NamedTuple):
     id: int
     value: Any = None
     error: str | None = None
+    cause: Cause | None = None  # What lies behind the error, if it is more than a bug in the function.
+    timing: Timing | None = None
+    reached_out: bool = False  # The function has used the network or another program, where we cannot follow it.
+
+
+class Touched(NamedTuple):
+    """User code is about to read or write one of the project's files."""
+
+    name: str
+    digest: str | None  # None for a write.
 
 
 class Ask(NamedTuple):

@@ -17,13 +17,33 @@ _THIS_PROCESS = "__registered__"
 registered: dict[str, Any] = {}
 
 
-def register(function: Any) -> str:
-    """A `module:name` for a callable that no other process could import. It will run in this one."""
-    # It ends in the function's own name, however often that was defined, since a model knows a tool by it.
-    label, number = plain_name(function), 1
-    while registered.setdefault(name := f"{_THIS_PROCESS}:{number}.{label}", function) is not function:
-        number += 1
+def register(function: Any, owner: str = "") -> str:
+    """A `module:name` for a callable that is given as an object. It will run in this process.
+
+    The name comes from its code, its state and the name of the variant or metric that it belongs to.
+    """
+    from bakeoff_runners.usercode.identity import identity
+
+    # It ends in the function's own name, since a model knows a tool by it.
+    name = f"{_THIS_PROCESS}:{digest(owner, identity(function))}.{plain_name(function)}"
+    registered[name] = function
     return name
+
+
+def named_in(text: str) -> dict[str, Any]:
+    """The registered callables that this JSON names."""
+    return {name: function for name, function in list(registered.items()) if f'"{name}"' in text}
+
+
+def importable_name(function: Any, folder: Path) -> str | None:
+    """The `module:name` under which another process would find this function in the project, if it would."""
+    module, name = getattr(function, "__module__", None) or "__main__", getattr(function, "__qualname__", "")
+    loaded = sys.modules.get(module)
+    if module == "__main__" or getattr(loaded, name, None) is not function:
+        return None
+    files = dict(_files(module, PathFinder.find_spec(module.partition(".")[0], [str(folder.resolve())])))
+    found = module in files and files[module].resolve() == Path(getattr(loaded, "__file__", None) or "").resolve()
+    return f"{module}:{name}" if found else None
 
 
 def plain_name(function: Any) -> str:
@@ -43,13 +63,7 @@ def check_function(function: str, where: str, folder: Path) -> None:
 def source_digest(function: str, folder: Path) -> str | None:
     """Of the function's module, and of the local modules that it imports. None if it cannot be found."""
     if function in registered:
-        import inspect
-
-        target = registered[function]
-        try:
-            return digest(inspect.getsource(target if inspect.isroutine(target) else type(target)))
-        except (OSError, TypeError):
-            return digest(repr(target))
+        return digest(function)
     module = function.partition(":")[0]
     package = module.partition(".")[0]
     sources: dict[str, bytes] = {}

@@ -1,43 +1,79 @@
-"""Decides which host runs a call, and whose fault it is when one hangs or dies."""
+"""Decides which host runs a call and when, and whose fault it is when one fails, hangs or dies."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
+from bakeoff_core import notes
 from bakeoff_runners.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.models import Meter, ModelClient
+from bakeoff_runners.models.attempts import Transient
 from bakeoff_runners.models.keys import scrub
 from bakeoff_runners.usercode.channels import InProcess, ToChild
-from bakeoff_runners.usercode.connection import Connection, Lost
-from bakeoff_runners.usercode.messages import Call, Load, Loaded
+from bakeoff_runners.usercode.connection import Connection, Listener, Lost
+from bakeoff_runners.usercode.messages import Call, Done, Load, Loaded
+from bakeoff_runners.usercode.pacing import Pacer, Profile
+from bakeoff_runners.usercode.processes import Processes
+from bakeoff_runners.usercode.project_files import Reads
+from bakeoff_runners.usercode.retries import Retries, fault_of
 from bakeoff_runners.usercode.sources import registered
+from bakeoff_runners.usercode.spending import check_countable
 from bakeoff_runners.usercode.types import Result
 
 SECONDS_TO_IMPORT = 600.0
 _MOST_ALONE = 4  # Each of these processes may load a model.
+_TOOLS, _CHECKS = "tools", "checks"
 
 T = TypeVar("T")
 
 
-class UserCode:
-    """All calls share one warm process. One that is lost there in company is run again alone, and that outcome counts.
+class Target(NamedTuple):
+    """A function, and the process that it runs in."""
 
-    It starts nothing until it is used.
+    function: str
+    group: str  # _TOOLS, _CHECKS, or a digest of a variant's function and config.
+
+    @property
+    def here(self) -> bool:
+        return self.function in registered
+
+    @property
+    def is_variant(self) -> bool:
+        return self.group not in (_TOOLS, _CHECKS)
+
+
+class Account(Listener, Protocol):
+    """Follows each attempt at a variant's case."""
+
+    def attempt(self) -> AbstractAsyncContextManager[None]: ...
+
+    def ended(self, done: Done, asked_unattributed: bool) -> None: ...
+
+
+class UserCode:
+    """Each config of a variant has a warm process, tools share one, and so do checks.
+
+    A call that is lost in company is run again alone, and that outcome counts. Nothing starts until it is used.
     """
 
     def __init__(self, folder: Path, models: ModelClient) -> None:
         self.models = models
         self._folder = folder.resolve()
-        self._shared: dict[bool, Connection] = {}  # By whether it is in this process.
+        self._processes = Processes(partial(self._connect, here=False))
+        self._shared: dict[Hashable, Connection] = {}
         self._connections: set[Connection] = set()
+        self._tools: set[str] = set()
+        self._written: set[str] = set()
+        self._pacer = Pacer()
+        self._profiles: dict[Target, Profile] = {}
         self._imported: set[tuple[str, bool]] = set()
         self._unimportable: dict[tuple[str, bool], str] = {}
         self._room_alone = asyncio.Semaphore(_MOST_ALONE)
-        self._spare: list[Connection] = []
+        self._spare: list[tuple[str, Connection]] = []
         self._suspects = 0
 
     async def __aenter__(self) -> Self:
@@ -49,63 +85,134 @@ class UserCode:
         await asyncio.gather(*(connection.ended for connection in self._connections))
 
     async def call(self, function: str, /, *args: Any, meter: Meter, timeout: float, **kwargs: Any) -> Any:
-        """What it returns: JSON data, a Score or a Result. Its exception, timeout or crash raises VariantError."""
+        """What a tool or a check returns: JSON data, a Score or a Result.
+
+        Its own exception, timeout or crash raises VariantError, and a provider's fault Unavailable or Fatal.
+        """
         return await self.apply(function, args, kwargs, meter=meter, timeout=timeout)
 
     async def apply(
         self, function: str, args: tuple[Any, ...], kwargs: dict[str, Any], *, meter: Meter, timeout: float
     ) -> Any:
         """As `call`, for keyword arguments with any names."""
-
-        async def attempt(host: Connection) -> Any:
-            await self._load(host, function, False, meter)
-            done = await host.request(Call(0, function, args, kwargs), meter, timeout)
-            if done.error is not None:
-                raise VariantError(scrub(done.error))
-            return done.value
-
-        value = await self._on_a_host(function, attempt, meter)
+        target = Target(function, _TOOLS if function in self._tools else _CHECKS)
+        value = await self.run(target, args, kwargs, meter, timeout)
         if isinstance(value, Result) and value.usage:
             meter.usage.add(value.usage)
             self.models.allowance.charge(value.usage)
+            check_countable(function, value.usage, self.models.allowance.capped)
         return value
 
-    async def describe(self, function: str, *, meter: Meter, as_tool: bool = False) -> Loaded:
-        return await self._on_a_host(function, lambda host: self._load(host, function, as_tool, meter), meter)
+    async def describe(self, function: str, *, meter: Meter, as_tool: bool = False, group: str = _CHECKS) -> Loaded:
+        if as_tool:
+            self._tools.add(function)
+        target = Target(function, _TOOLS if as_tool else group)
+        return await self._on_a_host(target, lambda host: self._load(host, function, as_tool, meter), meter)
 
-    async def _on_a_host(self, function: str, attempt: Callable[[Connection], Awaitable[T]], meter: Meter) -> T:
-        here = function in registered
+    async def run(
+        self,
+        target: Target,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        meter: Meter,
+        timeout: float,
+        account: Account | None = None,
+    ) -> Any:
+        """Calls it, and again after a fault that may pass. A variant gives an Answer."""
+        profile, before = self._profile(target), meter.latency
+        call = Call(0, target.function, args, kwargs, target.is_variant)
+        attempt = partial(self._attempt, target, call, meter, timeout, account)
+        retries = Retries(target.function, profile)
+        while (done := await self._on_a_host(target, attempt, meter)).error is not None:
+            if not isinstance(fault := fault_of(target.function, done.error, done.cause), Transient):
+                raise fault
+            meter.rewind(before)
+            with _waiting(meter):
+                await retries.wait_after(fault)
+        if done.timing and target.group != _CHECKS and done.timing.contended(meter.latency):
+            meter.unknown["latency"] = notes.CONTENTION
+        return done.value
+
+    async def _attempt(
+        self, target: Target, call: Call, meter: Meter, timeout: float, account: Account | None, host: Connection
+    ) -> Done:
+        await self._load(host, target.function, False, meter)
+        profile, done = self._profile(target), None
+        # Nobody times a check, so it waits for a turn only where it could slow a variant.
+        paced = target.is_variant or target.here or profile.one_at_a_time
+        if paced:
+            with _waiting(meter):
+                await self._pacer.enter(profile)
+        try:
+            async with account.attempt() if account else nullcontext():
+                if host.retired:
+                    raise _Retired
+                sent = perf_counter()
+                done = await host.request(call._replace(on_main_thread=profile.one_at_a_time), meter, timeout, account)
+                if done.timing and account:  # The way to the host and back is ours.
+                    meter.rewind(max(meter.latency - (perf_counter() - sent - done.timing.seconds), 0.0))
+                if account:
+                    account.ended(done, host.asked_unattributed)
+                return done
+        finally:
+            if paced:
+                self._pacer.leave(profile, done.timing if done else None)
+            if reads := host.reads.current:
+                meter.reads = meter.reads | reads
+
+    def _profile(self, target: Target) -> Profile:
+        if target not in self._profiles:
+            is_new = all(each.function != target.function for each in self._profiles)
+            self._profiles[target] = Profile(
+                process="here" if target.here else target.group,
+                patience=1.0 if is_new else 0.1,
+                first_alone=bool(self.models.allowance.capped),  # It shows how much of the budget a call needs.
+            )
+        return self._profiles[target]
+
+    async def _on_a_host(self, target: Target, attempt: Callable[[Connection], Awaitable[T]], meter: Meter) -> T:
         before = meter.latency
         while True:
-            if (host := self._shared.get(here)) is None or host.retired:
-                host = self._shared[here] = self._connect(here)
             try:
-                return await attempt(host)
+                async with self._usual_host(target, meter) as host:
+                    return await attempt(host)
             except _Retired:
                 continue
             except Lost as lost:
-                if lost.alone or here:
+                if lost.alone or target.here:
                     raise VariantError(str(lost)) from None
                 break
-        async with self._alone() as host:
+        async with self._alone(target.group) as host:
             meter.rewind(before)
             try:
                 return await attempt(host)
             except Lost as lost:
                 raise VariantError(str(lost)) from None
             except _Retired:
-                raise Unavailable(f"Crash: the process for {function} ended before the call") from None
+                raise Unavailable(f"Crash: the process for {target.function} ended before the call") from None
+
+    @asynccontextmanager
+    async def _usual_host(self, target: Target, meter: Meter) -> AsyncIterator[Connection]:
+        if target.is_variant and not target.here:
+            with _waiting(meter):
+                own = await self._processes.take(target.group)
+            try:
+                yield own
+            finally:
+                self._processes.give_back(target.group)
+            return
+        key = target.here, "variants" if target.is_variant else target.group
+        if (host := self._shared.get(key)) is None or host.retired:
+            host = self._shared[key] = self._connect(target.here)
+        yield host
 
     async def _load(self, host: Connection, function: str, as_tool: bool, meter: Meter) -> Loaded:
         key = function, as_tool
         if key not in host.loaded:
-            meter.hold(perf_counter())  # Starting up is no part of any case's latency or timeout.
-            try:
+            with _waiting(meter):  # Starting up is no part of any case's latency or timeout.
                 async with host.loading:
                     if key not in host.loaded and not host.retired and key not in self._unimportable:
                         await self._import(host, key)
-            finally:
-                meter.release()
             if key in self._unimportable:
                 raise Fatal("ImportFailed", f"{function} cannot be loaded. {self._unimportable[key]}")
             if host.retired:
@@ -129,25 +236,29 @@ class UserCode:
             self._unimportable[key] = scrub(error)
 
     @asynccontextmanager
-    async def _alone(self) -> AsyncIterator[Connection]:
+    async def _alone(self, group: str) -> AsyncIterator[Connection]:
         self._suspects += 1
         try:
             async with self._room_alone:
-                self._spare = [host for host in self._spare if not host.retired]
-                host = self._spare.pop() if self._spare else self._connect(here=False)
+                last_group, host = self._spare.pop() if self._spare else (group, self._connect(here=False))
+                if host.retired or last_group != group:
+                    host.close()
+                    host = self._connect(here=False)
                 try:
                     yield host
                 except BaseException:
                     host.close()
                     raise
-                self._spare.append(host)
+                self._spare.append((group, host))
         finally:
             self._suspects -= 1
             while self._spare and not self._suspects:
-                self._spare.pop().close()
+                self._spare.pop()[1].close()
 
     def _connect(self, here: bool) -> Connection:
-        connection = Connection(InProcess if here else partial(ToChild, self._folder), self.models)
+        connection = Connection(
+            partial(InProcess if here else ToChild, self._folder), self.models, Reads(self._written)
+        )
         self._connections.add(connection)
         connection.ended.add_done_callback(lambda _: self._connections.discard(connection))
         return connection
@@ -155,3 +266,12 @@ class UserCode:
 
 class _Retired(Exception):
     """The host stopped taking calls before this one began."""
+
+
+@contextmanager
+def _waiting(meter: Meter) -> Iterator[None]:
+    meter.hold(perf_counter())
+    try:
+        yield
+    finally:
+        meter.release()

@@ -2,16 +2,76 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
 
 import msgspec
 
+from bakeoff_core import notes
 from bakeoff_core.evidence import Usage
+from bakeoff_runners.usercode import trajectories
 from bakeoff_runners.usercode.types import Result, Score
 
-_INPUT = ("input_tokens", "prompt_tokens")
-_OUTPUT = ("output_tokens", "completion_tokens")
+_CALLS = ("calls", "requests")
+_INPUT = ("input_tokens", "prompt_tokens", "request_tokens", "prompt_token_count", "inputTokens")
+_OUTPUT = ("output_tokens", "completion_tokens", "response_tokens", "candidates_token_count", "outputTokens")
+_TOTAL = ("total_tokens", "total_token_count", "totalTokens", "tokens")
 _DOLLARS = ("usd", "cost")
+_ANTHROPIC_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")  # Not in its `input_tokens`.
+
+
+class Answer(NamedTuple):
+    """What a variant returned. Its usage and its trajectory are each known, or else the note that says why not."""
+
+    output: Any
+    usage: Usage | str
+    trajectory: list[dict[str, Any]] | str
+
+
+def answer_of(value: Any) -> Answer:
+    """Only the output can make this fail."""
+    if isinstance(value, Score):
+        raise TypeError("a Score is for a check. A variant returns its output, or a Result")
+    result = value if isinstance(value, Result) else Result(value)
+    output, usage = result.output, result.usage
+    if result.trajectory is not None:
+        trajectory = _trajectory(result.trajectory)
+    elif _is_agent_result(output):
+        trajectory = _trajectory(output)
+    else:
+        trajectory = _conversation(output)
+    if _is_agent_result(output):
+        usage = getattr(output, "context_wrapper", output) if usage is None else usage
+        output = output.final_output if hasattr(output, "final_output") else output.output
+    return Answer(_json(output), _usage(usage), trajectory)
+
+
+def _is_agent_result(value: Any) -> bool:
+    """Of pydantic-ai, or of openai-agents."""
+    return hasattr(value, "all_messages") or hasattr(value, "new_items")
+
+
+def _trajectory(given: Any) -> list[dict[str, Any]] | str:
+    try:
+        return list(_json(trajectories.read(given)))
+    except Exception:
+        return notes.UNREADABLE
+
+
+def _conversation(output: Any) -> list[dict[str, Any]] | str:
+    """The trajectory of a variant that returns its messages as its output."""
+    messages = _trajectory(output) if isinstance(output, list | dict) else ""
+    if isinstance(messages, list) and any(each["role"] == "assistant" for each in messages):
+        return messages
+    return notes.NOT_REPORTED
+
+
+def _usage(given: Any) -> Usage | str:
+    try:
+        return notes.NOT_REPORTED if given is None else usage_of(given)
+    except Exception:
+        return notes.UNREADABLE
 
 
 def plain(value: Any) -> Any:
@@ -19,8 +79,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, Score):
         return Score(plain(value.value), plain(str(value.reason)))
     if isinstance(value, Result):
-        trajectory = msgspec.convert(_json(value.trajectory or []), list[dict[str, Any]])
-        return Result(_json(value.output), None if value.usage is None else usage_of(value.usage), trajectory)
+        usage = None if value.usage is None else _usage(value.usage)
+        return Result(_json(value.output), Usage(unpriced=1) if isinstance(usage, str) else usage)
     return float(value) if isinstance(value, float) else _json(value)  # JSON would turn a check's NaN into null.
 
 
@@ -44,19 +104,42 @@ encoded = msgspec.json.Encoder(enc_hook=_simpler).encode
 
 
 def usage_of(reported: Any) -> Usage:
-    """Reads usage in our names, OpenAI's or Anthropic's. Tokens with no dollars have an unknown cost."""
+    """Reads usage in our names, or a provider's or a framework's. Tokens with no dollars have an unknown cost.
+
+    It may be several usages, or a reply that holds one. Raises ValueError.
+    """
     if isinstance(reported, Usage):
         return msgspec.convert(_json(reported), Usage)
-    given = _json(reported)
-    if not isinstance(given, dict) or not given.keys() & {"calls", "total_tokens", *_INPUT, *_OUTPUT, *_DOLLARS}:
-        raise ValueError("usage must be a mapping with any of calls, input_tokens, output_tokens and usd")
+    if type(reported) in (int, float) and reported == 0:
+        return Usage()
+
+    def field(name: str) -> Any:
+        return reported.get(name) if isinstance(reported, Mapping) else getattr(reported, name, None)
 
     def amount(*names: str) -> float | None:
-        found = next((given[name] for name in names if given.get(name) is not None), None)
-        if found is not None and not (isinstance(found, int | float) and 0 <= found < math.inf):
+        found = next((value for value in map(field, names) if value is not None and not callable(value)), None)
+        if found is not None and not (isinstance(found, Real | Decimal) and 0 <= float(found) < math.inf):
             raise ValueError(f"usage: {names[0]} must be a number, and not negative")
-        return found
+        return None if found is None else float(found)
 
-    calls, read, usd = amount("calls"), int(amount(*_INPUT) or 0), amount(*_DOLLARS)
-    written = max(int(amount(*_OUTPUT) or 0), int(amount("total_tokens") or 0) - read)
-    return Usage(1 if calls is None else int(calls), read, written, float(usd or 0), unpriced=int(usd is None))
+    calls, read, written, total, usd = amounts = [amount(*each) for each in (_CALLS, _INPUT, _OUTPUT, _TOTAL, _DOLLARS)]
+    if all(each is None for each in amounts):
+        if held := field("usage") or field("usage_metadata"):
+            return usage_of(held() if callable(held) else held)
+        return _sum(reported)
+    read = int((read or 0) + sum(amount(name) or 0 for name in _ANTHROPIC_CACHE))
+    written = int(max(written or 0, (total or 0) - read))
+    if not (calls or read or written or usd) and 0 in (calls, usd):
+        return Usage()
+    return Usage(1 if calls is None else int(calls), read, written, usd or 0.0, unpriced=int(usd is None))
+
+
+def _sum(several: Any) -> Usage:
+    """A list of usages, or LangChain's mapping of one for each model."""
+    parts = list(several.values()) if isinstance(several, Mapping) else several
+    if not isinstance(parts, list | tuple) or not parts or any(isinstance(each, Real) for each in parts):
+        raise ValueError("usage must be a mapping with any of calls, input_tokens, output_tokens and usd")
+    total = Usage()
+    for part in parts:
+        total.add(usage_of(part))
+    return total

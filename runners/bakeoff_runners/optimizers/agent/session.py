@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bakeoff_core.digests import digest
+from bakeoff_core.evidence import Usage
 from bakeoff_core.wire import Conclude, Link
 from bakeoff_runners.context import Context
 from bakeoff_runners.faults import Fatal
@@ -44,6 +45,8 @@ async def search(seam: Seam, link: Link, context: Context, confined: list[str]) 
     await desk.restore(lambda number: context.memos.recall(key(number)))
     # The built-in agent replays its stored replies, so it needs no history, and must be asked the same as before.
     brief = task(seam) + (desk.history if proposer.command else "")
+    if proposer.command:
+        context.models.allowance.charge(Usage(unpriced=1))  # What it spends on its own model is unknown.
     async with server.serving(desk, brief) as door:
         steps = CALLS_A_TRIAL * seam.search.trials + 2
         agent = asyncio.create_task(

@@ -1,0 +1,116 @@
+"""Lets calls overlap only as far as they will not slow each other down, going by how their earlier calls went."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from bakeoff_runners.usercode.timing import BRIEF, Timing
+
+_TOLERATED = 0.05  # Of a call's time, spent waiting for others.
+_MOST_LOAD = 0.8
+
+
+@dataclass(eq=False)
+class Profile:
+    """How one function behaves under one config. Until a call has shown otherwise, it is taken to compute."""
+
+    process: Hashable
+    patience: float  # For how long its first call is waited for.
+    first_alone: bool = False  # Its own other calls wait for the first however long that takes.
+    seconds: float = 0.05
+    load: float = 1.0  # The share of that time for which it holds the interpreter or the event loop.
+    measured: bool = False
+    ended: bool = False  # One of its calls has, if only by a timeout.
+    is_async: bool = False
+    one_at_a_time: bool = False  # And on one thread, as it is tied to that.
+    thread_faults: int = 0
+    running: int = 0
+    most_running: int = 0
+    waiting: deque[asyncio.Future[None]] = field(default_factory=deque)
+
+    def learn(self, timing: Timing) -> None:
+        seconds = max(timing.seconds - timing.contention, timing.busy)
+        load = timing.busy / seconds if timing.busy > BRIEF else 0.0
+        if self.measured:
+            seconds, load = (self.seconds + seconds) / 2, (self.load + load) / 2
+        self.seconds, self.load, self.measured = seconds, load, True
+        self.is_async = timing.on_loop
+
+    @property
+    def computes(self) -> bool:
+        return self.load > 0.5
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._cores = max((os.cpu_count() or 1) - 1, 1)  # One is left for bakeoff itself.
+        self._running: set[Profile] = set()
+        self._queued: dict[Profile, None] = {}  # In order of turn.
+
+    async def enter(self, profile: Profile) -> None:
+        if not profile.waiting and self._fits(profile):
+            self._start(profile)
+            return
+        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        profile.waiting.append(turn)
+        self._queued[profile] = None
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.leave(profile, None)
+            raise
+
+    def leave(self, profile: Profile, timing: Timing | None) -> None:
+        profile.running -= 1
+        profile.ended = True
+        if not profile.running:
+            self._running.remove(profile)
+        if timing:
+            profile.learn(timing)
+        self._admit()
+
+    def _start(self, profile: Profile) -> None:
+        profile.running += 1
+        profile.most_running = max(profile.most_running, profile.running)
+        self._running.add(profile)
+        if not profile.measured:
+            asyncio.get_running_loop().call_later(profile.patience, self._stop_waiting_for, profile)
+
+    def _stop_waiting_for(self, profile: Profile) -> None:
+        """A call that takes so long is most likely waiting for a model."""
+        if not profile.measured and profile.load:
+            profile.seconds, profile.load = 1.0, 0.0
+            self._admit()
+
+    def _admit(self) -> None:
+        for profile in list(self._queued):
+            while profile.waiting and (profile.waiting[0].done() or self._fits(profile)):
+                if not (turn := profile.waiting.popleft()).done():
+                    self._start(profile)
+                    turn.set_result(None)
+                    self._queued[profile] = self._queued.pop(profile)
+            if not profile.waiting:
+                del self._queued[profile]
+
+    def _fits(self, new: Profile) -> bool:
+        alone = new.one_at_a_time or (new.first_alone and not new.ended)
+        if new.running and (alone or (new.running + 1) * new.load > _MOST_LOAD):
+            return False
+        if new.computes and sum(each.running for each in self._running if each.computes) >= self._cores:
+            return False
+        calls = {each: each.running for each in self._running if each.process == new.process}
+        if new.one_at_a_time and any(each.one_at_a_time for each in calls):
+            return False
+        calls[new] = new.running + 1
+        return all(_expected_wait(each, calls) <= max(each.seconds * _TOLERATED, BRIEF) for each in calls)
+
+
+def _expected_wait(call: Profile, calls: dict[Profile, int]) -> float:
+    """Each other call slows its work, and may be in the middle of its own when this one wakes."""
+    work = call.load * call.seconds
+    return sum(
+        (count - (other is call)) * other.load * (work + other.load * other.seconds) for other, count in calls.items()
+    )
