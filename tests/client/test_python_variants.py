@@ -168,7 +168,7 @@ class RunUsage:
     requests: int = 2
     input_tokens: int = 7
     output_tokens: int = 3
-    lock: object = threading.Lock()  # noqa: RUF009
+    lock: object = threading.Lock()
 
 
 @pytest.mark.parametrize(
@@ -262,7 +262,7 @@ def test_its_own_faults_still_score_nothing(error):
 
 def test_results_are_true_only_if_they_passed():
     gate = {"rules": [{"metric": "right", "atLeast": 0.5}]}
-    passed, failed = (run(lambda case, said=said: said, cases=20, gate=gate) for said in ("ok", "no"))
+    passed, failed = (run(partial(say, said), cases=20, gate=gate) for said in ("ok", "no"))
     assert (bool(passed), bool(failed), passed.assert_passed()) == (True, False, None)
     with pytest.raises(AssertionError, match=r"(?s)did not pass: Failed.*right"):
         failed.assert_passed()
@@ -351,7 +351,7 @@ def answer(case, config):
 
 
 def test_configs_share_no_module_and_start_one_process_each():
-    variant = app(LOADS_ONCE, v={})[0] | {"matrix": {"python.config.model": list(range(1, 13))}}
+    variant = app(LOADS_ONCE, v={"model": 1})[0] | {"matrix": {"python.config.model": list(range(2, 13))}}
     assert {result.metrics["right"].mean for result in run(variant).results} == {1}
     assert len(set(Path("pids").read_text().split())) == 12
 
@@ -392,11 +392,11 @@ def test_a_callable_is_known_by_what_it_is(maker):
     def scores(**texts):
         registered.clear()  # As in a new process.
         results = run(*({"name": name, "version": "1", "python": MAKERS[maker](text)} for name, text in texts.items()))
-        return {each.name: (each.metrics["right"].mean, each.reused) for each in results.results}
+        return mean(results, "right", "a"), mean(results, "right", "b"), results.spent.reused
 
-    assert scores(a="ok", b="no") == {"a": (1, 0), "b": (0, 0)}
-    assert scores(b="no", a="ok") == {"a": (1, 6), "b": (0, 6)}
-    assert scores(a="no", b="ok") == {"a": (0, 0), "b": (1, 0)}
+    assert scores(a="ok", b="no") == (1, 0, 0)
+    assert scores(b="no", a="ok") == (1, 0, 12)
+    assert scores(a="no", b="ok") == (0, 1, 0)
 
 
 TIED = {

@@ -24,7 +24,8 @@ _NO_KEY = re.compile(r"api_key client option|Missing credentials|resolve authent
 _WRONG_THREAD = re.compile(
     r"(bound|attached|belongs) to a different (event )?loop|Event loop is closed|no current event loop"
     r"|should be used inside a task|only works in main thread|only be used in that same thread"
-    r"|event loop is already running|switch to a different thread|the handler is closed",
+    r"|event loop is already running|switch to a different thread|the handler is closed"
+    r"|await wasn't used with future",
     re.IGNORECASE,
 )
 

@@ -3,6 +3,8 @@
 import asyncio
 import contextvars
 import itertools
+import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -11,10 +13,11 @@ from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_runners.models import Meter, ModelClient, Reply
 from bakeoff_runners.usercode.channels import Channel
 from bakeoff_runners.usercode.chat import answer
-from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Stop, Told, Touched
+from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Probe, Stop, Told, Touched
 from bakeoff_runners.usercode.project_files import Reads
 
 _SECONDS_TO_STOP = 0.25
+_IDLE_WINDOW, _IDLE_SHARE = 0.1, 0.03
 
 
 class Lost(Exception):
@@ -62,6 +65,7 @@ class Connection:
         self._loop = asyncio.get_running_loop()
         self._pending: dict[int, _Pending] = {}
         self._asks: set[asyncio.Task[None]] = set()
+        self._probes: deque[asyncio.Future[float]] = deque()
         self._ids = itertools.count()
         self._last: _Pending | None = None
         self._channel = open_channel(self._receive)
@@ -87,6 +91,18 @@ class Connection:
                 self._stop(pending)  # A function that does not stop still has until its deadline.
             raise
 
+    async def until_idle(self) -> None:
+        """Returns once the process has stopped computing."""
+        before, after = -math.inf, await self._cpu_seconds()
+        while after - before > _IDLE_WINDOW * _IDLE_SHARE:
+            await asyncio.sleep(_IDLE_WINDOW)
+            before, after = after, await self._cpu_seconds()
+
+    def _cpu_seconds(self) -> asyncio.Future[float]:
+        self._probes.append(probe := self._loop.create_future())
+        self._channel.send(Probe())
+        return probe
+
     def close(self) -> None:
         self.retired = True
         self._channel.close(force=bool(self._pending))
@@ -100,7 +116,11 @@ class Connection:
             task.cancel()
         await asyncio.gather(*self._asks, return_exceptions=True)
 
-    def _receive(self, message: Done | Ask | Touched) -> None:
+    def _receive(self, message: Done | Ask | Probe | Touched) -> None:
+        if isinstance(message, Probe):
+            if not (probe := self._probes.popleft()).done():
+                probe.set_result(message.cpu_seconds)
+            return
         if isinstance(message, Touched):
             self.reads.note(*message)
             return

@@ -14,11 +14,12 @@ from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
+from time import process_time
 from typing import TYPE_CHECKING, Any
 
 from bakeoff_runners.faults import VariantError
 from bakeoff_runners.usercode.causes import cause_of
-from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Stop, Told, Touched
+from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Probe, Stop, Told, Touched
 from bakeoff_runners.usercode.project_files import FileWatch
 from bakeoff_runners.usercode.sources import registered
 from bakeoff_runners.usercode.timing import Stopwatch, Timing, time_tasks
@@ -60,7 +61,7 @@ class Host:
 
     def __init__(
         self,
-        send: Callable[[Done | Ask | Touched], None],
+        send: Callable[[Done | Ask | Probe | Touched], None],
         folder: Path,
         on_main_thread: Callable[[Callable[[], None]], object],
     ) -> None:
@@ -76,7 +77,7 @@ class Host:
         self._ids = itertools.count()
         self._idle: list[SimpleQueue[Call | None]] = []
 
-    def receive(self, message: Call | Stop | Told) -> None:
+    def receive(self, message: Call | Probe | Stop | Told) -> None:
         if isinstance(message, Call):
             self._running[message.id] = None
             self.calls[message.id] = message.function
@@ -84,6 +85,8 @@ class Host:
                 self._on_main_thread(lambda: self._finish(self._run(message)))
             else:
                 (self._idle.pop() if self._idle else self._new_thread()).put(message)
+        elif isinstance(message, Probe):
+            self._send(Probe(process_time()))
         elif isinstance(message, Stop):
             if task := self._running.get(message.id):
                 task.cancel()

@@ -35,6 +35,12 @@ class Stop(NamedTuple):
     id: int
 
 
+class Probe(NamedTuple):
+    """Asks how long the host's process has computed for, and comes back with the answer."""
+
+    cpu_seconds: float = 0.0
+
+
 class Done(NamedTuple):
     """Ends a Load or a Call."""
 

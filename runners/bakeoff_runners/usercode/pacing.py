@@ -17,7 +17,7 @@ class Profile:
     """How one function behaves under one config. Until a call has shown otherwise, it is taken to compute."""
 
     process: Hashable
-    patience: float  # For how long its first call is waited for.
+    patience: float  # For how long its first call is waited for, at least.
     first_alone: bool = False  # Its own other calls wait for the first however long that takes.
     seconds: float = 0.05
     load: float = 1.0  # The share of that time for which it holds the interpreter or the event loop.
@@ -76,12 +76,10 @@ class Pacer:
         profile.running += 1
         profile.most_running = max(profile.most_running, profile.running)
         self._running.add(profile)
-        if not profile.measured:
-            asyncio.get_running_loop().call_later(profile.patience, self._stop_waiting_for, profile)
 
-    def _stop_waiting_for(self, profile: Profile) -> None:
-        """A call that takes so long is most likely waiting for a model."""
-        if not profile.measured and profile.load:
+    def presume_waiting(self, profile: Profile) -> None:
+        """Its first call is long and has stopped computing, so it is most likely waiting for a model."""
+        if not profile.measured:
             profile.seconds, profile.load = 1.0, 0.0
             self._admit()
 

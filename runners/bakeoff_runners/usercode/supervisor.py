@@ -143,6 +143,9 @@ class UserCode:
         if paced:
             with _waiting(meter):
                 await self._pacer.enter(profile)
+        watch = None
+        if paced and not profile.measured and profile.load:
+            watch = asyncio.create_task(self._watch_first_call(profile, host))
         try:
             async with account.attempt() if account else nullcontext():
                 if host.retired:
@@ -155,17 +158,25 @@ class UserCode:
                     account.ended(done, host.asked_unattributed)
                 return done
         finally:
+            if watch:
+                watch.cancel()
             if paced:
                 self._pacer.leave(profile, done.timing if done else None)
             if reads := host.reads.current:
                 meter.reads = meter.reads | reads
+
+    async def _watch_first_call(self, profile: Profile, host: Connection) -> None:
+        """Others that began while it loads a library or a model would only wait for that, and be timed."""
+        await asyncio.sleep(profile.patience)
+        await host.until_idle()
+        self._pacer.presume_waiting(profile)
 
     def _profile(self, target: Target) -> Profile:
         if target not in self._profiles:
             is_new = all(each.function != target.function for each in self._profiles)
             self._profiles[target] = Profile(
                 process="here" if target.here else target.group,
-                patience=1.0 if is_new else 0.1,
+                patience=0.5 if is_new else 0.0,
                 first_alone=bool(self.models.allowance.capped),  # It shows how much of the budget a call needs.
             )
         return self._profiles[target]

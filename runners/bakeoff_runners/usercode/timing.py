@@ -63,6 +63,7 @@ class Stopwatch:
     def on_loop(self, awaitable: Awaitable[Any]) -> Awaitable[Any]:
         """The call goes on as a coroutine. Its wait for a first turn on the loop is left out."""
         _current.set(self)
+        _newly_queued()  # So that a long step is excused only the waits since now.
         self._on_loop, self._clock = True, _thread.held
         self._started += perf_counter() - self._stepped
         self._stepped = perf_counter()
@@ -88,7 +89,7 @@ class Stopwatch:
 
     def _count_step(self, began: float, ended: float) -> None:
         since, until = _thread.blocked
-        follows_a_block = began - until < BRIEF
+        follows_a_block = began - until < max(BRIEF, (until - since) / 4)
         if follows_a_block and until > self._stepped:  # It may have been ready all that time.
             self._blocked += until - max(since, self._stepped)
         held = ended - began

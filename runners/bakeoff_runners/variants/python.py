@@ -32,6 +32,7 @@ class _History:
 
     chats: bool = False  # It uses `bakeoff.chat`.
     dearest: Amount | None = None  # The most that a case has reported.
+    uncountable: Fatal | None = None  # Cases that are waiting for their turn must not spend more.
 
 
 class PythonVariant:
@@ -90,6 +91,8 @@ class _Account:
     async def attempt(self) -> AsyncIterator[None]:
         """Waits until the budget has room for as much as a case has reported so far."""
         self._turns, self._all_seen, self._ended = [], False, False
+        if self._history.uncountable:
+            raise self._history.uncountable
         if (dearest := self._history.dearest) and self._allowance.capped:
             self._meter.hold(perf_counter())
             try:
@@ -132,11 +135,18 @@ class _Account:
             self._allowance.charge(usage)
             if (spent := Amount.of(usage)) != Amount():
                 self._history.dearest = spent.at_least(self._history.dearest or spent)
-            check_countable(self._function, usage, self._allowance.capped)
+            self._check_countable(usage)
         elif usage == notes.UNREADABLE or not self._all_seen:
             self._allowance.charge(Usage(unpriced=1))
             if usage == notes.UNREADABLE or (done.reached_out and done.error is None):
-                check_countable(self._function, None, self._allowance.capped)
+                self._check_countable(None)
+
+    def _check_countable(self, reported: Usage | None) -> None:
+        try:
+            check_countable(self._function, reported, self._allowance.capped)
+        except Fatal as fault:
+            self._history.uncountable = fault
+            raise
 
     def conclude(self, answer: Answer, trajectory: list[Json]) -> None:
         meter, usage = self._meter, answer.usage
