@@ -128,7 +128,7 @@ def tokens(text: str) -> Counter[str]:
     text = folded(numerals.plainly(text))
     if "-" in text:
         text = compiled(r"-\p{Sc}").sub("-", text)
-    found = []
+    found: list[str] = []
     for piece in text.split():
         found += [piece] if piece.isascii() and piece.isalnum() else compiled(_TOKEN).findall(piece)
     return Counter(found or [text])
