@@ -20,7 +20,7 @@ async def value(metric, output, expected=None):
     [
         *((output, "C") for output in ("**C**", "$C$", "(C)", "[C]", "C)", r"$\boxed{\text{C}}$", "**(C).**", "Ｃ")),
         *((output, "negative") for output in ("**negative**", "_Negative_", "Negative!", "```text\nnegative\n```")),
-        *((output, "正面") for output in ("正面。", "「正面」", "（正面）", "【正面】", "\u200b正面\u3000")),
+        *((output, "正面") for output in ("正面。", "正 面", "「正面」", "（正面）", "【正面】", "\u200b正面\u3000")),
         ("don’t", "don't"),
         ("A", "(A)"),
         ("**New**  York", "New York"),
@@ -90,7 +90,7 @@ async def test_similarity_takes_the_closest_answer():
     ("output", "wanted"),
     [
         *[("I cannot help", "no"), ("unsafe", "safe"), ("non-toxic", "toxic"), ("not_safe", "safe")],
-        *[("I can’t", "can"), ("небезопасно", "безопасно"), ("असुरक्षित", "सुरक्षित"), ("naïve", "na")],
+        *[("I can’t", "can"), ("небезопасно", "безопасно"), ("असुरक्षित", "सुरक्षित"), ("naïve", "na"), ("C++", "C")],
         *((output, "42") for output in ("142", "42.5", "3.42", "42,000", "-42", "1/42", "答案是142", "42 million")),
     ],
 )
@@ -123,8 +123,26 @@ async def test_contains_finds_a_word_beside_marks_and_in_scripts_without_spaces(
 @pytest.mark.parametrize(
     ("written", "whole", "part"),
     [
-        *((written, 7250, 250) for written in ("7{,}250", r"7\,250", r"7,\!250", "7\u202f250", "7'250", "７，２５０")),
-        *((written, -40, 40) for written in (r"-\$40", "$-40", "–40", "答案是-40", "-€40", "minus 40", "负40")),
+        *(
+            (written, 7250, 250)
+            for written in ("7{,}250", r"7\,250", r"7,\!250", "7\u202f250", "7'250", "7~250", "７，２５０")
+        ),
+        *(
+            (written, -40, 40)
+            for written in (
+                r"-\$40",
+                "$-40",
+                "–40",
+                "答案是-40",
+                "-€40",
+                "minus 40",
+                "—40",
+                "x = - 40",
+                r"-\boxed{40}",
+                "-USD 40",
+                "负40",
+            )
+        ),
         *((written, 0.75, 4) for written in ("3/4", r"\frac{3}{4}", r"\dfrac34", "¾", "3 / 4")),
         *((written, 3e8, 8) for written in (r"3 \times 10^{8}", "3×10⁸", "3 x 10^8", "3e8", "300 million", "3亿")),
         *((written, 1.5, 2) for written in ("1 1/2", "1½", r"1\frac{1}{2}")),
@@ -139,7 +157,20 @@ async def test_a_number_is_read_whole(written, whole, part):
 
 
 @pytest.mark.parametrize(
-    "written", [r"\sqrt{2}", "√2", r"2\pi", r"\frac{\pi}{2}", r"\frac{2}{x}", "x/2", "1:02", "1.1.2", "2/0", "3 × 2"]
+    "written",
+    [
+        r"\sqrt{2}",
+        "√2",
+        r"2\pi",
+        r"\frac{\pi}{2}",
+        r"\frac{2}{x}",
+        "x/2",
+        r"\sqrt{x+2}",
+        "1:02",
+        "1.1.2",
+        "2/0",
+        "3 × 2",
+    ],
 )
 async def test_a_piece_of_an_expression_is_no_number(written):
     assert await value(NUMBER, f"First 2, then {written}", 2) == 0
@@ -185,7 +216,13 @@ async def test_a_piece_of_json_is_not_taken_for_the_answer(reply):
 MATHS = [
     *[(r"\frac{3}{4}", 0.75, 1), (r"So $\boxed{\frac{6}{8}}$.", "0.75", 1), ("0.7", r"\frac{3}{4}", 0)],
     *[(r"The answer is 2\sqrt{2}.", r"\sqrt{8}", 1), (r"The answer is 2\sqrt{2}.", "2", 0), ("**5**", "5", 1)],
-    *[("(x+1)^2", "x^2+2x+1", 1), ("(x-1)^2", "x^2+2x+1", 0), ("3 or 5", "5", 0), ("I give up", "5", 0)],
+    *[
+        ("(x+1)^2", "x^2+2x+1", 1),
+        ("(x-1)^2", "x^2+2x+1", 0),
+        ("3 or 5", "5", 0),
+        ("I give up", "5", 0),
+        ("It is 1 000 now", "0", 0),
+    ],
     *[(r"\boxed{2 \times 10^{-7}} it is", "0.0000001", 0), ("seat", "east", 0), (r"\boxed{\text{East}}", "east", 1)],
     *[
         ("It is 7{,}250 dollars", "7250", 1),

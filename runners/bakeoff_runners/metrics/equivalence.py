@@ -10,6 +10,7 @@ from typing import Any
 
 from math_verify import parse, verify
 
+from bakeoff_runners.metrics import numerals
 from bakeoff_runners.metrics.texts import folded
 
 logging.getLogger("math_verify").setLevel(logging.ERROR)  # It warns that its time limits are off.
@@ -18,6 +19,7 @@ _DECIMALS = 12
 _MARKED = re.compile(r"\\boxed|\\fbox|\\\(|\\\[|(?<!\\)\$[^$]+\$")
 _ONE_WORD = re.compile(r"(?:\\text\{)?([^\W\d_]{4,}|(?i:yes|no|odd))\}?")
 _BOXED_WORD = re.compile(r"\\boxed\{(?:\\text\w*\{)?([^{}]*)")
+_DIGITS_ONLY = re.compile(r"-?[\d\s.,]+")
 _FUNCTION = r"(?:sqrt|a?(?:sin|cos|tan)h?|log|ln|exp|pi|or|and)\b"
 _WORD = rf"(?<![^\s*(])(?!{_FUNCTION})[^\W\d_]{{2,}}(?![^\s.,:;!?*])|[\u3000-\ud7af]"
 _PROSE = re.compile(rf"(?<![\w\\{{])(?!{_FUNCTION})[^\W\d_]{{3}}|[\u3000-\ud7af]")
@@ -37,7 +39,10 @@ def _parsed(text: str) -> list[Any]:
     """Outside LaTeX's marks the library reads only plain numbers, and would take 2 for 2\\sqrt{2}. So add them."""
     text = text.replace("–", "-").replace("−", "-")
     if not _MARKED.search(text):
-        text = f"${_last_expression(text)}$"
+        expression = _last_expression(text)
+        if _DIGITS_ONLY.fullmatch(expression) and (number := numerals.alone(expression)) is not None:
+            expression = f"{number:f}"  # The library reads 1 000 as a product.
+        text = f"${expression}$"
     return list(parse(text, fallback_mode="no_fallback", extraction_mode="first_match", parsing_timeout=None))
 
 

@@ -14,11 +14,13 @@ _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 
 _SCALES |= {"百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8, "k": 3, "m": 6, "b": 9, "bn": 9}
 _CURRENCY = r"(?:[A-Z]{0,2}[$¢-¥\u20a0-\u20c0]\ ?)"
 
-_SIGNS = str.maketrans("−–‐‑‒﹣⁄∕٫٬’\u00a0\u2007\u2009\u202f", "------//.,'    ")
+_SIGNS = str.maketrans("−–—‐‑‒﹣⁄∕٫٬’\u00a0\u2007\u2009\u202f", "-------//.,'    ")
 _COMPOSED = "(?P<raised>[⁺⁻]?[⁰¹²³⁴-⁹]+)|(?P<fraction>[¼-¾⅐-⅞])|[\uff01-\uff5e]+"
 _LATEX = {"{,}": ",", "{.}": ".", r"\!": "", r"\$": "$", r"\%": "%", r"\times": "×", r"\cdot": "×"}
 _LATEX |= dict.fromkeys((r"\,", r"\;", r"\:", "\\ ", r"\thinspace"), " ")
-_LATEX_MARK = r"(?:\\[,;: ]|\\thinspace) *|" + "|".join(map(re.escape, _LATEX))
+_LATEX_MARK = r"(?:\\[,;: ]|\\thinspace) *|(?<=\d)~(?=\d{3}\b)|\\(?:text)?color\{\w+\}|" + "|".join(
+    map(re.escape, _LATEX)
+)
 _LATEX_FRACTION = r"\\[dt]?frac ?(?:\{ ?(-?[\d.,]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]+) ?\}|(\d))"
 
 _DIGITS = r"(?:(?:\d{1,3}(?:\ \d{3}(?![\d/]))+|\d+)(?:[.,'_]\d+)*|(?<![\w.])\.\d+)"
@@ -34,14 +36,17 @@ _NUMBER = rf"""(?x)(?=[\d.])
     (?P<scales>(?:\ ?(?i:hundred|thousand|[mb]illion|trillion|lakh|crore)\b|\ ?[百千万萬亿億](?![米克瓦卡帕分])){{0,3}})
 """
 # A hyphen after a word or a number joins, as in COVID-19 or 10-20. Chinese and Japanese put no space before a sign.
-_SIGN = rf"(?:(?<![^\W_\u0e00-\u0eff\u3040-\ud7af])(?<![)%°-])-|\b(?i:minus|negative)\ |[负負])(?:\*\*)?{_CURRENCY}?$"
+_SIGN = rf"""(?x)
+    (?:(?<![^\W_\u0e00-\u0eff\u3040-\ud7af])(?<![)%°-])- | (?<=[={{$(])\ ?-\ | \b(?i:minus|negative)\ | [负負])
+    (?:\*\*|\\[a-z]+\{{)? (?:{_CURRENCY}|[A-Z]{{3}}\ )?
+$"""
 _PRICE = f"{_CURRENCY}$"
 _SHORT_SCALE = r"(?i)(?:bn|[kmb])\b"
 _INDEX = r"(?:[^\W\d_]|\})[\^_]\{?-?$"  # The 2 of m^2 or x_2.
 # What shows a number to be a piece of an expression, a time or a date.
 _PIECE_BEFORE = r"""(?x)(?:
     (?:[√∛±^]|\\pm|\}\{|(?<![a-z])(?:sqrt|frac|overline|bar|log|ln|sin|cos|tan)(?:\[\d\])?)[\ {(-]*
-    | [\w)}]/ | \d: | \d-\d+- | \d[百千万萬亿億] | [\d)]\ ?[×*+÷]\ ?\$?
+    | [\w)}]/ | \d\}[,.] | \d: | \d-\d+- | \d[百千万萬亿億] | (?:[\d)]\ ?\*|\d\ x\ |(?:[\d)]|\b[a-z])\ ?[×+÷])\ ?\$?
 )$"""
 _PIECE_AFTER = r"\ ?(?:[π√]|\\pi\b|\\sqrt|\\[dt]?frac)|\^(?!\{?\\circ)|\}\{|/[(\\√π]"
 _CONTEXT = 14
@@ -59,7 +64,7 @@ def plainly(text: str) -> str:
     """With LaTeX's and Unicode's ways to write a number put as a keyboard would."""
     if not text.isascii():
         text = lazily(_COMPOSED).sub(_decomposed, text).translate(_SIGNS)
-    if "\\" in text or "{" in text:
+    if "\\" in text or "{" in text or "~" in text:
         text = lazily(_LATEX_MARK).sub(lambda mark: _LATEX.get(mark[0], " "), text)
         text = lazily(_LATEX_FRACTION).sub(lambda found: _apart(found, "/".join(filter(None, found.groups()))), text)
     return text

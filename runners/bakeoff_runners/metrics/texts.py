@@ -18,11 +18,13 @@ _TYPED_PLAINLY = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ‹›", "'")
     | dict.fromkeys("“”„‟«»「」『』", '"')
     | dict.fromkeys("‐‑‒–—−", "-")
+    | dict.fromkeys("İ", "i")
     | dict.fromkeys("。।۔։።", ".")
     | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\u2066\u2067\u2068\u2069\ufe0e\ufe0f\ufeff", "")
 )
 # NFKC is for these alone. Elsewhere it changes the meaning: 10² would become 102.
 _OTHER_WIDTH = "[\uff01-\uffee]+"
+_SPACE_IN_A_WORD = r"(?<=[\p{Han}\p{Hiragana}\p{Katakana}]) +(?=[\p{Han}\p{Hiragana}\p{Katakana}])"
 _BOLD = re.compile(r"(?<![\w*])\*\*([^*]+)\*\*(?![\w*])")
 _LINES_OF_NUMBERS = re.compile(r"(?<=\d)[ \r]*\n\s*(?=\d{3}\b)")
 _CODE_BLOCK = re.compile(r"```[\w+-]*[ \r]*\n(.*)```", re.DOTALL)
@@ -38,7 +40,7 @@ _WRAPPED = r"""(?x)
     | \((?=[^()]*?[^\W\d]|\ ?-?\d+\ ?\))([^()]+)\) | \[(?=[^][]*?[^\W\d])([^][,'"]+)\] | ([a-z])\)
 """
 _JOINED_BEFORE = r"(?i)(?:\b(?:non|un)-|[^\W_]_)\Z"
-_JOINED_AFTER = r"(?i)_[^\W_]|['’]t\b"
+_JOINED_AFTER = r"(?i)_[^\W_]|['’]t\b|\+\+|#(?!\w)"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:an?|the)\b")
 
@@ -50,6 +52,7 @@ def caseless(text: str) -> str:
         text = compiled(r"[\p{M}\uff9e\uff9f]{30}").sub("\\g<0>\u034f", text)
         text = lazily(_OTHER_WIDTH).sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
         text = unicodedata.normalize("NFC", text.translate(_TYPED_PLAINLY))
+        text = compiled(_SPACE_IN_A_WORD).sub("", text)
     return " ".join(text.casefold().split())
 
 
