@@ -55,7 +55,7 @@ def results(reader: Reader, run: str, trials: Filter) -> Sheet:
     columns |= dict.fromkeys(RESERVED, float)
     for name in outline.metrics:
         columns |= {f"metrics.{name}": float, f"reasons.{name}": str}
-    return Sheet(columns | {"trajectory": str}, pages())
+    return Sheet(columns | {"trajectory": str, "thinking": str}, pages())
 
 
 def _flat(row: Row, outline: Outline) -> Json:
@@ -68,6 +68,7 @@ def _flat(row: Row, outline: Outline) -> Json:
     for name in outline.metrics:
         flat[f"metrics.{name}"], flat[f"reasons.{name}"] = row.measures.get(name), row.reasons.get(name)
     flat["trajectory"] = (output and output.trajectory) or None
+    flat["thinking"] = (output and output.thinking) or None
     return flat
 
 

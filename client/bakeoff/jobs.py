@@ -11,7 +11,7 @@ from bakeoff.engine import LOCAL_NAMESPACE, Job
 from bakeoff.environment import dotenv_applied
 from bakeoff.folders import working_folder
 from bakeoff_core import kubeyaml
-from bakeoff_core.calibration import calibration_key, shortfall
+from bakeoff_core.calibration import Checkpoint, Room, Spend, calibration_key, out_of_budget, shortfall
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
@@ -20,9 +20,13 @@ from bakeoff_core.manifests import Bundle, load_bundle, parse
 from bakeoff_core.overrides import loosened
 from bakeoff_core.resources import Experiment, JudgeSpec, Scorecard
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.scorecard import Verdict
+from bakeoff_core.resources.experiment import Budget, Limits
+from bakeoff_core.resources.scorecard import RunPhase, Spent
 from bakeoff_core.reuse import redirected_here
 from bakeoff_core.store import Store, calibrations
+from bakeoff_runners.faults import Fatal, OutOfBudget
+
+BUDGET_EXHAUSTED = "BudgetExhausted"
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,16 @@ class _Source:
 
 
 @dataclass(frozen=True)
+class Payer:
+    """The Experiment whose run needs a calibration."""
+
+    name: str
+    budget: Budget
+    limits: Limits
+    spent: Spend  # By the run itself, if it is one that goes on.
+
+
+@dataclass(frozen=True)
 class JudgeSource(_Source):
     spec: JudgeSpec
     folder: Path
@@ -48,23 +62,47 @@ class JudgeSource(_Source):
     def check(self) -> int:
         """Gives how many labels it has. Raises InvalidInput."""
         from bakeoff_runners.judges.labels import read_labels
+        from bakeoff_runners.models.checks import check_model
 
+        if self.spec.calibration is None:
+            return 0
         with self.entered():
-            return len(read_labels(self.spec, self._labels())) if self.spec.calibration else 0
+            check_model(self.spec, self.spec.calibration.budget, "spec")
+            return len(read_labels(self.spec, self._labels()))
 
     def stored_calibration(self, store: Store) -> Calibration | None:
         with self.entered(), store.read() as db:
             return calibrations.get(db, LOCAL_NAMESPACE, self.name, self._key())
 
-    async def calibrate(self, store: Store, fresh: bool = False) -> Calibration:
-        """Measures it against its labels, and stores the result. Unless `fresh`, it pays only for new verdicts."""
+    async def calibrate(self, store: Store, fresh: bool = False, payer: Payer | None = None) -> Calibration:
+        """Measures it against its labels, and stores the result. Unless `fresh`, it pays only for new verdicts.
+
+        Raises Fatal if its own budget, or the payer's, runs out.
+        """
         from bakeoff_runners.calibrating import calibrate_alone
 
-        with store.read() as db:
-            verdicts = {} if fresh else calibrations.verdicts(db, LOCAL_NAMESPACE, self.name)
+        assert self.spec.calibration
+        own = self.spec.calibration.budget
+
+        async def save(sent: Checkpoint) -> Room:
+            with store.write() as db:
+                room = Room(key).within(own, calibrations.checkpoint(db, LOCAL_NAMESPACE, self.name, key, sent))
+                if payer is None:
+                    return room
+                gone = calibrations.charge(db, LOCAL_NAMESPACE, payer.name, calibrations.FOR_RUN, sent)
+                return room.within(payer.budget, payer.spent + gone)
+
         with self.entered():
             key = self._key()
-            measured = await calibrate_alone(self.spec, self.folder, verdicts)
+            with store.write() as db:
+                if fresh:
+                    calibrations.forget(db, LOCAL_NAMESPACE, self.name, key)
+                verdicts = calibrations.verdicts(db, LOCAL_NAMESPACE, self.name)
+            try:
+                measured = await calibrate_alone(self.spec, self.folder, verdicts, save, payer and payer.limits)
+            except OutOfBudget:
+                why = out_of_budget(({"budget": payer.budget} if payer else {}) | {"calibration.budget": own})
+                raise Fatal(BUDGET_EXHAUSTED, f"The Judge {self.name} is not calibrated yet: {why}") from None
         with store.write() as db:
             calibrations.save(db, LOCAL_NAMESPACE, self.name, key, measured)
         measured.verdicts = {}  # A run stores its calibrations, and needs none of these.
@@ -76,7 +114,10 @@ class JudgeSource(_Source):
         return list(read_table(self.spec.calibration.labels, self.folder)) if self.spec.calibration else []
 
     def _key(self) -> str:
-        return calibration_key(self.spec, [digest(self._labels()), redirected_here()])
+        from bakeoff_runners.calibrating import surroundings
+
+        sources = [digest(self._labels()), redirected_here(), *surroundings(self.spec, self.folder)]
+        return calibration_key(self.spec, sources)
 
 
 @dataclass(frozen=True)
@@ -96,20 +137,58 @@ class ExperimentSource(_Source):
         self,
         store: Store,
         started: Callable[[LiveRun], Any] = lambda _: None,
-        calibrate: Callable[[JudgeSource, Store], Awaitable[Calibration]] = JudgeSource.calibrate,
+        calibrate: Callable[..., Awaitable[Calibration]] = JudgeSource.calibrate,
     ) -> Scorecard:
-        """Calibrates the Judges that need it, and runs unless one of them falls short."""
+        """Calibrates the Judges that need it, out of the run's budget, and runs unless one of them falls short."""
         measured = {}
         for judge in (judge for judge in self.judges if judge.spec.calibration):
-            measured[judge.name] = judge.stored_calibration(store) or await calibrate(judge, store)
-            if why := shortfall(judge.spec, measured[judge.name]):
-                message = f"The Judge {judge.name} is not ready. {why}"
-                verdict: Verdict | None = "Inconclusive" if self.job.experiment.spec.gate else None
-                return Scorecard(
-                    experiment=self.name, phase="Stalled", reason="JudgeNotReady", message=message, verdict=verdict
-                )
+            try:
+                found = judge.stored_calibration(store) or await calibrate(judge, store, payer=self._payer(store))
+            except Fatal as fault:
+                if fault.reason != BUDGET_EXHAUSTED:
+                    raise
+                return self.unstarted(store, "Stalled", fault.reason, fault.message)
+            if why := shortfall(judge.spec, found):
+                card = self.unstarted(store, "Stalled", "JudgeNotReady", f"The Judge {judge.name} is not ready. {why}")
+                self._forget_spend(store)  # This try is over, and the next has another Judge to calibrate.
+                return card
+            measured[judge.name] = found
+        spend = self._calibration_spend(store)
+        usage = spend.usage if spend.usage.calls else None
+        job = replace(self.job, calibrations=measured, calibration_spend=usage, calibration_seconds=spend.seconds)
+
+        def counted(live: LiveRun) -> None:
+            self._forget_spend(store)
+            started(live)
+
         with self.entered():
-            return await engine.run(replace(self.job, calibrations=measured), store, started)
+            return await engine.run(job, store, counted)
+
+    def unstarted(self, store: Store, phase: RunPhase, reason: str, message: str) -> Scorecard:
+        """The scorecard of a run that got no further than its Judges' calibration."""
+        usage = self._calibration_spend(store).usage
+        return Scorecard(
+            experiment=self.name,
+            phase=phase,
+            reason=reason,
+            message=message,
+            verdict="Inconclusive" if self.job.experiment.spec.gate else None,
+            spent=Spent(usd=usage.cost, calls=usage.calls, tokens=usage.tokens),
+        )
+
+    def _payer(self, store: Store) -> Payer:
+        spec = self.job.experiment.spec
+        with self.entered():
+            return Payer(self.name, spec.budget, spec.limits, Spend(*engine.spent_before(self.job, store)))
+
+    def _calibration_spend(self, store: Store) -> Spend:
+        """What calibrations have spent for this run, over all its tries, and its own books do not hold yet."""
+        with store.read() as db:
+            return calibrations.spent(db, LOCAL_NAMESPACE, self.name, calibrations.FOR_RUN)
+
+    def _forget_spend(self, store: Store) -> None:
+        with store.write() as db:
+            calibrations.forget_spend(db, LOCAL_NAMESPACE, self.name, calibrations.FOR_RUN)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,16 @@ def local_store_location() -> str | Path:
         return os.environ.get("BAKEOFF_STORE") or Path(".bakeoff")
 
 
+def results_folder(experiment: str) -> Path:
+    """Where its files go unless a place is named. They may quote cases, so git ignores them and others cannot read."""
+    location = str(local_store_location())
+    results = Path(".bakeoff" if "://" in location else location) / "results"
+    results.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (results / ".gitignore").write_text("*\n")
+    (results / experiment).mkdir(exist_ok=True)
+    return results / experiment
+
+
 @contextmanager
 def open_reader(namespace: str | None = None, *, cluster: bool = False) -> Iterator[Reader]:
     """The cluster's store, given a namespace or `cluster`. It never creates a local one."""

@@ -11,10 +11,6 @@ from bakeoff_runners.templates import Template, as_text
 
 # What starts a tag of Jinja's, could be taken for a column in single braces, or would become a newline.
 _LIVE = re.compile(r'\{(?=[{%#\r]|[^{}"]+\})|\r')
-_WARNING = (
-    "# The worked examples are cases of the dataset, so here they would see their own answers.\n"
-    "# To measure it on that dataset again, take `bestVariant` from the JSON output, which names them by id.\n"
-)
 
 
 def as_yaml(winner: Winner) -> str:
@@ -23,7 +19,7 @@ def as_yaml(winner: Winner) -> str:
         return kubeyaml.dump(winner.variant)
     replaced = ("examples", "prompt", "promptFile", "messages")
     chat = {field: value for field, value in winner.variant["chat"].items() if field not in replaced}
-    return _WARNING + kubeyaml.dump(winner.variant | {"chat": chat | {"messages": messages}})
+    return kubeyaml.dump(winner.variant | {"chat": chat | {"messages": messages}})
 
 
 def _with_examples(winner: Winner) -> list[Json] | None:

@@ -1,11 +1,65 @@
-"""When a Judge's calibration still stands, and whether it is good enough."""
+"""When a Judge's calibration still stands, whether it is good enough, and what it may spend."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Calibration
+from bakeoff_core.evidence import Calibration, Usage
+from bakeoff_core.resources.experiment import Budget
 from bakeoff_core.resources.judge import JudgeSpec
 from bakeoff_core.resources.status import QuestionAgreement
+
+
+class Spend(Struct):
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        usage = Usage()
+        usage.add(self.usage)
+        usage.add(other.usage)
+        return Spend(usage, self.seconds + other.seconds)
+
+
+class Checkpoint(Struct):
+    """How far one process has got with a calibration. It is safe to send twice."""
+
+    attempt: Annotated[str, Meta(max_length=64)]
+    spend: Spend  # In all, with the worst case of the calls that it is about to make.
+    verdicts: dict[str, Any] = {}  # Those since its last checkpoint.
+
+
+class Room(Struct, frozen=True):
+    """The answer to a Checkpoint: the most that the attempt may spend in all. None is no cap."""
+
+    key: str  # The calibration's. Verdicts of a Judge that can change unseen are trusted under this key alone.
+    usd: float | None = None
+    calls: int | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+
+    def within(self, budget: Budget, gone: Spend) -> "Room":
+        """No more than is left of this budget, either."""
+
+        def least(own: Any, cap: float | None, used: float) -> Any:
+            left = None if cap is None else max(cap - used, 0)
+            return min((each for each in (own, left) if each is not None), default=None)
+
+        return Room(
+            self.key,
+            least(self.usd, budget.usd, gone.usage.usd),
+            least(self.calls, budget.calls, gone.usage.calls),
+            least(self.tokens, budget.tokens, gone.usage.tokens),
+            least(self.seconds, budget.time, gone.seconds),
+        )
+
+
+def out_of_budget(budgets: dict[str, Budget]) -> str:
+    """Why a calibration stopped. `budgets` are those that it had to keep to, by their fields."""
+    caps = {name: [f"{cap} {most:g}" for cap, most in each if most is not None] for name, each in budgets.items()}
+    named = " or ".join(f"`{name}` ({', '.join(each)})" for name, each in caps.items() if each)
+    return f"{named} has no room for another call. Raise it to go on; the verdicts so far are kept."
 
 
 def calibration_key(judge: JudgeSpec, sources: Any) -> str:
@@ -13,6 +67,7 @@ def calibration_key(judge: JudgeSpec, sources: Any) -> str:
     spec: dict[str, Any] = judge.filled() | {"price": None}
     if judge.calibration:
         spec["calibration"] |= {"minKappa": None, "runner": judge.calibration.runner.behaviour()}
+        spec["calibration"].pop("budget", None)
     return digest(spec, sources)
 
 

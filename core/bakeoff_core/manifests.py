@@ -144,6 +144,8 @@ def _bundle(documents: Sequence[Document], overrides: Mapping[str, Any]) -> Bund
             bundle.trials.append(resource)
     for name in {key.split(".")[1] for key in overrides if key.startswith("judges.")} - bundle.judges.keys():
         raise InvalidInput(f"--set judges.{name}: there is no such Judge. {suggest(name, bundle.judges)}")
+    if not bundle.experiments and (stray := [key for key in overrides if not key.startswith("judges.")]):
+        raise InvalidInput(f"--set {stray[0][:80]}: there is no Experiment. A Judge's path starts with judges.NAME.")
     return bundle
 
 

@@ -5,7 +5,8 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from bakeoff_core.calibration import calibration_key, shortfall
+from bakeoff_core.calibration import Checkpoint, Room, calibration_key, shortfall
+from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Calibration
 from bakeoff_core.manifests import parse
@@ -123,7 +124,9 @@ class Judges:
         wanted = found.spec.calibration
         if wanted is None or found.calibration:
             return await crew.dismiss()
-        duty = Duty(CALIBRATE, key=found.key, retry=triggers.requested(crew.owner).get("retry", ""))
+        # Another budget gets another Job at once, as a retry does.
+        retry = digest(triggers.requested(crew.owner).get("retry", ""), wanted.budget.filled())
+        duty = Duty(CALIBRATE, key=found.key, retry=retry)
         with held_by_errors(self._context.settings.stall_after):
             job = manifest(Order(duty, wanted.runner, wanted.files, found.sources), self._context.settings)
         return await crew.fill([Opening(job)], found.sources)
@@ -131,6 +134,13 @@ class Judges:
     def verdicts(self, judge: Key, found: Standing) -> Json:
         with self._context.evidence.store().read() as db:
             return calibrations.verdicts(db, judge.namespace, judge.name, found.rerun)
+
+    def checkpoint(self, judge: Key, found: Standing, sent: Checkpoint) -> Room:
+        """The spend is in the store, so the budget holds over all the pods of one calibration."""
+        assert found.spec.calibration
+        with self._context.evidence.store().write() as db:
+            gone = calibrations.checkpoint(db, judge.namespace, judge.name, found.key, sent, found.rerun)
+        return Room(found.key).within(found.spec.calibration.budget, gone)
 
     async def save(self, judge: Key, key: str, calibration: Calibration) -> None:
         """Raises InvalidInput for a calibration that status could not show."""

@@ -8,6 +8,7 @@ from typing import Any, get_args
 import msgspec
 from aiohttp import web
 
+from bakeoff_core.calibration import Checkpoint
 from bakeoff_core.coordinator import Coordinator, LiveRun
 from bakeoff_core.evidence import Calibration
 from bakeoff_core.store import StoreError
@@ -16,7 +17,7 @@ from bakeoff_operator.activity import Activity
 from bakeoff_operator.context import Context
 from bakeoff_operator.experiments import Experiments
 from bakeoff_operator.identity import Authenticator, Identity
-from bakeoff_operator.judges import Judges
+from bakeoff_operator.judges import Judges, Standing
 from bakeoff_operator.kube import EXPERIMENT, JUDGE, Kind
 from bakeoff_operator.trouble import Trouble
 from bakeoff_operator.web import reply
@@ -47,7 +48,8 @@ class RunnerApi:
         return [
             web.post("/v1/runner", self._exchange),
             web.get("/v1/calibration", self._judge),
-            web.get("/v1/verdicts", self._judge),
+            web.get("/v1/verdicts", self._verdicts),
+            web.post("/v1/verdicts", self._checkpoint),
             web.post("/v1/calibration", self._calibration),
         ]
 
@@ -90,16 +92,26 @@ class RunnerApi:
             context.queue.wake(who.owner, due)
         return response
 
-    async def _judge(self, request: web.Request) -> web.Response:
-        who = await self._caller(request, JUDGE)
+    def _standing(self, who: Identity) -> Standing:
         known = self._judges.known.get(who.owner)
         if known is None or known.standing is None:
-            return reply({"error": "That Judge has not been read yet."}, 503)
+            raise web.HTTPServiceUnavailable(text="That Judge has not been read yet.")
         if known.standing.key != who.duty.key:
             raise Refused("That Judge has changed.")
-        if request.path.endswith("/verdicts"):
-            return reply(await asyncio.to_thread(self._judges.verdicts, who.owner, known.standing))
-        return reply(known.standing.spec.written())
+        return known.standing
+
+    async def _judge(self, request: web.Request) -> web.Response:
+        return reply(self._standing(await self._caller(request, JUDGE)).spec.written())
+
+    async def _verdicts(self, request: web.Request) -> web.Response:
+        who = await self._caller(request, JUDGE)
+        return reply(await asyncio.to_thread(self._judges.verdicts, who.owner, self._standing(who)))
+
+    async def _checkpoint(self, request: web.Request) -> web.Response:
+        who = await self._caller(request, JUDGE)
+        async with self._context.intake.body(request, who.owner.namespace) as content:
+            sent = msgspec.json.decode(content, type=Checkpoint)
+            return reply(await asyncio.to_thread(self._judges.checkpoint, who.owner, self._standing(who), sent))
 
     async def _calibration(self, request: web.Request) -> web.Response:
         who = await self._caller(request, JUDGE)

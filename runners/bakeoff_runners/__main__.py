@@ -33,12 +33,24 @@ class Ending(NamedTuple):
 
 
 async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
+    import msgspec
+
+    from bakeoff_core.calibration import Checkpoint, Room, out_of_budget
     from bakeoff_core.resources import JudgeSpec
     from bakeoff_runners.calibrating import calibrate_alone
+    from bakeoff_runners.faults import OutOfBudget
+
+    async def save(checkpoint: Checkpoint) -> Room:
+        return msgspec.json.decode(await link.call("POST", "/v1/verdicts", checkpoint), type=Room)
 
     judge = JudgeSpec.model_validate_json(await link.call("GET", "/v1/calibration"))
     verdicts = json.loads(await link.call("GET", "/v1/verdicts"))
-    await link.call("POST", "/v1/calibration", await calibrate_alone(judge, folder, verdicts))
+    try:
+        measured = await calibrate_alone(judge, folder, verdicts, save)
+    except OutOfBudget:
+        assert judge.calibration
+        return Ending(PERMANENT, "BudgetExhausted", out_of_budget({"calibration.budget": judge.calibration.budget}))
+    await link.call("POST", "/v1/calibration", measured)
     return Ending(0, "Finished")
 
 

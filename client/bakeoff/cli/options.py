@@ -73,4 +73,6 @@ def seconds_in(text: str, option: str) -> float:
 
 
 def tagged(run: str, tag: str | None) -> str:
-    return run if tag is None else f"{run}@{tag}" if run else tag
+    if tag is not None and "@" in run:
+        raise InvalidInput(f"{run} names a run already. Leave out --tag, or what follows the @.")
+    return run if tag is None else f"{run or '*'}@{tag}"

@@ -1,8 +1,9 @@
 """Commands that read and manage results, in the local store or a cluster's."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -22,6 +23,10 @@ from bakeoff.cli.options import (
     tagged,
 )
 from bakeoff_core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from bakeoff_core.reading.queries import Comparison
+    from bakeoff_core.report.blocks import Block
 
 app = typer.Typer()
 
@@ -93,6 +98,7 @@ def show_run(
       bakeoff show --output yaml > best.yaml
     """
     from bakeoff.cli.output import say, show_scorecard
+    from bakeoff.readers import results_folder
     from bakeoff_core.reading.queries import Best, Filter, Show
     from bakeoff_core.resources import Scorecard
 
@@ -103,7 +109,7 @@ def show_run(
         if output == ShowFormat.YAML:
             from bakeoff import winners
 
-            typer.echo(winners.as_yaml(reader.ask(Best(query.run))), nl=False)
+            typer.echo(winners.as_yaml(reader.ask(Best(query.run, query.trials))), nl=False)
             return
         shown = reader.ask(query)
         if not to and output != ShowFormat.HTML:
@@ -115,7 +121,7 @@ def show_run(
 
         html = page.render(reader, shown, query.trials)
     if to or sys.stdout.isatty():
-        to = to or Path(f"{shown.run.name}-{shown.run.number}.html")
+        to = to or results_folder(shown.run.name) / f"run-{shown.run.number}.html"
         page.save(html, to)
         say(f"Wrote {to}. It holds cases and outputs, so share it as you would the dataset.")
     else:
@@ -153,6 +159,8 @@ def cases(
     from bakeoff_core.reading.queries import Filter, Worst
     from bakeoff_core.report.cases import worst_first
 
+    if errors and failing:
+        raise InvalidInput("Choose one of --errors and --failing. The second shows errors too.")
     query = Worst(tagged(run, tag), Filter(variant, model), metric, case=case, offset=offset, limit=limit)
     query.only = "errors" if errors else "failing" if failing else "all"
     with reader_for(context, namespace) as reader:
@@ -172,7 +180,7 @@ def diff(
     model: Model = None,
     metric: Metric = None,
     fail_on_regression: Annotated[
-        bool, typer.Option("--fail-on-regression", help="Exit 1 if any case got worse, or lost its result.")
+        bool, typer.Option("--fail-on-regression", help="Exit 1 if any case got worse, or many are gone.")
     ] = False,
     full: Full = False,
     limit: Annotated[int, typer.Option(min=0, max=1000, metavar="N", help="Fixed and broken cases to show.")] = 3,
@@ -198,14 +206,37 @@ def diff(
     if output == Format.JSON:
         show_json(found)
     else:
-        show(comparison.blocks(found, full=full), output)
+        show([*comparison.blocks(found, full=full), *_not_compared(found)], output)
     if fail_on_regression:
         if found.after.phase != "Succeeded" or found.before.phase != "Succeeded":
             say("A run did not finish, so a regression cannot be ruled out.")
             raise typer.Exit(Status.UNFINISHED)
-        if found.regressed or not found.compared:
-            say("Some cases got worse." if found.regressed else "No case can be compared, so nothing is shown to hold.")
-            raise typer.Exit(Status.NOT_PASSED)
+        if found.regressed:
+            say("Some cases got worse.")
+        elif not found.compared:
+            say("No case can be compared, so nothing is shown to hold.")
+        elif found.thinned:
+            say(
+                "Over a fifth of the earlier cases are gone, so they may have broken. `dataset.id` follows edited ones."
+            )
+        else:
+            return
+        raise typer.Exit(Status.NOT_PASSED)
+
+
+def _not_compared(found: "Comparison") -> Iterator["Block"]:
+    from bakeoff_core.report.blocks import Paragraph
+    from bakeoff_core.report.wording import count, figure
+
+    for pair in found.pairs:
+        if pair.gone:
+            gone = count(pair.gone, "earlier case")
+            yield Paragraph(
+                f"{pair.after}: {gone} left the dataset or {pair.metric}, and cannot be compared.", "unsure"
+            )
+        if pair.times_apart and (pair.changes or pair.fixed or pair.broke):
+            old, new = (figure("latency", mean) for mean in pair.times_apart)
+            yield Paragraph(f"{pair.after}: latency was {old} and is {new}, but those times were not taken together.")
 
 
 @app.command()
@@ -237,6 +268,10 @@ def export(
     from bakeoff_core.reading.queries import Filter
     from bakeoff_core.report.wording import count
 
+    if dataset and Filter(variant, model):
+        raise InvalidInput("--dataset writes the cases, which all Trials share. Leave out --variant and --model.")
+    if force and not to:
+        raise InvalidInput("--force replaces the file that --to names. Add --to, or leave out --force.")
     chosen = exporting.format_of(to, file_format)
     if to and to.exists() and not force:
         raise InvalidInput(f"{to} exists. Name another file, or replace it with --force.")

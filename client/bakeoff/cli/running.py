@@ -10,29 +10,32 @@ from bakeoff import engine
 from bakeoff.cli import collector, errors
 from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard, stdout_kept_clean
 from bakeoff.cli.progress import ProgressDisplay
-from bakeoff.jobs import ExperimentSource, JudgeSource, Work
-from bakeoff.readers import local_store_location
+from bakeoff.jobs import ExperimentSource, JudgeSource, Payer, Work
+from bakeoff.readers import local_store_location, results_folder
 from bakeoff_core import loops
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.evidence import Calibration
 from bakeoff_core.reading import queries
 from bakeoff_core.reading.answers import answer
+from bakeoff_core.reading.near_misses import near_miss_example
+from bakeoff_core.reading.references import Catalogue
+from bakeoff_core.reading.stored import INTERRUPTED, StoredRun
 from bakeoff_core.report import wording
 from bakeoff_core.report.cases import fault_of
 from bakeoff_core.report.files import result_files
 from bakeoff_core.resources import Scorecard
-from bakeoff_core.store import Store
+from bakeoff_core.resources.scorecard import RunPhase
+from bakeoff_core.store import Store, StoreError
 
 _POLL_SECONDS = 0.2
 _SUM_SECONDS = 2.0
-_INTERRUPTED = "What finished is kept, and the same command goes on from there."
 _QUEUEING = "\nA small server queues requests, and the wait counts. Try `--set limits.concurrency=2`."
 
 
 class _Outcome(NamedTuple):
     card: Scorecard
-    example: str | None = None  # One of its errors, in words.
+    example: str | None = None  # One of its errors, and one of its near misses, in words.
     winner: str | None = None  # best.yaml with its worked examples written out, if it has any.
 
 
@@ -59,7 +62,7 @@ def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
             try:
                 _tell(card, example, output_format)
             finally:  # Even if standard output has been closed, as by `head`.
-                if card.run or save_to:
+                if card.run or save_to or card.phase == "Stalled":  # Or an earlier pass would be left there.
                     _save(card, winner, save_to / card.experiment if save_to and several else save_to)
             if card.reason == "Interrupted":
                 break
@@ -78,9 +81,9 @@ def _tell(card: Scorecard, example: str | None, output_format: str) -> None:
         say(f"\n{example}")
 
 
-async def calibrate(judge: JudgeSource, store: Store, fresh: bool = False) -> Calibration:
+async def calibrate(judge: JudgeSource, store: Store, fresh: bool = False, payer: Payer | None = None) -> Calibration:
     with ProgressDisplay(f"Calibrating {judge.name}"):
-        measured = await judge.calibrate(store, fresh)
+        measured = await judge.calibrate(store, fresh, payer)
     calls, cost = wording.count(measured.usage.calls, "call"), wording.dollars(measured.usage.cost)
     say(f"Calibrated the Judge {judge.name}: {calls}, cost {cost}.")
     return measured
@@ -89,19 +92,20 @@ async def calibrate(judge: JudgeSource, store: Store, fresh: bool = False) -> Ca
 class _Attempt:
     def __init__(self, source: ExperimentSource) -> None:
         self.source = source
+        self.store: Store | None = None
         self.live: LiveRun | None = None
 
     def finish(self) -> _Outcome:
         """Only invalid input is raised."""
         with ExitStack() as stack:
             try:
-                store = stack.enter_context(Store(local_store_location()))
+                store = self.store = stack.enter_context(Store(local_store_location()))
                 card = loops.run(self._watched(store))
-                return _Outcome(card, _example_error(store, card), _winner(store, card))
+                return _Outcome(card, _examples(store, card), _winner(store, card))
             except InvalidInput:
                 raise
             except KeyboardInterrupt:
-                return _Outcome(self._cut_short("Suspended", "Interrupted", _INTERRUPTED))
+                return _Outcome(self._cut_short("Suspended", "Interrupted", INTERRUPTED))
             except Exception as error:
                 if (known := errors.reason_for(error)) is None:
                     errors.report(error)
@@ -122,15 +126,26 @@ class _Attempt:
                 watcher.cancel()
             await asyncio.gather(*watchers, return_exceptions=True)
 
-    def _cut_short(self, phase: str, reason: str, message: str) -> Scorecard:
+    def _cut_short(self, phase: RunPhase, reason: str, message: str) -> Scorecard:
         card = Scorecard(experiment=self.source.name)
         try:
-            card = self.live.refresh(alive=()).scorecard if self.live else card
+            if self.store and self.live:
+                card = _so_far(self.store, self.live)
+            elif self.store:
+                card = self.source.unstarted(self.store, phase, reason, message)
         except Exception as error:
             say(f"The partial results cannot be read: {error}")
         verdict = "Inconclusive" if self.source.job.experiment.spec.gate else None
         state = {"phase": phase, "reason": reason, "message": message, "verdict": verdict, "gate": None}
         return card.model_copy(update=state)
+
+
+def _so_far(store: Store, live: LiveRun) -> Scorecard:
+    try:
+        return live.refresh(alive=()).scorecard
+    except StoreError:  # It may still be readable, as on a full disk.
+        with store.read() as db:
+            return StoredRun(db, live.record).recounted()
 
 
 async def _watch(live: LiveRun, name: str) -> None:
@@ -143,6 +158,16 @@ async def _watch(live: LiveRun, name: str) -> None:
                 # The sums hold the run's lock, so they get at most a twentieth of its time.
                 next_sum = start + max(_SUM_SECONDS, 20 * (time.monotonic() - start))
             await asyncio.sleep(_POLL_SECONDS)
+
+
+def _examples(store: Store, card: Scorecard) -> str:
+    """They quote cases, so they are printed and not saved."""
+    near_miss = None
+    if card.phase == "Succeeded":
+        with store.read() as db:
+            run = Catalogue(db, engine.LOCAL_NAMESPACE).find(f"{card.experiment}@{card.run}")
+            near_miss = near_miss_example(StoredRun(db, run))
+    return "\n\n".join(filter(None, [_example_error(store, card), near_miss]))
 
 
 def _example_error(store: Store, card: Scorecard) -> str | None:
@@ -169,9 +194,7 @@ def _winner(store: Store, card: Scorecard) -> str | None:
 
 
 def _save(card: Scorecard, winner: str | None, folder: Path | None) -> None:
-    if folder is None:
-        location = str(local_store_location())
-        folder = Path(".bakeoff" if "://" in location else location) / "results" / card.experiment
+    folder = folder or results_folder(card.experiment)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "best.yaml").unlink(missing_ok=True)  # An earlier run's winner is not this one's.
     for name, text in (result_files(card) | ({"best.yaml": winner} if winner else {})).items():

@@ -119,4 +119,6 @@ class _Writer:
         if output and missing:
             scores.append(("scores", None, self._text(missing)))
         steps = self._text(in_words.trajectory(output.trajectory, full=True)) if output and output.trajectory else ""
-        return Cell(measures.get(self.query.metric), state, self._text(said), scores, in_words.used(measures), steps)
+        unknown = (f"{name} not known" for name in (output.unknown if output else ()) if name in RESERVED)
+        used = ", ".join(filter(None, [in_words.used(measures), *unknown]))
+        return Cell(measures.get(self.query.metric), state, self._text(said), scores, used, steps)

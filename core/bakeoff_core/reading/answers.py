@@ -21,8 +21,9 @@ from bakeoff_core.reading.stored import StoredRun
 from bakeoff_core.records import RunSummary, TrialRecord
 from bakeoff_core.report import wording
 from bakeoff_core.report.cases import case_fields
-from bakeoff_core.resources.metrics import LOWER_IS_BETTER, RESERVED, SCORE, direction
-from bakeoff_core.store import Store, cases, retention, schema
+from bakeoff_core.resources.base import Json
+from bakeoff_core.resources.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
+from bakeoff_core.store import Store, StoreError, cases, retention, schema
 from bakeoff_core.store.results import Measures
 
 R = TypeVar("R")
@@ -38,9 +39,24 @@ def answer(store: Store, namespace: str, query: Query[R], protect: Collection[tu
         found = _prune(store, namespace, query, protect)
     else:
         with store.read() as db:
-            found = _read(db, Catalogue(db, namespace), query)
+            catalogue = Catalogue(db, namespace)
+            for run in () if namespace else catalogue.runs:
+                if run.phase in ("Pending", "Running") and not _is_driven(store, run):
+                    run.phase = "Suspended"
+            found = _read(db, catalogue, query)
     result: R = found
     return result
+
+
+def _is_driven(store: Store, run: RunSummary) -> bool:
+    """Whether a process is at work on a local run. One that was killed had no chance to say that it stopped."""
+    try:
+        with store.claim(run.namespace, run.name):
+            return False
+    except StoreError as error:
+        return error.reason == "AlreadyRunning"
+    except OSError:  # As in a store that cannot be written.
+        return False
 
 
 def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
@@ -60,8 +76,8 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
             run = StoredRun(db, catalogue.find(reference))
             names = [trial.name for trial in run.chosen(wanted)] if wanted else None
             return Shown(run.summary, run.card.model_dump_json(), names, _proposals(run) if run.card.search else None)
-        case queries.Best(reference):
-            return _winner(StoredRun(db, catalogue.find(reference)))
+        case queries.Best(reference, wanted):
+            return _winner(StoredRun(db, catalogue.find(reference)), wanted)
         case queries.Describe(reference):
             run = StoredRun(db, catalogue.find(reference))
             columns = run.record.snapshot.columns if run.record.snapshot else []
@@ -84,24 +100,30 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
 
 def _proposals(run: StoredRun) -> Proposals:
     reasons = {trial.name: wording.clipped(trial.reason, _LONGEST_REASON) for trial in run.trials if trial.reason}
-    examples = _worked_examples(run)
+    examples = _worked_examples(run, run.card.best_variant or {})
     shown = [[("case", each.id), *case_fields(each, full=False)] for each in examples[:_MOST_EXAMPLES]]
     return Proposals(reasons, shown, len(examples))
 
 
-def _worked_examples(run: StoredRun) -> list[Case]:
-    ids = (run.card.best_variant or {}).get("chat", {}).get("examples", [])
+def _worked_examples(run: StoredRun, variant: Json) -> list[Case]:
+    ids = variant.get("chat", {}).get("examples", [])
     named = cases.named(run.db, run.summary.id, ids) if ids else {}
     return [named[each][1] for each in ids if each in named]
 
 
-def _winner(run: StoredRun) -> Winner:
+def _winner(run: StoredRun, wanted: queries.Filter) -> Winner:
     card, snapshot = run.card, run.record.snapshot
-    if not (card.phase == "Succeeded" and card.best_variant and snapshot):
+    variant = card.best_variant if card.phase == "Succeeded" else None
+    if wanted:
+        trial = run.best_of(wanted)
+        if (resolved := run.variant(trial)) is None:
+            raise InvalidInput(f"The settings of {trial.name} are not valid. `bakeoff show {run.name}` says why.")
+        variant = resolved.written()
+    if not (variant and snapshot):
         raise InvalidInput(f"{run.name} has no winner. `bakeoff show {run.name}` says why.")
-    examples = [(each, each.columns.get(run.expected or "")) for each in _worked_examples(run)]
-    prompt = snapshot.prompts.get(card.best_variant.get("chat", {}).get("promptFile"))
-    return Winner(card.best_variant, examples, prompt, bool(run.spec.dataset.images))
+    examples = [(each, each.columns.get(run.expected or "")) for each in _worked_examples(run, variant)]
+    prompt = snapshot.prompts.get(variant.get("chat", {}).get("promptFile"))
+    return Winner(variant, examples, prompt, bool(run.spec.dataset.images))
 
 
 class _Mean(msgspec.Struct):
@@ -132,21 +154,28 @@ def _list(db: sa.Connection, catalogue: Catalogue, query: queries.ListRuns) -> L
         and (not query.trials or StoredRun(db, run).matching(query.trials))
     )
     found = list(itertools.islice(matching, query.offset, query.offset + query.limit + 1))
-    return Listing([_listed(db, run) for run in found[: query.limit]], more=len(found) > query.limit)
+    return Listing(
+        [_listed(StoredRun(db, run), query.trials) for run in found[: query.limit]], more=len(found) > query.limit
+    )
 
 
-def _listed(db: sa.Connection, run: RunSummary) -> Listed:
-    text = db.scalar(sa.select(schema.documents.c.scorecard).where(schema.documents.c.run_id == run.id))
+def _listed(stored: StoredRun, wanted: queries.Filter) -> Listed:
+    run, saved = stored.summary, sa.select(schema.documents.c.scorecard).filter_by(run_id=stored.summary.id)
+    text = stored.card.model_dump_json() if stored.may_lag else stored.db.scalar(saved)
     card = msgspec.json.decode(text or "{}", type=_Brief)
-    best = msgspec.json.decode(card.results[0], type=_Result) if card.best and card.results else None
+    name = stored.best_of(wanted).name if wanted else card.best
+    results = (msgspec.json.decode(each, type=_Result) for each in (card.results if name else ()))
+    best = next((result for result in results if result.name == name), None)
     found = best.metrics.get(card.ranked_by or "") if best else None
     mean = found.mean if found else None
-    return Listed(run, card.best, card.ranked_by, mean, card.dataset.get("cases", 0), card.spent.get("usd", 0))
+    return Listed(run, name, card.ranked_by, mean, card.dataset.get("cases", 0), card.spent.get("usd", 0))
 
 
 def _worst(run: StoredRun, query: queries.Worst) -> Rows:
     if query.metric:
         run.require_metric(query.metric)
+    if query.only == "failing" and query.metric in UNBOUNDED:
+        raise InvalidInput(f"No result fails on {query.metric}. Leave out --failing: the highest come first.")
     metric = query.metric or run.card.ranked_by or SCORE
     chosen = run.chosen(query.trials)
     if not (query.trials or query.case or query.only == "errors") and run.favourite:

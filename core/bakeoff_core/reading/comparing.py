@@ -22,6 +22,7 @@ from bakeoff_core.resources.metrics import RESERVED, SCORE, direction
 from bakeoff_core.store import cases
 
 MOST_PAIRS = 5
+MOST_GONE = 0.2  # Of the earlier cases. With more gone, the rest say too little about them.
 
 
 class _Side(NamedTuple):
@@ -39,16 +40,17 @@ def compare(db: sa.Connection, catalogue: Catalogue, query: Compare) -> Comparis
     places = {id_: position for position, id_ in enumerate(before.run.case_ids)}
     origins = np.array([places.get(id_, -1) for id_ in after.run.case_ids], np.intp)
     shown: list[_Pairing] = []
-    compared = regressed = 0
+    compared = regressed = thinned = 0
     for first, second in trials:
         pairing = _Pairing(_Values(old, first), _Values(new, second), origins, query.metric)
         compared += pairing.pair.cases > 0
         regressed += pairing.pair.broke + pairing.pair.lost > 0
+        thinned += pairing.is_thinned
         shown = sorted([*shown, pairing], key=_Pairing.interest)[:MOST_PAIRS]
     shared, same = changes.between(changes.of_run(before.run), changes.of_run(after.run))
     pairs = [pairing.in_full(len(trials), query.limit) for pairing in shown]
     summaries = before.run.summary, after.run.summary
-    return Comparison(*summaries, after.run.expected, shared, same, added, removed, pairs, compared, regressed)
+    return Comparison(*summaries, after.run.expected, shared, same, added, removed, pairs, compared, regressed, thinned)
 
 
 def _sides(db: sa.Connection, catalogue: Catalogue, query: Compare) -> tuple[_Side, _Side]:
@@ -88,6 +90,8 @@ def _pair_up(
 ) -> tuple[list[tuple[TrialRecord, TrialRecord]], list[str], list[str]]:
     """The Trials to compare, and the names that only the later run has, and only the earlier."""
     if named := before.trial or after.trial:
+        if query.trials:
+            raise InvalidInput(f"{named.name} is named as a side already. Leave out --variant and --model.")
         first, second = (side.trial or side.run.trial(named.name) or side.run.favourite for side in (before, after))
         if first is None or second is None:
             raise InvalidInput(f"Only one side has the Trial {named.name}. Name both, as RUN/TRIAL.")
@@ -133,6 +137,19 @@ class _Values:
         lost = [each["errors"] is None or each.get(metric, 0) is None for each in self._measures]
         return self.layout.by_case(self._spread(lost)) > 0
 
+    def inapplicable(self, metric: str) -> NDArray[np.bool_]:
+        """The cases that were scored, but not by this metric."""
+        left_out = [each["errors"] is not None and metric not in each for each in self._measures]
+        return self.layout.by_case(self._spread(left_out)) == 1
+
+    @cached_property
+    def timed_in(self) -> Floats:
+        """By case. It is equal for two times that were taken together."""
+        slots, numbers = self.run.timed_in(self.trial)
+        spread = np.full(self.layout.size * self.layout.repeats, np.nan)
+        spread[slots] = numbers
+        return self.layout.by_case(spread)
+
     def row(self, metric: str, position: int, *, worst: bool) -> Row:
         """The case's worst or best repeat."""
         repeats = self.layout.repeats
@@ -153,6 +170,14 @@ class _Pairing:
         self.before, self.after, self.origins = before, after, origins
         self.metric = metric or (SCORE if SCORE in before.metrics | after.metrics else "errors")
         old = self._earlier(self.metric)
+        if self.metric == "latency" and self._times_apart():
+            raise InvalidInput(
+                f"The times of {before.trial.name} and {after.trial.name} were not taken together, so a difference may "
+                "be the provider's. Put both in one Experiment, run it with --fresh, and name the two Trials."
+            )
+        had = len(known(before.by_case(self.metric)))
+        gone = had - len(known(old[~after.inapplicable(self.metric)]))
+        self.is_thinned = gone > MOST_GONE * had
         self.gains = direction(self.metric) * (after.by_case(self.metric) - old)
         broke = self.gains < -estimates.NOISE
         self.pair = Pair(
@@ -163,20 +188,31 @@ class _Pairing:
             fixed=int((self.gains > estimates.NOISE).sum()),
             broke=int(broke.sum()),
             lost=int((after.missing(self.metric) & ~np.isnan(old) & ~broke).sum()),
+            gone=gone,
         )
 
     def interest(self) -> tuple[bool, bool, int]:
         pair = self.pair
-        return not (pair.broke or pair.lost), self.after.trial is not self.after.run.favourite, -pair.broke - pair.fixed
+        worse = pair.broke or pair.lost or self.is_thinned
+        return not worse, self.after.trial is not self.after.run.favourite, -pair.broke - pair.fixed
 
     def in_full(self, comparisons: int, limit: int) -> Pair:
         before, after, pair = self.before, self.after, self.pair
         pair.changes, pair.same = changes.between(*(changes.of_trial(side.run, side.trial) for side in (before, after)))
         names = [name for name in (SCORE, *after.run.metrics, *RESERVED[1:]) if name in before.metrics & after.metrics]
         pair.metrics = [found for name in names if (found := self._metric_change(name, comparisons))]
+        if (times := next((each for each in pair.metrics if each.name == "latency"), None)) and self._times_apart():
+            pair.metrics.remove(times)
+            pair.times_apart = times.before, times.after
         pair.broken_cases = self._examples(-1, min(limit, pair.broke))
         pair.fixed_cases = self._examples(1, min(limit, pair.fixed))
         return pair
+
+    def _times_apart(self) -> bool:
+        timed = ~np.isnan(self.after.by_case("latency") - self._earlier("latency"))
+        if self.before.run.summary.name != self.after.run.summary.name:
+            return bool(timed.any())
+        return bool((np.append(self.before.timed_in, math.nan)[self.origins] != self.after.timed_in)[timed].any())
 
     def _earlier(self, metric: str) -> Floats:
         return np.append(self.before.by_case(metric), math.nan)[self.origins]

@@ -1,6 +1,6 @@
 """What a reader may ask, and what it hears back. Every answer is paged or bounded.
 
-A `run` is a reference: "" for the latest, or a name, a name's prefix, a tag, NAME@NUMBER or NAME@TAG.
+A `run` is a reference: "" for the latest, or a name, a name's prefix, a tag, NAME@NUMBER, NAME@TAG or *@TAG.
 """
 
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
@@ -40,7 +40,7 @@ class Filter(Struct, frozen=True, omit_defaults=True):
 
 class Listed(Struct):
     run: RunSummary
-    best: str | None = None
+    best: str | None = None  # Among the Trials that the filter chooses.
     metric: str | None = None
     mean: float | None = None
     cases: int = 0
@@ -94,9 +94,12 @@ class Winner(Struct):
 
 
 class Best(Query[Winner]):
+    """The winner, or the best of the Trials that a filter chooses."""
+
     answer: ClassVar[Any] = Winner
 
     run: str = ""
+    trials: Filter = Filter()
 
 
 class Outline(Struct):
@@ -266,6 +269,8 @@ class Pair(Struct):
     fixed: int = 0
     broke: int = 0
     lost: int = 0  # Cases that had a result, and now are missing.
+    gone: int = 0  # Cases that had a result, and that the dataset no longer has, or the metric no longer applies to.
+    times_apart: tuple[float, float] | None = None  # Mean latencies that were not measured together.
     changes: list[Change] = []
     same: list[str] = []
     metrics: list[MetricChange] = []
@@ -284,6 +289,7 @@ class Comparison(Struct):
     pairs: list[Pair]  # The first few, with those that got worse first.
     compared: int  # How many pairs have cases in common.
     regressed: int  # How many pairs have a case that broke or was lost.
+    thinned: int = 0  # How many pairs have over a fifth of their earlier cases gone.
 
 
 class Compare(Query[Comparison]):

@@ -22,11 +22,12 @@ class Catalogue:
         """The latest run of that name, or else with that tag."""
         if named := next((run for run in self.runs if reference in ("", run.name)), None):
             return named
-        tagged = [run for run in self.runs if reference in run.tags]
+        return self._tagged(reference)
+
+    def _tagged(self, tag: str) -> RunSummary | None:
+        tagged = [run for run in self.runs if tag in run.tags]
         if len(names := sorted({run.name for run in tagged})) > 1:
-            raise InvalidInput(
-                f"The tag {reference!r} is on runs of {', '.join(names[:10])}. Write one as {names[0]}@{reference}."
-            )
+            raise InvalidInput(f"The tag {tag!r} is on runs of {', '.join(names[:10])}. Write one as {names[0]}@{tag}.")
         return next(iter(tagged), None)
 
     def find(self, reference: str) -> RunSummary:
@@ -35,6 +36,11 @@ class Catalogue:
         if found := self.exactly(reference):
             return found
         prefix, _, which = reference.partition("@")
+        if prefix == "*":
+            if found := self._tagged(which):
+                return found
+            tags = (tag for run in self.runs for tag in run.tags)
+            raise InvalidInput(f"No run{self._where} has the tag {which[:80]!r}. {suggest(which[:80], tags)}")
         name = self._name(prefix) if prefix else self.runs[0].name
         own = [run for run in self.runs if run.name == name]
         for matches in (lambda run: which in ("", str(run.number)), lambda run: which in run.tags):

@@ -1,5 +1,6 @@
 """One stored run. Each part is read when it is first needed."""
 
+import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -21,11 +22,15 @@ from bakeoff_core.store.results import Measures
 # As in a Row: output, missing, measures, reasons.
 Evidence = tuple[Output | None, str | None, Measures, dict[str, str]]
 
+INTERRUPTED = "What finished is kept, and the same command goes on from there."
+
 _AT_A_TIME = 100
 _IN_BULK = 10_000
 _results = schema.results
+# A Trial that shows an earlier run has an empty result for each case that that run never had. Nobody reads those.
+_is_real = sa.func.coalesce(sa.cast(_results.c.measures, sa.Text), "") != "{}"
 _at = sa.select(_results.c.slot, _results.c.output, _results.c.missing, _results.c.measures, _results.c.reasons).where(
-    _results.c.trial_id == sa.bindparam("trial"), _results.c.slot.in_(sa.bindparam("slots", expanding=True))
+    _results.c.trial_id == sa.bindparam("trial"), _results.c.slot.in_(sa.bindparam("slots", expanding=True)), _is_real
 )
 
 
@@ -46,11 +51,28 @@ class StoredRun:
     @cached_property
     def card(self) -> Scorecard:
         saved, run = runs.scorecard(self.db, self.summary.id), self.summary
+        if self.may_lag and not (saved and saved.phase == run.phase == "Suspended"):
+            return self.recounted()
         if saved and saved.phase == run.phase:
             return saved
         # It has saved none yet, or was opened again since: what it last said no longer stands.
         state = {"phase": run.phase, "reason": run.phase, "message": "", "verdict": None, "gate": None}
         return (saved or Scorecard(experiment=run.name, run=run.number)).model_copy(update=state)
+
+    @property
+    def may_lag(self) -> bool:
+        """Whether it has results that its saved scorecard lacks. A local run saves one only now and then."""
+        run = self.summary
+        return not run.namespace and run.phase in ("Pending", "Running", "Suspended")
+
+    def recounted(self) -> Scorecard:
+        from bakeoff_core.coordinator.summary import current_scorecard
+
+        record = runs.get(self.db, self.summary.id) or self.record
+        card = current_scorecard(self.db, record, time.time())
+        if self.summary.phase != "Suspended":
+            return card
+        return card.model_copy(update={"phase": "Suspended", "reason": "Interrupted", "message": INTERRUPTED})
 
     @cached_property
     def trials(self) -> list[TrialRecord]:
@@ -109,6 +131,10 @@ class StoredRun:
         hint = suggest(model, (name for trial in named for name in self.models(trial)))
         raise InvalidInput(f"No such Trial of {self.name} uses the model {model!r}. {hint}")
 
+    def best_of(self, wanted: Filter) -> TrialRecord:
+        places = {result.name: place for place, result in enumerate(self.card.results)}
+        return min(self.chosen(wanted), key=lambda trial: places.get(trial.name, len(places)))
+
     def require_metric(self, metric: str) -> None:
         if metric not in (known := [*self.metrics, *RESERVED]):
             raise InvalidInput(f"{self.name} has no metric {metric[:80]!r}. {suggest(metric[:80], known)}")
@@ -122,10 +148,19 @@ class StoredRun:
 
     def measures(self, trial: TrialRecord) -> tuple[list[int], list[Measures]]:
         """The slots that are scored, and their numbers."""
-        return self._in_bulk(_results.c.slot, _results.c.measures, _results.c.trial_id == trial.id)
+        return self._in_bulk(_results.c.slot, _results.c.measures, (_results.c.trial_id == trial.id) & _is_real)
+
+    def timed_in(self, trial: TrialRecord) -> tuple[list[int], list[int]]:
+        """The slots whose times were taken in a known run, and that run's number. It is 0 for those of a log."""
+        variant = self.variant(trial)
+        unmarked: Any = sa.case((_results.c.reused, None), else_=self.summary.number)  # As in format 0001.
+        if variant and variant.recorded:
+            unmarked = None if variant.earlier_run else 0
+        made_in = sa.func.coalesce(_results.c.made_in, unmarked)
+        return self._in_bulk(_results.c.slot, made_in, _results.c.trial_id == trial.id)
 
     def _in_bulk(
-        self, place: sa.Column[Any], column: sa.Column[Any], owned: sa.ColumnElement[bool]
+        self, place: sa.Column[Any], column: sa.ColumnElement[Any], owned: sa.ColumnElement[bool]
     ) -> tuple[list[int], list[Any]]:
         """The places where a JSON column is filled, and its values. Many rows come as one text, and decode as one."""
         joined = sa.select(*(sa.func.aggregate_strings(sa.cast(each, sa.Text), ",") for each in (place, column)))
@@ -137,7 +172,7 @@ class StoredRun:
         return found
 
     def slots(self, trial: TrialRecord, after: int, limit: int) -> Sequence[int]:
-        query = sa.select(_results.c.slot).where(_results.c.trial_id == trial.id, _results.c.slot > after)
+        query = sa.select(_results.c.slot).where(_results.c.trial_id == trial.id, _results.c.slot > after, _is_real)
         return self.db.scalars(query.order_by(_results.c.slot).limit(limit)).all()
 
     def evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, Evidence]:

@@ -5,8 +5,9 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.resources.base import Model, Name, Resource, require_unique
+from bakeoff_core.resources.base import Model, Name, Resource, added, require_unique
 from bakeoff_core.resources.dataset import Table
+from bakeoff_core.resources.experiment import Budget
 from bakeoff_core.resources.metrics import Metric
 from bakeoff_core.resources.runner import FileSource, Runner
 from bakeoff_core.resources.status import JudgeStatus
@@ -35,6 +36,9 @@ class CalibrationSpec(Model):
     labels: Table = Field(description="Rows of input, output (and other, if pairwise), question and label.")
     min_kappa: float | None = Field(None, ge=-1, le=1, description="Below this the Judge is not Ready.")
     tune: bool = Field(False, description="Pick worked examples from half the labels, if they help on the other half.")
+    budget: Budget = added(
+        Budget.model_construct(), description="The most that one calibration may spend, in all its tries."
+    )
     files: list[FileSource] = Field([], max_length=64, description="As in an Experiment.")
     runner: Runner = Field(default_factory=Runner, description="As in an Experiment.")
 

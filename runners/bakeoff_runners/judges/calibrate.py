@@ -1,7 +1,6 @@
 """Measures a Judge against people's labels, and tunes it."""
 
 import itertools
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from bakeoff_core.reuse import redirected_here
 from bakeoff_core.stats import Interval, agreement, bounded_interval
 from bakeoff_runners.context import Memos
 from bakeoff_runners.datasets import read_table
-from bakeoff_runners.faults import Unavailable
+from bakeoff_runners.faults import Outage, Unavailable
 from bakeoff_runners.judges.bench import Bench, Ruling
 from bakeoff_runners.judges.labels import Labelled, read_labels
 from bakeoff_runners.judges.prompts import material, worked_example
@@ -45,13 +44,18 @@ class _Heard(NamedTuple):
         return agreement(labels, [self.rulings[place].outcome for place in places]).kappa.mean
 
 
-async def calibrate(judge: JudgeSpec, folder: Path, models: ModelClient, memos: Memos, code: UserCode) -> Calibration:
-    """Raises InvalidInput for bad labels before any call, and Unavailable if too many verdicts are missing."""
+async def calibrate(
+    judge: JudgeSpec, folder: Path, models: ModelClient, memos: Memos, code: UserCode, key: str = ""
+) -> Calibration:
+    """Raises InvalidInput for bad labels before any call, and Unavailable if too many verdicts are missing.
+
+    A Judge that can change unseen recalls only the verdicts that it gave under this `key`.
+    """
     if judge.calibration is None:
         raise InvalidInput("spec.calibration: set `labels` to the file of people's labels, as {path: labels.jsonl}.")
     labelled = read_labels(judge, read_table(judge.calibration.labels, folder))
     result = Calibration()
-    async with Bench(judge, models, Answers(memos, uuid.uuid4().hex, redirected_here()), code) as bench:
+    async with Bench(judge, models, Answers(memos, key, redirected_here()), code) as bench:
         for question in judge.questions:
             if rows := [row for row in labelled if row.question is question]:
                 heard = await _hear(bench, rows, range(len(rows)), [])
@@ -80,7 +84,7 @@ async def _hear(bench: Bench, rows: Sequence[Labelled], asked: Sequence[int], ex
                 except Unavailable as cause:
                     causes.append(cause)
                     if len(causes) > MAX_MISSING * len(asked):
-                        raise Unavailable(
+                        raise (Outage if isinstance(cause, Outage) else Unavailable)(
                             f"The Judge gave no verdict on over {MAX_MISSING:.0%} of the {len(asked)} labels for "
                             f"{row.question.name!r}, so its agreement is unknown. {causes[0]}"
                         ) from None
@@ -102,6 +106,8 @@ async def _tune(bench: Bench, plain: _Heard) -> tuple[Tuning, _Heard, list[int]]
         return Tuning(outcome="NoExamples"), plain, []
     try:
         tuned = await _hear(bench, rows, testing, _examples(bench.judge, rows, chosen))
+    except Outage:  # It says nothing about the examples.
+        raise
     except Unavailable:  # Most often, the examples made the prompt too long.
         return Tuning(outcome="NoVerdicts", examples=len(chosen)), plain, []
     both = [place for place in testing if place in plain.rulings and place in tuned.rulings]
