@@ -99,7 +99,8 @@ class JudgeSource(_Source):
                     calibrations.forget(db, LOCAL_NAMESPACE, self.name, key)
                 verdicts = calibrations.verdicts(db, LOCAL_NAMESPACE, self.name)
             try:
-                measured = await calibrate_alone(self.spec, self.folder, verdicts, save, payer and payer.limits)
+                limits = payer.limits if payer else Limits()
+                measured = await calibrate_alone(self.spec, self.folder, verdicts, save, limits)
             except OutOfBudget:
                 why = out_of_budget(({"budget": payer.budget} if payer else {}) | {"calibration.budget": own})
                 raise Fatal(BUDGET_EXHAUSTED, f"The Judge {self.name} is not calibrated yet: {why}") from None

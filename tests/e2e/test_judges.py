@@ -68,3 +68,25 @@ def test_a_judge_below_min_kappa_holds_its_experiment(namespace, servers, serve_
 
     namespace.patch("judge", "lenient", {"spec": {"instructions": "Be strict."}})
     assert namespace.finished_run("held", 2)["spent"]["reused"] == 4
+
+
+def test_a_judges_budget_holds_over_its_pods_and_raising_it_goes_on(namespace, servers, serve_stub):
+    url = serve_stub("thrifty", "--reply", json.dumps({"reason": "It is fine.", "verdict": "yes"}), "--delay", "2")
+    rows = [{"input": f"q{n}", "output": f"a{n}", "label": ["yes", "no"][n % 2]} for n in range(60)]
+    judge = {
+        "model": "openai/stub",
+        "baseUrl": url,
+        "questions": [{"name": "good", "ask": "Is it good?"}],
+        "calibration": {"labels": {"cases": rows}, "budget": {"calls": 40}},
+    }
+    namespace.apply(manifest("Judge", "capped", spec=judge))
+    eventually(lambda: servers.calls("thrifty") >= 16, seconds=120)
+    namespace.kubectl("delete", "pods", "--all", "--grace-period=0", "--force")
+    message = namespace.wait("capped", "Stalled", "BudgetExhausted", kind="judge", seconds=180)["message"]
+    assert "`calibration.budget` (calls 40)" in message
+    assert 32 <= servers.calls("thrifty") <= 40
+
+    namespace.patch("judge", "capped", {"spec": {"calibration": {"budget": {"calls": 100}}}})
+    namespace.wait("capped", reason="Calibrated", kind="judge", seconds=120)
+    assert namespace.get("judge", "capped")["status"]["questions"][0]["labels"] == 60
+    assert servers.calls("thrifty") <= 60 + 8  # Only the calls that were in flight at the kill are made twice.

@@ -7,6 +7,7 @@ import typer
 
 from bakeoff.cli.errors import Status
 from bakeoff.cli.options import KUBECTL, Files, Format, Output, Overrides, Variants
+from bakeoff_core.errors import InvalidInput
 
 app = typer.Typer()
 
@@ -32,7 +33,6 @@ def estimate(
     from bakeoff.cli.output import show, show_documents, stdout_kept_clean
     from bakeoff.estimating import report
     from bakeoff.readers import LocalReader, NoStore, open_reader
-    from bakeoff_core.errors import InvalidInput
 
     with jobs.load(files, overrides or (), variants or (), fresh=fresh) as work, ExitStack() as stack:
         if not work.experiments:
@@ -76,6 +76,8 @@ def doctor(
     from bakeoff_core.report.blocks import Paragraph, Table
     from bakeoff_core.report.wording import count
 
+    if offline and (cluster or namespace is not None):
+        raise InvalidInput("--offline asks no server, so it cannot check a cluster. Leave out one of the two.")
     files = files or list(Path().glob("experiment.yaml"))
     cluster = cluster or namespace is not None or context.obj == KUBECTL
     with stdout_kept_clean():

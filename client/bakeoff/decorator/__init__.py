@@ -21,6 +21,7 @@ from typing import (
 )
 
 from bakeoff.decorator import configs as configuration
+from bakeoff.decorator.blocking import never_awaits
 from bakeoff.decorator.branches import Arm, Branch
 from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
@@ -135,7 +136,10 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"{name}: a generator has no one result. Decorate a function that returns it whole.")
         is_async = inspect.iscoroutinefunction(function)
-        target = _dispatcher(name, strategy, by_id, Injector(function), is_async, options)
+        if "shadow_timeout" in options and not is_async:
+            raise InvalidInput(f"{name}: `shadow_timeout` is for async functions, as a thread cannot be stopped.")
+        chosen: Options = {"own_loop": never_awaits(function), **options}
+        target = _dispatcher(name, strategy, by_id, Injector(function), is_async, chosen)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return target.call(args, kwargs)
@@ -168,6 +172,12 @@ def _check(name: str, strategy: str, options: Options) -> None:
         raise InvalidInput(f"{name}: `max_shadowed` and `shadow_timeout` must be above 0.")
     if (observe := options.get("observe")) and (strategy != "shadow" or inspect.iscoroutinefunction(observe)):
         raise InvalidInput(f"{name}: `observe` must be a sync function, and is for the shadow strategy.")
+    for option in ("max_shadowed", "shadow_timeout"):
+        if options.get(option) and strategy != "shadow":
+            raise InvalidInput(f"{name}: `{option}` is for the shadow strategy. Leave it out with {strategy}.")
+    for option in ("group", "redact"):
+        if options.get(option) and not options.get("record", True):
+            raise InvalidInput(f"{name}: `{option}` is about recorded calls. Leave it out with record=False.")
     if any(isinstance(options.get(option), str) for option in ("shared", "redact")):
         raise InvalidInput(f"{name}: `shared` and `redact` are lists. Put brackets around a single name.")
 

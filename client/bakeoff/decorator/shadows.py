@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
 
+from bakeoff.decorator.blocking import timing_steps
 from bakeoff.decorator.branches import Arm, Branch
 from bakeoff.decorator.copies import Arguments, own_copy
 from bakeoff.decorator.fanout import atogether, together
@@ -16,6 +18,8 @@ Report = Callable[[list[Branch[Any]]], None]
 Where = Literal["threads", "this loop", "own loop"]
 
 _log = logging.getLogger("bakeoff")
+_BLOCKING_SECONDS = 0.1
+_PAUSE_FACTOR = 100  # So that shadows which block take about a hundredth of the callers' loop.
 
 
 class Shadows:
@@ -31,12 +35,16 @@ class Shadows:
     def reset(self) -> None:
         self.counts: Counter[str] = Counter()
         self._held = 0
+        self._paused_until = 0.0
         self._lock = threading.Lock()
         self._released = threading.Condition(self._lock)
         self._tasks: dict[asyncio.Task[Any], Report] = {}  # A loop holds its tasks only weakly.
 
     def reserve(self, arguments: Arguments) -> Arguments | None:
         """Room for one call's shadows, and their arguments. `start` or `release` must follow."""
+        if self._paused_until and time.monotonic() < self._paused_until:
+            self._count("unshadowed.blocking", "A shadow blocked the event loop, so shadows pause. Set own_loop=True.")
+            return None
         with self._lock:
             room = self._held < self._bound
             self._held += room
@@ -71,10 +79,14 @@ class Shadows:
 
     async def _timed(self, arm: Arm, arguments: Arguments) -> Branch[Any]:
         async with asyncio.timeout(self._timeout) as deadline:
-            branch = await arm.arun(arguments)
+            branch = await timing_steps(arm.arun(arguments), self._held_loop)
         if deadline.expired() and isinstance(branch.exception, asyncio.CancelledError):
             branch.exception = TimeoutError(f"{arm.id} took over {self._timeout} s")
         return branch
+
+    def _held_loop(self, seconds: float) -> None:
+        if seconds > _BLOCKING_SECONDS and self._where == "this loop":
+            self._paused_until = max(self._paused_until, time.monotonic()) + _PAUSE_FACTOR * seconds
 
     def _task_ended(self, task: asyncio.Task[list[Branch[Any]]]) -> None:
         report = self._tasks.pop(task)

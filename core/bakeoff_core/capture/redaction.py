@@ -150,7 +150,8 @@ class _Capture:
 
     def _replaced(self, text: str, found: list[_Detail], done: Collection[str] = ()) -> str:
         """Each character is replaced once, since a made-up value looks as private as a real one."""
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for start, end, make_up in sorted(found, key=lambda detail: (detail.start, -detail.end)):
             if end <= position:
                 continue

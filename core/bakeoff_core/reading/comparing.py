@@ -140,7 +140,7 @@ class _Values:
     def inapplicable(self, metric: str) -> NDArray[np.bool_]:
         """The cases that were scored, but not by this metric."""
         left_out = [each["errors"] is not None and metric not in each for each in self._measures]
-        return self.layout.by_case(self._spread(left_out)) == 1
+        return self.layout.by_case(self._spread(left_out)) >= 1
 
     @cached_property
     def timed_in(self) -> Floats:
