@@ -225,6 +225,34 @@ spec:
                   tune:
                     description: 'Pick worked examples from half the labels, if they help on the other half. Default: false.'
                     type: boolean
+                  budget:
+                    description: The most that one calibration may spend, in all its tries.
+                    properties:
+                      usd:
+                        minimum: 0
+                        type: number
+                        description: Dollars. Every model then needs a price and `maxTokens`.
+                      calls:
+                        minimum: 0
+                        type: integer
+                        description: Model and HTTP requests, retries included.
+                      tokens:
+                        minimum: 0
+                        type: integer
+                        description: Input and output tokens. Every model then needs `maxTokens`.
+                      time:
+                        description: Time spent running, such as 2h.
+                        exclusiveMinimum: true
+                        minimum: 0
+                        pattern: ^((\d+(?:\.\d+)?)(ms|s|m|h|d))+$
+                        allOf:
+                        - pattern: '[1-9]'
+                        not:
+                          enum:
+                          - true
+                          - false
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
                   files:
                     description: As in an Experiment.
                     items:

@@ -67,7 +67,7 @@ class JudgeSource(_Source):
         if self.spec.calibration is None:
             return 0
         with self.entered():
-            check_model(self.spec, self.spec.calibration.budget, "spec")
+            check_model(self.spec, self.spec.calibration.caps, "spec")
             return len(read_labels(self.spec, self._labels()))
 
     def stored_calibration(self, store: Store) -> Calibration | None:
@@ -82,7 +82,7 @@ class JudgeSource(_Source):
         from bakeoff_runners.calibrating import calibrate_alone
 
         assert self.spec.calibration
-        own = self.spec.calibration.budget
+        own = self.spec.calibration.caps
 
         async def save(sent: Checkpoint) -> Room:
             with store.write() as db:

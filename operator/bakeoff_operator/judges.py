@@ -51,6 +51,7 @@ async def standing(context: Context, body: Json, uses: set[Key]) -> Standing:
         spec = parse(JudgeSpec, body.get("spec", {}), "spec")
         if spec.calibration is None:
             return Standing(spec, sources.Sources(body, {}))
+        await context.tenants.admit(judge.namespace)
         needed = sources.named(spec.calibration.files, [spec.calibration.runner])
         found = await sources.read(context.kube, body, needed, uses, patience.missing)
         rerun = triggers.requested(body).get("rerun")
@@ -125,7 +126,7 @@ class Judges:
         if wanted is None or found.calibration:
             return await crew.dismiss()
         # Another budget gets another Job at once, as a retry does.
-        retry = digest(triggers.requested(crew.owner).get("retry", ""), wanted.budget.filled())
+        retry = digest(triggers.requested(crew.owner).get("retry", ""), wanted.caps.filled())
         duty = Duty(CALIBRATE, key=found.key, retry=retry)
         with held_by_errors(self._context.settings.stall_after):
             job = manifest(Order(duty, wanted.runner, wanted.files, found.sources), self._context.settings)
@@ -140,7 +141,7 @@ class Judges:
         assert found.spec.calibration
         with self._context.evidence.store().write() as db:
             gone = calibrations.checkpoint(db, judge.namespace, judge.name, found.key, sent, found.rerun)
-        return Room(found.key).within(found.spec.calibration.budget, gone)
+        return Room(found.key).within(found.spec.calibration.caps, gone)
 
     async def save(self, judge: Key, key: str, calibration: Calibration) -> None:
         """Raises InvalidInput for a calibration that status could not show."""

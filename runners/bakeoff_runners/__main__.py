@@ -49,7 +49,7 @@ async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
         measured = await calibrate_alone(judge, folder, verdicts, save)
     except OutOfBudget:
         assert judge.calibration
-        return Ending(PERMANENT, "BudgetExhausted", out_of_budget({"calibration.budget": judge.calibration.budget}))
+        return Ending(PERMANENT, "BudgetExhausted", out_of_budget({"calibration.budget": judge.calibration.caps}))
     await link.call("POST", "/v1/calibration", measured)
     return Ending(0, "Finished")
 

@@ -36,11 +36,13 @@ class CalibrationSpec(Model):
     labels: Table = Field(description="Rows of input, output (and other, if pairwise), question and label.")
     min_kappa: float | None = Field(None, ge=-1, le=1, description="Below this the Judge is not Ready.")
     tune: bool = Field(False, description="Pick worked examples from half the labels, if they help on the other half.")
-    budget: Budget = added(
-        Budget.model_construct(), description="The most that one calibration may spend, in all its tries."
-    )
+    budget: Budget | None = added(None, description="The most that one calibration may spend, in all its tries.")
     files: list[FileSource] = Field([], max_length=64, description="As in an Experiment.")
     runner: Runner = Field(default_factory=Runner, description="As in an Experiment.")
+
+    @property
+    def caps(self) -> Budget:
+        return self.budget or Budget()
 
 
 class JudgeSpec(ModelSettings):
