@@ -21,7 +21,7 @@ from pathlib import Path
 import msgspec
 
 from bakeoff import jobs
-from bakeoff.authoring import profiling
+from bakeoff.authoring import profiling, reading
 from bakeoff.importing.converting import convert
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
@@ -211,7 +211,8 @@ def datasets(rng, folder):
     suffix, data = rng.choice(list(files.items()))
     (path := folder / f"rows.{suffix}").write_bytes(rng.choice([data, damaged(rng, data), damaged(rng, data)]))
     with contextlib.suppress(InvalidInput):
-        list(profiling.blocks(profiling.profile(profiling.read_leniently(str(path))[0])))
+        table = reading.read(reading.source_of(str(path)), lambda _: False, lenient=True).table
+        list(profiling.blocks(profiling.profile(table)))
     dataset = {"path": path.name, "id": "id", "expected": "a", "turns": "t", "slices": ["q"]}
     load_cases(ExperimentSpec(dataset=dataset, variants=[{"name": "v", "anchor": "oracle"}]), [], folder)
 

@@ -61,7 +61,7 @@ def text_in(file: BinaryIO, source: str, encoding: str | None = None) -> Iterato
             shown = (before[-20:].rpartition(b"\n")[2] + file.readline(10).rstrip()).decode(errors="replace")
             raise InvalidInput(
                 f"{source}, line {line}: {shown!r} is not {encoding.removesuffix('-sig').upper()}. Save the "
-                "file as UTF-8 (in Excel, as CSV UTF-8). In a manifest, `dataset.encoding` may name another."
+                "file as UTF-8 (in Excel, as CSV UTF-8). For a dataset, `encoding` or --encoding may name another."
             ) from None
         except UnicodeError as error:
             raise InvalidInput(f"{source} is not {encoding}: {error}. Name the `encoding` that it has.") from None

@@ -45,7 +45,9 @@ def test_the_checks_suit_the_data_and_a_perfect_model_scores_1(stub, answers, ch
     stub.reply = reply
     bakeoff("plan", "Answer: {my question}", table(answers), "--no-llm", "--model", "m", "--base-url", stub.url)
     assert not stub.calls
-    assert [next(k for k in metric if k not in ("name", "weight")) for metric in drafted()[0]["metrics"]] == checks
+    assert [
+        next(k for k in metric if k not in ("name", "weight", "extract")) for metric in drafted()[0]["metrics"]
+    ] == checks
     current = next(each for each in printed_json("run", "experiment.yaml")["results"] if each["name"] == "current")
     assert current["metrics"]["score"]["mean"] == 1
     for document in kubeyaml.load_all(Path("experiment.yaml").read_text(), "draft"):
@@ -81,7 +83,9 @@ def test_a_prompt_file_stays_a_file_and_the_model_comes_from_the_environment(mon
     bakeoff("validate", "sub/e.yaml")
 
 
-@pytest.mark.parametrize(("model", "limit"), [("ollama/llama3.2", 7), ("ollama/qwen3", None), ("openai/gpt-5", None)])
+@pytest.mark.parametrize(
+    ("model", "limit"), [("ollama/llama3.2", 1024), ("ollama/qwen3", None), ("openai/gpt-5", None)]
+)
 def test_labels_are_listed_for_a_rival_and_only_a_model_that_reasons_may_go_on(model, limit):
     bakeoff("plan", "Which?", table(["cat", "dog"] * 2), "--model", model)
     [spec] = drafted()

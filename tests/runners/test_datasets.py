@@ -129,7 +129,7 @@ def test_csv_spectrum(shared_data):
         ('id,q\n1,"a\nb"\n2,b,c\n', "line 4: 3 cells"),
         ("id,q\n1,a\n\n1,b\n", "line 4: the id '1' is already on line 2"),
         ('id,q\n1,"a\n2,b\n', "line 2: a quote is not closed"),
-        ("ID,q\n1,a\n", "spec.dataset.id: .*f.csv has no column 'id'. Did you mean 'ID'"),
+        ("ids,q\n1,a\n", "spec.dataset.id: .*f.csv has no column 'id'. Did you mean 'ids'"),
         ("id,q\n", "has no rows"),
     ],
 )

@@ -1,11 +1,8 @@
 """What a dataset holds: each column's type and likely role, and the rows that would mislead."""
 
-import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -13,30 +10,19 @@ from msgspec import Struct
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table
 from bakeoff_core.report.wording import NOTHING, count, some
-from bakeoff_core.resources.dataset import Table as Source
-from bakeoff_core.textfiles import opened, text_in
-from bakeoff_runners.datasets.formats import Rows, format_of, parse_rows
-from bakeoff_runners.datasets.grids import MAX_SIZE
-from bakeoff_runners.datasets.sources import SCHEMES
-from bakeoff_runners.datasets.tables import locate_rows
-from bakeoff_runners.metrics.values import as_text, folded, is_blank, parse_cell, quoted
+from bakeoff_runners.datasets.derived import structured
+from bakeoff_runners.datasets.formats import Rows
+from bakeoff_runners.datasets.names import answer_rank, is_id, tells_answer
+from bakeoff_runners.metrics.values import as_text, folded, is_blank, quoted
 
 Kind = Literal["empty", "image", "messages", "object", "list", "number", "label", "text"]
-Role = Literal["id", "expected", "input"]
+Role = Literal["id", "expected", "hidden", "input"]
 
 MOST_LABELS = 200
-_MOST_MALFORMED = 20
 _SHOWN = 10
 _TYPED_FROM = 2000  # Cells, spread over the column.
-_ANSWER_NAMES = (
-    *("expected", "ground_truth", "gold", "reference", "ideal", "correct", "label", "labels", "answer", "answers"),
-    *("target", "category", "intent", "class", "sentiment", "solution", "output", "summary", "translation"),
-)
-_ANSWER_WORDS = frozenset("_".join(_ANSWER_NAMES).split("_"))
-_QUALIFIERS = 7  # So many of those also count as a part of a name.
 _NUMBER = re.compile(r"[-+]?[$€£]?(?!0\d)(\d{1,3}(,\d{3})+|\d+|(?=\.\d))(\.\d+)?([eE][-+]?\d+)?%?")
 _IMAGE = re.compile(r"data:image/.*|[^?\n]*\.(png|jpe?g|webp|gif|bmp|tiff?)(\?\S*)?", re.IGNORECASE)
-_ROW_FAULT = re.compile(r", line (\d+): (?!\d+ columns are named)")
 
 
 class Column(Struct):
@@ -64,30 +50,6 @@ class Profile(Struct):
         return [column for column in self.columns if column.role == role]
 
 
-def source_of(data: str) -> Source:
-    return Source(url=data) if data.startswith(SCHEMES) else Source(path=data)
-
-
-def read_leniently(data: str) -> tuple[Rows, list[str]]:
-    """The rows that can be read, and what is wrong with the others."""
-    if data.startswith(SCHEMES) or format_of(data).unit != "line" or data.endswith(".gz"):
-        return locate_rows(source_of(data), Path()), []
-    with opened(Path(data), MAX_SIZE) as file, text_in(file, data) as text:
-        lines = [line.encode() for line in text]
-    faults: dict[int, str] = {}
-    while True:
-        try:
-            return parse_rows(io.BytesIO(b"".join(lines)), data, Source(path=data, encoding="utf-8")), list(
-                faults.values()
-            )
-        except InvalidInput as error:
-            found = _ROW_FAULT.match(str(error), len(data))
-            if not found or int(found[1]) in faults or len(faults) == _MOST_MALFORMED:
-                more = ["It was read no further."] if faults else []
-                raise InvalidInput("\n".join([*faults.values(), str(error), *more])) from None
-            faults[int(found[1])], lines[int(found[1]) - 1] = str(error), b"\n"
-
-
 def profile(
     table: Rows, expected: str | None = None, shown: Collection[str] = (), malformed: Sequence[str] = ()
 ) -> Profile:
@@ -98,12 +60,19 @@ def profile(
         raise InvalidInput(f"--expected: {table.source} has no column {expected!r}. {suggest(expected, names)}")
     columns = [_column(name, [row.get(name) for row in table.rows]) for name in names]
     unique = (each for each in columns if each.distinct == len(table.rows) and each.name != expected)
-    if len(columns) > 1 and (id_ := next((each for each in unique if _is_id(each.name)), None)):
+    if len(columns) > 1 and (id_ := next((each for each in unique if is_id(each.name)), None)):
         id_.role = "id"
     others = [each for each in columns if each.role == "input"]
     answers = next((each for each in columns if each.name == expected), None) or _answers(others, shown)
     if answers:
         answers.role = "expected"
+        for each in others:
+            if (
+                each is not answers
+                and each.name not in shown
+                and _gives_away(each.name, answers.name, table, len(others))
+            ):
+                each.role = "hidden"
     inputs = [each.name for each in columns if each.role == "input"]
     alike = defaultdict(list)
     for index, row in enumerate(table.rows):
@@ -128,33 +97,29 @@ def profile(
     )
 
 
-def _words(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).lower().strip("_")
-
-
-def _is_id(name: str) -> bool:
-    return _words(name).rpartition("_")[2] in ("id", "uuid", "idx")
-
-
-def _answer_rank(name: str) -> tuple[bool, int] | None:
-    """Lower is likelier. `gold_answer` is likelier than `answer`, and that than `gold_sources`."""
-    words = _words(name)
-    for place, telling in enumerate(_ANSWER_NAMES):
-        if words == telling or (place < _QUALIFIERS and f"_{telling}_" in f"_{words}_"):
-            return not _ANSWER_WORDS.issuperset(words.split("_")), place
-    return None
+def named_answers(columns: Iterable[str]) -> str | None:
+    """The column whose name says most clearly that it holds the answers."""
+    ranked = [(rank, place, name) for place, name in enumerate(columns) if (rank := answer_rank(name))]
+    return min(ranked)[2] if ranked else None
 
 
 def _answers(columns: Sequence[Column], shown: Collection[str]) -> Column | None:
     free = [each for each in columns if each.name not in shown and each.kind not in ("empty", "image", "messages")]
     if len(columns) < 2:
         return None
-    if named := [(rank, place) for place, each in enumerate(free) if (rank := _answer_rank(each.name))]:
-        return free[min(named)[1]]
+    if named := named_answers(each.name for each in free):
+        return next(each for each in free if each.name == named)
     # With no telling name, only the one column that a prompt leaves, or a last column of labels, is a fair guess.
     if shown:
         return free[0] if len(free) == 1 else None
     return columns[-1] if len(columns) == 2 and columns[-1].kind == "label" != columns[0].kind else None
+
+
+def _gives_away(name: str, answers: str, table: Rows, columns: int) -> bool:
+    if columns < 3:  # It is the only input.
+        return False
+    same = sum(not is_blank(row.get(name)) and row.get(name) == row.get(answers) for row in table.rows)
+    return tells_answer(name) or same > 0.9 * len(table.rows)
 
 
 def _column(name: str, cells: list[Any]) -> Column:
@@ -173,17 +138,10 @@ def _column(name: str, cells: list[Any]) -> Column:
     )
 
 
-def _structured(cell: Any) -> Any:
-    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-        with suppress(ValueError):
-            return parse_cell(cell)
-    return cell
-
-
 def _kind(cells: list[Any], counts: Counter[str]) -> Kind:
     if not cells:
         return "empty"
-    values = list(map(_structured, cells))
+    values = list(map(structured, cells))
     if all(isinstance(value, dict) for value in values):
         return "object"
     if all(isinstance(value, list) for value in values):

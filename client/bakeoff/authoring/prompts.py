@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from os.path import isfile
 from pathlib import Path
 
-from bakeoff.authoring.writing import field
+from bakeoff.authoring.writing import expression, field
 from bakeoff_core.errors import InvalidInput
 from bakeoff_runners.templates import Template
 from bakeoff_runners.variants.chat import read_prompt_file
@@ -45,6 +45,17 @@ def as_template(text: str, columns: Collection[str]) -> str:
         return match[0]
 
     return _BRACED.sub(converted, text)
+
+
+def has_field(text: str, column: str) -> bool:
+    """Whether a prompt, as it was typed, names this column."""
+    braced = {(match[1] or match[2] or "").casefold() for match in _BRACED.finditer(text)}
+    return column.casefold() in braced or _names_any(text, [column])
+
+
+def replaced(template: str, column: str, new: str) -> str:
+    """With other text in place of the fields that fill in this column as it is."""
+    return re.sub(rf"\{{\{{\s*{re.escape(expression(column))}\s*\}}\}}", lambda _: new, template)
 
 
 def unfilled(template: str) -> list[str]:

@@ -62,17 +62,27 @@ def unused(stem: str, taken: Collection[str], joint: str = "_") -> str:
     raise InvalidInput(f"over {_MOST_NAMESAKES:,} things are named {stem!r}. Split the file.")
 
 
-def field(column: str) -> str:
-    """The template that fills in a column."""
+def expression(column: str) -> str:
+    """A column, as Jinja names it."""
     plain = column.isascii() and column.isidentifier() and column.lower() not in ("case", "self", "true", "false")
     plain = plain and column.lower() not in ("none", "not")
-    return f"{{{{ {column if plain else f'case[{json.dumps(column, ensure_ascii=False)}]'} }}}}"
+    return column if plain else f"case[{json.dumps(column, ensure_ascii=False)}]"
 
 
-def fields(columns: Iterable[str]) -> str:
+def field(column: str) -> str:
+    """The template that fills in a column."""
+    return f"{{{{ {expression(column)} }}}}"
+
+
+def fields(columns: Iterable[str], with_nulls: Collection[str] = ()) -> str:
     """A template that shows these columns, by name if there are several."""
+
+    def shown(name: str) -> str:
+        cell = expression(name)
+        return f'{{{{ "" if {cell} is none else {cell} }}}}' if name in with_nulls else field(name)
+
     listed = list(columns)
-    return "\n".join(f"{literal(name)}: {field(name)}" if len(listed) > 1 else field(name) for name in listed)
+    return "\n".join(f"{literal(name)}: {shown(name)}" if len(listed) > 1 else shown(name) for name in listed)
 
 
 def literal(text: str) -> str:

@@ -13,8 +13,14 @@ app = typer.Typer()
 
 _PRINTED = Path("-")
 
-Data = Annotated[str, typer.Argument(metavar="DATA", help="A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file.")]
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A CSV, TSV, JSON, JSONL, YAML, Parquet or xlsx file, or one in gzip.")
+]
 Expected = Annotated[str | None, typer.Option(metavar="COLUMN", help="The right answers. Default: a guess.")]
+Columns = Annotated[str | None, typer.Option(metavar="A,B", help="The columns' names, for a file with no header.")]
+Rows = Annotated[str | None, typer.Option(metavar="PATH", help="Where JSON has its rows, as data.paragraphs.qas.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet, in a workbook that has several.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="For text that is not UTF-8, as windows-1252.")]
 Model = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="As openai/gpt-5.4-mini or ollama/llama3.2. Default: BAKEOFF_MODEL."),
@@ -52,17 +58,28 @@ def init(
 
 
 @app.command()
-def profile(data: Data, expected: Expected = None, output: Output = Format.TEXT) -> None:
+def profile(
+    data: Data,
+    expected: Expected = None,
+    columns: Columns = None,
+    rows: Rows = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    output: Output = Format.TEXT,
+) -> None:
     """Describe a dataset's columns, labels and faulty rows.
 
     \b
     Example:
       bakeoff profile tickets.csv
     """
-    from bakeoff.authoring import profiling
-    from bakeoff.cli.output import show, show_json
+    from bakeoff.authoring import profiling, reading
+    from bakeoff.cli.output import say, show, show_json
 
-    table, malformed = profiling.read_leniently(data)
+    source = reading.source_of(data, columns, rows=rows, sheet=sheet, encoding=encoding)
+    _, table, notes, malformed = reading.read(source, lambda column: column == expected, lenient=True)
+    for note in notes:
+        say(f"- {note}")
     found = profiling.profile(table, expected, malformed=malformed)
     if output == Format.JSON:
         show_json(found)
@@ -77,6 +94,10 @@ def plan(
     model: Model = None,
     base_url: BaseUrl = None,
     expected: Expected = None,
+    columns: Columns = None,
+    rows: Rows = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
     checks: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own checks, to choose from.")] = None,
     no_llm: Annotated[bool, typer.Option("--no-llm", help="Use rules alone, and call no model.")] = False,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Default: the data file's.")] = None,
@@ -93,14 +114,15 @@ def plan(
       bakeoff plan "Positive or negative? {review}" reviews.csv --model ollama/llama3.2
       bakeoff plan prompt.txt tickets.xlsx --expected team --no-llm
     """
-    from bakeoff.authoring import models, planning, writing
+    from bakeoff.authoring import models, planning, reading, writing
     from bakeoff.environment import dotenv_applied
 
     if not force and to != _PRINTED:
         writing.require_absent([to], "Name another file with --to")
     with dotenv_applied(to.parent):
         settings = models.chosen_model(model, base_url)
-        draft = planning.plan(planning.Request(prompt, data, to.parent, settings, expected, checks, name, not no_llm))
+        source = reading.source_of(data, columns, rows=rows, sheet=sheet, encoding=encoding)
+        draft = planning.plan(planning.Request(prompt, source, to.parent, settings, expected, checks, name, not no_llm))
     _deliver(draft.manifest, draft.notes, to, force)
 
 

@@ -2,9 +2,8 @@
 
 import gc
 import hashlib
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,11 @@ from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.evidence import Case, Snapshot
 from bakeoff_core.resources import ExperimentSpec
 from bakeoff_core.resources.dataset import Dataset
+from bakeoff_runners.datasets import derived
+from bakeoff_runners.datasets.copies import group_copies, label
 from bakeoff_runners.datasets.formats import Rows
-from bakeoff_runners.datasets.images import data_uri
+from bakeoff_runners.datasets.images import data_uri, image_path
+from bakeoff_runners.datasets.prompted import Prompted
 from bakeoff_runners.datasets.tables import locate_rows
 
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -39,13 +41,26 @@ def _collector_paused() -> Iterator[None]:
 def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> tuple[Snapshot, list[Case]]:
     """`hidden` names the columns that variants must not see, besides `dataset.expected`."""
     dataset = spec.dataset
-    table = locate_rows(dataset, folder)
+    table, prompted = locate_rows(dataset, folder), Prompted(spec, folder)
+    named = {name for _, name in _named_columns(dataset)}
+    _match_case(table, {*named, *hidden, *prompted.columns, *prompted.histories} - set(dataset.derive))
+    derived.add_columns(table, dataset.derive)
     columns = _columns(table, dataset)
-    cases = _cases(table, dataset, columns, [name for name in columns if name in hidden or name == dataset.expected])
-    order = _seeded_order(cases, spec.seed)[: dataset.limit]
+    answers = derived.answer_columns(dataset, hidden)
+    cases = _cases(table, dataset, columns, [name for name in columns if name in answers])
+    group_copies(cases, dataset)
+    order = _seeded_order(cases, range(len(cases)), spec.seed)[: dataset.limit]
+    sample = [cases[index] for index in order]
+    for at, name in prompted.printed_as_null(sample):
+        raise InvalidInput(
+            f"{table.place(order[at])}: {name!r} has no value, so the prompt would say null. Give it one, or put "
+            "the field inside {% if %}."
+        )
     if dataset.images or dataset.turns:
         for index in order:
             _expand(cases[index], dataset, folder, table.place(index))
+        group_copies(sample, dataset)  # Two files may hold the same image.
+        order = _seeded_order(cases, order, spec.seed)
     cases = [cases[index] for index in order]
     content, size = hashlib.sha256(), 0
     for encoded in map(_encode, cases):
@@ -53,27 +68,36 @@ def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> t
         size += len(encoded)
     snapshot = Snapshot(f"sha256:{content.hexdigest()}", len(cases), columns, case_bytes=size // len(cases))
     snapshot.majority = _majority(cases, dataset)
+    snapshot.withheld = prompted.withheld(cases[0].inputs)
     return snapshot, cases
+
+
+def _named_columns(dataset: Dataset) -> Iterator[tuple[str, str]]:
+    """Each field that names a column, and that column."""
+    for field in ("id", "expected", "turns", "group", "images", "slices", "hidden"):
+        named = getattr(dataset, field)
+        yield from ((field, name) for name in ([named] if isinstance(named, str) else named or ()))
+
+
+def _match_case(table: Rows, named: Collection[str]) -> None:
+    """A header in another letter case takes the manifest's spelling."""
+    columns = table.columns()
+    renamed = {}
+    for name in sorted(set(named) - set(columns)):
+        alike = [column for column in columns if column.casefold() == name.casefold()]
+        if len(alike) == 1 and alike[0] not in named:
+            renamed[alike[0]] = name
+    if renamed:
+        table.rows = [{renamed.get(name, name): cell for name, cell in row.items()} for row in table.rows]
 
 
 def _columns(table: Rows, dataset: Dataset) -> list[str]:
     if not (columns := table.columns()):
         raise InvalidInput(f"spec.dataset: {table.source} has no rows. Add at least one, under any header.")
-    for field in ("id", "expected", "turns", "group", "images", "slices"):
-        named = getattr(dataset, field)
-        for name in [named] if isinstance(named, str) else named or ():
-            if name not in columns:
-                raise InvalidInput(
-                    f"spec.dataset.{field}: {table.source} has no column {name!r}. {suggest(name, columns)}"
-                )
+    for field, name in _named_columns(dataset):
+        if name not in columns:
+            raise InvalidInput(f"spec.dataset.{field}: {table.source} has no column {name!r}. {suggest(name, columns)}")
     return columns
-
-
-def _label(cell: Any) -> str:
-    """An id, a group or a slice. Cells that look the same are the same."""
-    if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell.strip())
-    return "" if cell is None else _encode(cell).decode()
 
 
 def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str]) -> list[Case]:
@@ -88,7 +112,7 @@ def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str])
         for name, cell in row.items():
             if type(cell) is not str:
                 row[name] = whole_floats_as_ints(cell)
-        id_ = _label(row[id_column]) if id_column else ""
+        id_ = label(row[id_column]) if id_column else ""
         if id_column and not id_:
             raise InvalidInput(f"{table.place(index)}: the id column {id_column!r} is empty. Give each row an id.")
         if id_column and (first := ids.setdefault(id_, index)) != index:
@@ -96,8 +120,8 @@ def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str])
                 f"{table.place(index)}: the id {id_!r} is already on {table.unit} {table.numbers[first]}. "
                 "Give each row its own."
             )
-        group = _label(row[group_column]) or None if group_column else None
-        slices = {name: _label(row[name]) for name in slice_columns}
+        group = label(row[group_column]) or None if group_column else None
+        slices = {name: label(row[name]) for name in slice_columns}
         answers = {name: row.pop(name) for name in hidden}
         key = digest(row)
         copy = copies[key] = copies.get(key, 0) + 1
@@ -106,14 +130,14 @@ def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str])
     return cases
 
 
-def _seeded_order(cases: list[Case], seed: int) -> list[int]:
+def _seeded_order(cases: list[Case], indices: Iterable[int], seed: int) -> list[int]:
     """By a hash of the group, then of the id, so that adding or reordering rows moves no other case."""
 
     def rank(name: str) -> bytes:
         return hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=12).digest()
 
     ranks = [rank(f"group:{case.group}") + rank(case.id) if case.group else rank(case.id) for case in cases]
-    return sorted(range(len(cases)), key=ranks.__getitem__)
+    return sorted(indices, key=ranks.__getitem__)
 
 
 def _expand(case: Case, dataset: Dataset, folder: Path, place: str) -> None:
@@ -124,8 +148,9 @@ def _expand(case: Case, dataset: Dataset, folder: Path, place: str) -> None:
             if name == dataset.turns:
                 cells[name] = _turns(cells[name])
             elif cell := cells[name]:
-                listed = isinstance(cell, list)
-                cells[name] = [data_uri(each, folder) for each in cell] if listed else data_uri(cell, folder)
+                listed = cell if isinstance(cell, list) else [cell]
+                images = [data_uri(image_path(each, dataset, folder), folder) for each in listed]
+                cells[name] = images if isinstance(cell, list) else images[0]
         except InvalidInput as error:
             raise InvalidInput(f"{place}, column {name!r}: {error}") from None
     if dataset.images:

@@ -20,7 +20,8 @@ def _has_stray_quotes(lines: Iterable[str]) -> bool:
 
     Many programs write TSV with no quoting. To read such a quote as CSV does would join rows.
     """
-    widths, stray = set(), False
+    widths: set[int] = set()
+    stray = False
     for line in filter(str.strip, lines):
         cells = line.rstrip("\r\n").split("\t")
         if widths or len(cells) > 1:  # Above that is a title.

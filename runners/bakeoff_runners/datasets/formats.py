@@ -35,12 +35,17 @@ def _json_value(text: str, source: str, line: int = 1) -> Any:
         raise InvalidInput(f"{source}, line {line}: {kubeyaml.TOO_DEEP}.") from None
 
 
+def _listed(document: Any, source: str, table: Table) -> Numbered:
+    path = nesting.only_list(document, source) if table.rows is None else table.rows
+    return enumerate(nesting.rows_in(document, path, source), 1)
+
+
 def _json(text: TextIO, source: str, table: Table) -> Numbered:
     whole = text.read()
     if _SECOND_OBJECT.match(whole):  # JSONL is often published under this name.
         text.seek(0)
         return _json_lines(text, source, table)
-    return enumerate(nesting.rows_in(_json_value(whole, source), table.rows, source), 1)
+    return _listed(_json_value(whole, source), source, table)
 
 
 def _json_lines(lines: TextIO, source: str, table: Table) -> Numbered:
@@ -61,7 +66,7 @@ def _as_typed(text: str) -> Any:
 
 def _yaml(text: TextIO, source: str, table: Table) -> Numbered:
     documents = kubeyaml.load_all(text.read(kubeyaml.MAX_SIZE + 1), source, _as_typed)
-    return enumerate(nesting.rows_in(documents[0] if len(documents) == 1 else documents, table.rows, source), 1)
+    return _listed(documents[0] if len(documents) == 1 else documents, source, table)
 
 
 class _Format(NamedTuple):

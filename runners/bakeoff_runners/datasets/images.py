@@ -2,10 +2,12 @@
 
 import base64
 import io
+import os
 from pathlib import Path
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.resources.dataset import Table
 from bakeoff_core.textfiles import MIB, read_bytes, require_size
 from bakeoff_runners.datasets.sources import SCHEMES, download, optional
 
@@ -14,6 +16,16 @@ MAX_PIXELS = 80_000_000
 MAX_SIDE = 1568
 _SENT_AS_IS = ("JPEG", "PNG", "WEBP")
 _ORIENTATION = 0x0112
+
+
+def image_path(cell: Any, table: Table, folder: Path) -> Any:
+    """From the manifest's folder. An image that is not found from there is looked for beside the data file."""
+    if not table.path or not isinstance(cell, str) or cell.startswith((*SCHEMES, "data:")):
+        return cell
+    beside = Path(table.path).parent / cell
+    # Path.exists raises for a name that is too long.
+    is_beside = os.path.exists(folder / beside) and not os.path.exists(folder / cell)  # noqa: PTH110
+    return beside.as_posix() if is_beside else cell
 
 
 def data_uri(cell: Any, folder: Path) -> str:

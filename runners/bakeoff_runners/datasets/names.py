@@ -3,7 +3,7 @@
 import re
 
 ANSWERS = (  # The likeliest first.
-    *("expected", "ground_truth", "gold", "reference", "ideal", "correct", "best_answer", "answer_key"),
+    *("expected", "ground_truth", "gold", "reference", "ideal", "best_answer", "correct", "answer_key"),
     *("label", "labels", "answer", "answers", "target", "category", "intent", "class", "sentiment", "solution"),
     *("output", "completion", "summary", "translation"),
 )
@@ -15,6 +15,7 @@ _TELLING = frozenset(
         *("labels", "solution", "solutions", "explanation", "rationale", "cot", "distractor", "impossible"),
     )
 )
+_WHOLE_NAME = re.compile(r"references?|(mc\d_)?targets?(_scores)?|output|completion|aliases")
 _INPUTS = frozenset(("id", "q", "question", "input", "prompt", "text", "query", "context", "message", "name"))
 
 
@@ -46,4 +47,4 @@ def tells_answer(name: str) -> bool:
     parts = words(name).split("_")
     if parts[-1] in ("choices", "options") or parts[-1] in tuple("abcde"):  # As in answer_choices and answer_b.
         return False
-    return words(name) in ("reference", "references", "target", "output") or not _TELLING.isdisjoint(parts)
+    return bool(_WHOLE_NAME.fullmatch(words(name))) or not _TELLING.isdisjoint(parts)

@@ -10,18 +10,20 @@ from bakeoff_core.resources.base import Json
 _EACH = re.compile(r"^\$\.?|\[\*?\]")  # As JSONPath and JMESPath write it. Here it goes without saying.
 
 
-def rows_in(document: Any, path: str | None, source: str) -> Iterator[Any]:
+def rows_in(document: Any, path: str, source: str) -> Iterator[Any]:
     """`path` is keys with dots between them. It passes through each item of a list on its way."""
-    if path is None:
-        path = "" if isinstance(document, list) else _only_list(document, source)
-    return _under(document, [key for key in _EACH.sub("", path).split(".") if key], {}, source)
+    keys = [key for key in _EACH.sub("", path).split(".") if key]
+    return _under(document, keys, {}, source)
 
 
 def is_rows(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
-def _only_list(document: Any, source: str) -> str:
+def only_list(document: Any, source: str) -> str:
+    """The path to the rows, where no other could be meant."""
+    if isinstance(document, list):
+        return ""
     if isinstance(document, dict) and isinstance(document.get("cases"), list):
         return "cases"
     paths = list(_lists(document))

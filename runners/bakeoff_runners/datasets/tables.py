@@ -12,16 +12,26 @@ from bakeoff_core.textfiles import opened
 from bakeoff_runners.datasets.formats import Rows, parse_rows
 from bakeoff_runners.datasets.grids import MAX_SIZE
 from bakeoff_runners.datasets.sources import download, public
+from bakeoff_runners.faults import Fatal
+from bakeoff_runners.variables import filled_url
 
 
 def locate_rows(table: Table, folder: Path) -> Rows:
     if table.cases is not None:
         return Rows("cases", "row", range(1, len(table.cases) + 1), [dict(row) for row in table.cases])
     if table.url:
-        return _checked_rows(io.BytesIO(download(table.url, MAX_SIZE)), public(table.url), table)
+        return _checked_rows(io.BytesIO(download(_filled(table.url), MAX_SIZE)), public(table.url), table)
     assert table.path is not None, "traffic is not read from a file"
     with opened(folder / table.path, MAX_SIZE) as file:
         return _checked_rows(file, str(folder / table.path), table)
+
+
+def _filled(url: str) -> str:
+    """Only a manifest's own URL may name variables. One in a cell could send them anywhere."""
+    try:
+        return filled_url(url)
+    except Fatal as error:
+        raise InvalidInput(f"{public(url)}: {error}") from None
 
 
 def _checked_rows(file: BinaryIO, source: str, table: Table) -> Rows:

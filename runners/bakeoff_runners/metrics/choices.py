@@ -20,7 +20,9 @@ class Choices:
         self._mentioned = re.compile(label)
         self._stated = re.compile(_STATED + _FILLER + label)
         self._opening = re.compile(rf"[\W_]*{label}[*_$]*(?:[.):,!]|[ \t]*\n| - )")
-        self._another = re.compile(rf"\W{{0,3}}(?:\bor\b|\band\b|/|,(?=\W*\w+\W*(?:,|or\b|and\b|\Z))){_FILLER}{label}")
+        # A label that starts a clause of its own, as in "B, and C is wrong", is no second answer.
+        self._another = re.compile(rf"\W{{0,3}}(?:\band\b|/|,){_FILLER}{label}(?!\W{{0,3}} (?!or |and )[a-z])")
+        self._alternative = re.compile(rf"\W{{0,3}}\bor\b{_FILLER}{label}")
 
     def picked(self, reply: str) -> str | None:
         """The last that it calls its answer, or else the only one that it names, or else the one that it opens with.
@@ -39,7 +41,7 @@ class Choices:
         return self._settled(opening, reply) if opening and len(openings) == 1 else None
 
     def _settled(self, match: re.Match[str], reply: str) -> str | None:
-        another = self._another.match(reply, match.end(1))
+        another = self._alternative.match(reply, match.end(1)) or self._another.match(reply, match.end(1))
         return None if another and _is_meant(another, reply) else self._label(match)
 
     def _label(self, match: re.Match[str]) -> str | None:
@@ -54,5 +56,5 @@ def _is_meant(match: re.Match[str], reply: str) -> bool:
     start = match.start(1)
     if _DENIED.search(reply, max(start - 30, 0), start):
         return False
-    in_a_sentence = match[1] == "A" and reply[:start].rstrip(" ")[-1:].isalpha()
+    in_a_sentence = match[1] == "A" and reply[max(start - 2, 0) : start].strip().isalpha()
     return in_a_sentence or not _ORDINARY_WORD.match(reply, start)

@@ -21,12 +21,14 @@ from bakeoff_runners.usercode.sources import check_function
 
 def hidden_columns(spec: ExperimentSpec) -> set[str]:
     """The columns that no variant may see."""
+    from bakeoff_runners.datasets.derived import answer_columns  # Datasets import this package.
+
     named = {spec.dataset.expected}
     named |= {name for variant in spec.variants if variant.recorded for name in variant.recorded.columns.values()}
     for metric in spec.metrics:
         with _blaming(f"spec.metrics.{metric.name}.contains.text"):
             named |= {metric.expected, metric.when, *template_columns(metric)}
-    return {name for name in named if name}
+    return answer_columns(spec.dataset, named)
 
 
 def check_metrics(

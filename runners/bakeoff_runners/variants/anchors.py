@@ -7,7 +7,7 @@ import msgspec
 from bakeoff_core.evidence import Case
 from bakeoff_core.resources import Variant
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import models_of
+from bakeoff_core.resources.resolve import models_of, possible_variants
 from bakeoff_core.resources.variants import Chat
 from bakeoff_runners.context import Context
 from bakeoff_runners.models import Meter
@@ -28,14 +28,18 @@ def open_anchor(variant: Variant, context: Context) -> Answerer:
 
 
 def _zero_shot(variant: Variant, context: Context) -> Answerer:
-    """The model is given a case's inputs, and no instructions."""
+    """The model is given the inputs that the contestants are shown, and no instructions."""
     dataset, settings = context.spec.dataset, models_of(context.spec, variant)[0].written()
     if dataset.traffic:
         return ChatVariant(Chat.model_validate(settings | {"replay": True}), context)
+    unshown = {dataset.id, dataset.group, dataset.turns, *context.snapshot.withheld}
+    histories = (each.chat.history for each in possible_variants(context.spec) if each.chat)
+    if history := next(filter(None, histories), None):
+        settings |= {"history": history}
     chats: dict[tuple[str, ...], ChatVariant] = {}
 
     async def answer(case: Case, meter: Meter, trajectory: list[Json]) -> Any:
-        columns = tuple(name for name in case.inputs if name not in (dataset.id, dataset.group, dataset.turns))
+        columns = tuple(name for name in case.inputs if name not in unshown)
         if columns not in chats:
             names = [msgspec.json.encode(name).decode() for name in columns]
             label = "{{ %s }}: " if len(names) > 1 else ""

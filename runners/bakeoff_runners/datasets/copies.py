@@ -1,0 +1,60 @@
+"""Rows with the same inputs are one piece of evidence, so they share a group."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from bakeoff_core.digests import digest
+from bakeoff_core.evidence import Case
+from bakeoff_core.resources.dataset import Dataset
+from bakeoff_runners.datasets.names import words
+
+_WORDS_IN_A_NAME = 3
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def label(cell: Any) -> str:
+    """Cells that look the same are the same."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.strip())
+    return "" if cell is None else _encode(cell).decode()
+
+
+def group_copies(cases: Sequence[Case], dataset: Dataset) -> None:
+    """Groups that have a row in common become one, named as the first of them in the alphabet."""
+    compared = _compared(cases, dataset)
+    telling = [name for name in compared if name not in dataset.slices]
+    merged_into: dict[str, str] = {}
+
+    def root(group: str) -> str:
+        while group in merged_into:
+            merged_into[group] = merged_into.get(merged_into[group], merged_into[group])
+            group = merged_into[group]
+        return group
+
+    firsts: dict[str, Case] = {}
+    for case in cases:
+        inputs = {name: label(case.inputs[name]) for name in compared}
+        key = digest(inputs)
+        first = firsts.setdefault(key, case)
+        if first is case or not any(inputs[name] for name in telling):
+            continue
+        for each in (first, case):
+            each.group = each.group or f"copies:{key[:16]}"
+        kept, *others = sorted({root(first.group or ""), root(case.group or "")})
+        merged_into.update(dict.fromkeys(others, kept))
+    for case in cases if merged_into else ():
+        case.group = case.group and root(case.group)
+
+
+def _compared(cases: Sequence[Case], dataset: Dataset) -> list[str]:
+    """The inputs, but for those that only name a row or its group. A group that is a whole text is an input."""
+    inputs = list(cases[0].inputs)
+    aside = {dataset.id} if dataset.id else {name for name in inputs if words(name) in ("id", "uuid", "idx")}
+    if dataset.group and all(
+        len((case.group or "").split(None, _WORDS_IN_A_NAME)) <= _WORDS_IN_A_NAME for case in cases
+    ):
+        aside.add(dataset.group)
+    return [name for name in inputs if name not in aside]

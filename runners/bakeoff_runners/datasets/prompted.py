@@ -1,0 +1,64 @@
+"""What the variants' prompts take from a dataset."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.evidence import Case
+from bakeoff_core.resources import ExperimentSpec, Variant
+from bakeoff_core.resources.resolve import possible_variants
+from bakeoff_runners.datasets.names import tells_answer
+from bakeoff_runners.faults import VariantError
+from bakeoff_runners.templates import Template
+from bakeoff_runners.variants.chat import read_prompt_file
+
+
+class Prompted:
+    def __init__(self, spec: ExperimentSpec, folder: Path) -> None:
+        self._dataset = spec.dataset
+        variants: list[Variant] = []
+        with suppress(InvalidInput):  # Here and below, the check of each variant says where the fault is.
+            variants += possible_variants(spec)
+        self._templates: list[Template] = []
+        for source in sorted({source for variant in variants for source in _sources(variant, folder) if source}):
+            with suppress(InvalidInput):
+                self._templates.append(Template(source))
+        self.columns = {name for template in self._templates for name in template.columns}
+        self.histories = {variant.chat.history for variant in variants if variant.chat and variant.chat.history}
+        self._reads_others = any(each.python or each.http or (each.chat and each.chat.replay) for each in variants)
+
+    def withheld(self, inputs: Collection[str]) -> list[str]:
+        """What the zeroShot anchor must not print. A column that no prompt shows may hold a second answer."""
+        dataset = self._dataset
+        unshown = set(inputs) - self.columns - {dataset.id, dataset.group, dataset.turns, *dataset.images}
+        all_are_known = not self._reads_others and bool(self.columns or self.histories or dataset.turns)
+        return sorted(name for name in unshown if all_are_known or name in self.histories or tells_answer(name))
+
+    def printed_as_null(self, cases: Sequence[Case]) -> Iterator[tuple[int, str]]:
+        """Each case, by its position, and the column that it lacks but a prompt prints."""
+        for template in self._templates:
+            for name in sorted(template.columns - set(self._dataset.images)):
+                field = re.compile(rf"""\{{\{{-?\s*(case\[["']|case\.)?{re.escape(name)}(["']\])?\s*-?\}}\}}""")
+                for at, case in enumerate(cases) if field.search(template.source) else ():
+                    if case.inputs.get(name, "") is None and _prints_null(template, case, name):
+                        yield at, name
+
+
+def _prints_null(template: Template, case: Case, name: str) -> bool:
+    """It does not if the field is inside an `if`."""
+    try:
+        return template.render(case.inputs).count("null") > template.render(case.inputs | {name: ""}).count("null")
+    except VariantError:
+        return False
+
+
+def _sources(variant: Variant, folder: Path) -> Iterator[str | None]:
+    if chat := variant.chat:
+        yield from (chat.system, chat.prompt, *(message.content for message in chat.messages or ()))
+        if chat.prompt_file:
+            with suppress(InvalidInput):  # It may be in the variant's own image.
+                yield read_prompt_file(chat.prompt_file, folder)
+    if team := variant.team:
+        yield from (team.task, *(agent.system for agent in team.agents))
