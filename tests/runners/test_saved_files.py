@@ -205,6 +205,8 @@ def units(cases):
         (lambda n: {"q": n % 3, "a": n}, {"expected": "a"}, 3),
         (lambda n: {"q": n % 3, "language": n % 2}, {"slices": ["language"]}, 6),
         (lambda n: {"id": n, "language": n % 2, "a": 1}, {"id": "id", "slices": ["language"], "expected": "a"}, 12),
+        (lambda n: {"id": n, "other_output": n % 2, "a": 1}, {"expected": "a"}, 12),
+        (lambda n: {"ticket": f"Where is my order {n % 2}"}, {}, 2),
         (lambda n: {"q": "", "a": 1}, {"expected": "a"}, 12),
         (lambda n: {"q": (n + 1) // 2 if n < 6 else n, "g": n // 2}, {"group": "g"}, 4),
         (lambda n: {"q": "Sum it up.", "g": f"The long text of document {n // 2}"}, {"group": "g"}, 6),

@@ -114,11 +114,10 @@ def plan(
       bakeoff plan "Positive or negative? {review}" reviews.csv --model ollama/llama3.2
       bakeoff plan prompt.txt tickets.xlsx --expected team --no-llm
     """
-    from bakeoff.authoring import models, planning, reading, writing
+    from bakeoff.authoring import models, planning, reading
     from bakeoff.environment import dotenv_applied
 
-    if not force and to != _PRINTED:
-        writing.require_absent([to], "Name another file with --to")
+    _require_room(to, force)
     with dotenv_applied(to.parent):
         settings = models.chosen_model(model, base_url)
         source = reading.source_of(data, columns, rows=rows, sheet=sheet, encoding=encoding)
@@ -145,12 +144,11 @@ def import_(
       bakeoff import promptfooconfig.yaml > experiment.yaml
       bakeoff import tests.csv --prompt "Translate into {{language}}: {{body}}" --to experiment.yaml
     """
-    from bakeoff.authoring import models, writing
+    from bakeoff.authoring import models
     from bakeoff.environment import dotenv_applied
     from bakeoff.importing.converting import convert
 
-    if not force and to != _PRINTED:
-        writing.require_absent([to], "Name another file with --to")
+    _require_room(to, force)
     with dotenv_applied(to.parent):
         manifest, notes = convert(file, prompt, models.chosen_model(model, base_url))
     _deliver(manifest, notes, to, force)
@@ -170,6 +168,16 @@ def schema() -> None:
     from bakeoff_core.crds import json_schema
 
     show_json(json_schema())
+
+
+def _require_room(to: Path, force: bool) -> None:
+    from bakeoff.authoring import writing
+    from bakeoff_core.errors import InvalidInput
+
+    if to == _PRINTED and force:
+        raise InvalidInput("--force replaces a file, but the manifest is printed. Name a file with --to.")
+    if to != _PRINTED and not force:
+        writing.require_absent([to], "Name another file with --to")
 
 
 def _deliver(manifest: str, notes: Iterable[str], to: Path, force: bool) -> None:

@@ -48,7 +48,7 @@ def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> t
     columns = _columns(table, dataset)
     answers = derived.answer_columns(dataset, hidden)
     cases = _cases(table, dataset, columns, [name for name in columns if name in answers])
-    group_copies(cases, dataset)
+    group_copies(cases, spec)
     order = _seeded_order(cases, range(len(cases)), spec.seed)[: dataset.limit]
     sample = [cases[index] for index in order]
     for at, name in prompted.printed_as_null(sample):
@@ -59,7 +59,7 @@ def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> t
     if dataset.images or dataset.turns:
         for index in order:
             _expand(cases[index], dataset, folder, table.place(index))
-        group_copies(sample, dataset)  # Two files may hold the same image.
+        group_copies(sample, spec)  # Two files may hold the same image.
         order = _seeded_order(cases, order, spec.seed)
     cases = [cases[index] for index in order]
     content, size = hashlib.sha256(), 0

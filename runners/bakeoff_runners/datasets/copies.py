@@ -1,17 +1,18 @@
 """Rows with the same inputs are one piece of evidence, so they share a group."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Case
+from bakeoff_core.resources import ExperimentSpec
 from bakeoff_core.resources.dataset import Dataset
-from bakeoff_runners.datasets.names import words
+from bakeoff_runners.datasets.names import is_input, words
 
-_WORDS_IN_A_NAME = 3
+_WORDS_IN_A_NAME, _LONGEST_NAME = 3, 64
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -22,10 +23,15 @@ def label(cell: Any) -> str:
     return "" if cell is None else _encode(cell).decode()
 
 
-def group_copies(cases: Sequence[Case], dataset: Dataset) -> None:
+def group_copies(cases: Sequence[Case], spec: ExperimentSpec) -> None:
     """Groups that have a row in common become one, named as the first of them in the alphabet."""
-    compared = _compared(cases, dataset)
-    telling = [name for name in compared if name not in dataset.slices]
+    compared = _compared(cases, spec.dataset)
+    telling = [name for name in compared if name not in spec.dataset.slices]
+    if all(variant.recorded or variant.anchor in ("majority", "oracle") for variant in spec.variants):
+        # No variant reads an input, so the other columns may be only tags, or outputs that are not compared now.
+        telling = [name for name in telling if is_input(name) or _are_texts(case.inputs[name] for case in cases)]
+    if not telling:
+        return
     merged_into: dict[str, str] = {}
 
     def root(group: str) -> str:
@@ -53,8 +59,11 @@ def _compared(cases: Sequence[Case], dataset: Dataset) -> list[str]:
     """The inputs, but for those that only name a row or its group. A group that is a whole text is an input."""
     inputs = list(cases[0].inputs)
     aside = {dataset.id} if dataset.id else {name for name in inputs if words(name) in ("id", "uuid", "idx")}
-    if dataset.group and all(
-        len((case.group or "").split(None, _WORDS_IN_A_NAME)) <= _WORDS_IN_A_NAME for case in cases
-    ):
+    if dataset.group and not _are_texts(case.group for case in cases):
         aside.add(dataset.group)
     return [name for name in inputs if name not in aside]
+
+
+def _are_texts(cells: Iterable[Any]) -> bool:
+    """As against names and tags."""
+    return any(len(text) > _LONGEST_NAME or len(text.split()) > _WORDS_IN_A_NAME for text in map(label, cells))

@@ -16,7 +16,7 @@ _TELLING = frozenset(
     )
 )
 _WHOLE_NAME = re.compile(r"references?|(mc\d_)?targets?(_scores)?|output|completion|aliases")
-_INPUTS = frozenset(("id", "q", "question", "input", "prompt", "text", "query", "context", "message", "name"))
+_INPUTS = frozenset(("q", "question", "input", "prompt", "text", "query", "context", "message", "problem"))
 
 
 def words(name: str) -> str:
@@ -28,9 +28,13 @@ def is_id(name: str) -> bool:
     return words(name).rpartition("_")[2] in ("id", "uuid", "idx")
 
 
+def is_input(name: str) -> bool:
+    return words(name) in _INPUTS
+
+
 def is_usual(name: str) -> bool:
     """Whether datasets often have a column of this name."""
-    return words(name) in _INPUTS or words(name) in ANSWERS
+    return is_input(name) or words(name) in ("id", "name", *ANSWERS)
 
 
 def answer_rank(name: str) -> tuple[bool, int] | None:
