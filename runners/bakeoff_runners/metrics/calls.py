@@ -105,6 +105,7 @@ def python(function: str, config: Json, context: Context) -> CallingCheck:
             output=subject.value,
             trajectory=output.trajectory,
             usage=output.usage,
+            unknown=frozenset(output.unknown),
         )
         meter, timeout = Meter(), context.spec.limits.case_timeout
         try:

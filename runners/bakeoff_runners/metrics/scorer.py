@@ -1,8 +1,7 @@
 """Gives an output its score on each metric."""
 
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from bakeoff_core import notes
 from bakeoff_core.evidence import Case, Output, Score
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 MAX_REASON = 50_000
 MAX_REPORTED_FIELDS = 64
 _ZERO = Score(0.0)
+_EMPTY = Score(0.0, "the output is empty")
 
 
 class _Measure(NamedTuple):
@@ -30,39 +30,6 @@ class _Measure(NamedTuple):
     plain: checks.Check | None
     calling: calls.CallingCheck | None  # `fields` has neither, as it gives several scores.
     field_names: dict[tuple[str, ...], str]
-
-
-class _Comparison(NamedTuple):
-    """One output against each of its acceptable answers."""
-
-    subjects: list[Subject]
-    alternatives: list[Any]
-    note: str
-
-    @classmethod
-    def of(cls, selection: Selection, case: Case, output: Output) -> Self:
-        value, note = selection.noted_part(output.value)
-        try:
-            alternatives = selection.alternatives(case, value)
-            answers = alternatives or [selection.expected(case)]
-        except ValueError as error:
-            raise Unavailable(f"The column {selection.column!r} {error}.") from None
-        return cls([Subject(case, output, value, answer) for answer in answers], alternatives, note)
-
-    def best(self, scores: Sequence[Score]) -> Score:
-        if not self.alternatives and not self.note:
-            return scores[0]
-        best = max(scores, key=lambda score: (score.value or 0, bool(score.note)))
-        if best.value != 1:  # An answer that could not be compared might have been the closest.
-            best = next((score for score in scores if score.value is None), best)
-        if best.value is None:
-            return best
-        reason = best.reason
-        if reason and len(scores) > 1:
-            reason += f" (any of {len(scores)} answers would do)"
-        if best.note in (notes.ORDER_DECIDED, notes.SAME_ANSWER):  # The gate reads these.
-            return best
-        return Score(best.value, reason, self.note or best.note or notes.ANY_OF)
 
 
 class Scorer:
@@ -76,8 +43,13 @@ class Scorer:
         self._exits = AsyncExitStack()
         # Apart from users' code, which a long computation would stall. No process starts until it is needed.
         self._math_process = UserCode(context.folder, context.models)
-        self._measures = [self._measure(metric) for metric in context.spec.metrics]
-        self._left_out = {metric.name: unmeasurable(context.spec, metric) for metric in context.spec.metrics}
+        spec = context.spec
+        measures = [self._measure(metric) for metric in spec.metrics]
+        left_out = {metric.name: unmeasurable(spec, metric) for metric in spec.metrics}
+        self._measures_of = {
+            name: [each for each in measures if each.metric.measures(name) and name not in left_out[each.metric.name]]
+            for name in (variant.name for variant in spec.variants)
+        }
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as entered:
@@ -97,8 +69,8 @@ class Scorer:
 
         It changes the output to what is scored: its thinking is set aside, and an empty one becomes an error.
         """
-        measures = [each for each in self._measures if self._applies(each, variant, case)]
-        zero = _ZERO if output.error is not None else checks.fail("the output is empty")
+        measures = [each for each in self._measures_of[variant] if each.selection.applies(case)]
+        zero = _ZERO if output.error is not None else _EMPTY
         self._settle(output, case, measures)
         scores: dict[str, Score] = {}
         waiting = []
@@ -108,15 +80,15 @@ class Scorer:
                 scores |= self._zeros(measure, case, zero)
                 continue
             try:
-                comparison = _Comparison.of(selection, case, output)
+                subjects, note = _subjects(selection, case, output)
                 if plain:
-                    scores[metric.name] = comparison.best([plain(subject) for subject in comparison.subjects])
+                    scores[metric.name] = _best(list(map(plain, subjects)), note)
                 elif calling:
-                    waiting.append((metric.name, calling, comparison))
+                    waiting.append((metric.name, calling, subjects, note))
                 else:
                     assert metric.fields
-                    score, by_field = checks.field_scores(comparison.subjects[0], metric.fields.strict)
-                    scores |= {metric.name: comparison.best([score])} | _named(measure, by_field)
+                    score, by_field = checks.field_scores(subjects[0], metric.fields.strict)
+                    scores |= {metric.name: _best([score], note)} | _named(measure, by_field)
             except NothingExtracted as nothing:
                 scores |= self._zeros(measure, case, Score(0.0, f"extract: the output {nothing}", notes.NO_MATCH))
             except Exception as error:
@@ -125,15 +97,9 @@ class Scorer:
             if baseline:
                 self._settle(baseline, case, measures)
             rival = calls.Rival(baseline, is_baseline)
-            called = await all_of(_call(check, comparison, rival) for _, check, comparison in waiting)
-            scores.update(zip((name for name, _, _ in waiting), called, strict=True))
+            called = await all_of(_call(check, subjects, note, rival) for _, check, subjects, note in waiting)
+            scores.update(zip((name for name, *_ in waiting), called, strict=True))
         return scores
-
-    def _applies(self, measure: _Measure, variant: str, case: Case) -> bool:
-        metric = measure.metric
-        return (
-            metric.measures(variant) and variant not in self._left_out[metric.name] and measure.selection.applies(case)
-        )
 
     def _settle(self, output: Output, case: Case, measures: list[_Measure]) -> None:
         outputs.set_thinking_aside(output)
@@ -188,6 +154,29 @@ class Scorer:
         return None
 
 
+def _subjects(selection: Selection, case: Case, output: Output) -> tuple[list[Subject], str]:
+    """The output against each of its acceptable answers, and a note on how they were read."""
+    value, note = selection.noted_part(output.value)
+    try:
+        answers, are_alternatives = selection.answers(case, value)
+    except ValueError as error:
+        raise Unavailable(f"The column {selection.column!r} {error}.") from None
+    if are_alternatives:
+        return [Subject(case, output, value, answer) for answer in answers], note or notes.ANY_OF
+    return [Subject(case, output, value, answers[0])], note
+
+
+def _best(scores: list[Score], note: str) -> Score:
+    """Of one output's scores against each acceptable answer. A check's own note comes first, as the gate reads some."""
+    if len(scores) == 1 and not note:
+        return scores[0]
+    best = max(scores, key=lambda score: (score.value or 0, bool(score.note)))
+    if best.value != 1:  # An answer that could not be compared might have been the closest.
+        best = next((score for score in scores if score.value is None), best)
+    others = f" (any of {len(scores)} answers would do)" if best.reason and len(scores) > 1 else ""
+    return Score(best.value, best.reason + others, best.note or note)
+
+
 def _named(measure: _Measure, by_field: dict[tuple[str, ...], Score]) -> dict[str, Score]:
     names = measure.field_names
     for path in by_field:
@@ -196,9 +185,9 @@ def _named(measure: _Measure, by_field: dict[tuple[str, ...], Score]) -> dict[st
     return {names[path]: score for path, score in by_field.items() if path in names}
 
 
-async def _call(check: calls.CallingCheck, comparison: _Comparison, rival: calls.Rival) -> Score:
+async def _call(check: calls.CallingCheck, subjects: list[Subject], note: str, rival: calls.Rival) -> Score:
     try:
-        score = comparison.best([await check(subject, rival) for subject in comparison.subjects])
+        score = _best([await check(subject, rival) for subject in subjects], note)
     except (Fatal, OutOfBudget):
         raise
     except Exception as error:

@@ -46,13 +46,6 @@ class Subject(NamedTuple):
     expected: Any
 
 
-class Part(NamedTuple):
-    """What `extract` picked."""
-
-    value: Any
-    note: str = ""
-
-
 def cell(case: Case, column: str) -> Any:
     return case.hidden[column] if column in case.hidden else case.inputs.get(column)
 
@@ -100,30 +93,32 @@ class Selection:
         """The cell as one value. Raises ValueError, with the end of a sentence, if the check cannot use it."""
         return self._read(self._cell(case))
 
-    def alternatives(self, case: Case, output: Any = None) -> list[Any]:
-        """Each acceptable answer, where the cell lists them and the output is a single value. Raises as `expected`."""
-        listed = values.alternatives(self._cell(case)) if self._takes_any else []
+    def answers(self, case: Case, output: Any = None) -> tuple[list[Any], bool]:
+        """What to compare an output with, and whether those are a list's alternatives. Raises as `expected`."""
+        value = self._cell(case)
+        listed = values.alternatives(value) if self._takes_any else None
         if not listed or (self._reads_lists and output not in listed and values.as_list(output) is not None):
-            return []
+            return [self._read(value)], False
         usable = []
         for each in listed:  # Of ["5", "five"], `number` can use the first.
             with suppress(ValueError):
                 usable.append(self._read(each))
-        return usable or [self._read(listed[0])]
+        return usable or [self._read(listed[0])], True
 
     def has_no_answer(self, case: Case) -> bool:
         return self.column is not None and values.as_text(cell(case, self.column)).strip() in ("", "[]", "{}")
 
     def part(self, value: Any) -> Any:
         """The part of an output to check. Raises NothingExtracted."""
-        return self.noted_part(value).value
+        return self.noted_part(value)[0]
 
-    def noted_part(self, value: Any) -> Part:
-        return self._in_text(self._at_path(value, values.find_json)) if self._extract else Part(value)
+    def noted_part(self, value: Any) -> tuple[Any, str]:
+        """With the note that its score should carry, if any."""
+        return self._in_text(self._at_path(value, values.find_json)) if self._extract else (value, "")
 
     def _cell(self, case: Case) -> Any:
         value = cell(case, self.column) if self.column else None
-        if self._reader and isinstance(value, str):  # It may be a logged reply.
+        if self._reader and isinstance(value, str) and not value.isalnum():  # It may be a logged reply.
             value = split_thinking(value).answer
         if values.is_blank(value):
             if self._reader:
@@ -133,7 +128,7 @@ class Selection:
 
     def _read(self, value: Any) -> Any:
         if self._extract and self._extract.expected and (self._reader or not values.is_blank(value)):
-            value = self._in_text(value).value
+            value, _ = self._in_text(value)
             if values.is_blank(value):
                 raise ValueError("is empty in the part that `extract` picks")
         return self._reader(value) if self._reader else value
@@ -150,7 +145,7 @@ class Selection:
             raise NothingExtracted(f"has nothing at the path {self._path.expression!r}")
         return value
 
-    def _in_text(self, value: Any) -> Part:
+    def _in_text(self, value: Any) -> tuple[Any, str]:
         extract, note = self._extract, ""
         if extract and extract.regex:
             found = captures(extract.regex, values.as_text(value))
@@ -161,7 +156,7 @@ class Selection:
                 note = notes.MATCHES_DIFFER
         if self._choices and (value := self._choices.picked(values.as_text(value))) is None:
             raise NothingExtracted("does not pick one of the labels")
-        return Part(value, note)
+        return value, note
 
 
 def _reading(metric: Metric) -> tuple[Callable[[Any], Any] | None, bool]:

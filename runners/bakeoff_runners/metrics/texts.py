@@ -4,6 +4,7 @@ import re
 import string
 import unicodedata
 from collections import Counter
+from functools import lru_cache
 
 from bakeoff_runners.metrics import numerals
 from bakeoff_runners.metrics.patterns import compiled, lazily
@@ -29,6 +30,7 @@ _BOLD = re.compile(r"(?<![\w*])\*\*([^*]+)\*\*(?![\w*])")
 _LINES_OF_NUMBERS = re.compile(r"(?<=\d)[ \r]*\n\s*(?=\d{3}\b)")
 _CODE_BLOCK = re.compile(r"```[\w+-]*[ \r]*\n(.*)```", re.DOTALL)
 
+_LONGEST_LABEL = 100
 _MOST_LAYERS = 10
 # Each alternative has one group, which is what it wraps. Round and square brackets can be part of an answer,
 # as in the pair (1, 2), the loss (1,200) and the list [1], so they wrap only words and plain whole numbers.
@@ -67,6 +69,10 @@ def unemphasized(text: str) -> str:
 
 def folded(text: str) -> str:
     """Caseless, and without a final stop, or the quotes, brackets, Markdown and LaTeX around it."""
+    return _folded_label(text) if len(text) <= _LONGEST_LABEL else _folded(text)
+
+
+def _folded(text: str) -> str:
     if "```" in text and (block := _CODE_BLOCK.fullmatch(text.strip())):
         text = block[1]
     text = caseless(text)
@@ -78,6 +84,9 @@ def folded(text: str) -> str:
             break
         text = inner
     return unemphasized(text)
+
+
+_folded_label = lru_cache(maxsize=4096)(_folded)  # The same few labels come in case after case.
 
 
 def _inside(text: str) -> str:

@@ -120,8 +120,7 @@ def _check_rows(metric: Metric, selection: Selection, ask: Template | None, case
     text = Template(metric.contains.text) if metric.contains and metric.contains.text is not None else None
     for case in applicable:
         try:
-            if not selection.alternatives(case):
-                selection.expected(case)
+            selection.answers(case)
         except (ValueError, TimeoutError) as error:
             held = quoted(cell(case, selection.column or ""))
             raise InvalidInput(f"{where}: in case {case.id}, {selection.column!r} ({held}) {error}.") from None
