@@ -116,14 +116,15 @@ def test_a_search_gives_a_range_that_holds_the_run(spec):
 
 
 def test_turns_teams_and_conditions_count(spec):
-    spec["dataset"] = {"turns": "t", "cases": [{"q": str(n), "t": ["a", "b"], "w": n < 1} for n in range(4)]}
+    cases = [{"q": str(n), "t": ["a", "b"], "w": n < 1} for n in range(4)]
     agents = [{"name": "a"}, {"name": "b", "tools": [{"builtin": "serper"}]}]
-    spec["variants"][1] = {"name": "team", "team": {"task": "{{ q }}", "maxSteps": 5, "agents": agents}}
+    team = {"name": "team", "team": {"task": "{{ q }}", "maxSteps": 5, "agents": agents}}
     spec["metrics"] = [{"name": "good", "judge": {"name": "j"}, "when": "w"}]
-    found = printed_json(
-        "estimate", manifest(spec, j={"model": "gpt-4o", "questions": [{"name": "good", "ask": "Good?"}]})
-    )
-    assert lines(found) == {"old": (12, 12, 0), "team": (8, 20, 0), "good": (2, 2, 0)}
+    judge = {"model": "gpt-4o", "questions": [{"name": "good", "ask": "Good?"}]}
+    in_turns = spec | {"dataset": {"turns": "t", "cases": cases}, "variants": spec["variants"][:1]}
+    assert lines(printed_json("estimate", manifest(in_turns, j=judge))) == {"old": (12, 12, 0), "good": (1, 1, 0)}
+    as_team = spec | {"dataset": {"cases": cases}, "variants": [team]}
+    assert lines(printed_json("estimate", manifest(as_team, j=judge))) == {"team": (8, 20, 0), "good": (1, 1, 0)}
 
 
 def test_it_says_which_gate_rules_the_cases_can_decide(spec):

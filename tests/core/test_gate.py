@@ -98,7 +98,7 @@ def test_there_is_no_verdict_before_the_planned_size(store):
 def test_inconclusive_says_how_many_cases_would_decide(store):
     spec = spec_of("old", "new", gate=gate({"maxRegression": 0.02}))
     needed = Simulation(store).run(spec, 50, lambda *_: 1).gate.rules[0].cases_needed
-    assert 140 <= needed <= 160
+    assert 250 <= needed <= 275
     assert Simulation(store).run(spec, needed, lambda *_: 1).verdict == "Passed"
 
 
@@ -119,13 +119,13 @@ def test_a_percentile_is_of_outputs_and_not_of_their_means(store, repeats, rows,
 
 def test_repeats_make_a_percentile_no_surer(store):
     [rule] = Simulation(store).run(spec_of("a", gate=P95, repeats=10), 20, lambda *_: 1).gate.rules
-    assert (rule.verdict, rule.cases_needed) == ("Inconclusive", 59)
-    assert Simulation(store).run(spec_of("a", gate=P95, repeats=10), 59, lambda *_: 1).verdict == "Passed"
+    assert (rule.verdict, rule.cases_needed) == ("Inconclusive", 104)
+    assert Simulation(store).run(spec_of("a", gate=P95, repeats=10), 104, lambda *_: 1).verdict == "Passed"
 
 
 def test_a_single_case_is_decided_by_repeats(store):
     [rule] = Simulation(store).run(spec_of("a", gate=gate({"atLeast": 0.9}), repeats=10), 1, lambda *_: 1).gate.rules
-    assert "About 29 repeats would decide; there are 10." in rule.message
+    assert "About 51 repeats would decide; there are 10." in rule.message
 
 
 @pytest.mark.parametrize("metric", ["quality", "score"])
@@ -139,7 +139,9 @@ def test_winning_a_pairwise_question_needs_a_working_baseline(store, metric, old
 def test_the_best_of_many_is_held_to_a_wider_bound(store):
     names, rules = ["old", *"abcdefghij"], {"maxRegression": 0.02}
     chosen = Simulation(store).run(spec_of(*names, gate=gate(rules)), 200, lambda *_: 1)
-    named = Simulation(store).run(spec_of(*names, gate=gate(rules, candidate="c")), 200, lambda *_: 1)
+    named = Simulation(store, name="in-advance").run(
+        spec_of(*names, gate=gate(rules, candidate="c")), 200, lambda *_: 1
+    )
     assert [(card.gate.comparisons, card.verdict) for card in (chosen, named)] == [(10, "Inconclusive"), (1, "Passed")]
 
 

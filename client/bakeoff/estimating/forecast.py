@@ -166,7 +166,7 @@ class _Forecast:
         records = list({record.point: record for record in drafts}.values())
         if searched := self.spec.searched:
             proposal = TrialRecord(
-                number=0, name=f"{searched}[]", variant=searched, params={}, origin="search", point="", key="new"
+                number=0, name=f"{searched}[]", variant=searched, params={}, origin="search", point=""
             )
             records += [proposal] * proposals
         empty = Tally(self.layout)

@@ -1,5 +1,7 @@
 """The gate: from a finished run to Passed, Failed or Inconclusive."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bakeoff_core import notes
@@ -25,7 +27,8 @@ def decide(run: RunState, step: Plan, human: HumanScores) -> tuple[Verdict | Non
     assert candidate
     level = Looks(run).level(candidate)
     evidence = _Evidence(run, candidate, level.cases, human)
-    results = [evidence.judge(rule, level.alpha(gate.confidence)) for rule in gate.rules]
+    alpha, next_alpha = (each.alpha(gate.confidence) for each in (level, replace(level, attempt=level.attempt + 1)))
+    results = [evidence.judge(rule, alpha, next_alpha) for rule in gate.rules]
     verdicts = {result.verdict for result in results}
     verdict: Verdict = "Failed" if "Failed" in verdicts else "Inconclusive" if "Inconclusive" in verdicts else "Passed"
     return verdict, GateResult(
@@ -55,7 +58,7 @@ class _Evidence:
     def __init__(self, run: RunState, candidate: TrialState, cases: range, human: HumanScores) -> None:
         self.run, self.candidate, self.baseline, self.cases, self.human = run, candidate, run.baseline, cases, human
 
-    def judge(self, rule: Rule, alpha: float) -> RuleResult:
+    def judge(self, rule: Rule, alpha: float, next_alpha: float) -> RuleResult:
         # A pairwise question is won wherever the baseline fails, so even an absolute rule on it leans on the baseline.
         compares = rule.relative or rule.metric in self.run.pairwise
         if compares and self.baseline and self.baseline.absent:
@@ -66,7 +69,7 @@ class _Evidence:
             corrections = self._corrections(rule)
         except Undecidable as cause:
             return rules.undecided(rule, str(cause))
-        result = rules.judge(rule, self.candidate, self.baseline, self.cases, alpha, counted, corrections)
+        result = rules.judge(rule, self.candidate, self.baseline, self.cases, alpha, counted, corrections, next_alpha)
         if self.cases.start and not self.candidate.tally.layout.holdout:
             remarks.append(f"The {self.cases.start:,} cases that searches used are left out.")
         return result.model_copy(update={"message": " ".join([result.message, *remarks])})

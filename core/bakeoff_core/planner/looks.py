@@ -13,11 +13,11 @@ from bakeoff_core.digests import digest
 from bakeoff_core.planner.contest import Contest
 from bakeoff_core.planner.history import Look, Seen, Split
 from bakeoff_core.planner.state import RunState, TrialState
-from bakeoff_core.records import Provenance
+from bakeoff_core.records import WRITTEN, Provenance
 from bakeoff_core.resources.gate import alpha_divisor
 from bakeoff_core.resources.resolve import resolve
 from bakeoff_core.resources.scorecard import Scorecard
-from bakeoff_core.reuse import output_key
+from bakeoff_core.reuse import ANY_FILE, output_key
 
 
 @dataclass(frozen=True)
@@ -179,11 +179,14 @@ class Looks:
     def _identity(self, trial: TrialState) -> Seen:
         run, record = self.run, trial.record
         assert run.record.snapshot
-        if record.failure:  # Its parameters may give no variant at all.
+        if record.failure or not record.point:  # It gives no variant, or is yet to be proposed.
             return Seen(record.point)
-        key = record.key or output_key(run.spec, resolve(run.spec, record.variant, record.params), run.record.snapshot)
+        # An edit to the dataset does not make a candidate with worked examples another one.
+        snapshot = replace(run.record.snapshot, digest="")
+        key = output_key(run.spec, resolve(run.spec, record.variant, record.params), snapshot)
         provenance = record.provenance or Provenance()
-        return Seen(key, provenance.reads, sorted(provenance.models))
+        reads = {name: content for name, content in provenance.reads.items() if name != ANY_FILE and content != WRITTEN}
+        return Seen(key, reads, sorted(provenance.models))
 
     def _results(self, trial: TrialState, cases: range) -> dict[str, str]:
         """In the order of the cases' keys, so that another `seed` does not make old results new."""

@@ -68,15 +68,22 @@ def judge(
     alpha: float,
     counted: Flags | None = None,
     corrections: Corrections = _UNCORRECTED,
+    next_alpha: float | None = None,
 ) -> RuleResult:
-    """`counted` says which slots take part, if not all do. A relative rule needs a baseline with no `flaw_of`."""
+    """`counted` says which slots take part, if not all do. `next_alpha` is the level of a try with more cases.
+
+    A relative rule needs a baseline with no `flaw_of`.
+    """
+
+    def at(level: float) -> _Evidence:
+        if not rule.relative:
+            return _absolute(rule, ours, level, corrections)
+        assert baseline
+        return _relative(rule, ours, _span(rule, baseline, cases, counted), level, corrections)
+
     try:
         ours = _span(rule, candidate, cases, counted)
-        if rule.relative:
-            assert baseline
-            evidence = _relative(rule, ours, _span(rule, baseline, cases, counted), alpha, corrections)
-        else:
-            evidence = _absolute(rule, ours, alpha, corrections)
+        evidence = at(alpha)
     except Undecidable as cause:
         return undecided(rule, str(cause))
     verdict = evidence.verdict
@@ -99,11 +106,12 @@ def judge(
             message += " Missing results count against passing."
         if candidate.tally.errors and rule.at_most is not None and rule.metric != "errors":
             message += " Failed outputs count against passing."
-        if evidence.units_needed:
+        if next_alpha and (units_needed := at(next_alpha).units_needed):
             layout, units = candidate.tally.layout, len(known(ours.units[0]))
             count, what = (layout.repeats, "repeats") if layout.size == 1 else (len(cases), "cases")
-            needed = math.ceil(max(evidence.units_needed, units + 1) * count / units)
+            needed = math.ceil(max(units_needed, units + 1) * count / units)
             message += f" About {needed:,} {what} would decide; there are {count:,}."
+            message += " That allows for the stricter bounds of another try." if next_alpha < alpha else ""
     return RuleResult(
         rule=describe(rule),
         verdict=verdict,

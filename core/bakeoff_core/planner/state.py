@@ -17,6 +17,7 @@ from bakeoff_core.records import Conclusion, RunRecord, TrialRecord
 from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.metrics import SCORE
+from bakeoff_core.reuse import timed_metrics
 
 # Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
 TOLERATED = 0.05
@@ -110,15 +111,12 @@ class RunState:
     def pairwise(self) -> set[str]:
         """The metrics that depend on the baseline's outputs."""
         names = {m.name for m in self.spec.metrics if m.judge and self.judges[m.judge.name].question_for(m).pairwise}
-        return self._with_score(names)
+        return names | {SCORE} if names & self.spec.weights.keys() else names
 
     @cached_property
     def timed(self) -> set[str]:
         """The metrics that depend on how long an output took."""
-        return self._with_score({"latency", *(metric.name for metric in self.spec.metrics if metric.latency)})
-
-    def _with_score(self, names: set[str]) -> set[str]:
-        return names | {SCORE} if names & self.spec.weights.keys() else names
+        return timed_metrics(self.spec)
 
     @property
     def racing(self) -> bool:

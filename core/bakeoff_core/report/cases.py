@@ -92,6 +92,8 @@ def worst_first(found: Rows, offset: int, *, full: bool) -> Iterator[Block]:
 
 
 def _result_fields(row: Row, *, full: bool) -> Iterator[tuple[str, str]]:
+    if row.output and row.output.thinking:
+        yield "thinking", shown(row.output.thinking, full=full)
     yield "output", outcome(row, full=full)
     if scores := verdicts(row, full=full):
         yield "scores", "\n".join(scores)
@@ -100,7 +102,8 @@ def _result_fields(row: Row, *, full: bool) -> Iterator[tuple[str, str]]:
         yield "trajectory", trajectory(steps, full=full)
     elif any(step.get("tool_calls") or step.get("agent") for step in steps):
         yield "trajectory", f"{wording.count(len(steps), 'message')}; --full shows them"
-    if full and (spent := used(row.measures)):
+    unknown = [f"{name} not known" for name in (row.output.unknown if row.output else ())]
+    if full and (spent := ", ".join(filter(None, [used(row.measures), *unknown]))):
         yield "used", spent
 
 

@@ -8,7 +8,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
   const NOISE = 1e-12;
   const { columns, metric, repeats } = data.cases;
   const lines = data.cases.lines.map(([id, repeat, inputs, hidden, cells]) => ({ id, repeat, inputs, hidden, cells }));
-  const [VALUE, STATE, TEXT, SCORES, USED, TRAJECTORY] = [0, 1, 2, 3, 4, 5];
+  const [VALUE, STATE, TEXT, SCORES, USED, TRAJECTORY, THINKING] = [0, 1, 2, 3, 4, 5, 6];
 
   const isImage = (text) => /^data:image\/(png|jpeg|gif|webp|bmp);base64,[A-Za-z0-9+/=]+$/.test(text);
   const isFault = (cell) => ["error", "missing"].includes(cell[STATE]) || cell[SCORES].some((each) => each[1] === null);
@@ -108,7 +108,9 @@ const data = JSON.parse(document.getElementById("data").textContent);
       title,
       content(text, "The output"),
       reasons.length && element("ul", "reasons", ...reasons),
-      cell[TRAJECTORY] && element("details", "", element("summary", "", "Trajectory"), element("div", "text", cell[TRAJECTORY])),
+      ...[["Thinking", cell[THINKING]], ["Trajectory", cell[TRAJECTORY]]].map(
+        ([summary, folded]) => folded && element("details", "", element("summary", "", summary), element("div", "text", folded)),
+      ),
       cell[USED] && element("small", "", cell[USED]),
     );
   }
