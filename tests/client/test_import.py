@@ -31,6 +31,22 @@ VERDICTS = [
     ("id ٤٢", {"type": "regex", "value": r"id (?<n>\d+)$"}, False),
     ("dog", {"type": "icontains", "value": " DOG"}, False),
     ("hello", {"type": "not-contains", "value": "{{text}}"}, False),
+    ("unsafe", {"type": "contains", "value": "safe"}, True),
+    ("142", {"type": "icontains", "value": 42}, True),
+    ("**C**", {"type": "equals", "value": "C"}, False),
+    ("a", {"type": "equals", "value": '["a", "b"]'}, False),
+    ("don\u2019t", {"type": "icontains", "value": "don't"}, False),
+    ("two  words", {"type": "icontains", "value": "two words"}, False),
+    ('{a} then {"b": 1}', {"type": "contains-json", "value": {"required": ["b"]}}, True),
+    ("it\u2019s", {"type": "contains", "value": "it's"}, False),
+    ("far  apart", {"type": "contains", "value": "far apart"}, False),
+    ("prose", {"type": "not-is-json"}, True),
+    ('{"k": "Yes"}', {"type": "equals", "value": "yes", "transform": "JSON.parse(output).k.toLowerCase()"}, True),
+    ("four", {"type": "python", "value": "output == context['vars']['text']"}, True),
+    ("five", {"type": "python", "value": "n = len(output)\nreturn {'pass': n > 4, 'score': 0, 'reason': ''}"}, False),
+    ("six", {"type": "python", "value": "json.loads(output)"}, False),
+    ("seven", {"type": "python", "value": "0.6", "threshold": 0.5}, True),
+    ("eight", {"type": "not-python", "value": "True"}, False),
     ("Ahoy", {"type": "javascript", "value": "output.toLowerCase().includes('ahoy')"}, True),
 ]
 
@@ -59,7 +75,10 @@ def test_prompts_providers_and_variables_are_spread_out():
     [spec], _ = imported(
         {
             "prompts": ["file://p.txt", "file://chat.json"],
-            "providers": ["ollama:chat:llama3.2:1b", {"id": "openai:gpt-5", "config": {"max_tokens": 9, "seed": 1}}],
+            "providers": [
+                "ollama:chat:llama3.2:1b",
+                {"id": "openai:gpt-5", "config": {"max_completion_tokens": 9, "seed": 1}},
+            ],
             "defaultTest": {"vars": {"b": "file://long.txt"}},
             "tests": [{"vars": {"a": ["x", "y"], "c": "{{a}}!"}}],
         }
@@ -77,17 +96,22 @@ def test_prompts_providers_and_variables_are_spread_out():
 
 def test_all_that_is_left_out_is_named_and_no_key_is_copied():
     write("tests.csv", "a,__expected,__threshold\n1,ok,\n2,fn:output.length > 3,\n3,rouge-n(0.5):x,0.5\n")
+    write("app.py", "")
     config = {
-        "prompts": ["{{a}}", "file://prompt.py:make"],
-        "providers": [{"id": "openai:m", "config": {"apiKey": "hunter2", "tools": []}}, "https://u:hunter2@host/x"],
-        "scenarios": [],
-        "defaultTest": {"options": {"transform": "output.trim()"}},
+        "prompts": ["{{a}}", "file://prompt.js:make"],
+        "providers": [
+            {"id": "openai:m", "config": {"apiKey": "hunter2"}},
+            "https://u:hunter2@host/x",
+            {"id": "openai:m", "config": {"mcp": {}}},
+            {"id": "file://app.py", "config": {"auth": {"token": "hunter2"}}},
+        ],
+        "extensions": [],
         "tests": ["file://tests.csv", {"assert": [{"type": "equals", "value": "x", "transform": "y"}]}, "file://t.js"],
     }
     _, notes = imported(config)
     lost = [line.split("(")[1].split(")")[0] for line in notes.splitlines() if line.startswith("- Not converted")]
     assert sorted(lost) == [
-        *("defaultTest, options", "prompt 2", "provider 1", "provider 1, config", "provider 2", "test 2", "test 3"),
+        *("prompt 2", "provider 2", "provider 3", "provider 4", "test 2", "test 3"),
         *("tests.csv line 3", "tests.csv line 4", "tests.csv line 4", "the config"),
     ]
     text = Path("experiment.yaml").read_text()

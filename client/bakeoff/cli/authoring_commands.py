@@ -150,7 +150,7 @@ def import_(
 
     _require_room(to, force)
     with dotenv_applied(to.parent):
-        manifest, notes = convert(file, prompt, models.chosen_model(model, base_url))
+        manifest, notes = convert(file, prompt, models.chosen_model(model, base_url), to.parent)
     _deliver(manifest, notes, to, force)
 
 

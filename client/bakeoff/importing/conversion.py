@@ -1,17 +1,18 @@
 """What an importer gives, and its record of all that did not carry over."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from bakeoff.authoring import models
-from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import ModelSettings
-from bakeoff_core.textfiles import decode, read_bytes
+
+_MOST_PLACES = 20
+SECRET = re.compile(r"(?i)(^key|api.?key|[-_]key|token|secret|password|authorization|^auth|cookie|signature|^sig)$")
 
 
 class Unconvertible(Exception):
@@ -49,7 +50,10 @@ class Conversion:
 
     def notes(self) -> Iterator[str]:
         for (kind, what), places in sorted(self._places.items(), key=lambda each: each[0][0] == "Changed"):
-            yield f"{kind} ({'; '.join(dict.fromkeys(places))}): {what}."
+            named = list(dict.fromkeys(places))
+            if len(named) > _MOST_PLACES:
+                named[_MOST_PLACES:] = [f"and {len(named) - _MOST_PLACES:,} more"]
+            yield f"{kind} ({'; '.join(named)}): {what}."
 
 
 def mapping(value: Any, where: str) -> Json:
@@ -62,17 +66,15 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path, kubeyaml.MAX_SIZE), str(path))
+def refuse_others(given: Json, known: Collection[str]) -> None:
+    """For a part that would measure something else without one of its fields."""
+    if others := [name for name in given if name not in known]:
+        raise Unconvertible(f"its `{others[0]}` has no counterpart here")
 
 
-def parse_yaml(text: str, source: str) -> Any:
-    """As YAML 1.2, in which yes and no are text."""
-
-    def scalar(plain: str) -> Any:
-        return plain if plain.lower() in ("y", "n", "yes", "no", "on", "off") else kubeyaml.kubectl_scalar(plain)
-
-    documents = kubeyaml.load_all(text, source, scalar)
-    if len(documents) != 1:
-        raise InvalidInput(f"{source} holds {len(documents)} YAML documents. It must hold one.")
-    return documents[0]
+def refuse_secrets(value: Any) -> None:
+    """A manifest is committed and stored, so no key goes into it."""
+    for name, each in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
+        if isinstance(each, str) and SECRET.search(str(name)) and "{{" not in each:
+            raise Unconvertible(f"its `{name}` looks like a key, which is not copied; read it from the environment")
+        refuse_secrets(each)

@@ -7,7 +7,9 @@ from pathlib import Path
 from bakeoff.authoring import prompts, writing
 from bakeoff.authoring.writing import block, flow, slug
 from bakeoff.importing import promptfoo, sunshower
-from bakeoff.importing.conversion import Conversion, parse_yaml, read_text
+from bakeoff.importing.conversion import Conversion
+from bakeoff.importing.documents import read_document
+from bakeoff.importing.promptfoo_files import Files
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.variants import ModelSettings
@@ -15,14 +17,14 @@ from bakeoff_core.resources.variants import ModelSettings
 _ONE_A_LINE = ("metrics", "questions")
 
 
-def convert(file: Path, prompt: str | None, model: ModelSettings | None) -> tuple[str, list[str]]:
-    """A manifest that stands alone and is valid, and the notes that it also starts with."""
+def convert(file: Path, prompt: str | None, model: ModelSettings | None, destination: Path) -> tuple[str, list[str]]:
+    """A manifest that is valid in the folder `destination`, and the notes that it also starts with."""
     stem = file.resolve().parent.name if file.stem == "promptfooconfig" else file.stem
     result = Conversion(slug(stem, "imported"), model)
     if file.suffix.lower() in (".js", ".cjs", ".mjs", ".ts"):
         raise InvalidInput(f"{file} is code, which is not run here. Save the config as YAML or JSON.")
     tests_only = file.suffix.lower() in (".csv", ".xlsx", ".jsonl")
-    document = None if tests_only else parse_yaml(read_text(file), str(file))
+    document = None if tests_only else read_document(file)
     if tests_only or isinstance(document, list):
         document = {"tests": f"file://{glob.escape(file.name)}"}
     try:
@@ -30,8 +32,9 @@ def convert(file: Path, prompt: str | None, model: ModelSettings | None) -> tupl
             if prompt:
                 raise InvalidInput("--prompt is for promptfoo's tests. An ExperimentSet has its own task.")
             sunshower.convert(document, result)
-        elif isinstance(document, dict) and document.keys() & {"prompts", "providers", "tests"}:
-            promptfoo.convert(document, file.parent, prompts.read_prompt(prompt)[0] if prompt else None, result)
+        elif isinstance(document, dict) and document.keys() & {"prompts", "providers", "targets", "tests"}:
+            files = Files(file.parent, destination)
+            promptfoo.convert(document, files, prompts.read_prompt(prompt)[0] if prompt else None, result)
         else:
             raise InvalidInput("this is not a promptfoo config or test file, nor a pySunshower ExperimentSet.")
         notes = list(result.notes())

@@ -1,197 +1,194 @@
-"""promptfoo's assertions, as metrics. Those of one kind share a metric, which reads each case's value from a column."""
+"""One of promptfoo's assertions, as the check that passes the same outputs."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import msgspec
-
-from bakeoff.authoring.writing import field, literal, slug, unused
-from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, parse_yaml
-from bakeoff.importing.promptfoo_providers import provider
-from bakeoff.importing.promptfoo_tests import Test, comma_separated, file_value, rendered
-from bakeoff_core.errors import InvalidInput
+from bakeoff.authoring.models import may_think_first
+from bakeoff.importing import checks, nunjucks
+from bakeoff.importing.conversion import Conversion, Unconvertible, listed, refuse_others
+from bakeoff.importing.documents import parse_yaml
+from bakeoff.importing.promptfoo_files import Files, is_python
+from bakeoff.importing.promptfoo_prompts import Prompt
+from bakeoff.importing.promptfoo_providers import Provider, grader
+from bakeoff.importing.promptfoo_tests import Test, comma_separated
 from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import RESERVED, checked_pattern
+from bakeoff_core.resources.metrics import checked_pattern
 from bakeoff_runners.metrics.values import as_text
 
-_MOST_METRICS = 100
 _LONGEST_PATTERN = 5000
-_KNOWN = ("type", "value", "threshold", "weight", "metric", "provider")
+_KNOWN = ("type", "value", "threshold", "weight", "metric", "provider", "config", "transform", "rubricPrompt")
+_CONTEXT_KEY = re.compile(r"""\bcontext(?:\[|\.get\()\s*['"](\w+)""")
 _QUESTIONS = {
     "llm-rubric": "Does the output meet this rubric? ",
     "model-graded-closedqa": "Does the output meet this criterion? ",
+    "g-eval": "Does the output meet these criteria? ",
     "factuality": "Is the output free of factual disagreement with this reference? ",
     "model-graded-factuality": "Is the output free of factual disagreement with this reference? ",
 }
 _INCLUDES = re.compile(r"""(!?)output(\.toLowerCase\(\))?\.includes\((['"])([^'"\\]+)\3\);?""")
-_UNFENCED = r"(?s)\A\s*([^`\s].*)"  # Our `json` check would let a code fence pass.
 _EMBEDDINGS = "openai/text-embedding-3-large"
 
 
-class _Check(NamedTuple):
+class Check(NamedTuple):
     kind: str  # A metric's check.
     settings: Json
     value: Any = None  # What may differ from case to case.
-    extract: str | None = None
 
 
-def metrics(tests: list[Test], cases: list[Json], folder: Path, result: Conversion) -> list[Json]:
-    """Adds the columns that they read to `cases`, and any Judge to `result`."""
-    groups: dict[tuple[bytes, int], dict[int, Any]] = defaultdict(dict)
-    places = defaultdict(list)
-    for row, test in enumerate(tests):
-        seen: Counter[bytes] = Counter()
-        for where, assertion in _flattened(test.assertions, result):
-            try:
-                check = _convert(assertion, test, where, folder, result)
-            except (Unconvertible, InvalidInput) as error:
-                result.lose(where, f"{assertion.get('type', 'an assertion')}: {str(error).rstrip('.')}")
-                continue
-            title = str(assertion.get("metric") or assertion["type"])
-            shape = msgspec.json.encode([title, assertion.get("weight", 1), check._replace(value=None)])
-            seen[shape] += 1
-            groups[shape, seen[shape]][row] = check.value
-            places[shape, seen[shape]].append(where)
-    found: dict[str, Json] = {}
-    for key, values in groups.items():
-        title, weight, parts = msgspec.json.decode(key[0])
-        if len(found) == _MOST_METRICS:
-            for where in places[key]:
-                result.lose(where, f"{title}: an Experiment has at most {_MOST_METRICS} metrics")
-            continue
-        name = slug(f"{title}-limit" if title in RESERVED else title, "check", [*RESERVED, *found])
-        found[name] = {"name": name} | _metric(name, _Check(*parts), values, cases, result)
-        found[name] |= {} if weight == 1 else {"weight": weight}
-    return list(found.values())
+def _bundled(function: str, config: Json, value: Any = None) -> Check:
+    """A function of `checks`, with the arguments that are set."""
+    given = {name: each for name, each in config.items() if each is not None}
+    return Check("python", {"function": f"bakeoff.importing.checks:{function}", "config": given}, value)
 
 
-def _flattened(assertions: list[tuple[str, Any]], result: Conversion) -> Iterator[tuple[str, Json]]:
-    for where, given in assertions:
-        assertion = mapping(given, f"{where}: an assertion")
-        if assertion.get("type") != "assert-set":
-            yield where, assertion
-        elif "threshold" in assertion:
-            result.lose(where, "an assert-set with a `threshold`")
-        else:
-            result.fields(assertion, f"{where}, assert-set", ("type", "assert"))
-            result.change(where, "each member of an assert-set counts on its own in `score`")
-            yield from _flattened([(where, member) for member in listed(assertion.get("assert"))], result)
+@dataclass
+class Assertions:
+    variables: list[str]
+    prompts: list[Prompt]
+    providers: list[Provider]
+    files: Files
+    result: Conversion
 
+    def check(self, assertion: Json, test: Test, where: str) -> Check:
+        refuse_others(assertion, _KNOWN)
+        written, threshold = str(assertion.get("type")), assertion.get("threshold")
+        kind, negate = written.removeprefix("not-"), written.startswith("not-")
+        transforms = self.files.transforms(assertion.get("transform"))
+        self._note_thinking()
+        if kind == "python":
+            return self._python(assertion, test, transforms, negate)
+        if kind in ("javascript", "ruby"):
+            kind, value, inverted = _includes(as_text(assertion.get("value")).strip() if kind == "javascript" else "")
+            return self._textual(kind, value, negate != inverted, test, transforms)
+        value = self._value(assertion.get("value"), test)
+        if re.fullmatch("i?contains(-any|-all)?|equals|starts-with|regex", kind):
+            return self._textual(kind, value, negate, test, transforms)
+        if transforms:
+            raise Unconvertible("this check cannot have a `transform` of its own here; give it to the test")
+        if kind in ("is-json", "contains-json"):
+            schema = parse_yaml(value, "its schema") if value and isinstance(value, str) else value
+            return _bundled("holds_json", {"whole": kind == "is-json", "schema": schema, "negate": negate or None})
+        if negate:
+            raise Unconvertible("there is no such check here, or it cannot be turned round")
+        if re.fullmatch("is-valid-(openai-tools|openai-function|function)-call", kind):
+            return self._valid_calls()
+        if kind in ("latency", "cost"):
+            if not isinstance(threshold, int | float):
+                raise Unconvertible("it has no `threshold`")
+            return Check(kind, {"atMost": threshold / 1000 if kind == "latency" else threshold})
+        if kind in _QUESTIONS:
+            return self._graded(kind, value, assertion, test, where)
+        if kind != "similar":
+            raise Unconvertible("there is no such check here; write it as a `python` check or a Judge's question")
+        return _similar(value, threshold, assertion.get("provider") or test.options.get("provider"))
 
-def _metric(name: str, check: _Check, values: dict[int, Any], cases: list[Json], result: Conversion) -> Json:
-    def column(stem: str, cells: dict[int, Any]) -> str:
-        added = unused(stem.replace("-", "_"), {name for case in cases for name in case})
-        for row, cell in cells.items():
-            cases[row][added] = cell
-        return added
+    def _note_thinking(self) -> None:
+        for provider in self.providers:
+            model = (provider.chat or {}).get("model", "")
+            may_show = may_think_first(model) and not re.match("openai/(o|gpt)|gemini/|vertex_ai/gemini", model)
+            if (may_show or "thinking" in provider.config) and provider.config.get("showThinking") is not False:
+                self.result.change(provider.where, "its thinking is not scored, as with `showThinking: false`")
 
-    first = next(iter(values.values()))
-    shared = all(value == first for value in values.values()) and check.kind not in ("exact", "similarity")
-    own = None if shared else column(f"want_{name}", values)
-    metric: Json = {check.kind: check.settings}
-    if check.kind == "contains":
-        metric = {"contains": {"text": field(own) if own else literal(first)} | check.settings}
-    elif check.kind == "regex" and own:
-        function = {"function": "bakeoff.importing.checks:matches", "config": check.settings}
-        metric = {"python": function, "expected": own}
-    elif check.kind == "regex":
-        metric = {"regex": {"pattern": first} | check.settings}
-    elif check.kind == "judge":
-        ask = check.settings["ask"] + (field(own) if own else literal(first))
-        metric = {"judge": {"name": _judge(check.settings["model"], {"name": name, "ask": ask}, result)}}
-    elif own:
-        metric["expected"] = own
-    if check.extract:
-        metric["extract"] = {"regex": check.extract}
-    if len(values) < len(cases):
-        # As a flag, a value such as "no" or "0" would turn the metric off.
-        readable = own and all(len(as_text(value).strip()) > len("false") for value in values.values())
-        metric["when"] = own if readable else column(f"check_{name}", dict.fromkeys(values, True))
-    return metric
+    def _value(self, value: Any, test: Test) -> Any:
+        if isinstance(value, list):
+            return [self._value(item, test) if isinstance(item, str) else item for item in value]
+        if not isinstance(value, str):
+            return value
+        if value.startswith("file://"):
+            return self.files.value(value)
+        if later := nunjucks.names_in(value) & test.reads_in_a_run:
+            raise Unconvertible(f"it reads {min(later)!r}, which has a value only in a run")
+        return nunjucks.render(value, test.variables)
 
+    def _textual(self, kind: str, value: Any, negate: bool, test: Test, transforms: list[Json]) -> Check:
+        negation = {"negate": True} if negate else {}
+        if value is None or (value in ("", []) and kind != "equals"):
+            raise Unconvertible("it has no `value`")
+        if kind == "equals" and isinstance(value, dict | list):
+            if transforms:
+                raise Unconvertible("JSON cannot be compared after a `transform` of its own; give that to the test")
+            return _bundled("equals_json", negation, nunjucks.stringify(value))
+        # promptfoo searches a JSON output as it spells it, without spaces.
+        if transforms or test.transforms or not all(each.gives_text for each in self.providers):
+            own = {"transforms": transforms, "variables": self.variables} if transforms else {}
+            return _bundled("matches", negation | own, _pattern(kind, value))
+        text = as_text(value)
+        # `exact` and `contains` take no blank text, and would read some others more leniently than promptfoo.
+        if text and text == text.strip():
+            if kind == "equals" and not negate and not text.startswith(("[", "{")):
+                return Check("exact", {"strict": True}, text)
+            if kind == "contains":  # Without `strict`, it would overlook more than letter case.
+                return Check("contains", (negation or {"partial": True}) | {"strict": True}, text)
+        return Check("regex", negation, _pattern(kind, value))
 
-def _judge(model: Json, question: Json, result: Conversion) -> str:
-    """The name of the Judge that now asks it. As promptfoo's grader, it sees the output alone."""
-    settings = model | {"sees": ["output"]}
-    alike = (name for name, judge in result.judges.items() if judge == settings | {"questions": judge["questions"]})
-    name = next(alike, None) or slug(f"{result.name[:40]}-grader", "grader", result.judges)
-    result.judges.setdefault(name, settings | {"questions": []})["questions"].append(question)
-    return name
-
-
-def _convert(assertion: Json, test: Test, where: str, folder: Path, result: Conversion) -> _Check:
-    if unknown := [key for key in assertion if key not in _KNOWN]:
-        raise Unconvertible(f"its `{unknown[0]}` has no counterpart here")
-    written, threshold = str(assertion.get("type")), assertion.get("threshold")
-    kind, negate = written.removeprefix("not-"), written.startswith("not-")
-    if kind in ("javascript", "python", "ruby"):
-        return _code(as_text(assertion.get("value")).strip() if kind == "javascript" else "", negate)
-    value = _value(assertion.get("value"), test, folder)
-    if re.fullmatch("i?contains(-any|-all)?|equals|starts-with|regex", kind):
-        return _textual(kind, value, negate)
-    if negate and kind in (*_QUESTIONS, "is-json", "contains-json", "similar", "latency", "cost"):
-        raise Unconvertible("this check cannot be turned round here")
-    if kind in ("is-json", "contains-json"):
-        schema = parse_yaml(value, "its schema") if value and isinstance(value, str) else value
-        if kind == "contains-json":
-            result.change(where, "contains-json checks the text from the first { to the last }")
-        return _Check(
-            "json", {"schema": schema} if schema else {}, None, _UNFENCED if kind == "is-json" else r"(?s)\{.*\}"
+    def _python(self, assertion: Json, test: Test, transforms: list[Json], negate: bool) -> Check:
+        value = as_text(assertion.get("value"))
+        function = (
+            self.files.function(value, "get_assert") if value.startswith("file://") and is_python(value) else None
         )
-    if kind in ("latency", "cost"):
-        if not isinstance(threshold, int | float):
-            raise Unconvertible("it has no `threshold`")
-        return _Check(kind, {"atMost": threshold / 1000 if kind == "latency" else threshold})
-    if kind not in (*_QUESTIONS, "similar"):
-        raise Unconvertible("there is no such check here; write it as a `python` check or a Judge's question")
+        code = self.files.source(function) if function else str(self._value(value, test))
+        try:
+            compile(code if function else checks.function_of(code), "the assertion", "exec")
+        except (SyntaxError, ValueError) as error:
+            raise Unconvertible(f"its code is not valid Python ({error})") from None
+        read = set(_CONTEXT_KEY.findall(code))
+        prompt = self.prompts[0].template if len(self.prompts) == 1 and not test.reads_in_a_run else None
+        if unknown := read - {"vars", "config", "test", *(["prompt"] if prompt else [])}:
+            raise Unconvertible(f"it reads context[{min(unknown)!r}], which a check is not given here")
+        if later := [name for name in sorted(test.reads_in_a_run) if re.search(rf"['\"]{re.escape(name)}['\"]", code)]:
+            raise Unconvertible(f"it reads {later[0]!r}, whose value a check is not given here")
+        config = {
+            "function": function,
+            "variables": self.variables,
+            "config": assertion.get("config"),
+            "prompt": prompt if "prompt" in read else None,
+            "transforms": transforms or None,
+            "threshold": assertion.get("threshold"),
+            "negate": negate or None,
+        }
+        return _bundled("python", config, None if function else code)
+
+    def _valid_calls(self) -> Check:
+        offered = [{tool.get("name"): tool.get("parameters") for tool in each.tools} for each in self.providers]
+        if not offered[0] or any(each != offered[0] for each in offered):
+            raise Unconvertible("the providers have no tools, or not the same ones")
+        return _bundled("valid_calls", {"schemas": offered[0]})
+
+    def _graded(self, kind: str, value: Any, assertion: Json, test: Test, where: str) -> Check:
+        model = grader(assertion.get("provider") or test.options.get("provider"), self.files, self.result)
+        threshold = assertion.get("threshold")
+        if own_prompt := assertion.get("rubricPrompt") or test.options.get("rubricPrompt"):
+            if kind != "llm-rubric":
+                raise Unconvertible("only llm-rubric can have a `rubricPrompt` here")
+            config = {"chat": model, "prompt": self.files.read_in(own_prompt), "variables": self.variables}
+            return _bundled("rubric", config | {"threshold": threshold}, value or None)
+        if kind == "g-eval" and isinstance(value, list):
+            value = "\n".join(map(as_text, value))
+        if not isinstance(value, str) or not value.strip():
+            raise Unconvertible("its `value` is not one text")
+        self.result.change("rubrics", f"{kind} is a Judge's yes/no question, in other words than promptfoo's grader's")
+        if threshold is not None:
+            self.result.lose(where, f"the `threshold` of {kind}, since a yes/no question has none")
+        # Only llm-rubric's grader is not shown what was asked.
+        sees = ["output"] if kind == "llm-rubric" else ["input", "output"]
+        return Check("judge", {"ask": _QUESTIONS[kind], "model": model | {"sees": sees}}, value)
+
+
+def _similar(value: Any, threshold: float | None, provider: Any) -> Check:
     if not isinstance(value, str) or not value.strip():
         raise Unconvertible("its `value` is not one text")
-    grader = assertion.get("provider") or test.options.get("provider")
-    if kind == "similar":
-        if grader:
-            result.change(where, f"similar uses {_EMBEDDINGS}, not the `provider` given")
-        return _Check("similarity", {"model": _EMBEDDINGS, "atLeast": 0.75 if threshold is None else threshold}, value)
-    result.change("rubrics", f"{kind} is a Judge's yes/no question, in other words than promptfoo's grader is given")
-    if threshold is not None:
-        result.lose(where, f"the `threshold` of {kind}, since a yes/no question has none")
-    model = provider(grader, "the grader", result)[1] if grader else result.model("the grader")
-    return _Check("judge", {"ask": _QUESTIONS[kind], "model": model}, value)
+    if re.search("embedding|similarity|feature-extraction|voyage", str(provider)):
+        raise Unconvertible("its threshold is for its own embedding model; write a `similarity` check that names it")
+    return Check("similarity", {"model": _EMBEDDINGS, "atLeast": 0.75 if threshold is None else threshold}, value)
 
 
-def _value(value: Any, test: Test, folder: Path) -> Any:
-    if isinstance(value, list):
-        return [_value(item, test, folder) if isinstance(item, str) else item for item in value]
-    if not isinstance(value, str):
-        return value
-    return file_value(value, folder) if value.startswith("file://") else rendered(value, test.variables)
-
-
-def _code(source: str, negate: bool) -> _Check:
+def _includes(source: str) -> tuple[str, str, bool]:
+    """The assertion that `output.includes('...')` amounts to, its text, and whether it is negated."""
     match = _INCLUDES.fullmatch(source)
     if not match or "{{" in source or (match[2] and match[4] != match[4].lower()):
-        raise Unconvertible("code is not converted; write it as a `python` check, a function of a bakeoff.Sample")
-    return _textual("icontains" if match[2] else "contains", match[4], negate != bool(match[1]))
-
-
-def _textual(kind: str, value: Any, negate: bool) -> _Check:
-    negation = {"negate": True} if negate else {}
-    if value is None or (value in ("", []) and kind != "equals"):
-        raise Unconvertible("it has no `value`")
-    if kind == "equals" and isinstance(value, dict | list):
-        if negate:
-            raise Unconvertible("this check cannot be turned round for JSON")
-        return _Check("exact", {"strict": True}, value, _UNFENCED)
-    text = as_text(value)
-    # `exact` and `contains` take no blank text, and would read some others more leniently than promptfoo.
-    if text and text == text.strip():
-        if kind == "equals" and not negate and not text.startswith(("[", "{")):
-            return _Check("exact", {"strict": True}, text)
-        if kind in ("contains", "icontains"):
-            return _Check("contains", negation | ({"strict": True} if kind == "contains" else {}), text)
-    return _Check("regex", negation, _pattern(kind, value))
+        raise Unconvertible("this code is not converted; write it as a `python` assertion")
+    return "icontains" if match[2] else "contains", match[4], bool(match[1])
 
 
 def _pattern(kind: str, value: Any) -> str:

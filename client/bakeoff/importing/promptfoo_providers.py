@@ -1,75 +1,106 @@
-"""promptfoo's providers, as the settings of models."""
+"""promptfoo's providers: chat models, services, Python functions and echo."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from bakeoff.authoring.models import reasons
 from bakeoff.authoring.writing import slug
-from bakeoff.importing.conversion import Conversion, Unconvertible, listed
+from bakeoff.importing import promptfoo_http, promptfoo_models
+from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others, refuse_secrets
+from bakeoff.importing.promptfoo_files import DATA, Files, is_python
+from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
 
-_SAME_NAME = "openai anthropic azure bedrock cerebras cohere deepseek groq mistral ollama openrouter perplexity xai"
-_VENDORS = {name: name for name in _SAME_NAME.split()} | {
-    "azureopenai": "azure",
-    "google": "gemini",
-    "togetherai": "together_ai",
-    "vertex": "vertex_ai",
-}
-_CHAT_APIS, _OTHER_APIS = ("chat", "messages", "converse"), ("responses", "completion")
-_NOT_CHAT = ("assistant", "agents", "embedding", "embeddings", "image", "moderation", "realtime", "transcription")
-_FIELDS = {
-    "temperature": "temperature",
-    "max_tokens": "maxTokens",
-    "max_completion_tokens": "maxTokens",
-    "maxOutputTokens": "maxTokens",
-    "num_predict": "maxTokens",
-    "apiBaseUrl": "baseUrl",
-    "apiKeyEnvar": "apiKeyEnv",
-}
-_EXTRA = ("top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty", "reasoning_effort")
+
+@dataclass
+class Provider:
+    entry: Json  # As it was written, with its files read in.
+    name: str
+    where: str
+    transforms: list[Json]
+    chat: Json | None = None
+    http: Json | None = None
+    function: str | None = None
+
+    @property
+    def config(self) -> Json:
+        return mapping(self.entry.get("config"), "its `config`")
+
+    @property
+    def tools(self) -> list[Any]:
+        """The functions that its model may call."""
+        offered = listed((self.chat or {}).get("extra", {}).get("tools"))
+        return [tool["function"] for tool in offered if isinstance(tool, dict) and "function" in tool]
+
+    @property
+    def parses_reply(self) -> bool:
+        wanted = (self.chat or {}).get("extra", {}).get("response_format")
+        return isinstance(wanted, dict) and wanted.get("type") == "json_schema"
+
+    @property
+    def gives_text(self) -> bool:
+        """Whether its output is sure to be text, and not a JSON value."""
+        return not (self.http or self.function or self.transforms or self.tools or self.parses_reply)
 
 
-def providers(given: Any, result: Conversion) -> dict[str, Json]:
-    found: dict[str, Json] = {}
-    for number, entry in enumerate(listed(given), 1):
+def providers(given: Any, files: Files, result: Conversion) -> dict[str, Provider]:
+    if not given:
+        return {"model": Provider({"id": ""}, "model", "providers", [], chat=result.model("providers"))}
+    found: dict[str, Provider] = {}
+    for number, entry in enumerate(_entries(given, files), 1):
         try:
-            label, settings = provider(entry, f"provider {number}", result)
-            found[slug(label, "model", found)] = settings
-        except Unconvertible as error:
-            result.lose(f"provider {number}", str(error))
-    return found or {"model": result.model("providers")}
+            converted = provider(entry, f"provider {number}", files, result)
+            found[slug(converted.name, "model", found)] = converted
+        except (Unconvertible, InvalidInput) as error:
+            result.lose(f"provider {number}", str(error).rstrip("."))
+    if not found:
+        raise InvalidInput("no provider could be converted, and another model would not measure the same.")
+    return found
 
 
-def provider(entry: Any, where: str, result: Conversion) -> tuple[str, Json]:
-    """Its label and its settings."""
+def _entries(given: Any, files: Files) -> Iterator[Any]:
+    for entry in listed(given):
+        in_file = isinstance(entry, str) and entry.startswith("file://") and entry.endswith(DATA)
+        yield from listed(files.value(entry)) if in_file else [entry]
+
+
+def provider(entry: Any, where: str, files: Files, result: Conversion) -> Provider:
     if isinstance(entry, dict) and "id" not in entry and len(entry) == 1:
         [(id_, rest)] = entry.items()
         entry = (rest if isinstance(rest, dict) else {}) | {"id": id_}
-    entry = result.fields({"id": entry} if isinstance(entry, str) else entry, where, ("id", "label", "config"))
-    vendor, _, name = str(entry.get("id")).partition(":")
-    api, colon, rest = name.partition(":")
-    if vendor not in _VENDORS or not name or api in _NOT_CHAT:
-        kind = f"{vendor}:{api}" if vendor in _VENDORS else vendor
-        raise Unconvertible(f"`{kind[:40]}` is not a chat model known here; write an `http` or `python` variant")
-    if colon and api in (*_CHAT_APIS, *_OTHER_APIS):
-        name = rest
-        if api in _OTHER_APIS:
-            result.change(where, f"it is called through chat completions, not the {api} API")
-    config = result.fields(entry.get("config"), f"{where}, config", (*_FIELDS, *_EXTRA, "response_format", "apiKey"))
-    if "apiKey" in config:
-        result.lose(where, "`apiKey` is not copied; put it in a variable, and name that in `apiKeyEnv`")
-    elif "apiBaseUrl" in config and "apiKeyEnvar" not in config:
-        result.change(where, "no key is sent to `baseUrl` until `apiKeyEnv` names one")
-    for key in [
-        key for key, value in config.items() if key != "apiKey" and ("{{" in str(value) or "file://" in str(value))
-    ]:
-        if key == "apiBaseUrl":  # Without it, the cases would go to another party.
-            raise Unconvertible("its `apiBaseUrl` is a template; write the address out")
-        result.lose(f"{where}, config", f"`{key}` is a template or a file; write it out")
-        del config[key]
-    settings: Json = {"model": f"{_VENDORS[vendor]}/{name}"}
-    if vendor == "openai" and not reasons(name):
-        settings |= {"temperature": 0, "maxTokens": 1024}  # What promptfoo sends unless it is told otherwise.
-    settings |= {field: config[key] for key, field in _FIELDS.items() if key in config}
-    if extra := {key: config[key] for key in (*_EXTRA, "response_format") if key in config}:
-        settings["extra"] = extra
-    return str(entry.get("label") or name), settings
+    entry = mapping({"id": entry} if isinstance(entry, str) else entry, where)
+    refuse_others(entry, ("id", "label", "config", "prompts", "transform", "delay"))
+    if entry.get("delay"):
+        result.change(where, "there is no `delay` between calls; `limits` can hold the rate down")
+    id_, config = str(entry.get("id")), files.read_in(mapping(entry.get("config"), "its `config`"))
+    vendor, _, name = id_.partition(":")
+    found = Provider(entry | {"config": config}, vendor, where, files.transforms(entry.get("transform")))
+    if vendor in ("http", "https"):
+        found.http = promptfoo_http.settings(id_, config, where, result)
+    elif vendor in ("file", "python") and is_python(id_):
+        refuse_secrets(config)
+        if "pythonExecutable" in config:
+            result.change(where, "it runs in bakeoff's own Python, not in `pythonExecutable`")
+        found.function = files.function(id_.removeprefix("python:"), "call_api")
+        found.name = Path(found.function.removesuffix(":call_api").replace(".py", "")).name
+    elif vendor in promptfoo_models.VENDORS:
+        found.chat = promptfoo_models.settings(id_, config, where, result)
+        found.name = found.chat["model"].partition("/")[2]
+    elif id_ != "echo":
+        kind = Path(name).name if vendor == "file" else vendor
+        raise Unconvertible(f"`{kind[:40]}` is not a provider known here; write an `http` or `python` variant")
+    found.name = str(entry.get("label") or found.name)
+    return found
+
+
+def grader(entry: Any, files: Files, result: Conversion) -> Json:
+    """The settings of the model that grades."""
+    if isinstance(entry, dict) and "text" in entry:
+        entry = entry["text"]
+    if not entry:
+        return result.model("the grader")
+    found = provider(next(_entries(entry, files)), "the grader", files, result)
+    if found.chat is None or found.transforms:
+        raise Unconvertible("its grader is not a plain chat model")
+    return found.chat

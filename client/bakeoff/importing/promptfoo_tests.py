@@ -1,7 +1,6 @@
 """promptfoo's tests: inline or in files, under `defaultTest`, and with their lists of variables spread out."""
 
 import csv
-import glob
 import itertools
 import math
 import re
@@ -10,17 +9,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, parse_yaml, read_text
+from bakeoff.importing import nunjucks, rendering
+from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
+from bakeoff.importing.documents import read_document
+from bakeoff.importing.promptfoo_files import DATA, Files
+from bakeoff.importing.variants import is_read_in_a_run
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.dataset import Table
 from bakeoff_runners.datasets.tables import locate_rows
-from bakeoff_runners.faults import VariantError
 from bakeoff_runners.metrics.values import as_text
-from bakeoff_runners.templates import Template
 
 _KNOWN = ("vars", "assert", "options", "metadata", "description")
-_OPTIONS = ("prefix", "suffix", "provider", "disableVarExpansion")
+_ONLY_FOR_PASSING = ("threshold", "assertScoringFunction")
+_OPTIONS = (
+    *("prefix", "suffix", "provider", "rubricPrompt", "transform", "postprocess"),
+    *("disableVarExpansion", "disableDefaultAsserts", "disableConversationVar", "runSerially"),
+)
+_NAMED = re.compile(r"\{\{\s*([A-Za-z_]\w*)")
+_MOST_PASSES = 5
 _MOST_COMBINATIONS = 10_000
 _MOST_CELLS = 1_000_000  # Tests, times their variables, metadata and assertions. A manifest could hold no more.
 # A cell that starts with none of these is a text that the output must equal.
@@ -43,12 +50,16 @@ class Test:
     assertions: list[tuple[str, Any]]  # Each after its place.
     options: Json
     metadata: Json
+    transforms: list[Json]
 
+    @property
+    def reads_in_a_run(self) -> set[str]:
+        """The variables whose values are not known yet."""
+        return {name for name, value in self.variables.items() if is_read_in_a_run(value)}
 
-def files_named(reference: str, folder: Path) -> list[Path]:
-    pattern = reference.removeprefix("file://")
-    matches = sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207 - It may be absolute.
-    return [folder / name for name in matches or [pattern]]
+    def prompt_text(self, template: str) -> str:
+        text = rendering.prompt_text(template, self.variables)
+        return f"{self.options.get('prefix') or ''}{text}{self.options.get('suffix') or ''}"
 
 
 def comma_separated(text: str) -> list[str]:
@@ -59,48 +70,62 @@ def comma_separated(text: str) -> list[str]:
         raise Unconvertible(f"its list cannot be read ({error})") from None
 
 
-def rendered(text: str, variables: Json) -> str:
-    """As promptfoo renders it, with nothing for a variable that is not set."""
-    try:
-        template = Template(text)
-        if "env" in template.columns - variables.keys():
-            raise Unconvertible("a template here cannot read `env`")
-        return template.render(dict.fromkeys(template.columns, "") | variables)
-    except (InvalidInput, VariantError):
-        raise Unconvertible(f"the template {text[:60]!r} cannot be read as Jinja") from None
-
-
-def file_value(reference: str, folder: Path) -> Any:
-    path = folder / reference.removeprefix("file://")
-    if path.suffix in (".json", ".yaml", ".yml"):
-        return parse_yaml(read_text(path), str(path))
-    if path.suffix not in (".txt", ".md") or "*" in reference:
-        raise Unconvertible(f"{reference[:80]} is not one text, JSON or YAML file")
-    return read_text(path).strip()
-
-
-def read_tests(config: Json, folder: Path, result: Conversion) -> list[Test]:
-    given = config.get("defaultTest")
-    default = _test("defaultTest", _in_place(given, folder), folder, result)
+def read_tests(config: Json, files: Files, result: Conversion) -> list[Test]:
+    default = mapping(_in_place(config.get("defaultTest"), files), "defaultTest")
     tests: list[Test] = []
     columns: set[str] = set()
-    for where, entry in _entries(config.get("tests") or [{}], folder, result):
-        own = _test(where, entry, folder, result)
-        options, metadata = default.options | own.options, default.metadata | own.metadata
+    for layers in _layered(config, files, result):
         try:
-            for variables in _combinations(default.variables | own.variables, options, folder):
-                tests.append(Test(where, variables, default.assertions + own.assertions, options, metadata))
-        except Unconvertible as error:
-            result.lose(where, f"the whole test, as {error}")
-        columns.update(default.variables, own.variables, metadata)
-        if len(tests) * (len(columns) + len(default.assertions) + len(own.assertions)) > _MOST_CELLS:
+            tests += _spread([("defaultTest", default), *layers], files, result)
+        except (Unconvertible, nunjucks.NunjucksError) as error:
+            result.lose(layers[-1][0], f"the whole test, as {error}")
+            continue
+        columns.update(tests[-1].variables, tests[-1].metadata)
+        if len(tests) * (len(columns) + len(tests[-1].assertions)) > _MOST_CELLS:
             raise InvalidInput(f"its tests give over {_MOST_CELLS:,} values. Import a few, and use `dataset.path`.")
     if not tests:
         raise InvalidInput("no test could be converted.")
     return tests
 
 
-def _entries(given: Any, folder: Path, result: Conversion) -> Iterator[tuple[str, Any]]:
+def _layered(config: Json, files: Files, result: Conversion) -> Iterator[list[tuple[str, Any]]]:
+    """Each test after its place. A scenario's test comes after the part of `config` that it is laid over."""
+    scenarios = [each for entry in listed(config.get("scenarios")) for each in listed(_in_place(entry, files))]
+    for entry in _entries(config.get("tests") or ([] if scenarios else [{}]), files, result):
+        yield [entry]
+    for number, given in enumerate(scenarios, 1):
+        scenario = result.fields(given, where := f"scenario {number}", ("config", "tests", "description"))
+        shared, own = (list(_entries(scenario.get(key) or [{}], files, result)) for key in ("config", "tests"))
+        for (_, data), (place, test) in itertools.product(shared, own):
+            yield [(where, data), (f"{where} {place}", test)]
+
+
+def _spread(layers: list[tuple[str, Any]], files: Files, result: Conversion) -> list[Test]:
+    variables: Json = {}
+    options: Json = {}
+    metadata: Json = {}
+    assertions: list[tuple[str, Any]] = []
+    for where, given in layers:
+        layer = mapping(given, where)
+        refuse_others(layer, (*_KNOWN, *_ONLY_FOR_PASSING))
+        result.fields(layer, where, _KNOWN)
+        for each in listed(layer.get("vars")):
+            variables |= mapping(_in_place(each, files), f"{where}: `vars`")
+        options |= mapping(layer.get("options"), f"{where}: `options`")
+        metadata |= {"description": layer["description"]} if layer.get("description") else {}
+        metadata |= mapping(layer.get("metadata"), f"{where}: `metadata`")
+        assertions += [(where, assertion) for assertion in listed(layer.get("assert"))]
+    if "storeOutputAs" in options:
+        raise InvalidInput("with `storeOutputAs`, tests feed each other. Write the chain as one `python` variant.")
+    refuse_others(options, _OPTIONS)
+    if options.get("disableDefaultAsserts"):
+        assertions = [each for each in assertions if each[0] != layers[0][0]]
+    transforms = files.transforms(options.get("transform") or options.get("postprocess"))
+    combinations = _combinations(variables, options, files)
+    return [Test(layers[-1][0], each, assertions, options, metadata, transforms) for each in combinations]
+
+
+def _entries(given: Any, files: Files, result: Conversion) -> Iterator[tuple[str, Any]]:
     for number, entry in enumerate(listed(given), 1):
         if isinstance(entry, dict) and "path" in entry:
             entry = str(entry["path"])
@@ -111,13 +136,13 @@ def _entries(given: Any, folder: Path, result: Conversion) -> Iterator[tuple[str
         ):
             result.lose(f"test {number}", "its tests come from code or a service; save them as CSV, JSON or YAML")
         else:
-            for file in files_named(entry, folder):
+            for file in files.named(entry):
                 yield from _file_entries(file, result)
 
 
 def _file_entries(file: Path, result: Conversion) -> Iterator[tuple[str, Any]]:
-    if file.suffix.lower() in (".json", ".yaml", ".yml"):
-        for number, entry in enumerate(listed(parse_yaml(read_text(file), str(file))), 1):
+    if file.suffix.lower() in DATA:
+        for number, entry in enumerate(listed(read_document(file)), 1):
             yield f"{file.name} test {number}", entry
         return
     table = locate_rows(Table(path=str(file)), Path())
@@ -159,38 +184,46 @@ def _from_cell(text: str) -> Json:
     return {"type": kind, "value": value and value.strip()} | ({} if limit is None else {"threshold": limit})
 
 
-def _in_place(given: Any, folder: Path) -> Any:
+def _in_place(given: Any, files: Files) -> Any:
     """A mapping may be given as the file that holds it."""
-    return parse_yaml(read_text(folder / given.removeprefix("file://")), given) if isinstance(given, str) else given
+    return read_document(files.folder / given.removeprefix("file://")) if isinstance(given, str) else given
 
 
-def _test(where: str, given: Any, folder: Path, result: Conversion) -> Test:
-    test = result.fields(given, where, _KNOWN)
-    described = {"description": test["description"]} if test.get("description") else {}
-    return Test(
-        where,
-        mapping(_in_place(test.get("vars"), folder), f"{where}: `vars`"),
-        [(where, assertion) for assertion in listed(test.get("assert"))],
-        result.fields(test.get("options"), f"{where}, options", _OPTIONS),
-        described | mapping(test.get("metadata"), f"{where}: `metadata`"),
-    )
-
-
-def _combinations(variables: Json, options: Json, folder: Path) -> list[Json]:
+def _combinations(variables: Json, options: Json, files: Files) -> list[Json]:
     def choices(value: Any) -> list[Any]:
+        if isinstance(value, str) and value.startswith("file://") and "*" in value:
+            return [loaded(f"file://{file.resolve()}") for file in files.named(value)]
         spread = isinstance(value, list) and value and isinstance(value[0], str)
         return list(map(loaded, value if spread and not options.get("disableVarExpansion") else [value]))
 
     def loaded(value: Any) -> Any:
+        if is_read_in_a_run(value):
+            return f"file://{files.path(value)}"
         if isinstance(value, str) and value.startswith("file://"):
-            value = as_text(file_value(value, folder))
+            if value.endswith((".yaml", ".yml")):
+                return nunjucks.stringify(files.value(value))
+            return files.text(value)
         return value.removesuffix("\n") if isinstance(value, str) else value
-
-    def resolved(row: Json) -> Json:
-        """A variable may name another."""
-        return {k: rendered(v, row) if isinstance(v, str) and "{{" in v else v for k, v in row.items()}
 
     axes = list(map(choices, variables.values()))
     if math.prod(map(len, axes)) > _MOST_COMBINATIONS:
         raise Unconvertible(f"its lists of variables give over {_MOST_COMBINATIONS:,} combinations")
-    return [resolved(dict(zip(variables, values, strict=True))) for values in itertools.product(*axes)]
+    return [_resolved(dict(zip(variables, values, strict=True))) for values in itertools.product(*axes)]
+
+
+def _resolved(variables: Json) -> Json:
+    """A variable may name others. One that names what is not set stays as it is written."""
+
+    def filled(value: Any) -> Any:
+        if not isinstance(value, str) or rendering.is_literal(value):
+            return value
+        names = set(_NAMED.findall(value)) - {"env"}
+        if not names <= variables.keys():
+            return value
+        if any(is_read_in_a_run(variables[name]) for name in names):
+            raise Unconvertible("a variable names another that comes from an image or a function")
+        return nunjucks.render(value, variables)
+
+    for _ in range(_MOST_PASSES):
+        variables = {name: filled(value) for name, value in variables.items()}
+    return variables

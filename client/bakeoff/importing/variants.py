@@ -1,0 +1,101 @@
+"""The variant that an imported Experiment names where a prompt, a provider or a transform needs code."""
+
+import base64
+import json
+import mimetypes
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import bakeoff
+from bakeoff.importing import nunjucks, rendering, scripts
+from bakeoff.importing.documents import json_or_none
+from bakeoff.importing.transforms import transformed
+from bakeoff_core.resources.base import Json
+
+IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".webp")
+# Columns that say how to run a case, and are no variables of its test.
+UNSET, PREFIX, SUFFIX, TRANSFORM, METADATA = "__unset", "__prefix", "__suffix", "__transform", "__metadata"
+
+
+def variables_of(case: Json, names: Sequence[str]) -> Json:
+    return {name: case[name] for name in names if name not in (case.get(UNSET) or ())}
+
+
+def is_read_in_a_run(value: Any) -> bool:
+    """Whether a variable names an image, or a function that gives its value."""
+    return isinstance(value, str) and value.startswith("file://") and value.lower().endswith((".py", *IMAGES))
+
+
+def answer(case: Json, config: Json) -> bakeoff.Result:
+    """Renders `prompt` or calls `promptFunction`, asks `chat` or `function` (or echoes), and transforms the reply."""
+    variables = variables_of(case, config["variables"])
+    for name, value in variables.items():
+        if is_read_in_a_run(value):
+            variables[name] = _read(name, value.removeprefix("file://"), config.get("prompt", ""), variables)
+    prompt = config["prompt"] if "prompt" in config else _written_prompt(config, variables)
+    text = case.get(PREFIX, "") + rendering.prompt_text(prompt, variables) + case.get(SUFFIX, "")
+    context = {"vars": variables, "prompt": {"raw": text, "label": config.get("label", "")}}
+    context["test"] = {"vars": variables, "metadata": case.get(METADATA) or {}}
+    if "chat" in config:
+        result = bakeoff.Result(_chat(text, config), usage={"calls": 0, "usd": 0})
+    elif "function" in config:
+        result = _provided(scripts.call(config["function"], text, config["options"], context))
+    else:
+        result = bakeoff.Result(text, usage={"calls": 0, "usd": 0})
+    transforms = [*config.get("transforms", ()), *(case.get(TRANSFORM) or ())]
+    return bakeoff.Result(transformed(result.output, transforms, context), result.usage)
+
+
+def _read(name: str, path: str, prompt: str, variables: Json) -> str:
+    if path.endswith(".py"):
+        return str(_output(scripts.call(f"{path}:get_var", name, prompt, variables))).strip()
+    return f"data:{mimetypes.guess_type(path)[0]};base64,{base64.b64encode(Path(path).read_bytes()).decode()}"
+
+
+def _written_prompt(config: Json, variables: Json) -> str:
+    context = {"vars": variables, "provider": config["provider"], "config": config.get("promptConfig", {})}
+    prompt = scripts.call(config["promptFunction"], context)
+    if isinstance(prompt, dict) and "prompt" in prompt:
+        if prompt.get("config"):
+            raise bakeoff.InvalidInput(f"{config['promptFunction']} returns a `config`. Move it to the variant.")
+        prompt = prompt["prompt"]
+    return prompt if isinstance(prompt, str) else nunjucks.stringify(prompt)
+
+
+def _chat(text: str, config: Json) -> Any:
+    """The reply, in the shape that promptfoo hands to assertions."""
+    reply = bakeoff.chat(messages=rendering.messages_in(text, config["chat"]["model"]), **config["chat"])
+    if not reply.tool_calls:
+        parsed = json_or_none(reply.text) if config.get("reply") == "json" else None
+        return reply.text if parsed is None else parsed
+    calls = [(call.get("id"), call["function"]["name"], call["function"]["arguments"]) for call in reply.tool_calls]
+    match config.get("calls"):
+        case "anthropic":
+            blocks = [{"type": "tool_use", "id": id_, "name": name, "input": json.loads(a)} for id_, name, a in calls]
+            return "\n\n".join(filter(None, [reply.text, *map(nunjucks.stringify, blocks)]))
+        case "gemini":
+            return [{"functionCall": {"name": name, "args": json.loads(given)}} for _, name, given in calls]
+        case "function":
+            return reply.tool_calls[0]["function"]
+    return reply.message if reply.text else reply.tool_calls
+
+
+def _output(response: Any) -> Any:
+    if not isinstance(response, dict) or not response.keys() & {"output", "error"}:
+        raise TypeError("the function must return a dict with `output` or `error`")
+    if response.get("error"):
+        raise RuntimeError(response["error"])
+    return response.get("output")
+
+
+def _provided(response: Any) -> bakeoff.Result:
+    output = _output(response)
+    tokens = response.get("tokenUsage") or {}
+    usage = {
+        "input_tokens": tokens.get("prompt"),
+        "output_tokens": tokens.get("completion"),
+        "total_tokens": tokens.get("total"),
+        "usd": response.get("cost"),
+    }
+    return bakeoff.Result(output, {name: value for name, value in usage.items() if value is not None} or None)
