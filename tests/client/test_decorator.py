@@ -309,3 +309,42 @@ print({"pydantic", "sqlalchemy", "aiohttp", "yaml", "numpy", "opentelemetry"} & 
 def python(program):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60, env=environment)
+
+
+def test_a_files_keys_stay_text(tmp_path):
+    (tmp_path / "c.yaml").write_text("n: 1\non: {y: n, 1.10: off}\n")
+    function = experiment(configs=tmp_path / "c.yaml")(lambda config: config)
+    assert function() == {"n": 1, "on": {"y": "n", "1.10": False}}
+
+
+async def test_shadows_that_never_await_keep_off_the_callers_loop():
+    seen = []
+
+    @experiment(configs=AB, strategy="shadow", observe=seen.extend)
+    async def function(config):
+        return threading.get_ident()
+
+    await function()
+    await asyncio.to_thread(function.flush)
+    assert len({branch.output for branch in seen}) == 2
+
+
+async def test_shadows_pause_once_one_has_blocked_the_callers_loop(caplog):
+    @experiment(configs=AB, strategy="shadow")
+    async def function(config):
+        await asyncio.sleep(0)
+        threading.Event().wait(0.3 if config["model"] == "b" else 0)
+
+    for _ in range(3):
+        await function()
+        await asyncio.to_thread(function.flush)
+    assert function.stats() == {"shadowed": 1, "unshadowed.blocking": 2}
+    assert "own_loop=True" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_shadowed": 2}, {"strategy": "shadow", "shadow_timeout": 5}, {"group": "text"}], ids=str
+)
+def test_an_option_that_cannot_act_is_refused(options):
+    with pytest.raises(InvalidInput, match=list(options)[-1]):
+        experiment(configs=AB, **options)(lambda text, config: text)

@@ -118,3 +118,8 @@ def test_any_text_gives_json_or_a_refusal(pieces):
 def test_an_indent_pasted_from_a_web_page_is_named():
     with pytest.raises(InvalidInput, match="Line 3 has a no-break space"):
         kubeyaml.load_all("spec:\n  a: 1\n\xa0 b:\n    - c\n  d: 2\n", "e.yaml")
+
+
+def test_too_many_values_are_refused_before_all_are_read():
+    with pytest.raises(InvalidInput, match="over 1,000,000 values"):
+        kubeyaml.load_all("[" + "1," * 8_000_000 + "never closed", "f")

@@ -9,7 +9,8 @@ from aiohttp.test_utils import TestServer
 from bakeoff_core.capture import OperatorSink, captured
 from bakeoff_core.capture.protocol import SOURCE_LABEL, Receipt
 from bakeoff_core.coordinator import Setup
-from bakeoff_operator.context import Context, Evidence
+from bakeoff_operator.context import Context
+from bakeoff_operator.evidence import Evidence
 from bakeoff_operator.settings import AUDIENCE, Settings
 from bakeoff_operator.traffic import TrafficApi
 from bakeoff_operator.web import application
@@ -25,7 +26,12 @@ class Cluster:
         user = {"username": f"system:serviceaccount:{namespace}:default", "extra": extra}
         return {"status": {"authenticated": bool(pod), "audiences": [AUDIENCE], "user": user}}
 
+    async def find(self, kind, namespace):
+        return []
+
     async def get(self, key):
+        if key.kind.name == "Namespace":
+            return {"metadata": {"name": key.name, "uid": "uid", "creationTimestamp": "2020-01-01T00:00:00Z"}}
         return {"metadata": {"uid": "uid", "labels": {} if key.name == "bare" else {SOURCE_LABEL: key.name}}}
 
 

@@ -24,10 +24,10 @@ def gateway(
         str, typer.Option(metavar="NAME", help="The request header that names a conversation.")
     ] = "x-conversation-id",
     redact: Annotated[
-        str, typer.Option(metavar="KINDS", help="Personal details to remove. Secrets always are.")
+        str, typer.Option(metavar="KINDS", help="Personal details to replace. Secrets always are.")
     ] = "email,card,phone",
     patterns: Annotated[
-        list[str] | None, typer.Option("--pattern", metavar="REGEX", help="Remove this too. May be repeated.")
+        list[str] | None, typer.Option("--pattern", metavar="REGEX", help="Replace this too. May be repeated.")
     ] = None,
 ) -> None:
     """Capture live requests, for the Experiments that ask for them.
