@@ -48,12 +48,9 @@ def test_an_option_that_cannot_act_is_refused():
         assert option in bakeoff(*command.split(), status=2).stderr
 
 
-def quiz(edited, **metric):
+def quiz(edited):
     cases = [{"q": f"q{n}" + " " * (n < edited), "gold": "a", "old": "a", "new": "a"} for n in range(100)]
-    cases = [case | {"rare": "yes" if n < 5 else "", "id": case["q"]} for n, case in enumerate(cases)]
-    return recorded(
-        dataset={"cases": cases, "id": "id", "expected": "gold"}, metrics=[{"name": "accuracy", "exact": {}} | metric]
-    )
+    return recorded(dataset={"cases": cases, "expected": "gold"})
 
 
 @pytest.mark.parametrize(("edited", "status"), [(20, 0), (21, 1), (99, 1)])
@@ -65,9 +62,12 @@ def test_diff_fails_when_over_a_fifth_of_the_cases_are_gone(edited, status):
 
 
 def test_diff_fails_when_the_metric_has_stopped_applying_to_most_cases():
-    for metric in ({}, {"when": "rare"}):
-        save(quiz(0, **metric))
-        bakeoff("run", "e.yaml")
+    manifest = recorded()
+    for number, case in enumerate(manifest["spec"]["dataset"]["cases"]):
+        case["rare"] = "yes" if number < 5 else ""
+    save(manifest)
+    bakeoff("run", "e.yaml")
+    bakeoff("run", "e.yaml", "--set", "metrics.accuracy.when=rare")
     assert "Over a fifth" in bakeoff("diff", "--fail-on-regression", status=1).stderr
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from bakeoff import jobs
-from tests.client.commandline import enter, resource, save
+from tests.client.commandline import bakeoff, enter, recorded, resource, save
 
 
 @pytest.fixture(autouse=True)
@@ -99,3 +99,13 @@ def test_another_candidate_or_a_tighter_gate_is_no_loosening(setting):
 def test_choosing_a_variant_is_no_loosening_and_hides_none():
     assert not is_loosened(variants=["new"])
     assert is_loosened("dataset.limit=10", variants=["new"])
+
+
+def test_a_pass_through_a_looser_gate_does_not_lower_the_bar():
+    released = {"name": "released", "recorded": {"run": "lastPassed", "ifNone": "skip"}}
+    rules = [{"metric": "accuracy", "atLeast": 0.1}, {"metric": "accuracy", "maxRegression": 0.2}]
+    save(recorded(variants=[released, {"name": "app", "recorded": {"column": "new"}}], gate={"rules": rules}))
+    bakeoff("run", "e.yaml")
+    Path("e.yaml").write_text(Path("e.yaml").read_text().replace("column: new", "column: old"))
+    bakeoff("run", "e.yaml", "--set", "gate.rules.1.maxRegression=0.99")
+    bakeoff("run", "e.yaml", status=1)
