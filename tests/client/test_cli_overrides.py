@@ -104,8 +104,11 @@ def test_choosing_a_variant_is_no_loosening_and_hides_none():
 def test_a_pass_through_a_looser_gate_does_not_lower_the_bar():
     released = {"name": "released", "recorded": {"run": "lastPassed", "ifNone": "skip"}}
     rules = [{"metric": "accuracy", "atLeast": 0.1}, {"metric": "accuracy", "maxRegression": 0.2}]
-    save(recorded(variants=[released, {"name": "app", "recorded": {"column": "new"}}], gate={"rules": rules}))
+    manifest = recorded(variants=[released, {"name": "app", "recorded": {"column": "new"}}], gate={"rules": rules})
+    save(manifest)
     bakeoff("run", "e.yaml")
-    Path("e.yaml").write_text(Path("e.yaml").read_text().replace("column: new", "column: old"))
+    for case in manifest["spec"]["dataset"]["cases"]:
+        case["new"] = case["old"]
+    save(manifest)
     bakeoff("run", "e.yaml", "--set", "gate.rules.1.maxRegression=0.99")
     bakeoff("run", "e.yaml", status=1)

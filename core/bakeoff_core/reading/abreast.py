@@ -121,4 +121,5 @@ class _Writer:
         steps = self._text(in_words.trajectory(output.trajectory, full=True)) if output and output.trajectory else ""
         unknown = (f"{name} not known" for name in (output.unknown if output else ()) if name in RESERVED)
         used = ", ".join(filter(None, [in_words.used(measures), *unknown]))
-        return Cell(measures.get(self.query.metric), state, self._text(said), scores, used, steps)
+        thinking = self._text(output.thinking) if output else ""
+        return Cell(measures.get(self.query.metric), state, self._text(said), scores, used, steps, thinking)

@@ -215,6 +215,7 @@ class Cell(Struct, array_like=True):
     scores: list[tuple[str, float | None, str]]  # Each metric's name, value and reason.
     used: str
     trajectory: str
+    thinking: str = ""
 
 
 class Line(Struct, array_like=True):
