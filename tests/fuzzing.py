@@ -39,10 +39,9 @@ kind: Experiment
 metadata: {name: all}
 spec:
   dataset:
-    cases: [{n1: 1, q: Why, a: "7", turns: [Hi], o: {x: [1]}}, {n1: 2, q: How, a: 8, turns: Hi, o: '{"x": 2}'}]
+    cases: [{n1: 1, q: Why, a: "7", o: {x: [1]}}, {n1: 2, q: How, a: 8, o: '{"x": 2}'}]
     id: n1
     expected: a
-    turns: turns
     group: q
     slices: [q]
     limit: 5
@@ -187,7 +186,7 @@ def settings(rng, folder):
 
 
 def imports(rng, folder):
-    convert(saved(folder, damaged_yaml(rng, rng.choice([PROMPTFOO, PROMPTFOO, SUNSHOWER]))), None, None)
+    convert(saved(folder, damaged_yaml(rng, rng.choice([PROMPTFOO, PROMPTFOO, SUNSHOWER]))), None, None, folder)
 
 
 ROWS = [{"id": 1, "q": "café, 5", "a": {"x": [1.0]}, "t": ["Hi"]}, {"id": 2, "q": "Two\nlines", "a": None, "t": []}]

@@ -76,7 +76,7 @@ def test_a_text_that_is_packed_once_counts_in_every_cell(tmp_path, monkeypatch):
 def test_an_import_that_multiplies_is_refused(config, message, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(InvalidInput, match=message):
-        convert(tmp_path / "config.json", None, None)
+        convert(tmp_path / "config.json", None, None, tmp_path)
 
 
 @pytest.mark.parametrize(
