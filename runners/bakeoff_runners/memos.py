@@ -1,7 +1,7 @@
 """A run's memos, as a runner has them. New ones travel with its reports, and stored ones are asked for in batches."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 from bakeoff_core.wire import MOST_RECALLED, Link, Recall
@@ -32,6 +32,7 @@ class RunMemos:
         self.unposted[key] = value
         self._news.set()
 
-    def posted(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            del self.unposted[key]
+    def posted(self, memos: Mapping[str, Any]) -> None:
+        for key, value in memos.items():
+            if self.unposted[key] is value:  # Or it was replaced while the report was on its way.
+                del self.unposted[key]

@@ -17,7 +17,7 @@ async def test_memos_that_are_wanted_together_are_asked_for_together():
     found = await asyncio.gather(*(memos.recall(str(number)) for number in range(count)))
     assert found == [0, "unposted", *(None if number % 2 else number for number in range(2, count))]
     assert list(map(len, link)) == [MOST_RECALLED, 4]
-    memos.posted(["1"])
+    memos.posted(dict(memos.unposted))
     assert await memos.recall("1") is None
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from bakeoff_core import notes
 from bakeoff_core.evidence import Output, Score
+from bakeoff_core.resources.variants import ModelSettings
 from bakeoff_runners.faults import Fatal, OutOfBudget
 from bakeoff_runners.metrics.spending import Answers, all_of
 from tests.runners.scoring import Memos, case, scoring
@@ -96,12 +97,13 @@ async def test_similarity_is_paid_for_once():
 async def test_another_takes_over_when_a_shared_request_is_cancelled():
     answers, started = Answers(Memos(), 0, ()), asyncio.Event()
 
-    async def hang():
+    async def hang(_):
         started.set()
         await asyncio.Event().wait()
 
-    first = asyncio.create_task(answers.once("key", hang))
-    second = asyncio.create_task(answers.once("key", lambda: asyncio.sleep(0, "answer")))
+    source = answers.source(ModelSettings(model="openai/judge"), None)
+    first = asyncio.create_task(answers.once(source, "request", hang))
+    second = asyncio.create_task(answers.once(source, "request", lambda _: asyncio.sleep(0, "answer")))
     await started.wait()
     first.cancel()
     assert await second == "answer"

@@ -128,7 +128,11 @@ async def test_an_mcp_server_that_goes_away_is_missing_until_it_returns(stub):
 
 @pytest.mark.parametrize(
     ("tool", "city", "told"),
-    [("book", "-32603", "diary is locked"), ("book", "-32000", "diary is locked"), ("count", "Rome", "Invalid structured")],
+    [
+        ("book", "-32603", "diary is locked"),
+        ("book", "-32000", "diary is locked"),
+        ("count", "Rome", "Invalid structured"),
+    ],
 )
 async def test_an_mcp_tool_that_fails_runs_once_and_the_model_is_told(stub, tool, city, told):
     stub.script, booked = [tool_call(tool, city=city)], []
@@ -143,7 +147,11 @@ async def test_an_mcp_tool_that_fails_runs_once_and_the_model_is_told(stub, tool
 async def test_a_gateways_503_before_an_mcp_tool_is_tried_again(stub):
     def serve(request):
         results = {
-            "initialize": {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}},
+            "initialize": {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {},
+                "serverInfo": {"name": "s", "version": "1"},
+            },
             "tools/list": {"tools": [{"name": "look", "inputSchema": {"type": "object"}}]},
             "tools/call": {"content": [{"type": "text", "text": "seen"}]},
         }

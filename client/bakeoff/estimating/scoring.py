@@ -75,11 +75,11 @@ class PaidMetric:
         requests = self._requests(case, answer, other)
         if self._question is None:
             texts = [each["content"] for each in requests[0]]
-            keyed = {} if texts[0] == texts[1] else {digest(self._source, texts): requests[0]}
+            keyed = {} if texts[0] == texts[1] else {self._source.memo_key(texts): requests[0]}
         elif self.pairwise and requests[0] == requests[1]:
             keyed = {}
         else:
-            keyed = {digest(self._source, messages): messages for messages in requests}
+            keyed = {self._source.memo_key(messages): messages for messages in requests}
         return {key: None if self._history.holds(key) else self._call(sent, None) for key, sent in keyed.items()}
 
     def _requests(self, case: Case, answer: Answer, other: Answer | None) -> list[list[Json]]:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from bakeoff_core import notes
-from bakeoff_core.digests import digest
 from bakeoff_core.resources.base import Json
 from bakeoff_core.resources.judge import JudgeSpec, Question
 from bakeoff_runners.faults import Fatal, Unavailable, VariantError
@@ -72,8 +71,7 @@ class Bench:
     async def _verdict(self, question: Question, ask: str, shown: Material, examples: Sequence[Json]) -> Verdict:
         messages = prompts.messages(self.judge, question, ask, shown, examples)
 
-        async def buy(meter: Meter | None = None) -> list[str]:
-            meter = meter or Meter()
+        async def buy(meter: Meter) -> list[str]:
             try:
                 return list(await self._obtain(question, messages, shown.text, meter))
             except VariantError as error:  # The model client takes every caller for a variant.
@@ -81,7 +79,7 @@ class Bench:
             finally:
                 self.meter.usage.add(meter.usage)
 
-        return Verdict(*await self._answers.once(digest(self._source, messages), buy))
+        return Verdict(*await self._answers.once(self._source, messages, buy))
 
     async def _obtain(self, question: Question, messages: list[Json], judged: str, meter: Meter) -> Verdict:
         allowed = choices(question)

@@ -4,9 +4,9 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from bakeoff_core.digests import digest
 from bakeoff_core.errors import suggest
 from bakeoff_core.evidence import Output, Score
 from bakeoff_core.resources.base import Json
@@ -45,8 +45,8 @@ CallingCheck = Callable[[Subject, Rival], Awaitable[Score]]
 def similarity(given: Similarity, context: Context, answers: Answers) -> CallingCheck:
     settings, source = given.settings(), answers.source(given, given.version)
 
-    async def cosine(texts: list[str]) -> float:
-        left, right = await context.models.embed(settings, texts, meter=Meter())
+    async def cosine(texts: list[str], meter: Meter) -> float:
+        left, right = await context.models.embed(settings, texts, meter=meter)
         value = sum(a * b for a, b in zip(left, right, strict=True)) / (math.hypot(*left) * math.hypot(*right))
         if not math.isfinite(value):
             raise ValueError("the embedding holds values that are not numbers")
@@ -57,7 +57,7 @@ def similarity(given: Similarity, context: Context, answers: Answers) -> Calling
         if not texts[0].strip():
             return fail("the output is empty")
         # The cosine is kept, not the vectors, which would be most of the store.
-        value = 1.0 if texts[0] == texts[1] else await answers.once(digest(source, texts), lambda: cosine(texts))
+        value = 1.0 if texts[0] == texts[1] else await answers.once(source, texts, partial(cosine, texts))
         return graded(max(value, 0.0), given.at_least, "similarity")
 
     return check

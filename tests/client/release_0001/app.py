@@ -1,0 +1,2 @@
+def answer(case):
+    return case["word"]
