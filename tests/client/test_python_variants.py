@@ -175,7 +175,7 @@ class RunUsage:
     ("usage", "tokens"),
     [
         (RunUsage(), 10),
-        (part(usage=RunUsage), 10),
+        (part(usage=RunUsage()), 10),
         ([{"prompt_tokens": 1, "completion_tokens": 2}, {"total_tokens": 4}], 7),
         ({"a-model": {"input_tokens": 1, "output_tokens": 2}}, 3),
         ({"input_tokens": 1, "cache_read_input_tokens": 5, "output_tokens": 2}, 8),

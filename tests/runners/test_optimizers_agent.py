@@ -69,6 +69,7 @@ async def test_the_official_client_drives_the_seam_from_a_sandbox(run, tmp_path,
     monkeypatch.setenv("SOME_KEY", "secret")
     card = await run("python", "agent.py", "best", str(tmp_path), str(tmp_path / "store"))
     assert card.phase == "Succeeded", card.message
+    assert card.spent.usd is None
     weak, hidden, strong, extra = card.search.ledger
     assert (card.best_variant["chat"]["prompt"], card.best) == (PLANTED, strong.trial)
     assert card.search.stopped.startswith("The agent chose call-3.")
@@ -94,6 +95,14 @@ async def test_a_launcher_beside_the_runner_and_a_made_up_call_id(run, tmp_path,
         await beside.wait()
     assert "choice was refused: call-9" in card.search.stopped
     assert (card.phase, card.best) == ("Succeeded", "a")
+
+
+def test_a_command_cannot_be_held_to_a_budget_in_dollars(tmp_path):
+    manifest = experiment("http://127.0.0.1:9/v1", "", "agent", {"trials": 3, "proposer": {"command": ["true"]}})
+    manifest["spec"]["budget"] = {"usd": 1}
+    manifest["spec"]["variants"][0]["chat"] |= {"maxTokens": 9, "price": {"inputPerMillion": 1, "outputPerMillion": 1}}
+    with pytest.raises(InvalidInput, match="command spends cannot be seen"):
+        engine.Job(Experiment.model_validate(manifest), tmp_path).prepare()
 
 
 @pytest.mark.usefixtures("bubblewrap")

@@ -4,9 +4,6 @@ import asyncio
 import os
 import pickle
 import signal
-import socket
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,13 +14,13 @@ from queue import SimpleQueue
 from typing import Any, Protocol
 
 from bakeoff_runners.usercode import hooks
+from bakeoff_runners.usercode.forks import Forks
 from bakeoff_runners.usercode.host import Host
 from bakeoff_runners.usercode.identity import holds_a_client
 from bakeoff_runners.usercode.messages import LENGTH, Load, frame
 from bakeoff_runners.usercode.sources import registered
 
 _SECONDS_TO_EXIT = 2
-_STANDARD_ERROR = 2
 
 
 class Channel(Protocol):
@@ -36,19 +33,11 @@ class Channel(Protocol):
 
 
 class ToChild(asyncio.Protocol):
-    def __init__(self, folder: Path, receive: Callable[[Any], None]) -> None:
+    def __init__(self, forks: Forks, receive: Callable[[Any], None]) -> None:
         self._receive = receive
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-uP", "-m", "bakeoff_runners.usercode.child", str(theirs.fileno()), str(folder)],
-                cwd=folder,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path)},
-                stdin=subprocess.DEVNULL,
-                stdout=_STANDARD_ERROR,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # So that whatever it starts is stopped with it.
-            )
+        self._socket, self._news = forks.start()
+        self._pid: int | None = None
+        self._killed = False
         self._transport: Any = None
         self._unsent: list[bytes] = []
         self._unread = bytearray()
@@ -61,25 +50,38 @@ class ToChild(asyncio.Protocol):
             self._transport.write(frame(message))
 
     def close(self, *, force: bool) -> None:
-        if force:
+        self._killed |= force
+        if self._killed and self._pid:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+                os.killpg(self._pid, signal.SIGKILL)
         self._over.set()
 
     async def run(self) -> str:
+        news, writer = await asyncio.open_unix_connection(sock=self._news)
+        ending = asyncio.create_task(self._follow(news))
         try:
             await asyncio.get_running_loop().create_unix_connection(lambda: self, sock=self._socket)
-            # A process that it forked can keep the socket open after its death.
-            while self._process.poll() is None and not self._over.is_set():
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._over.wait(), 0.5)
+            await self._over.wait()
             self._transport.abort()
-            with suppress(subprocess.TimeoutExpired):
-                await asyncio.to_thread(self._process.wait, _SECONDS_TO_EXIT)
+            await asyncio.wait([ending], timeout=_SECONDS_TO_EXIT)
         finally:
             self.close(force=True)
-        status = await asyncio.to_thread(self._process.wait)
+            await asyncio.wait([ending])
+            writer.close()
+        status = ending.result()
         return f"was ended by a signal: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
+
+    async def _follow(self, news: asyncio.StreamReader) -> int:
+        """Gives its exit status. A process that it forked can keep the channel open after its death."""
+        try:
+            self._pid = int(await news.readline())
+            if self._killed:
+                self.close(force=True)
+            return int(await news.readline())
+        except (ValueError, OSError):  # The process that started it was killed.
+            return -signal.SIGKILL
+        finally:
+            self._over.set()
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport

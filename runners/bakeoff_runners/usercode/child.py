@@ -1,7 +1,8 @@
-"""The process that holds a Host: `python -m bakeoff_runners.usercode.child SOCKET FOLDER`."""
+"""Forks the processes that each hold a Host: `python -m bakeoff_runners.usercode.child SOCKET FOLDER`."""
 
 import contextvars
 import functools
+import gc
 import os
 import pickle
 import signal
@@ -10,14 +11,14 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import machinery
+from importlib import import_module, machinery
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from bakeoff_runners.usercode import hooks
 from bakeoff_runners.usercode.host import Host
-from bakeoff_runners.usercode.messages import LENGTH, Load, frame
+from bakeoff_runners.usercode.messages import FORK_WITH_CHAT, LENGTH, Load, frame
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -79,10 +80,46 @@ def _import_from(folder: str) -> None:
     sys.path.insert(0, folder)
 
 
+def _fork_on_request(requests: socket.socket) -> socket.socket:
+    """Returns in each new process, with its channel. This one exits when the runner has no more requests."""
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(requests, 1, 2)
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG if request else 0)[0]:
+                pass
+        if not request:
+            os._exit(0)
+        if request == FORK_WITH_CHAT:
+            import_module("bakeoff_runners.usercode.chat")
+        channel, news = (socket.socket(fileno=each) for each in descriptors)
+        if not os.fork():
+            requests.close()
+            _fork_and_report(channel, news)
+            return channel
+        channel.close()
+        news.close()
+
+
+def _fork_and_report(channel: socket.socket, news: socket.socket) -> None:
+    """Returns in a new process. This one stays only to tell the runner how that ended."""
+    _die_with_parent()
+    if pid := os.fork():
+        channel.close()
+        with suppress(OSError):
+            news.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        os._exit(0)
+    _die_with_parent()
+    os.setsid()  # So that whatever it starts is stopped with it.
+    channel.set_inheritable(False)
+    with news:
+        news.sendall(b"%d\n" % os.getpid())
+
+
 if __name__ == "__main__":
     descriptor, directory = int(sys.argv[1]), sys.argv[2]
     del sys.argv[1:]
-    os.set_inheritable(descriptor, False)
     _die_with_parent()
+    gc.freeze()  # Or each fork's first collection would copy all its memory.
+    own_channel = _fork_on_request(socket.socket(fileno=descriptor))
     _import_from(directory)
-    serve(socket.socket(fileno=descriptor), Path(directory))
+    serve(own_channel, Path(directory))

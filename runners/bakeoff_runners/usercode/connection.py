@@ -57,6 +57,7 @@ class Connection:
         self, open_channel: Callable[[Callable[[Any], None]], Channel], models: ModelClient, reads: Reads
     ) -> None:
         self.reads = reads
+        self.asked = False  # Its code uses `bakeoff.chat`.
         self.asked_unattributed = False  # A `bakeoff.chat` came from a thread that belongs to no call.
         self.loaded: dict[tuple[str, bool], Loaded] = {}
         self.loading = asyncio.Lock()
@@ -132,6 +133,7 @@ class Connection:
         if message.call is not None and (pending is None or pending.overdue or pending.future.done()):
             self._channel.send(Told(message.id, Unavailable("This case has been stopped.")))
             return
+        self.asked = True
         if pending is None:
             self.asked_unattributed = True
         elif pending.listener:

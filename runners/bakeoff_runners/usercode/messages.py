@@ -8,6 +8,7 @@ from bakeoff_runners.usercode.causes import Cause
 from bakeoff_runners.usercode.timing import Timing
 
 LENGTH = struct.Struct("<Q")
+FORK, FORK_WITH_CHAT = b"f", b"c"  # Requests for a new process.
 
 
 class Load(NamedTuple):

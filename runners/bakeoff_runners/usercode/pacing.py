@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from bakeoff_runners.usercode.timing import BRIEF, Timing
 
 _TOLERATED = 0.05  # Of a call's time, spent waiting for others.
-_MOST_LOAD = 0.8
+_NO_LOAD, _MOST_LOAD = 0.0001, 0.8
 
 
 @dataclass(eq=False)
@@ -35,7 +35,7 @@ class Profile:
         load = timing.busy / seconds if timing.busy > BRIEF else 0.0
         if self.measured:
             seconds, load = (self.seconds + seconds) / 2, (self.load + load) / 2
-        self.seconds, self.load, self.measured = seconds, load, True
+        self.seconds, self.load, self.measured = seconds, load if load > _NO_LOAD else 0.0, True
         self.is_async = timing.on_loop
 
     @property
@@ -97,6 +97,8 @@ class Pacer:
         alone = new.one_at_a_time or (new.first_alone and not new.ended)
         if new.running and (alone or (new.running + 1) * new.load > _MOST_LOAD):
             return False
+        if not (new.load or alone or any(each.load for each in self._running)):
+            return True
         if new.computes and sum(each.running for each in self._running if each.computes) >= self._cores:
             return False
         calls = {each: each.running for each in self._running if each.process == new.process}

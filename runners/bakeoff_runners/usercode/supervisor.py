@@ -15,6 +15,7 @@ from bakeoff_runners.models.attempts import Transient
 from bakeoff_runners.models.keys import scrub
 from bakeoff_runners.usercode.channels import InProcess, ToChild
 from bakeoff_runners.usercode.connection import Connection, Listener, Lost
+from bakeoff_runners.usercode.forks import Forks
 from bakeoff_runners.usercode.messages import Call, Done, Load, Loaded
 from bakeoff_runners.usercode.pacing import Pacer, Profile
 from bakeoff_runners.usercode.processes import Processes
@@ -63,6 +64,7 @@ class UserCode:
     def __init__(self, folder: Path, models: ModelClient) -> None:
         self.models = models
         self._folder = folder.resolve()
+        self._forks = Forks(self._folder)
         self._processes = Processes(partial(self._connect, here=False))
         self._shared: dict[Hashable, Connection] = {}
         self._connections: set[Connection] = set()
@@ -82,7 +84,10 @@ class UserCode:
     async def __aexit__(self, *_: object) -> None:
         for connection in self._connections:
             connection.close()
-        await asyncio.gather(*(connection.ended for connection in self._connections))
+        try:
+            await asyncio.gather(*(connection.ended for connection in self._connections))
+        finally:
+            self._forks.close()
 
     async def call(self, function: str, /, *args: Any, meter: Meter, timeout: float, **kwargs: Any) -> Any:
         """What a tool or a check returns: JSON data, a Score or a Result.
@@ -267,8 +272,10 @@ class UserCode:
                 self._spare.pop()[1].close()
 
     def _connect(self, here: bool) -> Connection:
+        self._forks.with_chat |= any(each.asked for each in self._connections)
+        open_channel = partial(InProcess, self._folder) if here else partial(ToChild, self._forks)
         connection = Connection(
-            partial(InProcess if here else ToChild, self._folder), self.models, Reads(self._written)
+            open_channel, self.models, Reads(self._written)
         )
         self._connections.add(connection)
         connection.ended.add_done_callback(lambda _: self._connections.discard(connection))

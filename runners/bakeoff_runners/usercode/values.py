@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
+from types import MethodType
 from typing import Any, NamedTuple
 
 import msgspec
@@ -125,7 +126,7 @@ def usage_of(reported: Any) -> Usage:
     calls, read, written, total, usd = amounts = [amount(*each) for each in (_CALLS, _INPUT, _OUTPUT, _TOTAL, _DOLLARS)]
     if all(each is None for each in amounts):
         if held := field("usage") or field("usage_metadata"):
-            return usage_of(held() if callable(held) else held)
+            return usage_of(held() if isinstance(held, MethodType) else held)
         return _sum(reported)
     read = int((read or 0) + sum(amount(name) or 0 for name in _ANTHROPIC_CACHE))
     written = int(max(written or 0, (total or 0) - read))
