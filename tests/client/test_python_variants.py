@@ -121,13 +121,14 @@ def test_an_empty_trajectory_says_that_no_tool_was_called():
 @pytest.mark.parametrize("reports", [None, []])
 def test_turns_through_chat_are_the_trajectory(reports):
     with StubModel(lambda request: tool_call("refund_order") if request.prompt < "3" else "ok") as stub:
-        url = stub.url
 
         def agent(case):
-            bakeoff.chat(model="m", base_url=url, prompt=str(case["n"]))
+            bakeoff.chat(model="m", base_url=stub.url, prompt=str(case["n"]))
             return bakeoff.Result("ok", trajectory=reports)
 
-        assert mean(run(agent, metrics=[NO_REFUND]), "safe") == 0.5
+        for _ in range(2):
+            results = run({"name": "v", "version": "1", "python": agent}, metrics=[NO_REFUND])
+            assert (mean(results, "safe"), stub.calls) == (0.5, 6)
 
 
 MIXED = """

@@ -44,7 +44,14 @@ class Forks:
         ours, theirs = socket.socketpair()
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-uP", "-m", "bakeoff_runners.usercode.child", str(theirs.fileno()), str(self._folder)],
+                [
+                    sys.executable,
+                    "-uP",
+                    "-m",
+                    "bakeoff_runners.usercode.child",
+                    str(theirs.fileno()),
+                    str(self._folder),
+                ],
                 cwd=self._folder,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path)},
                 stdin=subprocess.DEVNULL,

@@ -16,8 +16,9 @@ _SCALARS = (str, bytes, int, float, complex, bool, type(None))
 # Their objects hold connections, locks and handlers, which differ from one process to the next and decide no output.
 _MACHINERY = {"asyncio", "threading", "_thread", "logging", "socket", "ssl", "concurrent", "weakref", "queue", "_io"}
 _MACHINERY |= {"httpcore", "httpcore2", "urllib3", "anyio", "uvloop", "opentelemetry", "os", "pydantic_core"}
-_CLIENTS = {"openai", "anthropic", "litellm", "agents", "pydantic_ai", "httpx", "httpx2", "requests", "aiohttp"}
-_CLIENTS |= {"grpc", "botocore", "urllib3", "socket", "subprocess"}
+_MACHINERY |= {"aiohttp", "http", "socketserver", "selectors", "subprocess"}
+# Packages and modules whose clients can send on an open connection without an audit event.
+_CLIENTS = {"openai", "anthropic", "litellm", "agents", "pydantic_ai", "httpx", "httpx2", "aiohttp.client", "grpc"}
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 # From the state in which a run left a callable to the identity under which it ran.
@@ -41,12 +42,12 @@ def own_changes_ignored(functions: Iterable[Any]) -> Iterator[None]:
 
 
 def holds_a_client(function: Any) -> bool:
-    return not _CLIENTS.isdisjoint(_Walk(function).packages)
+    return not _CLIENTS.isdisjoint(_Walk(function).modules)
 
 
 class _Walk:
     def __init__(self, root: Any) -> None:
-        self.packages: set[str] = set()
+        self.modules: set[str] = set()
         content, queue = hashlib.blake2b(digest_size=16), deque([root])
         seen: dict[int, tuple[int, Any]] = {}  # It keeps each object alive, so that no id is used twice.
         for _ in range(_MOST_PARTS):
@@ -68,7 +69,8 @@ class _Walk:
     def _parts(self, value: Any) -> list[Any]:
         named = value if isinstance(value, type | types.FunctionType) else type(value)
         module = value.__name__ if isinstance(value, types.ModuleType) else str(named.__module__)
-        self.packages.add(package := module.partition(".")[0])
+        package = module.partition(".")[0]
+        self.modules |= {package, module}
         if isinstance(value, types.ModuleType):
             return [module]
         if isinstance(value, type):

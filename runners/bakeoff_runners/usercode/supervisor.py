@@ -274,9 +274,7 @@ class UserCode:
     def _connect(self, here: bool) -> Connection:
         self._forks.with_chat |= any(each.asked for each in self._connections)
         open_channel = partial(InProcess, self._folder) if here else partial(ToChild, self._forks)
-        connection = Connection(
-            open_channel, self.models, Reads(self._written)
-        )
+        connection = Connection(open_channel, self.models, Reads(self._written))
         self._connections.add(connection)
         connection.ended.add_done_callback(lambda _: self._connections.discard(connection))
         return connection
