@@ -150,6 +150,14 @@ def test_tools_are_offered_and_their_calls_are_checked_in_promptfoos_shape(stub)
     assert (stub.requests[0].body["tools"], row["score"]) == (tools, 1)
 
 
+def test_a_configs_own_rubric_prompt_is_what_the_grader_is_asked(stub):
+    stub.reply = lambda request: 'So: {"pass": true, "score": 0.25}'
+    options = {"provider": model(stub), "rubricPrompt": [{"role": "user", "content": "Is {{ output }} {{ rubric }}?"}]}
+    test = {"options": options, "assert": [{"type": "llm-rubric", "value": "kind"}]}
+    _, [row] = run({"prompts": ['"Hi" there'], "providers": ["echo"], "tests": [test]})
+    assert (stub.requests[0].prompt, row["score"]) == ('Is "Hi" there kind?', 0.25)
+
+
 def test_scenarios_and_a_providers_own_prompts_choose_what_is_run():
     _, rows = run(
         {
@@ -173,6 +181,8 @@ def test_claude_is_sent_the_lines_and_the_defaults_that_promptfoo_sends():
     [
         ({"providers": ["google:live:gemini-2.0-flash"]}, "not a chat model"),
         ({"providers": ["bedrock:kb:claude"]}, "not a chat model"),
+        ({"providers": ["openai:{{ env.MODEL }}"]}, "is a template"),
+        ({"providers": [{"id": "file://app.py", "config": {"region": "{{ env.REGION }}"}}]}, "reads `env`"),
         ({"providers": ["file://app.js"]}, "not a provider known here"),
         ({"providers": [{"id": "echo", "transform": "output.split(' ')"}]}, "does more than pick a part"),
         ({"providers": [{"id": "http://127.0.0.1/", "config": {"transformResponse": "f(json)"}}]}, "does more than"),

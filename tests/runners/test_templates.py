@@ -102,7 +102,8 @@ def test_long_texts_and_ordinary_loops_are_within_the_limits():
     assert Template("{{ '%05d' % 7 }} {{ '{:>3}'.format(1) }} {{ '-'.join(['a', 'b']) }}").render({}) == "00007   1 a-b"
 
 
-def test_validation_refuses_a_check_whose_template_has_no_end():
+def test_validation_refuses_a_check_whose_template_has_no_end(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     spec = {
         "dataset": {"cases": [{"said": "x"}]},
         "variants": [{"name": "logged", "recorded": {"column": "said"}}],

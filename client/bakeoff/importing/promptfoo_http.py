@@ -72,7 +72,7 @@ def _output(code: Any) -> str | None:
             path += f"[{step}]"
         else:
             path += "." + (step if step.isascii() and step.isidentifier() else json.dumps(step))
-    return path.removeprefix(".") or None
+    return path.removeprefix(".") or "not_null(output, @)"  # promptfoo unwraps a reply that has an `output`.
 
 
 def body_sent(body: Any, values: Json) -> Any:

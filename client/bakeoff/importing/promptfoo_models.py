@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from bakeoff.authoring.models import reasons
-from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
+from bakeoff.authoring.models import may_think_first, reasons
+from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others, refuse_secrets
 from bakeoff_core.resources.base import Json
 
 _SAME_NAME = "openai anthropic azure bedrock cerebras cohere deepseek groq mistral ollama openrouter perplexity xai"
@@ -61,20 +61,22 @@ def settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
         raise Unconvertible(f"`{prefix}:{api[:40]}` is not a chat model; write an `http` or `python` variant")
     if not name or _NOT_CHAT.match(name):
         raise Unconvertible(f"`{id_[:60]}` is not a chat model; write an `http` or `python` variant")
+    if "{{" in name:
+        raise Unconvertible("its `id` is a template; write it out")
     if api in _OTHER_APIS or (vendor in ("ollama", "bedrock") and api not in _CHAT_APIS):
         result.change(where, "it is called through the chat API, which is not the one that promptfoo used")
-    if vendor == "bedrock" and api != "converse" and "inferenceConfig" in config:
-        config = {key: value for key, value in config.items() if key != "inferenceConfig"}
-        result.change(where, "`inferenceConfig` is left out, as promptfoo ignores it")
+    ignored = [key for key in _ignored(vendor, api, name) if key in config]
+    for key in ignored:
+        result.change(where, f"`{key}` is left out, as promptfoo does not send it to this model")
+    config = {key: value for key, value in config.items() if key not in ignored}
     if "functions" in config:
         result.change(where, "its `functions` are sent as `tools`")
     config = _with_key_named(_flattened(config), where, result)
     parameters = _PARAMETERS | ({"region": _REGIONS[vendor]} if vendor in _REGIONS else {})
     refuse_others(config, (*_FIELDS, *parameters, *_NOT_SENT, "passthrough"))
+    refuse_secrets(config.get("passthrough"))
     if templated := [key for key, value in config.items() if "{{" in str(value)]:
         raise Unconvertible(f"its `{templated[0]}` is a template; write it out")
-    if vendor in ("openai", "azure") and reasons(name):
-        config = {key: value for key, value in config.items() if key not in ("temperature", "max_tokens")}
     defaults = {} if config.get("omitDefaults") else _defaults(vendor, api, name)
     given = defaults | {_FIELDS.get(key) or parameters.get(key, key): value for key, value in config.items()}
     if given.get("thinking", {}).get("type") in ("enabled", "adaptive"):
@@ -83,6 +85,17 @@ def settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
     extra = _openai_tools(extra) | mapping(config.get("passthrough"), "its `passthrough`")
     fields = {field: given[field] for field in _FIELDS.values() if field in given}
     return {"model": f"{vendor}/{name}"} | fields | ({"extra": extra} if extra else {})
+
+
+def _ignored(vendor: str, api: str, name: str) -> list[str]:
+    """The settings that promptfoo accepts and does not send."""
+    if vendor == "bedrock" and api != "converse":
+        return ["inferenceConfig"]
+    if vendor in ("openai", "azure") and reasons(name):
+        return ["temperature", "max_tokens"]
+    if vendor in ("openai", "azure", "groq", "openrouter", "perplexity") and not may_think_first(name):
+        return ["max_completion_tokens"]
+    return []
 
 
 def _defaults(vendor: str, api: str, name: str) -> Json:

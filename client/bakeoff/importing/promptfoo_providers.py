@@ -1,5 +1,6 @@
 """promptfoo's providers: chat models, services, Python functions and echo."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,6 +81,8 @@ def provider(entry: Any, where: str, files: Files, result: Conversion) -> Provid
         found.http = promptfoo_http.settings(id_, config, where, result)
     elif vendor in ("file", "python") and is_python(id_):
         refuse_secrets(config)
+        if re.search(r"\{\{\s*env\b", str(config)):
+            raise Unconvertible("its `config` reads `env`; read that variable in the function")
         if "pythonExecutable" in config:
             result.change(where, "it runs in bakeoff's own Python, not in `pythonExecutable`")
         found.function = files.function(id_.removeprefix("python:"), "call_api")

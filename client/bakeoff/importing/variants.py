@@ -35,7 +35,7 @@ def answer(case: Json, config: Json) -> bakeoff.Result:
             variables[name] = _read(name, value.removeprefix("file://"), config.get("prompt", ""), variables)
     prompt = config["prompt"] if "prompt" in config else _written_prompt(config, variables)
     text = case.get(PREFIX, "") + rendering.prompt_text(prompt, variables) + case.get(SUFFIX, "")
-    context = {"vars": variables, "prompt": {"raw": text, "label": config.get("label", "")}}
+    context = {"vars": variables, "prompt": {"raw": text}}
     context["test"] = {"vars": variables, "metadata": case.get(METADATA) or {}}
     if "chat" in config:
         result = bakeoff.Result(_chat(text, config), usage={"calls": 0, "usd": 0})
