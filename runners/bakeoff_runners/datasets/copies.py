@@ -29,7 +29,8 @@ def group_copies(cases: Sequence[Case], spec: ExperimentSpec) -> None:
     telling = [name for name in compared if name not in spec.dataset.slices]
     if all(variant.recorded or variant.anchor in ("majority", "oracle") for variant in spec.variants):
         # No variant reads an input, so the other columns may be only tags, or outputs that are not compared now.
-        telling = [name for name in telling if is_input(name) or _are_texts(case.inputs[name] for case in cases)]
+        named = [name for name in telling if is_input(name) or _are_texts(case.inputs[name] for case in cases)]
+        telling = named or (telling if _decide_the_answer(cases, telling, spec.dataset.expected) else [])
     if not telling:
         return
     merged_into: dict[str, str] = {}
@@ -62,6 +63,16 @@ def _compared(cases: Sequence[Case], dataset: Dataset) -> list[str]:
     if dataset.group and not _are_texts(case.group for case in cases):
         aside.add(dataset.group)
     return [name for name in inputs if name not in aside]
+
+
+def _decide_the_answer(cases: Sequence[Case], columns: Sequence[str], expected: str | None) -> bool:
+    """Whether rows that agree on these columns always agree on the answer, as they would not on mere tags."""
+    answers: dict[tuple[str, ...], str] = {}
+    for case in cases if expected else ():
+        answer = label(case.hidden.get(expected or ""))
+        if answers.setdefault(tuple(label(case.inputs[name]) for name in columns), answer) != answer:
+            return False
+    return bool(answers)
 
 
 def _are_texts(cells: Iterable[Any]) -> bool:
