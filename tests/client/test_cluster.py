@@ -136,6 +136,12 @@ def test_a_complaint_comes_with_its_fix(cluster, complaint, advice):
     assert complaint in said
 
 
+@pytest.mark.parametrize("arguments", ["rerun demo --timeout 1m", "apply absent.yaml --output json"])
+def test_options_of_waiting_are_refused_without_it(cluster, arguments):
+    cluster([])
+    assert "go with --wait" in str(CliRunner().invoke(cluster_commands.app, arguments.split()).exception)
+
+
 def test_without_kubectl(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert wait() == (3, "Error: kubectl is not on the PATH. Install it, or run here with `bakeoff run`.\n")

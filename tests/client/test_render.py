@@ -73,6 +73,22 @@ def test_packs_what_code_imports_and_names_and_nothing_else(project):
     assert any("Left out credentials.json" in note for note in render([manifest]).notes)
 
 
+def test_an_override_that_loosens_the_gate_is_marked(project):
+    manifest = project(metrics=[{"name": "a", "exact": {}}], gate={"rules": [{"metric": "a", "atLeast": 0.5}]})
+    for bar, notes in ((0.1, {"bakeoff.dev/loosened": "true"}), (0.9, None)):
+        rendered = render([manifest], [f"gate.rules=[{{metric: a, atLeast: {bar}}}]"])
+        assert rendered.objects[-1]["metadata"].get("annotations") == notes
+
+
+def test_an_image_beside_the_data_file_is_packed_there(project):
+    from PIL import Image
+
+    Image.new("RGB", (2, 2)).save(picture := io.BytesIO(), "PNG")
+    files = {"data/cases.csv": "picture,answer\na.png,1\n", "data/a.png": picture.getvalue()}
+    manifest = project(files, dataset={"path": "data/cases.csv", "expected": "answer", "images": ["picture"]})
+    assert "data/a.png" in packed(manifest)
+
+
 def test_include_and_exclude(project):
     manifest = project({"app.py": APP + "'docs'", "docs/a.md": "", "extra/b.txt": "", "extra/.env": ""})
     assert set(packed(manifest, include=["extra"], exclude=["docs/"])) == {"app.py", "cases.csv", "extra/b.txt"}

@@ -24,13 +24,14 @@ with Store(os.environ["BAKEOFF_STORE"]) as store, store.write() as db:
 """
 
 
-def release(column):
-    cases = [{"id": f"c{n}", "good": "yes", "worse": "yes" if n < 6 else "no", "answer": "yes"} for n in range(10)]
+def release(quality):
+    right = {"good": 10, "worse": 6}[quality]
+    cases = [{"id": f"c{n}", "word": f"w{n}", "said": "yes" if n < right else "no", "answer": "yes"} for n in range(10)]
     released = {"name": "released", "recorded": {"run": "lastPassed", "ifNone": "skip"}}
     rules = [AT_LEAST, {"metric": "accuracy", "maxRegression": 0.1}]
     spec = {
         "dataset": {"expected": "answer", "cases": cases},
-        "variants": [released, {"name": "candidate", "recorded": {"column": column}}],
+        "variants": [released, {"name": "candidate", "recorded": {"column": "said"}}],
         "baseline": "released",
         "metrics": [{"name": "accuracy", "exact": {}}],
         "gate": {"candidate": "candidate", "confidence": 0.5, "rules": rules},
@@ -48,8 +49,8 @@ def test_neither_an_override_nor_a_lost_store_lets_a_worse_release_pass(namespac
         assert done.stdout, done.stderr
         return json.loads(done.stdout)["verdict"]
 
-    for column in ("good", "worse"):
-        (tmp_path / f"{column}.yaml").write_text(json.dumps(release(column)))
+    for quality in ("good", "worse"):
+        (tmp_path / f"{quality}.yaml").write_text(json.dumps(release(quality)))
     assert verdict("apply", tmp_path / "good.yaml") == "Passed"
     assert verdict("apply", tmp_path / "worse.yaml", "--set", f"gate.rules={json.dumps([AT_LEAST])}") == "Passed"
     assert verdict("rerun", "app", "--keep") == "Passed"

@@ -71,6 +71,7 @@ def apply(
     from bakeoff_core.resources.base import API_VERSION
 
     seconds = _seconds(timeout)
+    _require_wait(then_wait, timeout, output)
     objects = _rendered(files, overrides, tags, include, exclude)
     if then_wait and not any(each["kind"] == "Experiment" for each in objects):
         raise InvalidInput("--wait: these files hold no Experiment to wait for.")
@@ -121,10 +122,16 @@ def rerun(
     from bakeoff.cluster.kubectl import Kubectl
 
     kubectl, seconds = Kubectl(namespace), _seconds(timeout)
+    _require_wait(then_wait, timeout, output)
     submitting.ask_for_run(kubectl, submitting.find(kubectl, name), keep=keep)
     say(f"Asked for a new run of {name}.")
     if then_wait:
         _follow([(kubectl, name)], seconds, output)
+
+
+def _require_wait(then_wait: bool, timeout: str, output: Format) -> None:
+    if not then_wait and (timeout, output) != (_TIMEOUT, Format.TEXT):
+        raise InvalidInput("--timeout and --output go with --wait. Add it, or leave them out.")
 
 
 def _rendered(

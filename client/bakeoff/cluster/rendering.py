@@ -17,6 +17,7 @@ from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, JudgeSpec,
 from bakeoff_core.resources.base import API_VERSION, Json
 from bakeoff_core.resources.resolve import possible_variants
 from bakeoff_runners.datasets import load_cases
+from bakeoff_runners.datasets.images import image_path
 from bakeoff_runners.datasets.sources import SCHEMES
 from bakeoff_runners.metrics import hidden_columns
 
@@ -90,4 +91,4 @@ def _images(spec: ExperimentSpec, folder: Path) -> Iterator[str]:
     for case in load_cases(unread, hidden_columns(spec), folder)[1]:
         cells = texts_in([(case.inputs | case.hidden)[column] for column in columns])
         local = (cell for cell in cells if cell and not cell.startswith((*SCHEMES, "data:")))
-        yield from local
+        yield from (image_path(cell, spec.dataset, folder) for cell in local)
