@@ -27,16 +27,21 @@ from tests.stub_model import StubModel
 APP = """
 import os, signal, time
 from pathlib import Path
+import psutil
+
+def runner():
+    own = psutil.Process()
+    return next(each.pid for each in own.parents() if each.cmdline() != own.cmdline())
 
 def note(config, name):
     with open(Path(config["notes"], name), "a") as notes:
-        print(os.getppid(), file=notes)
+        print(runner(), file=notes)
 
 def parity(case, config):
     note(config, config["name"])
     if case["n"] == config.get("fatal") and not Path(config["notes"], "killed").exists():
         note(config, "killed")
-        os.kill(os.getppid(), signal.SIGKILL)
+        os.kill(runner(), signal.SIGKILL)
         time.sleep(60)
     return str(case["n"] % 3)
 
@@ -44,7 +49,7 @@ def surroundings(case):
     return f"{Path('word.txt').read_text()} {os.environ.get('NAMED')} {os.environ.get('OTHER')} {Path('.env').exists()}"
 
 def deadly(case):
-    os.kill(os.getppid(), signal.SIGKILL)
+    os.kill(runner(), signal.SIGKILL)
     time.sleep(60)
 """
 
