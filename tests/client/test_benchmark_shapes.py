@@ -108,6 +108,7 @@ OPEN = {
     "examples.json": json.dumps(
         {"note": "", "examples": [{"input": question(n), "target": place(n)} for n in NUMBERS]}
     ),
+    "joined.jsonl": lines(lambda n, k: {"input": question(n), "output": place(n), "text": f"Q: {n} A: {place(n)}"}),
     "lines.json": lines(lambda n, k: {"input": question(n), "target": place(n)}),
     "chat.jsonl": lines(lambda n, k: {"messages": turns(n, place(n))}),
     "ideal.jsonl": lines(lambda n, k: {"input": turns(n), "ideal": place(n)}),
@@ -141,15 +142,26 @@ def test_a_worked_answer_keeps_its_sign(stub, reply, score):
 
 @pytest.mark.parametrize(("extra", "score"), [("", 1), (" ]", 0)])
 def test_a_sequence_of_symbols_must_be_whole(stub, extra, score):
-    rows = lines(lambda n, k: {"input": question(n), "target": "] " * n + ")"})
+    rows = lines(lambda n, k: {"input": question(n), "target": "] " * (n % 2) + ")"})
     reply = "Let me see. So the answer is {})" + extra
-    assert plan_and_score(stub, "{input}", "rows.jsonl", rows, lambda n, _: reply.format("] " * n)) == score
+    assert plan_and_score(stub, "{input}", "rows.jsonl", rows, lambda n, _: reply.format("] " * (n % 2))) == score
 
 
 def test_only_the_last_answer_line_counts_where_the_prompt_asks_for_one(stub):
     prompt, rows = 'End with "Answer: ...". {input}', OPEN["lines.json"]
     assert plan_and_score(stub, prompt, "r.jsonl", rows, lambda n, _: f"Answer: {place(n)}\nNo.\nAnswer: Ur") == 0
     assert plan_and_score(stub, prompt, "r.jsonl", rows, lambda n, _: f"Answer: Ur\nNo.\nAnswer: {place(n)}") == 1
+
+
+def test_a_fluent_but_wrong_long_answer_scores_0(stub):
+    rows = table(lambda n, k: [question(n), f"It is {place(n)}, as any good map of the world shows."], ["q", "answer"])
+
+    def reply(n, sent):
+        if sent == question(n):
+            return "It is Ur, of course."
+        return json.dumps({"reason": "So.", "verdict": "no" if "agree in substance" in sent else "yes"})
+
+    assert plan_and_score(stub, "{q}", "rows.csv", rows, reply) == 0
 
 
 def test_profile_counts_the_first_row_of_a_file_with_no_header():

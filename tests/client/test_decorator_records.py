@@ -99,7 +99,7 @@ def test_a_store_that_cannot_be_written_breaks_no_call(monkeypatch, caplog):
     assert times(4) == 8
     times.flush()
     assert times.stats() == {"unrecorded.shutdown": 1}
-    assert "cannot be made" in caplog.text
+    assert "Not a directory" in caplog.text
 
 
 def test_a_script_and_its_forked_child_record_their_calls_as_they_exit():

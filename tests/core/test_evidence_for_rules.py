@@ -105,6 +105,15 @@ def test_the_headline_says_what_was_averaged(store):
     assert "on 200 cases in 101 groups. Each group counts once; over single cases it is 0.500." in headline(card)
 
 
+def test_a_few_copies_count_in_the_reported_mean_but_not_in_the_gate(store):
+    spec = spec_of("old", "new", gate=gate(atLeast=0.5))
+    answer = by_name(old=[0] * 5 + [1] * 95, new=[1] * 97 + [0] * 3)
+    card = Simulation(store).run(spec, 100, answer, group=lambda row: "copies" if row < 5 else None)
+    found = card.result("new").metrics["score"]
+    assert (card.best, found.mean, found.vs_baseline.delta) == ("new", 0.97, pytest.approx(0.02))
+    assert card.gate.rules[0].value == 93 / 96
+
+
 def test_a_cost_that_is_mostly_unknown_does_not_win(store):
     def answer(variant, row, _):
         unreported = variant["name"] == "a" and row

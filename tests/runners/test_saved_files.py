@@ -50,6 +50,7 @@ def test_a_file_gives_the_cases_of_its_clean_form(tmp_path, load, name, text, se
         ("f.csv", f"{CSV}Total,3\n", {}, "line 5: 'Total' looks like a row of totals"),
         ("f.csv", f"q,a\n(text),(code)\n{BODY}", {}, "line 2 looks like a row of units"),
         ("f.csv", f"{CSV}Why?,#N/A\n", {}, "line 5: #N/A is a spreadsheet's error"),
+        ("f.csv", f"{CSV}#NAME?,b\nWhy?,#NAME?\n", {"expected": "a"}, "line 6: the answer is #NAME"),
         ("f.csv", BODY, {"columns": ["q"]}, "line 1: 2 cells, but `columns` has 1"),
         ("f.csv", CSV, {"sheet": "s"}, "`sheet` does not apply"),
         ("f.json", json.dumps({"train": ROWS, "test": ROWS}), {}, "lists under train, test. Name one with `rows`"),

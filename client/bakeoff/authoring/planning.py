@@ -112,7 +112,11 @@ class _Planner:
         for question, ask in questions.items():
             taken.append(name := slug(question, "question", taken))
             asked[name] = ask
-            metrics.append(({"name": name, "judge": {"name": self.name}} | self._when(question == "correct"), ""))
+            metric = {"name": name, "judge": {"name": self.name}} | self._when(question == "correct")
+            if self.answers and question != "correct":
+                metrics.append((metric | {"weight": 0}, "Only reported, so that a wrong answer scores 0."))
+            else:
+                metrics.append((metric, ""))
         lines = [
             writing.opening("Experiment", self.name),
             "  dataset:",

@@ -118,8 +118,12 @@ def _answers(columns: Sequence[Column], shown: Collection[str]) -> Column | None
 def _gives_away(name: str, answers: str, table: Rows, columns: int) -> bool:
     if columns < 3:  # It is the only input.
         return False
-    same = sum(not is_blank(row.get(name)) and row.get(name) == row.get(answers) for row in table.rows)
-    return tells_answer(name) or same > 0.9 * len(table.rows)
+    # Data for fine-tuning often has a column that joins the question and its answer.
+    pairs = ((as_text(row.get(name)), row.get(answers)) for row in table.rows)
+    ends_with_it = sum(
+        not is_blank(answer) and text.rstrip().endswith(as_text(answer).strip()) for text, answer in pairs
+    )
+    return tells_answer(name) or ends_with_it > 0.9 * len(table.rows)
 
 
 def _column(name: str, cells: list[Any]) -> Column:
@@ -153,6 +157,8 @@ def _kind(cells: list[Any], counts: Counter[str]) -> Kind:
     distinct, size = len(counts), counts.total()
     if all(map(_NUMBER.fullmatch, texts)):
         return "label" if distinct <= min(10, size / 3) and all(map(str.isdigit, texts)) else "number"
+    if not any(char.isalnum() for text in texts for char in text) and any(" " in text for text in texts):
+        return "text"  # Sequences of symbols, such as closing brackets.
     words = max(len(text.split()) for text in texts)
     # A small sample of many classes repeats few of them, but then they are written as codes, such as card_arrival.
     repeats = distinct <= size / 2 or (words == 1 and (distinct < size or size < 4))

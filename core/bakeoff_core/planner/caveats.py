@@ -7,6 +7,15 @@ from bakeoff_core.planner.state import RunState
 from bakeoff_core.report import wording
 
 
+def about_copies(run: RunState) -> Iterator[str]:
+    assert run.layout
+    if run.layout.copies and not run.layout.means_count_copies:
+        yield (
+            f"{run.layout.copies:,} of the {run.layout.size:,} rows repeat another's inputs. Each set of equal rows "
+            "counts once in every mean."
+        )
+
+
 def about_the_holdout(run: RunState, earlier_turns: int) -> Iterator[str]:
     assert run.layout
     if earlier_turns:

@@ -113,8 +113,8 @@ class Contest:
         if lacking(trial) == lacking(other) or any(math.isnan(self.value(t, objective, cases)) for t in (trial, other)):
             return None
         by_slot = trial.tally.by_slot(objective, cases) - other.tally.by_slot(objective, cases)
-        gaps = known(trial.tally.layout.by_unit(by_slot, cases))
-        return float(gaps.mean()) if len(gaps) else None
+        gap = trial.tally.layout.mean(by_slot, cases)
+        return None if math.isnan(gap) else gap
 
     def rank(self, trial: TrialState, cases: range, leader: TrialState | None = None) -> tuple[bool, float, bool, int]:
         """Sorts best first, by the results that each shares with `leader`.

@@ -75,7 +75,7 @@ class Correction:
     def bias(self, alpha: float) -> stats.Interval:
         """What to add to the Judge's mean, with the bounds that the labels alone put on that."""
         gap = stats.bounded_interval(self._human - self._sample, alpha, lowest=-1, weights=self._weights)
-        shift = self.interval(alpha).mean - self._trial.mean(self._metric, self._cases)
+        shift = self.interval(alpha).mean - float(known(self._trial.tally.by_unit(self._metric, self._cases)).mean())
         return stats.Interval(shift, gap.stderr, shift + gap.low - gap.mean, shift + gap.high - gap.mean)
 
     def _answered(self, alpha: float) -> tuple[stats.Interval, float]:

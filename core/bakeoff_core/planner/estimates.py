@@ -22,6 +22,17 @@ def as_estimate(interval: stats.Interval) -> Estimate:
     return Estimate(mean=interval.mean, stderr=interval.stderr, low=finite(interval.low), high=finite(interval.high))
 
 
+def _about(interval: stats.Interval, mean: float | None) -> stats.Interval:
+    """The interval of the units, stretched if need be to hold a mean that counts copies."""
+    if mean is None:
+        return interval
+    return stats.Interval(mean, interval.stderr, min(interval.low, mean), max(interval.high, mean))
+
+
+def _with_copies(layout: Layout, by_slot: Floats, cases: range) -> float | None:
+    return layout.mean(by_slot, cases) if layout.means_count_copies else None
+
+
 def difference(
     trial: TrialState, other: TrialState, metric: str, cases: range, comparisons: int, *, timed: bool = False
 ) -> Difference | None:
@@ -30,15 +41,18 @@ def difference(
     by_slot = trial.tally.by_slot(metric, cases) - other.tally.by_slot(metric, cases)
     if timed:
         by_slot[~pairing.timed_together(trial, other, cases)] = np.nan
-    return paired(metric, known(layout.by_unit(by_slot, cases)), layout.by_case(by_slot), comparisons)
+    units = known(layout.by_unit(by_slot, cases))
+    return paired(metric, units, layout.by_case(by_slot), comparisons, _with_copies(layout, by_slot, cases))
 
 
-def paired(metric: str, by_unit: Floats, by_case: Floats, comparisons: int) -> Difference | None:
+def paired(
+    metric: str, by_unit: Floats, by_case: Floats, comparisons: int, mean: float | None = None
+) -> Difference | None:
     """From the gaps between two sets of values: the units give the interval, and the cases are counted."""
     if not len(by_unit):
         return None
     limit = math.inf if metric in UNBOUNDED else 1
-    found = stats.bounded_interval(by_unit, ALPHA / max(comparisons, 1), lowest=-limit, highest=limit)
+    found = _about(stats.bounded_interval(by_unit, ALPHA / max(comparisons, 1), lowest=-limit, highest=limit), mean)
     gains = direction(metric) * by_case
     return Difference(
         delta=found.mean,
@@ -65,6 +79,7 @@ def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult 
         interval = stats.bounded_interval(units, ALPHA)
         if layout.repeats > 1 and metric != "errors":
             extras = dict(_passes(layout, by_slot, cases))
+    interval = _about(interval, _with_copies(layout, by_slot, cases))
     by_case = known(layout.by_case(by_slot))
     if len(units) < len(by_case):
         extras |= {"groups": len(units), "case_mean": float(by_case.mean())}
@@ -79,6 +94,7 @@ def as_chosen(found: MetricResult, trial: TrialState, metric: str, cases: range,
     limits = (-math.inf, math.inf) if metric in UNBOUNDED else (0, 1)
     units = known(trial.tally.by_unit(metric, cases))
     wide = stats.bounded_interval(units, min(ALPHA, 2 * ALPHA / among), lowest=limits[0], highest=limits[1])
+    wide = _about(wide, found.mean)
     return found.model_copy(update={"low": wide.low} if direction(metric) > 0 else {"high": finite(wide.high)})
 
 
@@ -93,7 +109,7 @@ def _passes(layout: Layout, by_slot: Floats, cases: range) -> dict[str, list[flo
     def over_units(rates: Floats) -> float:
         by_case = np.full(len(whole), np.nan)
         by_case[whole] = rates
-        return float(known(layout.by_unit(by_case.repeat(layout.repeats), cases)).mean())
+        return layout.mean(by_case.repeat(layout.repeats), cases)
 
     return {
         name: [over_units(estimator(*counts, k)) for k in range(1, min(layout.repeats, MOST_K) + 1)]
@@ -112,7 +128,7 @@ def slice_results(trial: TrialState, cases: range) -> list[SliceResult]:
         inside[positions] = scores[positions]
         by_slot = inside[cases.start : cases.stop].ravel()
         if len(units := known(layout.by_unit(by_slot, cases))):
-            estimate = as_estimate(stats.bounded_interval(units, ALPHA))
+            estimate = as_estimate(_about(stats.bounded_interval(units, ALPHA), _with_copies(layout, by_slot, cases)))
             found.append(
                 SliceResult(**dict(estimate), column=column, value=value, cases=len(known(layout.by_case(by_slot))))
             )

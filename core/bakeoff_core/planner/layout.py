@@ -1,6 +1,7 @@
 """The shape of a run's cases: their units, their slices and the holdout."""
 
 import bisect
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -34,6 +35,9 @@ class Layout:
         self.grouped = len(starts) < size
         self._starts = np.append(starts, size)
         units = len(starts)
+        self.copies = 0 if spec.dataset.group else size - units  # Rows that repeat another's inputs.
+        # A benchmark's published score counts its few repeated rows, so the reported means do too.
+        self.means_count_copies = 0 < self.copies <= size / 20
         share = spec.search.holdout if spec.search else 0
         wanted = min(max(round(units * share), 1), units - 1) if share else 0
         held_out = min(wanted, units - self.units_in(tuned))
@@ -77,6 +81,11 @@ class Layout:
             return by_case
         units = self._unit_of[cases.start : cases.stop]
         return _means(by_case, units - units.min())
+
+    def mean(self, by_slot: Floats, cases: range) -> float:
+        """As it is reported and ranked by. NaN with no value."""
+        values = known(self.by_case(by_slot) if self.means_count_copies else self.by_unit(by_slot, cases))
+        return float(values.mean()) if len(values) else math.nan
 
     def effective_units(self, by_slot: Floats, cases: range) -> int:
         """How many independent values these are worth, if those of one unit were all alike (Kish's formula)."""

@@ -92,6 +92,7 @@ class _Table:
                 *findings(run, self.step, best, [*anchors.doubts_about_the_ceiling(), *about_floor]),
                 *caveats.about_the_holdout(run, self.earlier_turns),
                 *caveats.about_times(run),
+                *caveats.about_copies(run),
             ],
             "tied_with_floor": bool(about_floor),
             "results": [self._result(trial) for trial in ordered],

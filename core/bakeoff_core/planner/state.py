@@ -1,6 +1,5 @@
 """All that the planner is told about a run."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -10,7 +9,7 @@ import numpy as np
 from bakeoff_core.digests import digest
 from bakeoff_core.evidence import Usage
 from bakeoff_core.planner.history import History
-from bakeoff_core.planner.layout import Flags, Layout, known
+from bakeoff_core.planner.layout import Flags, Layout
 from bakeoff_core.planner.space import Coordinates, Space
 from bakeoff_core.planner.tally import Tally
 from bakeoff_core.records import Conclusion, RunRecord, TrialRecord
@@ -69,8 +68,7 @@ class TrialState:
 
     def mean(self, metric: str, cases: range) -> float:
         def compute() -> float:
-            values = known(self.tally.by_unit(metric, cases))
-            return float(values.mean()) if len(values) else math.nan
+            return self.tally.layout.mean(self.tally.by_slot(metric, cases), cases)
 
         return self.tally.cached(("mean", metric, cases.start), compute, cases)
 

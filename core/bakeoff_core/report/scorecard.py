@@ -88,7 +88,9 @@ def metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         columns = names[: max(sum(width <= _ROOM_FOR_METRICS for width in widths), 1)]
         yield Heading("Metrics")
         means = [[short_name(each), *(mean(each, name) for name in columns)] for each in shown]
-        yield Table(["Trial", *columns], means, notes=[coverage(each, columns) for each in shown])
+        covered = [coverage(each, columns) for each in shown]
+        # What holds for all of them is said once, in the next table.
+        yield Table(["Trial", *columns], means, notes=covered if len(set(covered)) > 1 else [])
         yield from left_out(len(names), len(columns), "metrics")
     own = own_metrics([focus])
     rows = [

@@ -123,6 +123,8 @@ def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str])
         group = label(row[group_column]) or None if group_column else None
         slices = {name: label(row[name]) for name in slice_columns}
         answers = {name: row.pop(name) for name in hidden}
+        if answers.get(dataset.expected or "") == "#NAME?":
+            raise InvalidInput(f"{table.place(index)}: the answer is #NAME?, a spreadsheet's error. Correct it.")
         key = digest(row)
         copy = copies[key] = copies.get(key, 0) + 1
         number = f"-{copy}" if copy > 1 else ""

@@ -18,7 +18,8 @@ PEEK = 20  # Rows in which to find the delimiter and the header.
 Numbered = Iterator[tuple[int, Any]]  # Each row, after the number that a person finds it by.
 Record = tuple[int, Sequence[Any]]
 
-_ERRORS = frozenset(("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"))
+# #NAME? is left to the check of the answers: MMLU has it among its wrong options.
+_ERRORS = frozenset(("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"))
 _TOTAL = re.compile(r"(grand |sub-?)?totals?( \(.*\)| rows)?:?|(sum|average|mean|count|summe|gesamt|合计|合計):?", re.I)
 _FIGURE = re.compile(r"[-+(]?[$€£]?[\d.,' ]*[%€)]?( rows| items| cases)?|=.*")
 _UNIT = re.compile(r"\(.{1,20}\)|\[[^\"',]{1,20}\]|[-%$€£]|units?|text|string|number|usd|eur|kg|ms|s", re.I)
