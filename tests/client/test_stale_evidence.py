@@ -313,7 +313,7 @@ def test_a_run_of_errors_only_stalls_and_the_next_tries_again():
     save(experiment([{"name": "app", "python": {"function": "app:answer"}}]))
     card = run(status=3)
     assert (card["phase"], card["reason"]) == ("Stalled", "AllOutputsFailed")
-    assert "KeyError: 'READY' (app.py, line 4)" in card["message"]
+    assert "KeyError (app.py, line 4)" in card["message"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("READY", "1")
         assert scores(run()) == {"app": 1}

@@ -20,7 +20,10 @@ def parity(case):
     return str(case["n"] % 3)
 
 def deadly(case):
-    os.kill(os.getppid(), 9)
+    runner = os.getpid()
+    for _ in range(3):  # Above the two processes that fork user code.
+        runner = int(Path(f"/proc/{runner}/stat").read_text().rpartition(")")[2].split()[1])
+    os.kill(runner, 9)
     time.sleep(60)
 """
 SPEC = {

@@ -12,12 +12,15 @@ from bakeoff_core.store import cases, results
 
 _LONGEST = 500
 _SAMPLED_TRIALS, _SAMPLED_SLOTS = 20, 200
+_TYPE = re.compile(r"^(HTTP \d+|[\w.]+)(?=:)")
 _PLACE = re.compile(r" \([^()]{1,200}, line \d+\)$")
 
 
 def of_missing(db: sa.Connection, run: RunState, result: Result) -> str:
     unscored = (f"{name}: {score.reason}" for name, score in (result.scores or {}).items() if score.value is None)
-    return _without_case(db, run, result, result.missing or next(unscored, "no cause was given"))
+    cause = result.missing or next(unscored, "no cause was given")
+    [case] = cases.at(db, run.record.id, [result.slot // run.spec.repeats]).values()
+    return unquoted(cause[:_LONGEST], [case.columns, result.output and result.output.value])
 
 
 def too_many_missing(db: sa.Connection, run: RunState, trial: TrialState) -> str:
@@ -28,20 +31,11 @@ def too_many_missing(db: sa.Connection, run: RunState, trial: TrialState) -> str
 
 
 def all_outputs_failed(db: sa.Connection, run: RunState) -> str:
-    """With the commonest error's type and place, and the words of one such error."""
-    failed: dict[tuple[str, str], list[tuple[Result, str]]] = {}
-    for trial in [trial for trial in run.trials if trial.tally.errors][:_SAMPLED_TRIALS]:
+    """With the commonest error's type and place. Its words are left out, as they may retell a case."""
+    errors: Counter[str] = Counter()
+    for trial in [trial for trial in run.trials if trial.tally.errors and not trial.variant.recorded][:_SAMPLED_TRIALS]:
         for result in results.at(db, trial.record.id, range(_SAMPLED_SLOTS)).values():
             if error := result.output and result.output.error:
-                place = found[0] if (found := _PLACE.search(error)) else ""
-                failed.setdefault((error.partition(":")[0], place), []).append((result, error.removesuffix(place)))
-    if not failed:  # Their text has expired.
-        return "Every output is an error."
-    [((kind, place), _)] = Counter({key: len(each) for key, each in failed.items()}).most_common(1)
-    result, error = failed[kind, place][0]
-    return f"Every output is an error. The commonest: {_without_case(db, run, result, error)}{place}"
-
-
-def _without_case(db: sa.Connection, run: RunState, result: Result, text: str) -> str:
-    [case] = cases.at(db, run.record.id, [result.slot // run.spec.repeats]).values()
-    return unquoted(text[:_LONGEST], [case.columns, result.output and result.output.value])
+                errors["".join(found[0] for pattern in (_TYPE, _PLACE) if (found := pattern.search(error)))] += 1
+    commonest = "".join(f" The commonest is {kind}." for kind, _ in errors.most_common(1) if kind)
+    return f"Every output is an error.{commonest} `bakeoff cases {run.record.name} --errors` shows them."

@@ -223,15 +223,16 @@ class _Pairing:
         if not len(known(gaps)):
             return None
 
-        def units(by_case: Floats) -> Floats:
-            if layout.size == 1:  # Its repeats are not paired across runs, so this is one observation.
-                return by_case
+        def by_slot(by_case: Floats) -> Floats:
             paired = np.where(np.isnan(gaps), math.nan, by_case)
-            return known(layout.by_unit(np.repeat(paired, layout.repeats), range(layout.size)))
+            # One case's repeats are not paired across runs, so they are one observation.
+            return paired if layout.size == 1 else np.repeat(paired, layout.repeats)
 
-        difference = estimates.paired(metric, units(gaps), gaps, comparisons)
+        cases = range(layout.size)
+        difference = estimates.paired(metric, known(layout.by_unit(by_slot(gaps), cases)), gaps, comparisons)
         assert difference
-        return MetricChange(metric, float(units(old).mean()), float(units(new).mean()), difference.model_dump())
+        before, after = (layout.mean(by_slot(each), cases) for each in (old, new))
+        return MetricChange(metric, before, after, difference.model_dump() | {"delta": after - before})
 
     def _examples(self, sign: int, limit: int) -> list[CaseChange]:
         """The cases that moved furthest this way."""

@@ -12,7 +12,9 @@ def sentences(verdict: str, gate: GateResult) -> tuple[str, str]:
     subject = f" for {gate.candidate}" if gate.candidate else ""
     widened = []
     if gate.comparisons > 1:
-        widened.append(f"It was chosen from {gate.comparisons:,} that were compared on these cases, so the bounds are wider.")
+        widened.append(
+            f"It was chosen from {gate.comparisons:,} that were compared on these cases, so the bounds are wider."
+        )
     if gate.attempt > 1:
         widened.append(
             f"This is try {gate.attempt:,} of a candidate that did not pass before, so it gets "

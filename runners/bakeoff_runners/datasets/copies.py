@@ -13,6 +13,7 @@ from bakeoff_core.resources.dataset import Dataset
 from bakeoff_runners.datasets.names import is_input, words
 
 _WORDS_IN_A_NAME, _LONGEST_NAME = 3, 64
+_MOST_TAGS = 10
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -72,7 +73,7 @@ def _decide_the_answer(cases: Sequence[Case], columns: Sequence[str], expected: 
         answer = label(case.hidden.get(expected or ""))
         if answers.setdefault(tuple(label(case.inputs[name]) for name in columns), answer) != answer:
             return False
-    return bool(answers)
+    return len(set(answers.values())) > 1 or len(answers) > _MOST_TAGS  # Anything decides a constant.
 
 
 def _are_texts(cells: Iterable[Any]) -> bool:

@@ -68,7 +68,7 @@ async def persist(
     the target is the variant itself, so running out of time is its fault.
     """
     reserved = Amount.of(worst) if worst else _ONE_CALL
-    backoff: _Backoff | None = None
+    backoff: Backoff | None = None
     while True:
         meter.hold(perf_counter())
         try:
@@ -99,7 +99,7 @@ async def persist(
             allowance.settle(reserved, charged)
             meter.usage.add(metered)
             observe(Attempt(target, outcome, perf_counter() - started, metered))
-        backoff = backoff or _Backoff()
+        backoff = backoff or Backoff()
         meter.hold(started)
         try:
             delay = backoff.after(failure)
@@ -110,7 +110,7 @@ async def persist(
             meter.release()
 
 
-class _Backoff:
+class Backoff:
     def __init__(self) -> None:
         self._failures = self._throttles = self._silences = 0
         self._waited = 0.0

@@ -44,7 +44,7 @@ class Retries:
 
     def __init__(self, function: str, profile: Profile) -> None:
         self._function, self._profile = function, profile
-        self._backoff = attempts._Backoff()
+        self._backoff = attempts.Backoff()
         self._faults = self._thread_faults = 0
 
     async def wait_after(self, fault: Transient) -> None:
