@@ -28,11 +28,8 @@ def measure(result: Result, weights: Mapping[str, float]) -> dict[str, float | N
     if output is None:  # An earlier run never had this case, so nothing applies to it.
         return {}
     measures = {name: score.value for name, score in result.scores.items()}
-    weighed = [(weight, measures[name]) for name, weight in weights.items() if name in measures]
-    if any(value is None for _, value in weighed):
-        measures[SCORE] = None
-    elif weighed:
-        measures[SCORE] = sum(w * (value or 0) for w, value in weighed) / sum(w for w, _ in weighed)
+    if not weights.keys().isdisjoint(measures):
+        measures[SCORE] = _weighted_mean(measures, weights)
     measures["errors"] = float(output.error is not None)
     # An output that was never timed was only recorded, and nobody knows what it cost.
     if output.latency is not None:
@@ -46,6 +43,18 @@ def measure(result: Result, weights: Mapping[str, float]) -> dict[str, float | N
         if usage.cost is not None and "cost" not in output.unknown:
             measures["cost"] = usage.cost
     return measures
+
+
+def _weighted_mean(measures: Mapping[str, float | None], weights: Mapping[str, float]) -> float | None:
+    """Of the metrics that apply. It is missing if any of them is."""
+    parts, shares = [], []
+    for name, weight in weights.items():
+        if name in measures:
+            if (value := measures[name]) is None:
+                return None
+            parts.append(weight * value)
+            shares.append(weight)
+    return sum(parts) / sum(shares)
 
 
 class Tally:
@@ -91,9 +100,10 @@ class Tally:
             if name not in self._values:
                 self._values[name] = np.full(len(self.state), np.nan)
             self._values[name][slot] = _MISSING if value is None else value
-        while self.prefix < len(self.state) and self.state[self.prefix] == FINAL:
-            self.prefix += 1
-        self.cases = self.prefix // self.layout.repeats
+        if slot == self.prefix:
+            while self.prefix < len(self.state) and self.state.item(self.prefix) == FINAL:
+                self.prefix += 1
+            self.cases = self.prefix // self.layout.repeats
 
     @property
     def metrics(self) -> list[str]:

@@ -38,7 +38,7 @@ def count(db: sa.Connection, run: int) -> int:
 
 def keys(db: sa.Connection, run: int) -> list[str]:
     """By position."""
-    return list(db.scalars(sa.select(cases.c.key).where(cases.c.run_id == run).order_by(cases.c.position)))
+    return list(db.scalars(sa.select(cases.c.key).where(cases.c.run_id == run).order_by(cases.c.position)).all())
 
 
 def reorder(db: sa.Connection, run: int, order: Sequence[int]) -> None:
@@ -51,7 +51,7 @@ def reorder(db: sa.Connection, run: int, order: Sequence[int]) -> None:
 
 def at(db: sa.Connection, run: int, positions: Collection[int]) -> dict[int, Case]:
     """Up to some ten thousand cases, by position."""
-    return {position: case for position, case in db.execute(_at, {"run": run, "positions": list(positions)})}  # noqa: C416
+    return dict(db.execute(_at, {"run": run, "positions": list(positions)}).all())
 
 
 def named(db: sa.Connection, run: int, ids: Collection[str]) -> dict[str, tuple[int, Case]]:

@@ -24,11 +24,11 @@ class Encoded(sa.TypeDecorator[Any]):
         self.shape = shape
         self._decode = msgspec.json.Decoder(shape).decode
 
-    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
-        return None if value is None else msgspec.json.encode(value).decode()
+    def bind_processor(self, dialect: sa.Dialect) -> Any:
+        return lambda value: None if value is None else msgspec.json.encode(value).decode()
 
-    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
-        return None if value is None else self._decode(value)
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Any:
+        return lambda text: None if text is None else self._decode(text)
 
 
 def _id() -> sa.Column[int]:

@@ -42,15 +42,16 @@ def group_copies(cases: Sequence[Case], spec: ExperimentSpec) -> None:
             group = merged_into[group]
         return group
 
-    firsts: dict[str, Case] = {}
-    for case in cases:
-        inputs = {name: label(case.inputs[name]) for name in compared}
-        key = digest(inputs)
-        first = firsts.setdefault(key, case)
-        if first is case or not any(inputs[name] for name in telling):
+    firsts: dict[tuple[str, ...], Case] = {}
+    rows = zip(*([label(case.inputs[name]) for case in cases] for name in compared), strict=True)
+    for case, row in zip(cases, rows, strict=True):
+        if (first := firsts.setdefault(row, case)) is case:
+            continue
+        inputs = dict(zip(compared, row, strict=True))
+        if not any(inputs[name] for name in telling):
             continue
         for each in (first, case):
-            each.group = each.group or f"copies:{key[:16]}"
+            each.group = each.group or f"copies:{digest(inputs)[:16]}"
         kept, *others = sorted({root(first.group or ""), root(case.group or "")})
         merged_into.update(dict.fromkeys(others, kept))
     for case in cases if merged_into else ():

@@ -95,6 +95,9 @@ class Selection:
 
     def answers(self, case: Case, output: Any = None) -> tuple[list[Any], bool]:
         """What to compare an output with, and whether those are a list's alternatives. Raises as `expected`."""
+        value = cell(case, self.column) if self.column else None
+        if isinstance(value, str) and value.isalnum() and not self._extract:  # A bare label, as most are.
+            return [self._read(value)], False
         value = self._cell(case)
         listed = values.alternatives(value) if self._takes_any else None
         if not listed or (self._reads_lists and output not in listed and values.as_list(output) is not None):
