@@ -12,14 +12,14 @@ from bakeoff_core.resources.base import Json
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 
 _URL = re.compile(r"(?P<scheme>\w+://)(?:(?P<user>[^/?#]*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.DOTALL)
-_SECRET_NAME = re.compile(
+_SECRET_NAME = (
     r"(?:(?:api|access|secret|private|subscription|functions|auth|app|master|license|client)key(?:id)?"
     r"|(?:api|access|auth|ad|refresh|session|security|bearer|private|hf|id)token"
     r"|secret|password|passwd|passphrase|credentials?|authorization|cookie|signature)$|^(?:pwd|pass|sig|jwt)$"
 )
 # These name a secret as often as something else, so the value decides.
-_DOUBTFUL_NAME = re.compile(r"(?<!cache)(?<!idempotency)(?<!page)(?:key|token|auth)$|^code$")
-_KEY_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=%-]{8,}|[\w.~+/=%-]{20,}|sk-[\w-]+|\w+ [\w.~+/=-]{16,}")
+_DOUBTFUL_NAME = r"(?<!cache)(?<!idempotency)(?<!page)(?:key|token|auth)$|^code$"
+_KEY_LIKE = r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=%-]{8,}|[\w.~+/=%-]{20,}|sk-[\w-]+|\w+ [\w.~+/=-]{16,}"
 _URL_FIELDS = ("baseUrl", "url", "address")
 _REQUEST_FIELDS = ("extra", "headers", "body", "config", "env")
 
@@ -34,7 +34,7 @@ _FIXES = {
 
 def names_secret(name: str) -> bool:
     """Whether a header, a parameter or a field of this name may hold a secret."""
-    return bool(_SECRET_NAME.search(_bare(name)) or _DOUBTFUL_NAME.search(_bare(name)))
+    return bool(re.search(_SECRET_NAME, _bare(name)) or re.search(_DOUBTFUL_NAME, _bare(name)))
 
 
 def _bare(name: str) -> str:
@@ -49,7 +49,7 @@ def _is_written_out(value: str) -> bool:
 def _is_secret(name: str, value: str) -> bool:
     if not (names_secret(name) and _is_written_out(value)):
         return False
-    return bool(_SECRET_NAME.search(_bare(name)) or _KEY_LIKE.fullmatch(value[:1000]))
+    return bool(re.search(_SECRET_NAME, _bare(name)) or re.fullmatch(_KEY_LIKE, value[:1000]))
 
 
 def _secret_in(url: str) -> str | None:
@@ -107,7 +107,7 @@ def _finding(steps: tuple[str, ...], value: str) -> tuple[str, str] | None:
         return what, _FIXES.get(field or named[-1], _USE_VARIABLE)
     if field is None or not _is_secret(named[-1], value):
         return None
-    if field in ("body", "config", "env") and not _KEY_LIKE.fullmatch(value[:1000]):
+    if field in ("body", "config", "env") and not re.fullmatch(_KEY_LIKE, value[:1000]):
         return None  # A stand-in, such as api_key: EMPTY.
     if field == "extra" and named[-2:] == ["extra", "api_key"]:
         return "this key", "Name its variable in `apiKeyEnv`"

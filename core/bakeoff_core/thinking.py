@@ -28,9 +28,8 @@ _CLOSED_BY = {
 _ONLY_FIRST = ("<thought>", "<reasoning>")
 _FENCE = "```"
 _VISIBLE = re.compile(r"\S")
-_MARKS = "|".join(map(re.escape, (*_CLOSED_BY, *_CLOSED_BY.values())))
-_MARK = re.compile(_MARKS, re.IGNORECASE | re.ASCII)
-_MARK_OR_FENCE = re.compile(f"{_MARKS}|{_FENCE}", re.IGNORECASE | re.ASCII)
+_MARK = "(?ai)" + "|".join(map(re.escape, (*_CLOSED_BY, *_CLOSED_BY.values())))
+_MARK_OR_FENCE = f"{_MARK}|{_FENCE}"
 
 
 class Split(NamedTuple):
@@ -45,14 +44,14 @@ def split_thinking(text: str) -> Split:
     mark, only the closing one is seen. A mark in JSON, in a code block, in quotes or in a sentence is only mentioned.
     """
     could_have_mark = "<" in text or "[" in text or "◁" in text  # Far quicker than the pattern.
-    if not could_have_mark or not _MARK.search(text) or _is_json(text):
+    if not could_have_mark or not re.search(_MARK, text) or _is_json(text):
         return Split(text, "")
     answer: list[str] = []
     thoughts: list[str] = []
     start, awaited, in_code = 0, None, False  # `start` is where the text that is not yet sorted begins.
     mentioned: set[str] = set()  # The closing marks of opening marks that were only mentioned.
     last_fence, ending, first_word = text.rfind(_FENCE), text.rstrip()[-40:].lower(), _word_after(text, 0)
-    for found in _MARK_OR_FENCE.finditer(text):
+    for found in re.finditer(_MARK_OR_FENCE, text):
         mark = found[0].lower()
         if awaited:
             if mark == awaited and not _is_quoted(found):

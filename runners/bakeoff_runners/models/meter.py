@@ -48,6 +48,10 @@ class Meter:
         """Counts all the time since it showed this latency as a wait."""
         self._waited += self.latency - latency
 
+    def waiting(self) -> "_Wait":
+        """The time spent in this block is a wait."""
+        return _Wait(self)
+
     def hold(self, since: float) -> None:
         """A wait began at this `perf_counter` time. It lasts until `release`."""
         if not self._held:
@@ -60,3 +64,16 @@ class Meter:
             now = perf_counter()
             self._waited += now - self._held_since
             self._held_since = now
+
+
+class _Wait:
+    __slots__ = ("_meter",)
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+
+    def __enter__(self) -> None:
+        self._meter.hold(perf_counter())
+
+    def __exit__(self, *_: object) -> None:
+        self._meter.release()

@@ -131,24 +131,22 @@ class Rejected(Exception):
     """A refusal that does not say whether the settings are at fault, or this one input."""
 
 
-_NO_QUOTA = re.compile(
-    r"insufficient_quota|billing_(hard_limit|not_active)|credit.balance.(exhausted|is too low)"
-    r"|(budget|spend_limit|usage_limit)_(exceeded|reached)|reached your .{0,30}API usage limits",
-    re.I,
+_NO_QUOTA = (
+    r"(?i)insufficient_quota|billing_(hard_limit|not_active)|credit.balance.(exhausted|is too low)"
+    r"|(budget|spend_limit|usage_limit)_(exceeded|reached)|reached your .{0,30}API usage limits"
 )
 # A case could hold these words, and a 400 can quote it, so they count only in a 403 or a 429.
-_NO_FUNDS = re.compile(r"spending (cap|limit)|insufficient balance|exceeded_current_quota|key limit exceeded", re.I)
-_DAILY = re.compile(r"per[-_ ]?day|daily", re.I)
+_NO_FUNDS = r"(?i)spending (cap|limit)|insufficient balance|exceeded_current_quota|key limit exceeded"
+_DAILY = r"(?i)per[-_ ]?day|daily"
 # These name a parameter, which may be called anything, such as `moderation` or `context_length`.
-_BAD_SETTING = re.compile(r"(unknown|unsupported)[_ ]?(param|value)|unrecognized request arg|extra_forbidden", re.I)
-_BAD_KEY = re.compile(r"invalid_api_key|API_KEY_INVALID|API key not valid", re.I)
-_TOO_LONG = re.compile(
-    r"context[_ ](length|size|window)|ContextWindowExceeded|(prompt|input) is too long|string_above_max_length"
-    r"|maximum (model|input) length|input token count|too many (input )?tokens|request.too.large",
-    re.I,
+_BAD_SETTING = r"(?i)(unknown|unsupported)[_ ]?(param|value)|unrecognized request arg|extra_forbidden"
+_BAD_KEY = r"(?i)invalid_api_key|API_KEY_INVALID|API key not valid"
+_TOO_LONG = (
+    r"(?i)context[_ ](length|size|window)|ContextWindowExceeded|(prompt|input) is too long|string_above_max_length"
+    r"|maximum (model|input) length|input token count|too many (input )?tokens|request.too.large"
 )
-_FILTERED = re.compile(r"content[_ ]?(policy|filter|management)|invalid_prompt|moderation", re.I)
-_BAD_INPUT = re.compile(r"invalid_image|image_parse_error|unsupported image|tool_use_failed|json_validate_failed", re.I)
+_FILTERED = r"(?i)content[_ ]?(policy|filter|management)|invalid_prompt|moderation"
+_BAD_INPUT = r"(?i)invalid_image|image_parse_error|unsupported image|tool_use_failed|json_validate_failed"
 
 
 def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> Exception:
@@ -157,9 +155,13 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
     returns_soon = (retry_after(headers) or math.inf) <= THROTTLED_PATIENCE
     if status == 402 and returns_soon:  # OpenRouter's, while the requests in flight hold the credit.
         return transient(429, headers, said)
-    if status == 402 or (status < 500 and _NO_QUOTA.search(body)) or (status in (403, 429) and _NO_FUNDS.search(body)):
+    if (
+        status == 402
+        or (status < 500 and re.search(_NO_QUOTA, body))
+        or (status in (403, 429) and re.search(_NO_FUNDS, body))
+    ):
         return Fatal("QuotaExhausted", f"The account has no quota left. {said}")
-    if status == 429 and _DAILY.search(body) and not returns_soon:
+    if status == 429 and re.search(_DAILY, body) and not returns_soon:
         return Fatal("QuotaExhausted", f"The account has no quota left for today. {said}")
     if status == 429 and "Request too large" in body:  # Over the account's tokens a minute: no wait is long enough.
         return Unavailable(f"RateLimited: {said}")
@@ -169,15 +171,15 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
         return VariantError(f"InputTooLong: {said}")
     if status in (408, 409, 424, 429, 498) or status >= 500:  # 424 is Bedrock's failed model, and 498 Groq's full tier.
         return transient(status, headers, said)
-    if status == 401 or _BAD_KEY.search(body):
+    if status == 401 or re.search(_BAD_KEY, body):
         return Fatal("AuthenticationFailed", f"The key is wrong or missing; `apiKeyEnv` names its variable. {said}")
-    if status in (400, 422) and _BAD_SETTING.search(body):
+    if status in (400, 422) and re.search(_BAD_SETTING, body):
         return Rejected(said)
-    if status == 413 or _TOO_LONG.search(body):
+    if status == 413 or re.search(_TOO_LONG, body):
         return VariantError(f"InputTooLong: {said}")
-    if _FILTERED.search(body):
+    if re.search(_FILTERED, body):
         return VariantError(f"ContentFiltered: {said}")
-    if _BAD_INPUT.search(body):
+    if re.search(_BAD_INPUT, body):
         return VariantError(f"RequestRejected: {said}")
     if status in (403, 407):
         return Fatal("AuthenticationFailed", f"Access was denied. {said}")

@@ -13,15 +13,15 @@ from bakeoff_runners.usercode.types import NotKnown
 
 _SDKS = {"openai", "anthropic", "litellm", "pydantic_ai", "google", "mistralai", "cohere", "groq", "ollama"}
 _SDK_ERRORS = {"APIError", "APIStatusError", "InternalServerError"}
-_MODEL_PATH = re.compile(r"/(completions|embeddings|responses|v1/messages|converse|invoke)$|generateContent", re.I)
+_MODEL_PATH = r"(?i)/(completions|embeddings|responses|v1/messages|converse|invoke)$|generateContent"
 _NO_CONNECTION = {"APIConnectionError", "ConnectError", "ConnectTimeout", "ConnectionRefusedError", "gaierror"}
 _NO_CONNECTION |= {"ClientConnectorError", "EndpointConnectionError", "NewConnectionError"}
 _CONNECTION_LOST = {"ConnectionError", "NetworkError", "RemoteProtocolError", "ClientConnectionError", "IncompleteRead"}
 _SILENCE = {"APITimeoutError", "ReadTimeout", "ReadTimeoutError", "TimeoutException", "ServerTimeoutError"}
 # A stream that has begun can report a fault only in words.
 _IN_A_STREAM = {"rate_limit": 429, "overloaded": 529, "server_error": 500, "api_error": 500}
-_NO_KEY = re.compile(r"api_key client option|Missing credentials|resolve authentication method|Set the `\w+_API_KEY`")
-_WRONG_THREAD = re.compile(
+_NO_KEY = r"api_key client option|Missing credentials|resolve authentication method|Set the `\w+_API_KEY`"
+_WRONG_THREAD = (
     r"(bound|attached|belongs) to a different (event )?loop|Event loop is closed|no current event loop"
     r"|should be used inside a task|only works in main thread|only be used in that same thread"
     r"|event loop is already running|switch to a different thread|the handler is closed"
@@ -78,9 +78,9 @@ def _own_cause(error: BaseException) -> Cause | None:
         return Cause("ConnectionLost")
     if answer := _http_answer(error, from_a_model):
         return answer
-    if _WRONG_THREAD.search(str(error)):
+    if re.search(_WRONG_THREAD, str(error)):
         return Cause("Thread")
-    if _NO_KEY.search(str(error)):
+    if re.search(_NO_KEY, str(error)):
         return Cause("NoKey")
     status = next((status for words, status in _IN_A_STREAM.items() if words in _body(error).lower()), 0)
     return Cause("Status", status, {}, _body(error), True) if status and from_a_model else None
@@ -101,7 +101,7 @@ def _http_answer(error: BaseException, from_a_model: bool) -> Cause | None:
     headers = getattr(response, "headers", None) or getattr(error, "headers", None) or {}
     waits = {name.lower(): str(value) for name, value in headers.items() if name.lower().startswith("retry-after")}
     url = getattr(response, "url", None) or getattr(error, "url", "")
-    from_a_model = from_a_model or bool(_MODEL_PATH.search(str(url).partition("?")[0]))
+    from_a_model = from_a_model or bool(re.search(_MODEL_PATH, str(url).partition("?")[0]))
     return Cause("Status", status, waits, _body(error), from_a_model)
 
 

@@ -173,7 +173,7 @@ class Host:
         if done:
             self._running.pop(done.id, None)
             reached_out = self.calls.pop(done.id) in self.reached_out or (self is Host.of_process and _has_grpc())
-            self._send(done._replace(reached_out=reached_out))
+            self._send(done._replace(reached_out=True) if reached_out else done)
 
 
 def _has_grpc() -> bool:

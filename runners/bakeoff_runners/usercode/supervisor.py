@@ -1,8 +1,8 @@
 """Decides which host runs a call and when, and whose fault it is when one fails, hangs or dies."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -132,7 +132,7 @@ class UserCode:
             if not isinstance(fault := fault_of(target.function, done.error, done.cause), Transient):
                 raise fault
             meter.rewind(before)
-            with _waiting(meter):
+            with meter.waiting():
                 await retries.wait_after(fault)
         if done.timing and target.group != _CHECKS and done.timing.contended(meter.latency):
             meter.unknown["latency"] = notes.CONTENTION
@@ -146,7 +146,7 @@ class UserCode:
         # Nobody times a check, so it waits for a turn only where it could slow a variant.
         paced = target.is_variant or target.here or profile.one_at_a_time
         if paced:
-            with _waiting(meter):
+            with meter.waiting():
                 await self._pacer.enter(profile)
         watch = None
         if paced and not profile.measured and profile.load:
@@ -156,7 +156,8 @@ class UserCode:
                 if host.retired:
                     raise _Retired
                 sent = perf_counter()
-                done = await host.request(call._replace(on_main_thread=profile.one_at_a_time), meter, timeout, account)
+                placed = call._replace(on_main_thread=True) if profile.one_at_a_time else call
+                done = await host.request(placed, meter, timeout, account)
                 if done.timing and account:  # The way to the host and back is ours.
                     meter.rewind(max(meter.latency - (perf_counter() - sent - done.timing.seconds), 0.0))
                 if account:
@@ -190,8 +191,7 @@ class UserCode:
         before = meter.latency
         while True:
             try:
-                async with self._usual_host(target, meter) as host:
-                    return await attempt(host)
+                return await self._on_usual_host(target, attempt, meter)
             except _Retired:
                 continue
             except Lost as lost:
@@ -207,25 +207,23 @@ class UserCode:
             except _Retired:
                 raise Unavailable(f"Crash: the process for {target.function} ended before the call") from None
 
-    @asynccontextmanager
-    async def _usual_host(self, target: Target, meter: Meter) -> AsyncIterator[Connection]:
+    async def _on_usual_host(self, target: Target, attempt: Callable[[Connection], Awaitable[T]], meter: Meter) -> T:
         if target.is_variant and not target.here:
-            with _waiting(meter):
+            with meter.waiting():
                 own = await self._processes.take(target.group)
             try:
-                yield own
+                return await attempt(own)
             finally:
                 self._processes.give_back(target.group)
-            return
         key = target.here, "variants" if target.is_variant else target.group
         if (host := self._shared.get(key)) is None or host.retired:
             host = self._shared[key] = self._connect(target.here)
-        yield host
+        return await attempt(host)
 
     async def _load(self, host: Connection, function: str, as_tool: bool, meter: Meter) -> Loaded:
         key = function, as_tool
         if key not in host.loaded:
-            with _waiting(meter):  # Starting up is no part of any case's latency or timeout.
+            with meter.waiting():  # Starting up is no part of any case's latency or timeout.
                 async with host.loading:
                     if key not in host.loaded and not host.retired and key not in self._unimportable:
                         await self._import(host, key)
@@ -282,12 +280,3 @@ class UserCode:
 
 class _Retired(Exception):
     """The host stopped taking calls before this one began."""
-
-
-@contextmanager
-def _waiting(meter: Meter) -> Iterator[None]:
-    meter.hold(perf_counter())
-    try:
-        yield
-    finally:
-        meter.release()

@@ -17,17 +17,17 @@ if TYPE_CHECKING:
     from jmespath.parser import ParsedResult
 
 _BOM = b"\xef\xbb\xbf"
-_JSON_LINES = re.compile(r"nd-?json|jsonl|json-lines|stream\+json")
+_JSON_LINES = r"nd-?json|jsonl|json-lines|stream\+json"
 # Services often leave a stream, and Flask any text, under a content type that says something else.
-_FIRST_EVENT = re.compile(rb"(?:(?:event|id|retry|):.*\n\s*)*+data:.*\n\r?\n(?:data|event|id|):")
-_DOCUMENT = re.compile(rb"\s*+(?:<[!?](?!doctype)[^>]*+>\s*+)*+<(?:!doctype\s+html|html|head|body)[\s>]", re.I)
-_ELEMENT = re.compile(rb"\s*+<(?:!--|(?:a|center|div|form|h[1-6]|link|main|meta|p|script|style|title)[\s>])", re.I)
+_FIRST_EVENT = rb"(?:(?:event|id|retry|):.*\n\s*)*+data:.*\n\r?\n(?:data|event|id|):"
+_DOCUMENT = rb"(?i)\s*+(?:<[!?](?!doctype)[^>]*+>\s*+)*+<(?:!doctype\s+html|html|head|body)[\s>]"
+_ELEMENT = rb"(?i)\s*+<(?:!--|(?:a|center|div|form|h[1-6]|link|main|meta|p|script|style|title)[\s>])"
 
 
 def is_page(response: Response) -> bool:
     """Whether it is a web page, such as a proxy's sign-in form."""
     body = response.body.removeprefix(_BOM)
-    return bool(_DOCUMENT.match(body) or ("html" in _content_type(response) and _ELEMENT.match(body)))
+    return bool(re.match(_DOCUMENT, body) or ("html" in _content_type(response) and re.match(_ELEMENT, body)))
 
 
 def output_in(response: Response, path: "ParsedResult | None") -> Any:
@@ -69,9 +69,9 @@ def _content_type(response: Response) -> str:
 def _events(response: Response) -> list[Event] | None:
     """None if it is not a stream."""
     content_type, body = _content_type(response), response.body.removeprefix(_BOM)
-    if _JSON_LINES.search(content_type):
+    if re.search(_JSON_LINES, content_type):
         return [Event(b"message", line) for line in body.splitlines() if line.strip()]
-    if "event-stream" in content_type or _FIRST_EVENT.match(body):
+    if "event-stream" in content_type or re.match(_FIRST_EVENT, body):
         # The body came whole, so its last event counts even with no blank line after it.
         return [event for event in events_in(body + b"\n\n") if event.data.strip() != DONE]
     return None

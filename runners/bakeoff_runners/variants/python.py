@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any
 
 from bakeoff_core import notes
@@ -94,11 +93,8 @@ class _Account:
         if self._history.uncountable:
             raise self._history.uncountable
         if (dearest := self._history.dearest) and self._allowance.capped:
-            self._meter.hold(perf_counter())
-            try:
+            with self._meter.waiting():
                 await self._allowance.reserve(dearest)
-            finally:
-                self._meter.release()
             self._reserved = dearest
         try:
             yield
