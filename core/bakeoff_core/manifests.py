@@ -17,16 +17,21 @@ from bakeoff_core.credentials import refuse_secrets
 from bakeoff_core.digests import whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.overrides import loosened
-from bakeoff_core.resources import Experiment, Judge, Trial
+from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, Trial, Variant
 from bakeoff_core.resources.base import API_VERSION, GROUP, FunctionName, Json, Name, ObjectName, yaml_name
 from bakeoff_core.resources.dataset import Dataset
+from bakeoff_core.resources.metrics import Metric
 from bakeoff_core.resources.paths import set_paths
+from bakeoff_core.resources.scorecard import Scorecard
+from bakeoff_core.resources.variants import Defaults
 from bakeoff_core.textfiles import decode, read_bytes
 
 M = TypeVar("M", bound=BaseModel)
 
 KINDS: dict[str, type[Experiment | Trial | Judge]] = {"Experiment": Experiment, "Trial": Trial, "Judge": Judge}
 MAX_PROBLEMS = 10
+# Pydantic reuses the schema of a part that is built already. Built after the whole, each would be made twice.
+_LARGE_PARTS = (Defaults, Variant, Metric, ExperimentSpec, Scorecard)
 
 # A key has characters that no variable's name does, or else a long run of small letters and digits.
 _PASTED_KEY = re.compile(r"\W|(?=[^\W_]*[a-z])(?=[^\W_]*\d)[^\W_]{20}")
@@ -193,6 +198,9 @@ def parse(model_type: type[M], body: Any, source: str) -> M:
             )
     if model_type is not Dataset:
         refuse_secrets(body, source)
+    if model_type is Experiment:
+        for part in _LARGE_PARTS:
+            part.model_rebuild()
     try:
         return model_type.model_validate(body, strict=True, by_alias=True, by_name=False)
     except ValidationError as error:

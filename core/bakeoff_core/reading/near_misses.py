@@ -9,6 +9,7 @@ from bakeoff_core.report import wording
 from bakeoff_core.store.schema import results
 
 _LONGEST = 200
+_names_a_form = sa.or_(*(sa.type_coerce(results.c.notes, sa.Text).contains(form) for form in notes.FORMS))
 
 
 def near_miss_example(run: StoredRun) -> str | None:
@@ -17,7 +18,7 @@ def near_miss_example(run: StoredRun) -> str | None:
             continue
         noted = sa.select(results.c.slot, results.c.notes).where(results.c.trial_id == trial.id)
         near: dict[str, list[int]] = {}
-        for slot, by_metric in run.db.execute(noted.where(results.c.notes.is_not(None)).order_by(results.c.slot)):
+        for slot, by_metric in run.db.execute(noted.where(_names_a_form).order_by(results.c.slot)):
             for metric, note in by_metric.items():
                 if note in notes.FORMS:
                     near.setdefault(metric, []).append(slot)

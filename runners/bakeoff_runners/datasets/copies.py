@@ -1,6 +1,7 @@
 """Rows with the same inputs are one piece of evidence, so they share a group."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -42,20 +43,26 @@ def group_copies(cases: Sequence[Case], spec: ExperimentSpec) -> None:
             group = merged_into[group]
         return group
 
-    firsts: dict[tuple[str, ...], Case] = {}
-    rows = zip(*([label(case.inputs[name]) for case in cases] for name in compared), strict=True)
-    for case, row in zip(cases, rows, strict=True):
-        if (first := firsts.setdefault(row, case)) is case:
-            continue
-        inputs = dict(zip(compared, row, strict=True))
-        if not any(inputs[name] for name in telling):
+    firsts: dict[str, Case] = {}
+    for case in _maybe_copies(cases, compared):
+        inputs = {name: label(case.inputs[name]) for name in compared}
+        key = digest(inputs)
+        first = firsts.setdefault(key, case)
+        if first is case or not any(inputs[name] for name in telling):
             continue
         for each in (first, case):
-            each.group = each.group or f"copies:{digest(inputs)[:16]}"
+            each.group = each.group or f"copies:{key[:16]}"
         kept, *others = sorted({root(first.group or ""), root(case.group or "")})
         merged_into.update(dict.fromkeys(others, kept))
     for case in cases if merged_into else ():
         case.group = case.group and root(case.group)
+
+
+def _maybe_copies(cases: Sequence[Case], columns: Sequence[str]) -> list[Case]:
+    """Those that share a hash with another. It is far quicker than a digest, and rules out most rows."""
+    hashes = [hash(tuple([label(case.inputs[name]) for name in columns])) for case in cases]
+    counts = Counter(hashes)
+    return [case for case, each in zip(cases, hashes, strict=True) if counts[each] > 1]
 
 
 def _compared(cases: Sequence[Case], dataset: Dataset) -> list[str]:

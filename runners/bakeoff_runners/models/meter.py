@@ -42,7 +42,8 @@ class Meter:
     @property
     def latency(self) -> float:
         """Seconds since it was made, less `waited`."""
-        return max(perf_counter() - self._started - self.waited, 0.0)
+        until = self._held_since if self._held else perf_counter()
+        return max(until - self._started - self._waited, 0.0)
 
     def rewind(self, latency: float) -> None:
         """Counts all the time since it showed this latency as a wait."""

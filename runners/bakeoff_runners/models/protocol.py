@@ -155,11 +155,8 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
     returns_soon = (retry_after(headers) or math.inf) <= THROTTLED_PATIENCE
     if status == 402 and returns_soon:  # OpenRouter's, while the requests in flight hold the credit.
         return transient(429, headers, said)
-    if (
-        status == 402
-        or (status < 500 and re.search(_NO_QUOTA, body))
-        or (status in (403, 429) and re.search(_NO_FUNDS, body))
-    ):
+    no_funds = status in (403, 429) and re.search(_NO_FUNDS, body)
+    if status == 402 or no_funds or (status < 500 and re.search(_NO_QUOTA, body)):
         return Fatal("QuotaExhausted", f"The account has no quota left. {said}")
     if status == 429 and re.search(_DAILY, body) and not returns_soon:
         return Fatal("QuotaExhausted", f"The account has no quota left for today. {said}")

@@ -22,11 +22,10 @@ _SILENCE = {"APITimeoutError", "ReadTimeout", "ReadTimeoutError", "TimeoutExcept
 _IN_A_STREAM = {"rate_limit": 429, "overloaded": 529, "server_error": 500, "api_error": 500}
 _NO_KEY = r"api_key client option|Missing credentials|resolve authentication method|Set the `\w+_API_KEY`"
 _WRONG_THREAD = (
-    r"(bound|attached|belongs) to a different (event )?loop|Event loop is closed|no current event loop"
+    r"(?i)(bound|attached|belongs) to a different (event )?loop|Event loop is closed|no current event loop"
     r"|should be used inside a task|only works in main thread|only be used in that same thread"
     r"|event loop is already running|switch to a different thread|the handler is closed"
-    r"|await wasn't used with future",
-    re.IGNORECASE,
+    r"|await wasn't used with future"
 )
 
 

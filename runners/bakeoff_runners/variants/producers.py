@@ -53,17 +53,19 @@ async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStac
         output = Output(
             value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
         )
-        output.thinking = joined(meter.thinking)
+        if meter.thinking:
+            output.thinking = joined(meter.thinking)
         if variant.python or variant.http:  # A model's own replies come already split.
             set_thinking_aside(output)
-        if any(_differs(part, meter.usage) for part in meter.by_model.values()) or len(meter.by_model) > 1:
+        if meter.by_model and list(map(_counts, meter.by_model.values())) != [_counts(meter.usage)]:
             output.by_model = meter.by_model
-        output.reads = dict(meter.reads.items() - told.items())
-        told.update(output.reads)
+        if not meter.reads.items() <= told.items():
+            output.reads = dict(meter.reads.items() - told.items())
+            told.update(output.reads)
         return output
 
     return produce
 
 
-def _differs(part: Usage, whole: Usage) -> bool:
-    return (part.tokens, part.unpriced, part.usd) != (whole.tokens, whole.unpriced, whole.usd)
+def _counts(usage: Usage) -> tuple[int, int, float]:
+    return usage.tokens, usage.unpriced, usage.usd
