@@ -965,7 +965,7 @@ spec:
                           type: string
                           description: JMESPath into the output, parsed as JSON.
                         oneOf:
-                          description: Takes the one of these labels that the output picks, in any wording.
+                          description: Takes the one of these labels that the output picks.
                           items:
                             type: string
                           type: array
@@ -1000,6 +1000,9 @@ spec:
                           description: '`squad` compares as SQuAD''s script does: without case, punctuation, a, an and the.'
                           enum:
                           - squad
+                        options:
+                          type: string
+                          description: A template that lists options, as in `A. Lima`. The output must pick the expected label.
                       type: object
                     allowed:
                       description: The output is one of `values`.
@@ -1037,6 +1040,9 @@ spec:
                         partial:
                           description: 'Also find it inside a word or a number, as `negate` always does. Default: false.'
                           type: boolean
+                        asAnswer:
+                          description: 'The output must give it as its answer, not only mention it. Default: false.'
+                          type: boolean
                       type: object
                     regex:
                       description: The output matches a pattern.
@@ -1051,7 +1057,7 @@ spec:
                       - pattern
                       type: object
                     number:
-                      description: The output's last number is close to `expected`.
+                      description: The output's marked or last number is close to `expected`.
                       properties:
                         tolerance:
                           description: 'The largest difference that is still right. Default: 0.'

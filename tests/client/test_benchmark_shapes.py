@@ -219,3 +219,38 @@ def test_copies_of_three_rows_cannot_pass_a_gate():
 
     assert "Inconclusive" in verdict([{"id": n, "q": question(n % 3), "a": "x", "out": "x"} for n in range(120)], 1)
     assert "Passed" in verdict([{"id": n, "q": question(n), "a": "x", "out": "x"} for n in range(120)], 0)
+
+
+TEAMS = ["Support", "Tech Support", "Billing", "Other"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "right", "wrong"),
+    [
+        (
+            "Use \\boxed{}.",
+            lambda n: f"\\frac{{{n}}}{{9}}",
+            "\\boxed{{\\dfrac{{{n}}}{{9}}}}",
+            "\\frac{{{n}}}{{9}}? \\boxed{{7}}",
+        ),
+        ("Say yes or no.", lambda n: n % 2 == 1, ["No.", "Yes."], ["Yes.", "No."]),
+        ("Positive or negative?", lambda n: n % 2, ["Negative", "Positive"], ["Positive", "Negative"]),
+        ("Which team?", lambda n: TEAMS[n % 4] + " " * (n // 4), TEAMS, ["Tech Support", "Support"]),
+        ("How much?", lambda n: f"1.00{n},75", "100{n}.75", "1.00{n}"),
+        ("Where?", lambda n: [place(n)], [f"It is {place(n)}." for n in NUMBERS], [" or ".join(map(place, NUMBERS))]),
+    ],
+)
+def test_a_draft_tells_right_replies_from_wrong_ones(stub, prompt, answer, right, wrong):
+    def saying(replies):
+        return lambda n, _: replies.format(n=n) if isinstance(replies, str) else replies[n % len(replies)]
+
+    rows = lines(lambda n, _: {"question": question(n), "answer": answer(n)})
+    assert plan_and_score(stub, prompt, "rows.jsonl", rows, saying(right)) == 1
+    assert plan_and_score(stub, prompt, "rows.jsonl", rows, saying(wrong)) == 0
+
+
+def test_several_options_can_be_right_together(stub):
+    rows = table(lambda n, k: [question(n), *CITIES, "AC" if k else "B"], ["question", *LETTERS, "answer"])
+    prompt = '{question} End with "Answer: X".'
+    assert plan_and_score(stub, prompt, "r.csv", rows, lambda n, _: "Answer: A, C") == 0.75
+    assert all(call.prompt.endswith("D. Bern") for call in stub.requests)

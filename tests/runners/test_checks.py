@@ -42,7 +42,7 @@ SCORES = [
     (NUMBER, "3 boxes make $1,000.", "1000", 1),
     (NUMBER, "It is -$5", "-5", 1),
     (NUMBER, "It is −5", -5, 1),
-    (NUMBER, "pages 10-20", "20", 1),
+    (NUMBER, "pages 10-20", "20", 0),
     (NUMBER, "1,2,3", "3", 1),
     (NUMBER, "about .5", "0.50", 1),
     (NUMBER, "Done.5", "5", 1),

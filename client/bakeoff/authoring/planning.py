@@ -27,7 +27,8 @@ _FIRST_SAMPLE = 200
 _TOKENS_FOR_A_LABEL = 1024
 _SHORT_ANSWER = 40  # Characters. A longer answer can be right in many wordings.
 _OPTION_FIELDS = ("choices", "options")  # In a prompt, either stands for the options, whatever their columns are.
-_STATED_ANSWER = {"regex": r"(?i)answer\W*(?:is\b|:)[:\s]*(.+)", "match": "last"}
+_LATEX = re.compile(r"\\(?:[dt]?frac|sqrt|pi|infty|left|circ|cdot|times)(?![a-z])|\w\^[{\d]")
+_ASKS_FOR_A_MARK = re.compile(r"""(["'`*]|\b(with|as|form|format|line)\W+)(the |final )*answer( is|:)|\\boxed""", re.I)
 _ANSWER_OR_ALL = {"regex": r"(?is)(?:.*answer\W*(?:is\b|:))?[:\s]*(.+)"}
 
 Commented = tuple[Json, str]
@@ -85,6 +86,16 @@ class _Planner:
         self.labels = sorted({folded(label): label.strip() for label in rarest_first}.values())
         if options:
             self.labels = options.labels
+        elif self._is_mathematics():
+            self.labels = []
+
+    def _is_mathematics(self) -> bool:
+        if self.answers is None or self.answers.kind not in ("text", "label"):
+            return False
+        texts = [as_text(row.get(self.answers.name)) for row in self.rows]
+        formulas = [text for text in texts if "\\boxed" in text or (len(text) <= 80 and _LATEX.search(text))]
+        asks_for_a_box = "\\boxed" in self.typed and any(re.search(r"\d", text) for text in texts)
+        return asks_for_a_box or len(formulas) >= len(texts) / 10
 
     def _is_named(self, column: str) -> bool:
         return column == self.request.expected or prompts.has_field(self.typed, column)
@@ -177,7 +188,10 @@ class _Planner:
             self.prompt = f"{self.prompt.rstrip()}\n\n{writing.fields(added, with_nulls)}"
             self.notes.append(f"The prompt names no column, so it now ends with {some(added, 10)}.")
         if options and self.shown.isdisjoint(listed) and ".choices" not in self.prompt:
-            self.prompt = f"{self.prompt.rstrip()}\n\n{options.template}\nAnswer with the right option's label."
+            self.prompt = f"{self.prompt.rstrip()}\n\n{options.template}"
+            if not self._asks_for_a_mark():
+                which = "label of every right option" if options.several else "right option's label"
+                self.prompt += f"\nAnswer with the {which}."
             self.notes.append("The prompt does not show the options, so it now ends with them.")
 
     def _dataset(self) -> Iterator[str]:
@@ -235,15 +249,19 @@ class _Planner:
 
     def _comparisons(self, answers: Column) -> Iterator[Commented]:
         texts = [as_text(cell) for row in self.rows if not is_blank(cell := row.get(answers.name))]
-        if self.labels:
+        if options := self.shape.options:
+            yield {"name": "accuracy", "exact": {"options": options.template}}, "The reply picks the right option."
+        elif self._is_mathematics():
+            yield {"name": "accuracy", "math": {}}, "The reply's answer is mathematically equal to the right one."
+        elif self.labels:
             picks = {"name": "accuracy", "exact": {}, "extract": {"oneOf": self.labels}}
-            yield picks, "The reply picks the right label, in any wording."
+            yield picks, "The reply picks the right label."
             yield (
                 {"name": "valid", "weight": 0, "allowed": {"values": self.labels}},
                 "Only reported: it is a label and no more.",
             )
         elif answers.kind == "number":
-            yield {"name": "accuracy", "number": {"tolerance": 0}} | self._stated(), "The reply's last number is right."
+            yield {"name": "accuracy", "number": {"tolerance": 0}}, "The reply's marked or last number is right."
         elif answers.kind == "object":
             yield {"name": "fields", "fields": {}}, "The share of fields that are right. Each is reported too."
             yield {"name": "is-json", "weight": 0, "json": {}}, "Only reported: the reply is JSON and nothing else."
@@ -256,15 +274,13 @@ class _Planner:
             yield whole, "What follows the reply's last `answer is`, or else all of it, is the right answer."
         elif self._length(answers) <= _SHORT_ANSWER:
             which = "one of the right answers" if answers.kind == "list" else "the right answer"
-            yield {"name": "has-answer", "contains": {}} | self._stated(), f"The reply holds {which}."
+            yield {"name": "has-answer", "contains": {"asAnswer": True}}, f"The reply gives {which}."
             yield {"name": "overlap", "weight": 0, "fuzzy": {}}, "Only reported: it holds little else."
         else:
             yield {"name": "overlap", "weight": 0, "fuzzy": {}}, "Only reported: words shared with the right answer."
 
-    def _stated(self) -> Json:
-        """Where the prompt asks for a line such as `Answer: 42`, only the last such line counts."""
-        asks = re.search(r"""(["'`*]|\b(with|as|form|format|line)\W+)(the |final )*answer( is|:)""", self.typed, re.I)
-        return {"extract": _STATED_ANSWER} if asks else {}
+    def _asks_for_a_mark(self) -> bool:
+        return bool(_ASKS_FOR_A_MARK.search(self.typed))
 
     def _cells(self, column: Column) -> list[Any]:
         return [derived.structured(cell) for row in self.rows if not is_blank(cell := row.get(column.name))]
@@ -339,6 +355,8 @@ class _Planner:
             yield "No column looks like the right answers, so a Judge scores. If one is, name it with --expected."
         elif not self.request.expected:
             yield f"The right answers are taken to be in {answers.name!r}. If not, name their column with --expected."
+        if not self.shape.options and self.labels and all(map(str.isdigit, self.labels)):
+            yield "The labels are numbers, so a reply in words scores 0. Say in the prompt what each number means."
         if self.request.model is None:
             yield models.FALLBACK_NOTE
         yield from profiling.warnings(self.profile)

@@ -154,7 +154,7 @@ def _kind(cells: list[Any], counts: Counter[str]) -> Kind:
     texts = [as_text(cell).strip() for cell in cells]
     if all(map(_IMAGE.fullmatch, texts)):
         return "image"
-    distinct, size = len(counts), counts.total()
+    distinct, size = len({text.strip().casefold() for text in counts}), counts.total()
     if all(map(_NUMBER.fullmatch, texts)):
         return "label" if distinct <= min(10, size / 3) and all(map(str.isdigit, texts)) else "number"
     if not any(char.isalnum() for text in texts for char in text) and any(" " in text for text in texts):

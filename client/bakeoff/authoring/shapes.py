@@ -16,6 +16,9 @@ from bakeoff_runners.metrics.values import as_text, is_blank
 _OPTION_LISTS = ("choices", "options", "endings", "answer_choices", "answer_options", "candidates")
 _OPTION_COLUMN = re.compile(r"(?:(?:option|choice|answer|ending|op|sol)_?)?([a-j])|(?:option|choice|ending|sol)_?(\d)")
 _WORKED = re.compile(r"####[^\n#]*\d[^\n#]*\s*\Z")
+_OPPOSITES = (("no", "yes"), ("negative", "positive"), ("false", "true"))
+_CONTINENTAL = re.compile(r"-?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)? ?[%€]?")
+_DECIMAL_COMMA = re.compile(r",(?:\d\d?|\d{4,})\b")
 _SPEAKERS = ("assistant", "gpt", "model")
 
 
@@ -24,6 +27,7 @@ class Options:
     columns: list[str]
     labels: list[str]
     template: str  # Lists them, each after its label.
+    several: bool = False  # Some questions have several right options.
 
 
 @dataclass
@@ -45,6 +49,8 @@ def shape_of(table: Rows, expected: str | None, prompt: str) -> Shape:
     _multiple_choice(shape, others, columns[expected], prompt)
     if shape.options is None:
         _bare_answers(shape, expected, columns[expected])
+        _as_the_prompt_words_them(shape, expected, columns[expected], prompt)
+        _decimal_commas(shape, expected, columns[expected])
     elif len(shape.options.columns) == 1 and isinstance(table.rows[0].get(listed := shape.options.columns[0]), str):
         shape.derive[listed] = writing.expression(listed)  # The file has the list as text.
     return shape
@@ -97,6 +103,26 @@ def _bare_answers(shape: Shape, name: str, cells: list[Any]) -> None:
         shape.derive[name] = f"[{answer}.value] + {answer}.aliases"
     elif all(isinstance(cell, str) and _WORKED.search(cell) for cell in cells):
         shape.derive[name] = f"{answer}.split('####')[-1] | trim"
+
+
+def _as_the_prompt_words_them(shape: Shape, name: str, cells: list[Any], prompt: str) -> None:
+    """Answers of 0 and 1, or false and true, where the prompt asks for words such as no and yes."""
+    spelt, words = {as_text(cell).strip().lower() for cell in cells}, set(re.findall(r"\w+", prompt.lower()))
+    if spelt not in ({"0", "1"}, {"false", "true"}) or spelt <= words:
+        return
+    asked = [pair for pair in _OPPOSITES if words.issuperset(pair)]
+    if len(asked) == 1:
+        (no, yes), truth = asked[0], max(spelt)
+        shape.derive[name] = f"'{yes}' if {writing.expression(name)} | string | trim | lower == '{truth}' else '{no}'"
+        shape.notes.append(f"In {name!r}, {truth} is taken to mean {yes}. If it means {no}, swap them in `derive`.")
+
+
+def _decimal_commas(shape: Shape, name: str, cells: list[Any]) -> None:
+    texts = [as_text(cell).strip() for cell in cells]
+    if _all(texts, _CONTINENTAL.fullmatch) and any(map(_DECIMAL_COMMA.search, texts)):
+        digits = f"({writing.expression(name)} | string).strip(' %€')"
+        shape.derive[name] = f"{digits} | replace('.', '') | replace(',', '.')"
+        shape.notes.append(f"{name!r} has decimal commas, so 3,75 is taken as 3.75, and 1.500 as 1500.")
 
 
 def _multiple_choice(shape: Shape, columns: dict[str, list[Any]], answers: list[Any], prompt: str) -> None:
@@ -163,9 +189,16 @@ def _with_letters(shape: Shape, columns: list[str], options: Sequence[Sequence[A
         from_one = "0" not in texts and (str(len(letters)) in texts or names.words(columns[0]).endswith("1"))
         shape.derive[shape.expected] = f"'{letters}'[{answer} | int{' - 1' if from_one else ''}]"
         shape.notes.append(f"In {shape.expected!r}, {int(from_one)} is taken to mean the first option.")
-    elif not _all(texts, lambda text: text.strip("()").upper() in list(letters)):
+    elif not _all(texts, lambda text: text.strip("()").upper() in list(letters)) and (
+        are_options or not _all(texts, lambda text: re.fullmatch(rf"[{letters}](?:[,; ]*[{letters}])*", text))
+    ):
         if not are_options:
             return
+        if are_numbers:
+            shape.notes.append(
+                f"Each answer in {shape.expected!r} is taken as an option's text. If it is the option's place, from 0,"
+                f" derive it as \"'{letters}'[{answer} | int]\"."
+            )
         listed = spelt[0] if len(columns) == 1 else f"[{', '.join(spelt)}]"
         shape.derive[shape.expected] = f"'{letters}'[{listed}.index({answer})]"
         shape.derive |= dict(zip(columns, spelt, strict=True))  # Or they would be hidden with the answer.
@@ -173,7 +206,8 @@ def _with_letters(shape: Shape, columns: list[str], options: Sequence[Sequence[A
         template = _loop(f"option in {spelt[0]}", f"'{letters}'[loop.index0]", "option")
     else:
         template = "\n".join(f"{letter}. {writing.field(name)}" for letter, name in zip(letters, columns, strict=True))
-    shape.options = Options(columns, list(letters), template)
+    several = not (are_numbers or are_options) and any(len(re.findall(r"\w", text)) > 1 for text in texts)
+    shape.options = Options(columns, list(letters), template, several)
 
 
 def _loop(over: str, label: str, text: str) -> str:

@@ -61,6 +61,10 @@ class Normalized(Model):
 class Exact(Normalized, Alternatives, Equality):
     """The output equals `expected`."""
 
+    options: str | None = added(
+        None, description="A template that lists options, as in `A. Lima`. The output must pick the expected label."
+    )
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.strict and self.normalize:
@@ -81,6 +85,13 @@ class Contains(Alternatives):
     negate: bool = Field(False, description="Score 1 when it is absent.")
     strict: bool = Field(False, description="Also compare letter case.")
     partial: bool = added(False, description="Also find it inside a word or a number, as `negate` always does.")
+    as_answer: bool = added(False, description="The output must give it as its answer, not only mention it.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.as_answer and (self.negate or self.strict or self.partial):
+            raise ValueError("`asAnswer` does not go with `negate`, `strict` or `partial`; remove one")
+        return self
 
 
 class Regex(Model):
@@ -91,7 +102,7 @@ class Regex(Model):
 
 
 class Number(Model):
-    """The output's last number is close to `expected`."""
+    """The output's marked or last number is close to `expected`."""
 
     tolerance: float = Field(0, ge=0, description="The largest difference that is still right.")
 
@@ -165,7 +176,7 @@ class Extract(Model):
     regex: Pattern | None = Field(None, description="Takes a match: its first group, or all of it.")
     match: Literal["first", "last"] = added("first", description="Which match of `regex` to take.")
     path: str | None = Field(None, description="JMESPath into the output, parsed as JSON.")
-    one_of: list[str] = added([], description="Takes the one of these labels that the output picks, in any wording.")
+    one_of: list[str] = added([], description="Takes the one of these labels that the output picks.")
     expected: bool = Field(False, description="Pick the same part of `expected` too.")
 
     @model_validator(mode="after")
@@ -192,7 +203,7 @@ class Metric(Model):
     allowed: Allowed | None = Field(None, description="The output is one of `values`.")
     contains: Contains | None = Field(None, description="The output holds a text.")
     regex: Regex | None = Field(None, description="The output matches a pattern.")
-    number: Number | None = Field(None, description="The output's last number is close to `expected`.")
+    number: Number | None = Field(None, description="The output's marked or last number is close to `expected`.")
     math: NoSettings | None = added(None, description="The output's answer is mathematically equal to `expected`.")
     fuzzy: Fuzzy | None = Field(None, description="Token overlap with `expected`.")
     similarity: Similarity | None = Field(None, description="The cosine of embeddings of the output and `expected`.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from bakeoff_core.evidence import Case, Score
 from bakeoff_core.resources import metrics as settings
-from bakeoff_runners.metrics import near_misses, numerals, texts, values
+from bakeoff_runners.metrics import choices, near_misses, numerals, statements, texts, values
 from bakeoff_runners.metrics.outputs import tools_called
 from bakeoff_runners.metrics.patterns import search
 from bakeoff_runners.metrics.selection import Subject
@@ -37,6 +37,9 @@ def graded(value: float, at_least: float | None, what: str) -> Score:
 
 
 def exact(given: settings.Exact) -> Check:
+    if given.options:
+        return _right_option(Template(given.options))
+
     def same(actual: Any, expected: Any) -> bool:
         if given.normalize:
             return texts.squad_words(as_text(actual)) == texts.squad_words(as_text(expected))
@@ -60,12 +63,21 @@ def exact(given: settings.Exact) -> Check:
     return check
 
 
+def _right_option(options: Template) -> Check:
+    def check(subject: Subject) -> Score:
+        if choices.picks(as_text(subject.value), options.render(subject.case.columns), as_text(subject.expected)):
+            return PASS
+        return fail(f"does not pick {quoted(subject.expected)}")
+
+    return check
+
+
 def allowed(given: settings.Allowed) -> Check:
     spelling = str if given.strict else values.folded
     spellings = {spelling(each) for each in given.values if isinstance(each, str)}
     not_plain = [each for each in given.values if not isinstance(each, str) or each.startswith(("[", "{"))]
     listed = as_text(given.values)
-    choices = listed if len(listed) <= _LONGEST_LIST else f"the {len(given.values):,} allowed values"
+    wording = listed if len(listed) <= _LONGEST_LIST else f"the {len(given.values):,} allowed values"
 
     def check(subject: Subject) -> Score:
         value = subject.value
@@ -73,7 +85,7 @@ def allowed(given: settings.Allowed) -> Check:
             return PASS
         if any(values.same(value, each, given.strict) for each in (not_plain if type(value) is str else given.values)):
             return PASS
-        return fail(_part_shown(subject, "{} is ") + f"not one of {choices}")
+        return fail(_part_shown(subject, "{} is ") + f"not one of {wording}")
 
     return check
 
@@ -99,7 +111,10 @@ def contains(given: settings.Contains) -> Check:
         readings = {text} if given.strict else {text, texts.unemphasized(text)}
         for wanted in [text_to_find(template, subject.case)] if template else subject.expected:
             found = any(holds(reading, spelling(wanted) or wanted) for reading in readings)
-            if found == given.negate:
+            if given.as_answer:
+                if not statements.asserts(as_text(subject.value), wanted):
+                    return fail(f"does not give {quoted(wanted)} as its answer")
+            elif found == given.negate:
                 return fail(f"{'holds' if found else 'lacks'} {quoted(wanted)}")
         return PASS
 
@@ -121,9 +136,12 @@ def number(given: settings.Number) -> Check:
     tolerance = Decimal(str(given.tolerance))
 
     def check(subject: Subject) -> Score:
-        found = numerals.last(as_text(subject.value))
+        is_cut_short = subject.output.truncated and subject.value == subject.output.value
+        found = statements.number(as_text(subject.value), is_cut_short)
+        if found is None and is_cut_short:
+            return fail(f"expected {subject.expected}, but `maxTokens` cut the reply short of an answer")
         if found is None:
-            return fail(f"expected {subject.expected}, got no number that can be read whole")
+            return fail(f"expected {subject.expected}, got no number that can be read whole as its answer")
         if numerals.ARITHMETIC.subtract(found, subject.expected).copy_abs() <= tolerance:
             return PASS
         return fail(f"expected {subject.expected}, got {str(found)[:40]}")

@@ -85,17 +85,26 @@ def _apart(found: re.Match[str], fraction: str) -> str:
 
 def last(text: str) -> Decimal | None:
     """None if there is no number, or if the last cannot be read whole."""
+    number = last_match(text)
+    return value_of(number) if number else None
+
+
+def first_match(plain: str) -> re.Match[str] | None:
+    return next((number for number in lazily(_NUMBER).finditer(plain) if not _is_index(number)), None)
+
+
+def last_match(text: str) -> re.Match[str] | None:
     for line in reversed(text.splitlines()):
         for number in reversed(list(lazily(_NUMBER).finditer(plainly(line)))):
             if not _is_index(number):
-                return _value(number)
+                return number
     return None
 
 
 def every(text: str) -> list[Decimal | None]:
     """With None for each that cannot be read as one whole number."""
     found = (number for number in lazily(_NUMBER).finditer(plainly(text)) if not _is_index(number))
-    return [None if _is_list(number["digits"]) else _value(number) for number in found]
+    return [None if _is_list(number["digits"]) else value_of(number) for number in found]
 
 
 def alone(text: str) -> Decimal | None:
@@ -106,7 +115,7 @@ def alone(text: str) -> Decimal | None:
     number = lazily(_NUMBER).search(text)
     if number is None or number.end() < len(text) or _is_list(number["digits"]):
         return None
-    return _value(number) if re.fullmatch(rf"[-+]?{_CURRENCY}?-?", text[: number.start()]) else None
+    return value_of(number) if re.fullmatch(rf"[-+]?{_CURRENCY}?-?", text[: number.start()]) else None
 
 
 def inner_positions(text: str) -> set[int]:
@@ -128,7 +137,7 @@ def _before(number: re.Match[str]) -> str:
     return number.string[max(number.start() - _CONTEXT, 0) : number.start()].rpartition("\n")[2]
 
 
-def _value(number: re.Match[str]) -> Decimal | None:
+def value_of(number: re.Match[str]) -> Decimal | None:
     before, digits = _before(number), number["digits"]
     if lazily(_PIECE_BEFORE).search(before) or lazily(_PIECE_AFTER).match(number.string, number.end()):
         return None

@@ -15,7 +15,7 @@ _WORD_PART = rf"(?V1)[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}\p{{Hangul}}]]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
 _TOKEN = rf"(?V1)[{_UNSPACED}]|(?:(?<!{_LETTER}|[)%])-)?\.?(?<!\w\.)\d+(?:[.,/:]\d+)*+{_LETTER}*|{_LETTER}+[+#]*"
 
-_TYPED_PLAINLY = str.maketrans(
+TYPED_PLAINLY = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ‹›", "'")
     | dict.fromkeys("“”„‟«»「」『』", '"')
     | dict.fromkeys("‐‑‒–—−", "-")
@@ -53,7 +53,7 @@ def caseless(text: str) -> str:
         # Sorting a long run of combining marks takes quadratic time. Unicode's stream-safe format breaks it up.
         text = compiled(r"[\p{M}\uff9e\uff9f]{30}").sub("\\g<0>\u034f", text)
         text = lazily(_OTHER_WIDTH).sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
-        text = unicodedata.normalize("NFC", text.translate(_TYPED_PLAINLY))
+        text = unicodedata.normalize("NFC", text.translate(TYPED_PLAINLY))
         text = compiled(_SPACE_IN_A_WORD).sub("", text)
     return " ".join(text.casefold().split())
 
