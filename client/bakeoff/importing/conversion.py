@@ -25,6 +25,7 @@ class Conversion:
     chosen_model: ModelSettings | None
     spec: Json = field(default_factory=dict)
     judges: dict[str, Json] = field(default_factory=dict)
+    lost_a_test: bool = False
     _places: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def lose(self, where: str, why: str) -> None:

@@ -17,7 +17,9 @@ from bakeoff_core.resources.variants import ModelSettings
 _ONE_A_LINE = ("metrics", "questions")
 
 
-def convert(file: Path, prompt: str | None, model: ModelSettings | None, destination: Path) -> tuple[str, list[str]]:
+def convert(
+    file: Path, prompt: str | None, model: ModelSettings | None, destination: Path, run_code: bool = False
+) -> tuple[str, list[str]]:
     """A manifest that is valid in the folder `destination`, and the notes that it also starts with."""
     stem = file.resolve().parent.name if file.stem == "promptfooconfig" else file.stem
     result = Conversion(slug(stem, "imported"), model)
@@ -33,7 +35,7 @@ def convert(file: Path, prompt: str | None, model: ModelSettings | None, destina
                 raise InvalidInput("--prompt is for promptfoo's tests. An ExperimentSet has its own task.")
             sunshower.convert(document, result)
         elif isinstance(document, dict) and document.keys() & {"prompts", "providers", "targets", "tests"}:
-            files = Files(file.parent, destination)
+            files = Files(file.parent, destination, run_code)
             promptfoo.convert(document, files, prompts.read_prompt(prompt)[0] if prompt else None, result)
         else:
             raise InvalidInput("this is not a promptfoo config or test file, nor a pySunshower ExperimentSet.")

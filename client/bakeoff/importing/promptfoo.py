@@ -9,6 +9,7 @@ from bakeoff.importing import promptfoo_metrics, promptfoo_prompts, promptfoo_pr
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping
 from bakeoff.importing.nunjucks import NunjucksError
 from bakeoff.importing.promptfoo_assertions import Assertions
+from bakeoff.importing.promptfoo_conversations import with_earlier_turns
 from bakeoff.importing.promptfoo_files import Files
 from bakeoff.importing.promptfoo_prompts import Prompt
 from bakeoff.importing.promptfoo_providers import Provider
@@ -42,7 +43,8 @@ def convert(config: Json, files: Files, prompt: str | None, result: Conversion) 
     if len(prompts) * len(providers) > MAX_VARIANTS:
         raise InvalidInput(f"its prompts and providers give over {MAX_VARIANTS} variants. Split it.")
     named = {name for each in prompts.values() for name in rendering.names_in(each.template or "")}
-    columns = [*variables, *sorted(named - {*variables})]
+    columns = [*variables, *sorted(named - {*variables, rendering.CONVERSATION})]
+    tests = with_earlier_turns(tests, list(prompts.values()), result)
     cases = _cases(tests, columns)
     built = _variants(prompts, providers, Variants(tests, cases, variables, files, result))
     assertions = Assertions(variables, list(prompts.values()), list(providers.values()), files, result)
@@ -78,6 +80,7 @@ def _cases(tests: list[Test], columns: list[str]) -> list[Json]:
 
 def _add_columns_for_code(tests: list[Test], cases: list[Json], variables: list[str]) -> None:
     _add_column(cases, variants.UNSET, [[name for name in variables if name not in test.variables] for test in tests])
+    _add_column(cases, variants.EARLIER, [test.earlier for test in tests])
     _add_column(cases, variants.TRANSFORM, [test.transforms for test in tests])
     _add_column(cases, variants.METADATA, [test.metadata for test in tests])
 

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from bakeoff.authoring.models import may_think_first
 from bakeoff.importing import checks, nunjucks
-from bakeoff.importing.conversion import Conversion, Unconvertible, listed, refuse_others
+from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
 from bakeoff.importing.documents import parse_yaml
 from bakeoff.importing.promptfoo_files import Files, is_python
 from bakeoff.importing.promptfoo_prompts import Prompt
@@ -27,6 +28,11 @@ _QUESTIONS = {
     "model-graded-factuality": "Is the output free of factual disagreement with this reference? ",
 }
 _INCLUDES = re.compile(r"""(!?)output(\.toLowerCase\(\))?\.includes\((['"])([^'"\\]+)\3\);?""")
+_DIALECTS = {name: name for name in ("mysql", "bigquery", "hive", "redshift", "snowflake", "sqlite", "trino")} | {
+    "mariadb": "mysql",
+    "postgresql": "postgres",
+    "transactsql": "tsql",
+}
 _EMBEDDINGS = "openai/text-embedding-3-large"
 
 
@@ -69,6 +75,8 @@ class Assertions:
         if kind in ("is-json", "contains-json"):
             schema = parse_yaml(value, "its schema") if value and isinstance(value, str) else value
             return _bundled("holds_json", {"whole": kind == "is-json", "schema": schema, "negate": negate or None})
+        if kind == "is-sql":
+            return self._sql(mapping(value, "its `value`"), negate, where)
         if negate:
             raise Unconvertible("there is no such check here, or it cannot be turned round")
         if re.fullmatch("is-valid-(openai-tools|openai-function|function)-call", kind):
@@ -134,6 +142,8 @@ class Assertions:
             raise Unconvertible(f"its code is not valid Python ({error})") from None
         read = set(_CONTEXT_KEY.findall(code))
         prompt = self.prompts[0].template if len(self.prompts) == 1 and not test.reads_in_a_run else None
+        if self.prompts[0].reads_conversation:
+            prompt = None
         if unknown := read - {"vars", "config", "test", *(["prompt"] if prompt else [])}:
             raise Unconvertible(f"it reads context[{min(unknown)!r}], which a check is not given here")
         if later := [name for name in sorted(test.reads_in_a_run) if re.search(rf"['\"]{re.escape(name)}['\"]", code)]:
@@ -148,6 +158,25 @@ class Assertions:
             "negate": negate or None,
         }
         return _bundled("python", config, None if function else code)
+
+    def _sql(self, given: Json, negate: bool, where: str) -> Check:
+        refuse_others(given, ("databaseType", "allowedTables", "allowedColumns"))
+        if (database := str(given.get("databaseType") or "MySQL").lower()) not in _DIALECTS:
+            raise Unconvertible(f"its `databaseType` is not one of {', '.join(_DIALECTS)}")
+        if find_spec("sqlglot") is None:
+            raise Unconvertible("it needs sqlglot. In bakeoff's checkout, run `pip install '.[sql]'`, and import again")
+        tables, columns = (list(map(str, listed(given.get(key)))) for key in ("allowedTables", "allowedColumns"))
+        # A column that is allowed in a table may also be named without it.
+        columns += [re.sub("::.*::", "::null::", column) for column in columns]
+        self.result.change(where, "is-sql uses another parser than promptfoo's, so they can differ on rare syntax")
+        config = {
+            "dialect": _DIALECTS[database],
+            "tables": list(map(_from_javascript, tables)),
+            "columns": list(map(_from_javascript, dict.fromkeys(columns))),
+            "negate": negate,
+        }
+        settings = {name: value for name, value in config.items() if value}
+        return Check("python", {"function": "bakeoff.importing.sql:is_sql", "config": settings})
 
     def _valid_calls(self) -> Check:
         offered = [{tool.get("name"): tool.get("parameters") for tool in each.tools} for each in self.providers]

@@ -24,6 +24,7 @@ def is_python(reference: Any) -> bool:
 class Files:
     folder: Path  # The config's.
     destination: Path  # The manifest's.
+    may_run_code: bool = False
 
     def named(self, reference: str) -> list[Path]:
         pattern = reference.removeprefix("file://")

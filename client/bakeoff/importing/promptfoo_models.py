@@ -33,6 +33,7 @@ _SAME_PARAMETERS = (
     *("response_format", "tools", "tool_choice", "thinking", "service_tier", "user", "metadata", "store"),
     *("search_domain_filter", "search_recency_filter", "search_after_date_filter", "search_before_date_filter"),
     *("return_related_questions", "return_images", "web_search_options", "thinkingConfig"),
+    *("functions", "function_call"),
 )
 _PARAMETERS = {name: name for name in _SAME_PARAMETERS} | {
     "topP": "top_p",
@@ -63,14 +64,13 @@ def settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
         raise Unconvertible(f"`{id_[:60]}` is not a chat model; write an `http` or `python` variant")
     if "{{" in name:
         raise Unconvertible("its `id` is a template; write it out")
-    if api in _OTHER_APIS or (vendor in ("ollama", "bedrock") and api not in _CHAT_APIS):
+    invoked = vendor == "bedrock" and api != "converse" and "anthropic.claude" in name
+    if not invoked and (api in _OTHER_APIS or (vendor in ("ollama", "bedrock") and api not in _CHAT_APIS)):
         result.change(where, "it is called through the chat API, which is not the one that promptfoo used")
     ignored = [key for key in _ignored(vendor, api, name) if key in config]
     for key in ignored:
         result.change(where, f"`{key}` is left out, as promptfoo does not send it to this model")
     config = {key: value for key, value in config.items() if key not in ignored}
-    if "functions" in config:
-        result.change(where, "its `functions` are sent as `tools`")
     config = _with_key_named(_flattened(config), where, result)
     parameters = _PARAMETERS | ({"region": _REGIONS[vendor]} if vendor in _REGIONS else {})
     refuse_others(config, (*_FIELDS, *parameters, *_NOT_SENT, "passthrough"))
@@ -84,7 +84,8 @@ def settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
     extra = {key: given[key] for key in parameters.values() if given.get(key) not in (None, [])}
     extra = _openai_tools(extra) | mapping(config.get("passthrough"), "its `passthrough`")
     fields = {field: given[field] for field in _FIELDS.values() if field in given}
-    return {"model": f"{vendor}/{name}"} | fields | ({"extra": extra} if extra else {})
+    model = f"bedrock/invoke/{name}" if invoked else f"{vendor}/{name}"
+    return {"model": model} | fields | ({"extra": extra} if extra else {})
 
 
 def _ignored(vendor: str, api: str, name: str) -> list[str]:
@@ -105,7 +106,7 @@ def _defaults(vendor: str, api: str, name: str) -> Json:
         case "ollama" | "gemini":
             return {}
         case "vertex_ai":
-            return steady if "claude" in name else {}
+            return {"maxTokens": 512} if "claude" in name else {}
         case "bedrock" if api == "converse":
             return {}
         case "bedrock" if "nova" in name:
@@ -123,10 +124,6 @@ def _flattened(config: Json) -> Json:
     flat = {key: value for key, value in config.items() if key not in _GROUPS}
     for group in _GROUPS:
         flat |= {_GROUPED_NAMES.get(key, key): value for key, value in mapping(config.get(group), group).items()}
-    if "functions" in flat:  # The older spelling, whose replies bakeoff does not read.
-        flat["tools"] = [{"type": "function", "function": each} for each in listed(flat.pop("functions"))]
-    if choice := flat.pop("function_call", None):
-        flat["tool_choice"] = choice if isinstance(choice, str) else {"type": "function", "function": choice}
     match flat.get("toolConfig"):
         case {"functionCallingConfig": {"mode": str(mode), **others}} if not others and mode.lower() in _CHOICES:
             del flat["toolConfig"]

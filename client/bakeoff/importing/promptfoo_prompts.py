@@ -26,6 +26,10 @@ class Prompt:
     function: str | None = None
     config: Json = field(default_factory=dict)
 
+    @property
+    def reads_conversation(self) -> bool:
+        return rendering.CONVERSATION in rendering.names_in(self.template or "")
+
     def is_among(self, references: list[str]) -> bool:
         return any(
             name == each or name.startswith(each.removesuffix("*") if each.endswith("*") else f"{each}:")
@@ -64,7 +68,10 @@ def _read(entry: Json, files: Files) -> Iterator[tuple[str, Prompt]]:
     if path == source and not _FILE.fullmatch(source):
         yield "", Prompt(names, source, config=config)
     elif is_python(path) and not path.endswith(".py"):
-        yield path.rpartition(":")[2], Prompt(names, function=files.function(path, ""), config=config)
+        function = files.function(path, "")
+        if re.search(rf"['\"]{rendering.CONVERSATION}['\"]", files.source(function)):
+            raise Unconvertible("a function is not given `_conversation`; read it in a template")
+        yield path.rpartition(":")[2], Prompt(names, function=function, config=config)
     else:
         for file in files.named(path):
             if file.suffix not in _TEXT_FILES:
@@ -92,6 +99,8 @@ def _try_out(template: str, tests: list[Test], where: str, result: Conversion) -
     if not template.strip():
         raise Unconvertible("it is empty")
     for test in tests:
-        rendering.prompt_text(template, test.variables)
-    for name in sorted(rendering.names_in(template).difference(*(test.variables for test in tests))):
+        test.prompt_text(template)
+    for name in sorted(
+        rendering.names_in(template).difference([rendering.CONVERSATION], *(test.variables for test in tests))
+    ):
         result.change(where, f"no test sets {name!r}, so it is empty, as in promptfoo")

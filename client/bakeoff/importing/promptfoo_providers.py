@@ -31,8 +31,11 @@ class Provider:
     @property
     def tools(self) -> list[Any]:
         """The functions that its model may call."""
-        offered = listed((self.chat or {}).get("extra", {}).get("tools"))
-        return [tool["function"] for tool in offered if isinstance(tool, dict) and "function" in tool]
+        extra = (self.chat or {}).get("extra", {})
+        tools = [
+            tool["function"] for tool in listed(extra.get("tools")) if isinstance(tool, dict) and "function" in tool
+        ]
+        return tools + listed(extra.get("functions"))
 
     @property
     def parses_reply(self) -> bool:
@@ -89,7 +92,7 @@ def provider(entry: Any, where: str, files: Files, result: Conversion) -> Provid
         found.name = Path(found.function.removesuffix(":call_api").replace(".py", "")).name
     elif vendor in promptfoo_models.VENDORS:
         found.chat = promptfoo_models.settings(id_, config, where, result)
-        found.name = found.chat["model"].partition("/")[2]
+        found.name = found.chat["model"].partition("/")[2].removeprefix("invoke/")
     elif id_ != "echo":
         kind = Path(name).name if vendor == "file" else vendor
         raise Unconvertible(f"`{kind[:40]}` is not a provider known here; write an `http` or `python` variant")

@@ -4,15 +4,19 @@ import csv
 import itertools
 import math
 import re
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bakeoff.importing import nunjucks, rendering
+import msgspec
+
+from bakeoff.importing import nunjucks, rendering, scripts
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
 from bakeoff.importing.documents import read_document
-from bakeoff.importing.promptfoo_files import DATA, Files
+from bakeoff.importing.promptfoo_files import DATA, Files, is_python
 from bakeoff.importing.variants import is_read_in_a_run
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.resources.base import Json
@@ -51,6 +55,7 @@ class Test:
     options: Json
     metadata: Json
     transforms: list[Json]
+    earlier: list[Json] = field(default_factory=list)  # The turns before it in its conversation.
 
     @property
     def reads_in_a_run(self) -> set[str]:
@@ -58,7 +63,7 @@ class Test:
         return {name for name, value in self.variables.items() if is_read_in_a_run(value)}
 
     def prompt_text(self, template: str) -> str:
-        text = rendering.prompt_text(template, self.variables)
+        text = rendering.prompt_text(template, {rendering.CONVERSATION: []} | self.variables)
         return f"{self.options.get('prefix') or ''}{text}{self.options.get('suffix') or ''}"
 
 
@@ -79,6 +84,7 @@ def read_tests(config: Json, files: Files, result: Conversion) -> list[Test]:
             tests += _spread([("defaultTest", default), *layers], files, result)
         except (Unconvertible, nunjucks.NunjucksError) as error:
             result.lose(layers[-1][0], f"the whole test, as {error}")
+            result.lost_a_test = True
             continue
         columns.update(tests[-1].variables, tests[-1].metadata)
         if len(tests) * (len(columns) + len(tests[-1].assertions)) > _MOST_CELLS:
@@ -127,17 +133,37 @@ def _spread(layers: list[tuple[str, Any]], files: Files, result: Conversion) -> 
 
 def _entries(given: Any, files: Files, result: Conversion) -> Iterator[tuple[str, Any]]:
     for number, entry in enumerate(listed(given), 1):
+        config = None
         if isinstance(entry, dict) and "path" in entry:
-            entry = str(entry["path"])
+            config, entry = entry.get("config"), str(entry["path"])
         if not isinstance(entry, str):
             yield f"test {number}", entry
+        elif is_python(entry):
+            yield from _generated(entry, config, files)
         elif "://" in entry.removeprefix("file://") or not entry.lower().endswith(
             (".csv", ".xlsx", ".json", ".jsonl", ".yaml", ".yml", "*")
         ):
             result.lose(f"test {number}", "its tests come from code or a service; save them as CSV, JSON or YAML")
+            result.lost_a_test = True
         else:
             for file in files.named(entry):
                 yield from _file_entries(file, result)
+
+
+def _generated(reference: str, config: Any, files: Files) -> Iterator[tuple[str, Any]]:
+    name = reference.removeprefix("file://")
+    if not files.may_run_code:
+        raise InvalidInput(f"its tests come from {name}. If you trust that code, import it with --run-code.")
+    try:
+        function = files.function(reference, "generate_tests")
+        arguments = [] if config is None else [files.read_in(config)]
+        with redirect_stdout(sys.stderr):  # Standard output may be the manifest.
+            tests = msgspec.json.encode(scripts.call(str(files.destination / function), *arguments))
+        entries = msgspec.json.decode(tests, type=list[Json])
+    except (Exception, SystemExit) as error:
+        raise InvalidInput(f"{name} must return a list of tests. {type(error).__name__}: {error}") from None
+    for number, entry in enumerate(entries, 1):
+        yield f"{name} test {number}", entry
 
 
 def _file_entries(file: Path, result: Conversion) -> Iterator[tuple[str, Any]]:

@@ -41,10 +41,11 @@ class Variants:
             entry = provider.entry | {"config": provider.config | prompt.config}
             provider = promptfoo_providers.provider(entry, provider.where, self.files, self.result)
         is_static = prompt.template is not None and not any(test.reads_in_a_run for test in self.tests)
+        is_static = is_static and not prompt.reads_conversation
         transforms = provider.transforms or any(test.transforms for test in self.tests)
         if provider.http:
             if transforms or not is_static:
-                raise Unconvertible("an `http` variant cannot run a function or a transform; write a `python` variant")
+                raise Unconvertible("a function, a transform or a conversation needs a `python` variant, not `http`")
             return {"http": self._http(prompt.template or "", provider.http)}
         if provider.chat and prompt.template is not None:
             model = provider.chat["model"]
@@ -157,6 +158,8 @@ def _asking(prompt: Prompt, provider: Provider) -> Json:
     config: Json = {"prompt": prompt.template}
     if prompt.function:
         config = {"promptFunction": prompt.function, "provider": identity, "promptConfig": prompt.config}
+    if prompt.reads_conversation:
+        config["conversation"] = True
     if provider.chat:
         config["chat"] = provider.chat
     if provider.function:

@@ -1,4 +1,4 @@
-"""Calls the Python functions of an imported config, as promptfoo does. This happens in a run, never in an import."""
+"""Calls the Python functions of an imported config, as promptfoo does. An import does so only with --run-code."""
 
 import asyncio
 import importlib.util

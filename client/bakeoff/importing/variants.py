@@ -16,6 +16,7 @@ from bakeoff_core.resources.base import Json
 IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".webp")
 # Columns that say how to run a case, and are no variables of its test.
 UNSET, PREFIX, SUFFIX, TRANSFORM, METADATA = "__unset", "__prefix", "__suffix", "__transform", "__metadata"
+EARLIER = "__earlier"
 
 
 def variables_of(case: Json, names: Sequence[str]) -> Json:
@@ -29,7 +30,36 @@ def is_read_in_a_run(value: Any) -> bool:
 
 def answer(case: Json, config: Json) -> bakeoff.Result:
     """Renders `prompt` or calls `promptFunction`, asks `chat` or `function` (or echoes), and transforms the reply."""
-    variables = variables_of(case, config["variables"])
+    history: list[Json] = []
+    usages = []
+    earlier = (case.get(EARLIER) or []) if config.get("conversation") else []
+    for turn in [*earlier, case | {"vars": variables_of(case, config["variables"])}]:
+        variables = turn["vars"] | ({rendering.CONVERSATION: [*history]} if config.get("conversation") else {})
+        result, context = _ask(turn, variables, config)
+        history.append(_completion(context["prompt"]["raw"], result.output))
+        usages.append(result.usage)
+    transforms = [*config.get("transforms", ()), *(case.get(TRANSFORM) or ())]
+    return bakeoff.Result(transformed(result.output, transforms, context), _total(usages))
+
+
+def _completion(text: str, output: Any) -> Json:
+    """An item of `_conversation`."""
+    prompt = json_or_none(text) or text
+    last = prompt[-1] if isinstance(prompt, list) else prompt
+    said = last.get("content") if isinstance(prompt, list) and isinstance(last, dict) else None
+    return {"prompt": prompt, "input": said or last, "output": output}
+
+
+def _total(usages: list[Any]) -> Json | None:
+    """What one turn did not report is unknown for the whole."""
+    if not all(usages):
+        return None
+    known = [name for name in usages[0] if all(name in usage for usage in usages)]
+    return {name: sum(usage[name] for usage in usages) for name in known} or None
+
+
+def _ask(case: Json, variables: Json, config: Json) -> tuple[bakeoff.Result, Json]:
+    """One turn's reply, and the context that promptfoo gives to functions."""
     for name, value in variables.items():
         if is_read_in_a_run(value):
             variables[name] = _read(name, value.removeprefix("file://"), config.get("prompt", ""), variables)
@@ -43,8 +73,7 @@ def answer(case: Json, config: Json) -> bakeoff.Result:
         result = _provided(scripts.call(config["function"], text, config["options"], context))
     else:
         result = bakeoff.Result(text, usage={"calls": 0, "usd": 0})
-    transforms = [*config.get("transforms", ()), *(case.get(TRANSFORM) or ())]
-    return bakeoff.Result(transformed(result.output, transforms, context), result.usage)
+    return result, context
 
 
 def _read(name: str, path: str, prompt: str, variables: Json) -> str:

@@ -37,12 +37,18 @@ class _Message(Struct):
     content: str | list[Json] | None = None
     refusal: str | None = None
     tool_calls: list[Json] | None = None
+    function_call: Json | None = None  # The answer to a request with `functions`, the older form of `tools`.
     # Some providers require a model's reasoning back with its tool results, each under its own name.
     reasoning: Any = None
     reasoning_content: str | None = None
     reasoning_details: Any = None
     thinking: Any = None
     thinking_blocks: list[Json] | None = None
+
+    def __post_init__(self) -> None:
+        if self.function_call:
+            self.tool_calls = self.tool_calls or [{"id": "call", "type": "function", "function": self.function_call}]
+            self.function_call = None
 
 
 class _Choice(Struct):
