@@ -129,3 +129,9 @@ def test_functions_are_sent_as_written_and_their_call_is_scored(stub):
 )
 def test_claude_gets_the_api_and_defaults_of_its_host(provider, settings):
     assert converted({"providers": [provider], "tests": [turn("a")]})["defaults"]["chat"] == settings
+
+
+def test_llama_on_vertex_keeps_the_guard_that_promptfoo_turns_on():
+    chat = converted({"providers": ["vertex:llama-3.3-x"], "tests": [turn("a")]})["defaults"]["chat"]
+    assert (chat["model"], chat["maxTokens"]) == ("vertex_ai/meta/llama-3.3-x", 1024)
+    assert chat["extra"]["extra_body"]["extra_body"]["google"]["model_safety_settings"]["enabled"]

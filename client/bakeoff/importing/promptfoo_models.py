@@ -49,6 +49,7 @@ _GROUPS = ("generationConfig", "textGenerationConfig", "interfaceConfig", "infer
 _GROUPED_NAMES = {"maxTokenCount": "maxTokens", "max_new_tokens": "maxTokens"}
 _NOT_SENT = ("showThinking", "usage_tier", "omitDefaults")
 _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
+_LLAMA_GUARD = {"google": {"model_safety_settings": {"enabled": True, "llama_guard_settings": {}}}}
 _VARIABLE = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 
 
@@ -85,13 +86,23 @@ def settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
     extra = _openai_tools(extra) | mapping(config.get("passthrough"), "its `passthrough`")
     fields = {field: given[field] for field in _FIELDS.values() if field in given}
     model = f"bedrock/invoke/{name}" if invoked else f"{vendor}/{name}"
+    if _is_vertex_llama(vendor, name):
+        model = f"vertex_ai/meta/{name.removeprefix('meta/')}"
+        if "llama-4" not in name:  # LiteLLM unwraps one `extra_body`, and Vertex reads the other.
+            extra["extra_body"] = {"extra_body": _LLAMA_GUARD}
     return {"model": model} | fields | ({"extra": extra} if extra else {})
+
+
+def _is_vertex_llama(vendor: str, name: str) -> bool:
+    return vendor == "vertex_ai" and "llama" in name
 
 
 def _ignored(vendor: str, api: str, name: str) -> list[str]:
     """The settings that promptfoo accepts and does not send."""
     if vendor == "bedrock" and api != "converse":
         return ["inferenceConfig"]
+    if _is_vertex_llama(vendor, name):
+        return ["context", "extra_body", "max_tokens"]
     if vendor in ("openai", "azure") and reasons(name):
         return ["temperature", "max_tokens"]
     if vendor in ("openai", "azure", "groq", "openrouter", "perplexity") and not may_think_first(name):
@@ -105,6 +116,8 @@ def _defaults(vendor: str, api: str, name: str) -> Json:
     match vendor:
         case "ollama" | "gemini":
             return {}
+        case "vertex_ai" if "llama" in name:
+            return {"maxTokens": 1024}
         case "vertex_ai":
             return {"maxTokens": 512} if "claude" in name else {}
         case "bedrock" if api == "converse":

@@ -1,4 +1,4 @@
-"""The check that stands for promptfoo's `is-sql`. It needs the extra `sql`."""
+"""The check that stands for promptfoo's `is-sql`. It needs sqlglot."""
 
 import logging
 import re
