@@ -129,6 +129,7 @@ def plan(
 def import_(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A promptfoo config or test CSV, or an ExperimentSet.")],
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="For a test CSV: a prompt, or its file.")] = None,
+    run_code: Annotated[bool, typer.Option("--run-code", help="Call Python functions that generate tests.")] = False,
     model: Model = None,
     base_url: BaseUrl = None,
     to: To = _PRINTED,
@@ -150,7 +151,7 @@ def import_(
 
     _require_room(to, force)
     with dotenv_applied(to.parent):
-        manifest, notes = convert(file, prompt, models.chosen_model(model, base_url), to.parent)
+        manifest, notes = convert(file, prompt, models.chosen_model(model, base_url), to.parent, run_code)
     _deliver(manifest, notes, to, force)
 
 

@@ -164,7 +164,7 @@ class Assertions:
         if (database := str(given.get("databaseType") or "MySQL").lower()) not in _DIALECTS:
             raise Unconvertible(f"its `databaseType` is not one of {', '.join(_DIALECTS)}")
         if find_spec("sqlglot") is None:
-            raise Unconvertible("it needs sqlglot. Run `pip install sqlglot`, and import again")
+            raise Unconvertible("it needs sqlglot. In bakeoff's checkout, run `pip install '.[sql]'`, and import again")
         tables, columns = (list(map(str, listed(given.get(key)))) for key in ("allowedTables", "allowedColumns"))
         # A column that is allowed in a table may also be named without it.
         columns += [re.sub("::.*::", "::null::", column) for column in columns]

@@ -1,4 +1,4 @@
-"""The check that stands for promptfoo's `is-sql`. It needs sqlglot."""
+"""The check that stands for promptfoo's `is-sql`. It needs the extra `sql`."""
 
 import logging
 import re
