@@ -135,3 +135,18 @@ def test_llama_on_vertex_keeps_the_guard_that_promptfoo_turns_on():
     chat = converted({"providers": ["vertex:llama-3.3-x"], "tests": [turn("a")]})["defaults"]["chat"]
     assert (chat["model"], chat["maxTokens"]) == ("vertex_ai/meta/llama-3.3-x", 1024)
     assert chat["extra"]["extra_body"]["extra_body"]["google"]["model_safety_settings"]["enabled"]
+
+
+def test_a_provider_that_reports_a_rate_limit_is_asked_again():
+    write(
+        "app.py",
+        "seen = set()\n"
+        "def call_api(prompt, options, context):\n"
+        "    again = prompt in seen\n"
+        "    seen.add(prompt)\n"
+        "    return {'output': 'fine'} if again else {'error': prompt}\n",
+    )
+    errors = ["429 Too Many Requests", "Error code: 503 - busy", "there is no order 429"]
+    tests = [{"vars": {"q": error}, "assert": [{"type": "equals", "value": "fine"}]} for error in errors]
+    _, rows = run({"prompts": ["{{q}}"], "providers": ["file://app.py"], "tests": tests})
+    assert sorted(row["score"] for row in rows) == [0, 1, 1]

@@ -251,3 +251,34 @@ def test_the_gateway_records_a_filters_notice_as_an_error():
     reply = json.dumps({"choices": [{"message": {"content": "Blocked"}, "finish_reason": "content_filter"}]}).encode()
     captured = case_of("c", json.dumps({"messages": HELLO}).encode(), Reply(reply, "", False, 1.0))
     assert captured.hidden["error"].startswith("ContentFiltered")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault(400, "The server is overloaded"),
+        Raw({"error": "Request failed during generation: Server error: CUDA out of memory"}, 422),
+        Raw({"status": 400, "detail": "Function id 'a-1': DEGRADED function cannot be invoked"}, 400),
+    ],
+)
+async def test_a_servers_own_fault_is_retried_whatever_its_status(stub, client, fault):
+    stub.script = [fault, "hi"]
+    assert (await client.chat(model(stub), HELLO, meter=Meter())).text == "hi"
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "meaning"),
+    [
+        ("openai/m", Fault(413, "Request too large on tokens per minute (TPM)", "rate_limit_exceeded"), Unavailable),
+        ("openai/m", Fault(413, "Request Entity Too Large"), VariantError),
+        ("openai/m", Fault(400, "User location is not supported for the API use."), Fatal),
+        (GEMINI, Fault(400, "User location is not supported for the API use."), Fatal),
+        ("openai/m", Fault(400, "Bad input: 'The server is overloaded. User location is not supported'"), VariantError),
+    ],
+)
+async def test_only_the_inputs_own_fault_counts_against_a_variant(stub, client, name, fault, meaning):
+    settings = model(stub, name)
+    stub.script = [gemini("STOP", "hi") if name == GEMINI else "hi", fault]
+    await client.chat(settings, HELLO, meter=Meter())
+    with pytest.raises(meaning):
+        await client.chat(settings, asking(1), meter=Meter())

@@ -3,6 +3,7 @@
 import base64
 import json
 import mimetypes
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,19 @@ IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".webp")
 # Columns that say how to run a case, and are no variables of its test.
 UNSET, PREFIX, SUFFIX, TRANSFORM, METADATA = "__unset", "__prefix", "__suffix", "__transform", "__metadata"
 EARLIER = "__earlier"
+# As SDKs and HTTP clients print a status. A number elsewhere in an error may come from the case.
+_STATUS = re.compile(
+    r"(?i)(?:^|\b(?:error code|status(?:[ _]code)?|HTTP(?: error)?|(?:client|server) error)\W{1,3})(429|50[234]|529)\b"
+)
+
+
+class ProviderError(RuntimeError):
+    """An `error` that a function returned. With a `status_code`, it is retried as an SDK's error is."""
+
+    def __init__(self, error: Any) -> None:
+        super().__init__(error)
+        status = _STATUS.search(str(error))
+        self.status_code = int(status[1]) if status else None
 
 
 def variables_of(case: Json, names: Sequence[str]) -> Json:
@@ -114,7 +128,7 @@ def _output(response: Any) -> Any:
     if not isinstance(response, dict) or not response.keys() & {"output", "error"}:
         raise TypeError("the function must return a dict with `output` or `error`")
     if response.get("error"):
-        raise RuntimeError(response["error"])
+        raise ProviderError(response["error"])
     return response.get("output")
 
 

@@ -152,12 +152,21 @@ _TOO_LONG = (
     r"|maximum (model|input) length|input token count|too many (input )?tokens|request.too.large"
 )
 _FILTERED = r"(?i)content[_ ]?(policy|filter|management)|invalid_prompt|moderation"
+# These are matched at the start of the message, since the rest can quote the case.
+_SERVERS_FAULT = (
+    r"(?i)(the )?(server|model|engine) is (currently )?overloaded|(request failed during generation: )?server error:"
+    r"|CUDA out of memory|(function id '[\w-]+': )?DEGRADED function cannot be invoked"
+)
+_BAD_LOCATION = r"(?i)user location is not supported"
+_LITELLM_PREFIX = r"^litellm\.[\w.: ]+ - "
+_TOKEN_RATE = r"(?i)rate_limit_exceeded|tokens per minute"
 _BAD_INPUT = r"(?i)invalid_image|image_parse_error|unsupported image|tool_use_failed|json_validate_failed"
 
 
 def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> Exception:
     """What an error from a model's provider means for the case, or for the run."""
     said = f"{model} answered {status}: {scrub(_message_in(body), 500)}"
+    message = _message_in(re.sub(_LITELLM_PREFIX, "", body))
     returns_soon = (retry_after(headers) or math.inf) <= THROTTLED_PATIENCE
     if status == 402 and returns_soon:  # OpenRouter's, while the requests in flight hold the credit.
         return transient(429, headers, said)
@@ -166,8 +175,12 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
         return Fatal("QuotaExhausted", f"The account has no quota left. {said}")
     if status == 429 and re.search(_DAILY, body) and not returns_soon:
         return Fatal("QuotaExhausted", f"The account has no quota left for today. {said}")
-    if status == 429 and "Request too large" in body:  # Over the account's tokens a minute: no wait is long enough.
-        return Unavailable(f"RateLimited: {said}")
+    if (status == 429 and "Request too large" in body) or (status == 413 and re.search(_TOKEN_RATE, body)):
+        return Unavailable(f"RateLimited: {said}")  # Over the account's tokens a minute: no wait is long enough.
+    if status in (400, 422) and re.match(_SERVERS_FAULT, message):
+        return transient(503, headers, said)
+    if status == 400 and re.match(_BAD_LOCATION, message):
+        return Fatal("AuthenticationFailed", f"The provider does not serve this location. {said}")
     if status == 501 or (status == 500 and "input is not supported" in body):  # Both are llama.cpp's.
         return Rejected(said)
     if status == 500 and "is too large to process" in body:
@@ -206,9 +219,18 @@ def error_in(body: str | bytes) -> Json:
     return error if isinstance(error, dict) else {"message": error} if error else {}
 
 
+def _detail_in(body: str) -> str | None:
+    """Some servers, such as NVIDIA's, give their message as `detail`."""
+    try:
+        detail = msgspec.json.decode(body, type=Json).get("detail")
+    except (ValueError, RecursionError):
+        return None
+    return detail if isinstance(detail, str) else None
+
+
 def _message_in(body: str) -> str:
     error = error_in(body)
-    message, metadata = str(error.get("message") or body), error.get("metadata")
+    message, metadata = str(error.get("message") or _detail_in(body) or body), error.get("metadata")
     if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # OpenRouter's own message says little.
         raw = raw if isinstance(raw, str) else msgspec.json.encode(raw).decode()
         message = f"{message}: {error_in(raw).get('message') or raw}"
