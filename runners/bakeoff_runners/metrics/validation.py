@@ -70,6 +70,8 @@ def _blaming(where: str) -> Iterator[None]:
 def _check_settings(spec: ExperimentSpec, metric: Metric, where: str, columns: Collection[str], folder: Path) -> None:
     if metric.contains and metric.contains.text is not None:
         check_template(metric.contains.text, f"{where}.text", columns)
+    if metric.exact and metric.exact.options:
+        check_template(metric.exact.options, f"{where}.options", columns)
     if metric.similarity:
         if not metric.similarity.model:
             raise InvalidInput(f"{where}.model: name an embedding model, such as openai/text-embedding-3-small.")
