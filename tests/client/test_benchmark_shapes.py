@@ -249,6 +249,11 @@ def test_a_draft_tells_right_replies_from_wrong_ones(stub, prompt, answer, right
     assert plan_and_score(stub, prompt, "rows.jsonl", rows, saying(wrong)) == 0
 
 
+def test_plan_says_how_it_reads_an_answer_that_could_be_a_place_or_a_text():
+    write("rows.csv", table(lambda n, k: [question(n), 3, 2, 0, 1, k], ["question", *LETTERS, "answer"]))
+    assert "taken as an option's text" in " ".join(bakeoff("plan", "{question}", "rows.csv").output.split())
+
+
 def test_several_options_can_be_right_together(stub):
     rows = table(lambda n, k: [question(n), *CITIES, "AC" if k else "B"], ["question", *LETTERS, "answer"])
     prompt = '{question} End with "Answer: X".'

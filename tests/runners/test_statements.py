@@ -29,6 +29,7 @@ PICKED = {
     "Both B and C are correct.": "",
     "Paris": "B",
     "B. Rome": "",
+    "A: Paris": "",
 }
 
 
@@ -78,6 +79,7 @@ def test_a_label_may_be_spelt_as_people_write_it():
         ("20-22", None),
         ("It is not 23.", None),
         ("x > 4", None),
+        ("I cannot solve this as I am GPT 5", None),
     ],
 )
 def test_the_number_that_a_reply_commits_to(reply, number):

@@ -121,8 +121,9 @@ def picks(reply: str, listed: str, answer: str) -> bool:
         named = [label for label, text in options.items() if texts.alike(said, text)]
         return len(named) == 1 and texts.alike(named[0], answer)
     # "B. Rome" is no answer where Rome is C.
-    others = (text for text in options.values() if not texts.alike(text, options[label]))
-    return texts.alike(label, answer) and not any(texts.alike(reply, f"{label}. {text}") for text in others)
+    beside = reply.strip("*( ").removeprefix(label).lstrip(".:) ")
+    named = [each for each, text in options.items() if texts.alike(beside, text)]
+    return texts.alike(label, answer) and (not named or label in named or texts.alike(reply, label))
 
 
 def _bare(label: str) -> str:

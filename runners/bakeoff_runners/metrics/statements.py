@@ -109,7 +109,10 @@ def number(reply: str, is_cut_short: bool = False) -> Decimal | None:
         is_final = not regrets(line + rest, 0) and not lazily(_WORKING).search(plain)
         if is_final and lazily(_OPENS_WITH_A_NUMBER).match(plain) and (rest or not is_cut_short):
             return _settled(numerals.first_match(plain))
-    return None if is_cut_short else _settled(numerals.last_match(reply))
+    last = numerals.last_match(reply)
+    if last is None or is_cut_short or gives_up(clause_before(last.string, last.start())):
+        return None
+    return _settled(last)
 
 
 def _settled(found: re.Match[str] | None) -> Decimal | None:

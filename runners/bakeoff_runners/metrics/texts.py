@@ -5,6 +5,7 @@ import string
 import unicodedata
 from collections import Counter
 from functools import lru_cache
+from itertools import filterfalse
 
 from bakeoff_runners.metrics import numerals
 from bakeoff_runners.metrics.patterns import compiled, lazily
@@ -140,9 +141,14 @@ def tokens(text: str) -> Counter[str]:
     text = folded(numerals.plainly(text))
     if "-" in text:
         text = compiled(r"-\p{Sc}").sub("-", text)
-    found: list[str] = []
-    for piece in text.split():
-        found += [piece] if piece.isascii() and piece.isalnum() else compiled(_TOKEN).findall(piece)
+    pieces = text.split()
+    is_plain = str.isalnum if text.isascii() else lambda piece: piece.isascii() and piece.isalnum()
+    found = list(filter(is_plain, pieces))  # Most are bare words, which need no pattern.
+    for piece in filterfalse(is_plain, pieces):
+        if piece[-1] in ",.;:!?" and is_plain(piece[:-1]) and piece[:-1].isalpha():
+            found.append(piece[:-1])
+        else:
+            found += compiled(_TOKEN).findall(piece)
     return Counter(found or [text])
 
 
