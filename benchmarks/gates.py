@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Calibration, HumanLabel
-from bakeoff_core.resources import JudgeSpec
+from bakeoff_core.records.evidence import Calibration, HumanLabel
+from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.store import Store
 from tests.simulation import Simulation, by_name, spec_of
 

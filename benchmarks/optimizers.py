@@ -22,7 +22,7 @@ import gepa
 from gepa.utils import ScoreThresholdStopper
 
 from bakeoff import engine
-from bakeoff_core.resources import Experiment
+from bakeoff_core.spec import Experiment
 from bakeoff_core.store import Store
 from tests.stub_model import Request, StubModel
 
@@ -68,7 +68,7 @@ class Adapter:
         pass
 
 
-def alone(job: engine.Job, model: StubModel, proposer: StubModel, cache: bool) -> str:
+def alone(job: engine.LocalRun, model: StubModel, proposer: StubModel, cache: bool) -> str:
     with ThreadPoolExecutor(CONCURRENCY) as pool:
         adapter = Adapter(model, pool)
         result = gepa.optimize(
@@ -84,7 +84,7 @@ def alone(job: engine.Job, model: StubModel, proposer: StubModel, cache: bool) -
     return str(result.best_candidate["prompt"])
 
 
-def through_bakeoff(job: engine.Job) -> str:
+def through_bakeoff(job: engine.LocalRun) -> str:
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder)) as store:
         card = run(engine.run(job, store))
     assert card.best_variant, card.message
@@ -126,7 +126,7 @@ def main() -> None:
         prompts = set()
         for name, side in sides.items():
             with StubModel(student, delay=options.delay) as model, StubModel(teacher, delay=options.delay) as proposer:
-                job = engine.Job(experiment(options.cases, seed, model.url, proposer.url), Path())
+                job = engine.LocalRun(experiment(options.cases, seed, model.url, proposer.url), Path())
                 started = time.perf_counter()
                 prompts.add(side(job, model, proposer))
                 rows[name].append((model.calls, proposer.calls, time.perf_counter() - started))

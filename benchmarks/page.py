@@ -15,7 +15,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from bakeoff_core.evidence import Output, Usage
+from bakeoff_core.records.evidence import Output, Usage
 from bakeoff_core.store import Store
 from tests.simulation import Simulation, spec_of
 

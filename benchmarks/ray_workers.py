@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from bakeoff import engine
-from bakeoff_core.resources import Experiment
+from bakeoff_core.spec import Experiment
 from bakeoff_core.store import Store
 
 APP = """
@@ -36,7 +36,7 @@ def cases_a_second(workers: int, cases: int) -> float:
     experiment = Experiment.model_validate({"metadata": {"name": "burn"}, "spec": spec})
     with tempfile.TemporaryDirectory() as name, Store(Path(name, "store")) as store:
         Path(name, "app.py").write_text(APP)
-        [result] = asyncio.run(engine.run(engine.Job(experiment, Path(name)), store)).results
+        [result] = asyncio.run(engine.run(engine.LocalRun(experiment, Path(name)), store)).results
         times = [tuple(map(float, line.split())) for line in Path(name, "times.txt").read_text().splitlines()]
     processes = {process for process, _, _ in times}
     assert (result.cases, result.errors, len(processes)) == (cases, 0, workers)

@@ -25,7 +25,7 @@ from bakeoff.authoring import profiling, reading
 from bakeoff.importing.converting import convert
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_gateway import chat
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.judges.verdicts import Unreadable, parse_verdict
@@ -252,7 +252,9 @@ def streams(rng, _):
     call = {"index": 0, "id": "c", "function": {"name": "f", "arguments": "{"}}
     deltas = [{"content": "Hi"}, {"tool_calls": [call]}, {"tool_calls": [call | {"id": None}]}]
     stream = b"".join([*map(event, rng.choice([deltas, reshaped(rng, deltas)])), event(finish="stop")])
-    reply = chat.Reply(rng.choice([stream, damaged(rng, stream)]), rng.choice(["", "", "", "gzip", "br"]), True, 1.0)
+    reply = chat.UpstreamReply(
+        rng.choice([stream, damaged(rng, stream)]), rng.choice(["", "", "", "gzip", "br"]), True, 1.0
+    )
     try:
         found = chat.case_of("c", b'{"messages": [{}]}', reply)
     except MemoryError:

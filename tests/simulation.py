@@ -4,9 +4,9 @@ import itertools
 
 from bakeoff_core.coordinator import Coordinator, Setup
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case, Output, Result, Score, Snapshot, Usage
-from bakeoff_core.resources import ExperimentSpec, JudgeSpec
-from bakeoff_core.wire import AddCases, Caller, FinishLoad, Hello, Pool, Report
+from bakeoff_core.records.evidence import Case, Output, Result, Score, Snapshot, Usage
+from bakeoff_core.records.wire import AddCases, Caller, FinishLoad, Hello, Pool, Report
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec
 
 ERROR, MISSING = "error", "missing"
 ANY_VARIANT = Pool("evaluate")

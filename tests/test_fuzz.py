@@ -8,9 +8,9 @@ import pytest
 
 from bakeoff.importing.converting import convert
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_runners.checks import schemas
 from bakeoff_runners.datasets import load_cases, packed, read_file
-from bakeoff_runners.metrics import schemas
 from tests import fuzzing
 from tests.runners.scoring import case, scoring
 from tests.runners.test_datasets import workbook

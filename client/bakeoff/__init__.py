@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from bakeoff.decorator.injection import Config as Config
     from bakeoff.results import Results as Results
     from bakeoff_core.errors import InvalidInput as InvalidInput
-    from bakeoff_core.resources import Experiment as Experiment
-    from bakeoff_core.resources import Judge as Judge
-    from bakeoff_runners.faults import Unavailable as Unavailable
+    from bakeoff_core.spec import Experiment as Experiment
+    from bakeoff_core.spec import Judge as Judge
+    from bakeoff_llm.faults import Unavailable as Unavailable
     from bakeoff_runners.optimizers.programs import DspyProgram as DspyProgram
     from bakeoff_runners.usercode.chat import achat as achat
     from bakeoff_runners.usercode.chat import chat as chat
@@ -28,14 +28,14 @@ _MODULES = {
     "Config": "bakeoff.decorator.injection",
     "DspyProgram": "bakeoff_runners.optimizers.programs",
     "Each": "bakeoff.decorator.configs",
-    "Experiment": "bakeoff_core.resources",
+    "Experiment": "bakeoff_core.spec",
     "InvalidInput": "bakeoff_core.errors",
-    "Judge": "bakeoff_core.resources",
+    "Judge": "bakeoff_core.spec",
     "Result": "bakeoff_runners.usercode.types",
     "Results": "bakeoff.results",
     "Sample": "bakeoff_runners.usercode.types",
     "Score": "bakeoff_runners.usercode.types",
-    "Unavailable": "bakeoff_runners.faults",
+    "Unavailable": "bakeoff_llm.faults",
     "Unfinished": "bakeoff.api",
     "achat": "bakeoff_runners.usercode.chat",
     "arun": "bakeoff.api",

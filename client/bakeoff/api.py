@@ -15,11 +15,11 @@ from bakeoff.readers import local_store_location
 from bakeoff.results import Results
 from bakeoff_core import kubeyaml, loops
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.manifests import parse
-from bakeoff_core.overrides import loosened
-from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, Scorecard
-from bakeoff_core.resources.base import Json, Model
-from bakeoff_core.resources.paths import set_paths
+from bakeoff_core.spec import Experiment, ExperimentSpec, Judge, Scorecard
+from bakeoff_core.spec.base import Json, Model
+from bakeoff_core.spec.manifests import parse
+from bakeoff_core.spec.overrides import loosened
+from bakeoff_core.spec.paths import set_paths
 from bakeoff_core.store import Store
 from bakeoff_runners.usercode.identity import own_changes_ignored
 from bakeoff_runners.usercode.sources import named_in, plain_name, register
@@ -108,7 +108,7 @@ def _loaded(
             work.judges[given.name] = jobs.JudgeSource(given.name, Path(given.name), given.spec, Path())
         if not isinstance(experiment, str | PathLike):
             changed = _resource(Experiment, experiment, overrides)
-            job = engine.Job(changed, Path(), loosened=bool(overrides) and _is_loosened(experiment, changed))
+            job = engine.LocalRun(changed, Path(), loosened=bool(overrides) and _is_loosened(experiment, changed))
             source = jobs.ExperimentSource(job.experiment.name, Path(job.experiment.name), job, (), ())
         elif len(work.experiments) == 1:
             source = work.experiments[0]

@@ -17,20 +17,20 @@ from bakeoff.estimating.inventory import models_called
 from bakeoff.readers import NoStore, local_store_location, open_reader
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.prices import price_of
-from bakeoff_core.report.wording import count, some
-from bakeoff_core.resources import ExperimentSpec, JudgeSpec
-from bakeoff_core.resources.experiment import Budget
-from bakeoff_core.resources.resolve import possible_variants
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec
+from bakeoff_core.spec.experiment import Budget
+from bakeoff_core.spec.resolve import possible_variants
+from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_core.store import StoreError
+from bakeoff_core.wording import count, some
+from bakeoff_llm import check_model
+from bakeoff_llm.faults import Fatal
+from bakeoff_llm.keys import read_key, scrub
+from bakeoff_llm.retry import Transient
+from bakeoff_llm.routes import Route, direct_route
+from bakeoff_llm.transports import import_litellm
+from bakeoff_llm.web import Web
 from bakeoff_runners.datasets.sources import public
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.models import check_model
-from bakeoff_runners.models.attempts import Transient
-from bakeoff_runners.models.keys import read_key, scrub
-from bakeoff_runners.models.routes import Route, direct_route
-from bakeoff_runners.models.transports import import_litellm
-from bakeoff_runners.models.web import Web
 
 _ANSWER_SECONDS = 10
 
@@ -41,12 +41,12 @@ class Finding(msgspec.Struct, frozen=True):
     message: str
 
 
-class _Listed(msgspec.Struct):
+class _ListedModel(msgspec.Struct):
     id: str
 
 
 class _Listing(msgspec.Struct):
-    data: list[_Listed] | None = None
+    data: list[_ListedModel] | None = None
 
 
 def examine(files: Sequence[Path], *, offline: bool, cluster: bool, namespace: str | None) -> list[Finding]:
@@ -203,13 +203,13 @@ def _store() -> Finding:
 
 
 def _cluster(namespace: str | None) -> Iterator[Finding]:
-    from bakeoff_core.reading import queries
+    from bakeoff_core.queries import protocol
 
     try:
         Kubectl(namespace).run("get", EXPERIMENTS, "--output=name")
         yield Finding("ok", "cluster", "It answers, and you may read its Experiments.")
         with open_reader(namespace, cluster=True) as reader:
-            reader.ask(queries.ListRuns(limit=1))
+            reader.ask(protocol.ListRuns(limit=1))
         yield Finding("ok", "operator", "It answers, and you may read its evidence.")
     except (ClusterError, InvalidInput) as error:
         yield Finding("fault", "cluster", str(error))

@@ -13,14 +13,14 @@ from msgspec.structs import asdict
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup, check_spec, resuming, shares
 from bakeoff_core.coordinator.dispatch import all_pools
-from bakeoff_core.evidence import Calibration, Case, Snapshot, Usage
-from bakeoff_core.resources import Experiment, ExperimentSpec, JudgeSpec, Scorecard
-from bakeoff_core.resources.resolve import runner_of
-from bakeoff_core.resources.runner import RaySettings
-from bakeoff_core.resources.trial import TrialSpec
+from bakeoff_core.records.evidence import Calibration, Case, Snapshot, Usage
+from bakeoff_core.records.wire import Caller, Hello, Pool, Request
+from bakeoff_core.spec import Experiment, ExperimentSpec, JudgeSpec, Scorecard
+from bakeoff_core.spec.resolve import runner_of
+from bakeoff_core.spec.runner import RaySettings
+from bakeoff_core.spec.trial import TrialSpec
 from bakeoff_core.store import Store, leases
-from bakeoff_core.wire import Caller, Hello, Pool, Request
-from bakeoff_runners import preparation, session, sources
+from bakeoff_runners.worker import preparation, session, sources
 
 LOCAL_NAMESPACE = ""
 
@@ -28,7 +28,7 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Job:
+class LocalRun:
     """An Experiment to run here, with what it names."""
 
     experiment: Experiment
@@ -78,7 +78,7 @@ class LocalLink:
         return answer
 
 
-async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda _: None) -> Scorecard:
+async def run(job: LocalRun, store: Store, started: Callable[[LiveRun], Any] = lambda _: None) -> Scorecard:
     """Runs to the end. If it is cancelled, every finished result is kept, and the next call goes on from there.
 
     `started` is given the run, whose `progress` and `refresh` any thread may call.
@@ -105,7 +105,7 @@ async def run(job: Job, store: Store, started: Callable[[LiveRun], Any] = lambda
         return live.refresh(alive=()).scorecard
 
 
-def spent_before(job: Job, store: Store) -> tuple[Usage, float]:
+def spent_before(job: LocalRun, store: Store) -> tuple[Usage, float]:
     """What the run that this job would continue has spent, and its seconds. Nothing, if it would start another."""
     if last := Coordinator(store).latest(LOCAL_NAMESPACE, job.experiment.name):
         setup = replace(job, calibrations=last.record.definition.calibrations).setup(job.prepare()[0])
@@ -115,7 +115,7 @@ def spent_before(job: Job, store: Store) -> tuple[Usage, float]:
     return Usage(), 0.0
 
 
-async def _work(live: LiveRun, job: Job, owner: str) -> None:
+async def _work(live: LiveRun, job: LocalRun, owner: str) -> None:
     pools = _pools(job.experiment.spec)
     async with contextlib.AsyncExitStack() as stack:
         if on_ray := [settings for settings in pools.values() if settings]:

@@ -13,12 +13,12 @@ import msgspec
 
 from bakeoff.readers import Reader
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.reading.queries import Dataset, Describe, Filter, Outline, Results, Row
-from bakeoff_core.reading.references import reference_to
-from bakeoff_core.report.blocks import printable
-from bakeoff_core.report.wording import as_text
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import RESERVED
+from bakeoff_core.queries.protocol import Dataset, Describe, Filter, Outline, Results, Row
+from bakeoff_core.queries.references import reference_to
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import RESERVED
+from bakeoff_core.wording import as_text
+from bakeoff_views.report.blocks import printable
 
 # What a spreadsheet would run, unless it is only a number.
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?([eE][-+]?\d+)?\Z)(\s*[-=+@＝＋－＠]|[\t\r])")

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.runner import FileSource
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.runner import FileSource
 
 
 def working_folder(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff import engine
-from bakeoff.engine import LOCAL_NAMESPACE, Job
+from bakeoff.engine import LOCAL_NAMESPACE, LocalRun
 from bakeoff.environment import dotenv_applied
 from bakeoff.folders import working_folder
 from bakeoff_core import kubeyaml
@@ -15,16 +15,16 @@ from bakeoff_core.calibration import Checkpoint, Room, Spend, calibration_key, o
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.evidence import Calibration
-from bakeoff_core.manifests import Bundle, load_bundle, parse
-from bakeoff_core.overrides import loosened
-from bakeoff_core.resources import Experiment, JudgeSpec, Scorecard
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.experiment import Budget, Limits
-from bakeoff_core.resources.scorecard import RunPhase, Spent
+from bakeoff_core.records.evidence import Calibration
 from bakeoff_core.reuse import redirected_here
+from bakeoff_core.spec import Experiment, JudgeSpec, Scorecard
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.experiment import Budget, Limits
+from bakeoff_core.spec.manifests import Bundle, load_bundle, parse
+from bakeoff_core.spec.overrides import loosened
+from bakeoff_core.spec.scorecard import RunPhase, Spent
 from bakeoff_core.store import Store, calibrations
-from bakeoff_runners.faults import Fatal, OutOfBudget
+from bakeoff_llm.faults import Fatal, OutOfBudget
 
 BUDGET_EXHAUSTED = "BudgetExhausted"
 
@@ -61,8 +61,8 @@ class JudgeSource(_Source):
 
     def check(self) -> int:
         """Gives how many labels it has. Raises InvalidInput."""
+        from bakeoff_llm.validation import check_model
         from bakeoff_runners.judges.labels import read_labels
-        from bakeoff_runners.models.checks import check_model
 
         if self.spec.calibration is None:
             return 0
@@ -79,7 +79,7 @@ class JudgeSource(_Source):
 
         Raises Fatal if its own budget, or the payer's, runs out.
         """
-        from bakeoff_runners.calibrating import calibrate_alone
+        from bakeoff_runners.worker.calibrating import calibrate_alone
 
         assert self.spec.calibration
         own = self.spec.calibration.caps
@@ -115,7 +115,7 @@ class JudgeSource(_Source):
         return list(read_table(self.spec.calibration.labels, self.folder)) if self.spec.calibration else []
 
     def _key(self) -> str:
-        from bakeoff_runners.calibrating import surroundings
+        from bakeoff_runners.worker.calibrating import surroundings
 
         sources = [digest(self._labels()), redirected_here(), *surroundings(self.spec, self.folder)]
         return calibration_key(self.spec, sources)
@@ -123,7 +123,7 @@ class JudgeSource(_Source):
 
 @dataclass(frozen=True)
 class ExperimentSource(_Source):
-    job: Job  # Without its Judges' calibrations.
+    job: LocalRun  # Without its Judges' calibrations.
     judges: Sequence[JudgeSource]
     notes: Sequence[str]  # What --variant changed, beyond what was asked.
 
@@ -228,7 +228,7 @@ def load(
             experiment, notes = _narrowed(written, variants, path) if variants else (written, [])
             spec, kept = experiment.spec, {variant.name for variant in experiment.spec.variants}
             named = [judges[name] for name in spec.judge_names if name in judges]
-            job = Job(
+            job = LocalRun(
                 experiment,
                 working_folder(path, spec.files, config_maps, stack),
                 judges={judge.name: judge.spec for judge in named},

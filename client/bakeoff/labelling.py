@@ -12,12 +12,12 @@ import msgspec
 from bakeoff.readers import Reader
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.manifests import Bundle
-from bakeoff_core.reading.queries import Describe, Filter, Row, Sample
-from bakeoff_core.reading.references import reference_to
-from bakeoff_core.resources import Experiment, Judge
-from bakeoff_core.resources.judge import Question
-from bakeoff_core.resources.metrics import Metric
+from bakeoff_core.queries.protocol import Describe, Filter, Row, Sample
+from bakeoff_core.queries.references import reference_to
+from bakeoff_core.spec import Experiment, Judge
+from bakeoff_core.spec.judge import Question
+from bakeoff_core.spec.manifests import Bundle
+from bakeoff_core.spec.metrics import Metric
 from bakeoff_core.textfiles import MIB, read_bytes
 from bakeoff_runners.judges.labels import label_row
 

@@ -8,8 +8,8 @@ from typing import Protocol, TypeVar
 
 from bakeoff.environment import dotenv_applied
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.reading.answers import answer
-from bakeoff_core.reading.queries import Query
+from bakeoff_core.queries.handlers import answer
+from bakeoff_core.queries.protocol import Query
 from bakeoff_core.store import Store
 from bakeoff_core.store.database import FILE_NAME
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Self
 from bakeoff import exporting
 from bakeoff.readers import LocalReader
 from bakeoff_core.errors import suggest
-from bakeoff_core.reading.queries import Filter
-from bakeoff_core.report import markdown, scorecard
-from bakeoff_core.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Patch, Table, printable
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.scorecard import Scorecard, TrialResult
+from bakeoff_core.queries.protocol import Filter
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.scorecard import Scorecard, TrialResult
 from bakeoff_core.store import Store
+from bakeoff_views.report import markdown, scorecard
+from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Patch, Table, printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -4,9 +4,9 @@ import json
 import re
 
 from bakeoff_core import kubeyaml
-from bakeoff_core.reading.queries import Winner
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import Chat
+from bakeoff_core.queries.protocol import Winner
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import Chat
 from bakeoff_runners.templates import Template, as_text
 
 # What starts a tag of Jinja's, could be taken for a column in single braces, or would become a newline.

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Calibration, Usage
-from bakeoff_core.resources.experiment import Budget
-from bakeoff_core.resources.judge import JudgeSpec
-from bakeoff_core.resources.status import QuestionAgreement
+from bakeoff_core.records.evidence import Calibration, Usage
+from bakeoff_core.spec.experiment import Budget
+from bakeoff_core.spec.judge import JudgeSpec
+from bakeoff_core.spec.status import QuestionAgreement
 
 
 class Spend(Struct):

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 from bakeoff_core.completions import PRICE_TERMS
-from bakeoff_core.resources.variants import ModelSettings, Price
 from bakeoff_core.reuse import model_can_change_unseen
+from bakeoff_core.spec.variants import ModelSettings, Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

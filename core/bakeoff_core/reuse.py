@@ -5,11 +5,11 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Snapshot
-from bakeoff_core.resources import ExperimentSpec, Variant
-from bakeoff_core.resources.metrics import SCORE
-from bakeoff_core.resources.resolve import models_of, runner_of
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.records.evidence import Snapshot
+from bakeoff_core.spec import ExperimentSpec, Variant
+from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.resolve import models_of, runner_of
+from bakeoff_core.spec.variants import ModelSettings
 
 # For this long, a hosted model's name is trusted to mean the model that last answered under it.
 TRUSTED_SECONDS = 86400.0

@@ -7,10 +7,10 @@ from aiohttp import compression_utils
 
 from bakeoff_core.capture import Unusable, captured, conversation_of
 from bakeoff_core.completions import BROKEN_OFF, fault_of
-from bakeoff_core.events import DONE, events_in
-from bakeoff_core.evidence import Case
-from bakeoff_core.resources.base import Json
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.spec.base import Json
 from bakeoff_gateway.pricing import priced
+from bakeoff_llm.events import DONE, events_in
 
 LARGEST_REQUEST = 4 * 2**20
 LARGEST_REPLY = 8 * 2**20  # A stream takes some 250 bytes a token.
@@ -19,7 +19,7 @@ LARGEST_REPLY = 8 * 2**20  # A stream takes some 250 bytes a token.
 _PERSONAL = ("user", "safety_identifier", "metadata", "prompt_cache_key")
 
 
-class Reply(NamedTuple):
+class UpstreamReply(NamedTuple):
     """As the upstream sent it."""
 
     body: bytes
@@ -69,7 +69,7 @@ def decoded(body: bytes, encoding: str, largest: int) -> bytes:
     return body
 
 
-def case_of(conversation: str, body: bytes, reply: Reply | None) -> Case:
+def case_of(conversation: str, body: bytes, reply: UpstreamReply | None) -> Case:
     """A mirror has no reply."""
     request = msgspec.json.decode(body, type=Json)
     messages = msgspec.convert(request.pop("messages"), list[Json])

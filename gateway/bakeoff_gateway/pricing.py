@@ -4,8 +4,8 @@ import msgspec
 
 from bakeoff_core.completions import PRICE_TERMS, Tokens
 from bakeoff_core.prices import tariff_of
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import ModelSettings
 
 
 def provider_at(upstream: str | None) -> str | None:

@@ -15,7 +15,7 @@ from bakeoff_core.capture import Recorder, Redactor, Sink
 from bakeoff_core.errors import InvalidInput
 from bakeoff_gateway.pricing import provider_at
 from bakeoff_gateway.proxy import Proxy
-from bakeoff_gateway.settings import Settings
+from bakeoff_gateway.settings import GatewaySettings
 from bakeoff_gateway.tap import Tap, copied
 
 _log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ _log.addFilter(_without_detail)
 
 
 class Gateway:
-    def __init__(self, settings: Settings, recorder: Recorder) -> None:
+    def __init__(self, settings: GatewaySettings, recorder: Recorder) -> None:
         self.settings, self.recorder = settings, recorder
         self.port, self.metrics_port = settings.port, settings.metrics_port
         self.requests = self.in_flight = 0
@@ -120,7 +120,7 @@ class Gateway:
         return web.Response(status=204)
 
 
-def run(settings: Settings, sink: Sink, started: Callable[[Gateway], object] = lambda _: None) -> Gateway:
+def run(settings: GatewaySettings, sink: Sink, started: Callable[[Gateway], object] = lambda _: None) -> Gateway:
     """Returns after SIGTERM or SIGINT, once it has drained. A second signal ends it at once."""
     if settings.metrics_port is not None and not find_spec("prometheus_client"):
         raise InvalidInput("Metrics need the package prometheus-client. Install it, or leave out their port.")

@@ -6,10 +6,10 @@ from pydantic import Field, model_validator
 from yarl import URL
 
 from bakeoff_core.capture.redaction import KINDS
-from bakeoff_core.resources.base import Duration, Model, Name
+from bakeoff_core.spec.base import Duration, Model, Name
 
 
-class Settings(Model):
+class GatewaySettings(Model):
     source: Name
     upstream: str | None = Field(None, description="The base URL that clients used before.")
     mirror: bool = False

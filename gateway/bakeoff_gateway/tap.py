@@ -84,7 +84,9 @@ class Copy:
         elif self._open:
             encoding, seconds = self._headers.get("Content-Encoding", ""), self._ended - self._began
             reply = (
-                None if mirrored else chat.Reply(bytes(self._bytes), encoding, streamed, seconds, self._tap.provider)
+                None
+                if mirrored
+                else chat.UpstreamReply(bytes(self._bytes), encoding, streamed, seconds, self._tap.provider)
             )
             self._tap.recorder.offer(partial(chat.case_of, self._conversation, self._request, reply), self._size)
             self._release()

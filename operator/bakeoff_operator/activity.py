@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bakeoff_core.coordinator.loading import LOAD_SECONDS
-from bakeoff_core.resources.base import Json
-from bakeoff_core.wire import Conclude, Evaluate, Fail, FinishLoad, Grant, Pool, Report, Request
+from bakeoff_core.coordinator.handlers.loading import LOAD_SECONDS
+from bakeoff_core.records.wire import Conclude, Evaluate, Fail, FinishLoad, Grant, Pool, Report, Request
+from bakeoff_core.spec.base import Json
 from bakeoff_operator.diagnosis import is_running
 from bakeoff_operator.metrics import ModelCalls
 from bakeoff_operator.trouble import Trouble

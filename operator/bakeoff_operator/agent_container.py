@@ -6,7 +6,7 @@ The runner writes the MCP server's address and token to a volume that the two sh
 import copy
 from collections.abc import Sequence
 
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 _FOLDER = "/bakeoff/agent"
 _INVITATION = {"name": "BAKEOFF_AGENT_INVITATION", "value": f"{_FOLDER}/invitation.json"}

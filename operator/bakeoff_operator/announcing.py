@@ -3,7 +3,7 @@
 import logging
 import time
 
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_operator.conditions import gist
 from bakeoff_operator.kube import EVENT, ApiError, Key, Kube, timestamp
 from bakeoff_operator.ownership import reference

@@ -4,32 +4,32 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from bakeoff_core.records import RunRecord
-from bakeoff_core.resources import Scorecard
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.status import ExperimentStatus
+from bakeoff_core.records.stored import RunRecord
+from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.status import ExperimentStatus
 from bakeoff_operator.kube import timestamp, true_condition
 from bakeoff_operator.trouble import Trouble
 
 _LONGEST_MESSAGE = 2000
 
 
-class Claim(NamedTuple):
+class Assertion(NamedTuple):
     holds: bool | None
     reason: str
     message: str
 
 
-def summary(reason: str, message: str, *, ready: bool = False, stalled: bool = False) -> dict[str, Claim]:
+def summary(reason: str, message: str, *, ready: bool = False, stalled: bool = False) -> dict[str, Assertion]:
     """Exactly one of these three holds."""
     return {
-        "Ready": Claim(ready, reason, message),
-        "Reconciling": Claim(not (ready or stalled), reason, "" if ready or stalled else message),
-        "Stalled": Claim(stalled, reason, message if stalled else ""),
+        "Ready": Assertion(ready, reason, message),
+        "Reconciling": Assertion(not (ready or stalled), reason, "" if ready or stalled else message),
+        "Stalled": Assertion(stalled, reason, message if stalled else ""),
     }
 
 
-def conditions(body: Json, claims: Mapping[str, Claim], now: float) -> list[Json]:
+def conditions(body: Json, claims: Mapping[str, Assertion], now: float) -> list[Json]:
     before = {(each["type"], each["status"]): each for each in body.get("status", {}).get("conditions", ())}
     statuses = {name: "Unknown" if claim.holds is None else str(claim.holds) for name, claim in claims.items()}
     return [
@@ -66,10 +66,10 @@ def experiment_status(body: Json, card: Scorecard, now: float) -> Json:
     reason, message = _headline(card)
     complete = card.phase in ("Succeeded", "Failed")
     claims = summary(reason, message, ready=card.ready, stalled=card.ended and not card.ready)
-    claims["Complete"] = Claim(complete, card.reason, card.message if complete else "")
+    claims["Complete"] = Assertion(complete, card.reason, card.message if complete else "")
     if body["spec"].get("gate"):
         passed = card.ready and card.verdict == "Passed"
-        claims["Passed"] = Claim(passed if complete else None, reason, message if complete else "")
+        claims["Passed"] = Assertion(passed if complete else None, reason, message if complete else "")
     best = card.result(card.best)
     score = best.metrics.get(card.ranked_by or "") if best else None
     status = ExperimentStatus(

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_operator import diagnosis, jobs, rayjobs
 from bakeoff_operator.kube import (
     CONFIG_MAP,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_operator.kube import created, is_deleted, true_condition
 from bakeoff_operator.pods import CONTAINER
 from bakeoff_operator.settings import Patience

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from bakeoff_core.coordinator import View
 from bakeoff_core.coordinator.dispatch import all_pools
-from bakeoff_core.records import RunRecord
-from bakeoff_core.resources import Scorecard
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import runner_of
+from bakeoff_core.records.stored import RunRecord
+from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.resolve import runner_of
 from bakeoff_core.store import Store, runs
 from bakeoff_operator import conditions, results, trials, triggers
 from bakeoff_operator.activity import PROGRESS_SECONDS, Activity
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass
-class Known:
+class LastPass:
     """What the last pass found. A restart may lose all of it."""
 
     card: Scorecard | None = None
@@ -77,7 +77,7 @@ def _passes(store: Store, current: RunRecord) -> Iterator[float]:
 
 class Experiments:
     def __init__(self, context: Context) -> None:
-        self.known: dict[Key, Known] = {}
+        self.known: dict[Key, LastPass] = {}
         self.trials = trials.Trials(context.kube)
         self._context = context
 
@@ -90,7 +90,7 @@ class Experiments:
                 self.trials.show(key, None)
                 await asyncio.to_thread(lambda: context.evidence.coordinator().close(key.namespace, key.name))
                 return
-            known = self.known.setdefault(key, Known())
+            known = self.known.setdefault(key, LastPass())
             crew, published = await asyncio.gather(
                 Crew.observe(context.kube, context.settings, body), context.kube.get(results.key_of(key))
             )
@@ -112,7 +112,7 @@ class Experiments:
         await self._publish(body, known, published, outcome, readings.digests)
 
     async def _drive(
-        self, body: Json, known: Known, opened: Opened, crew: Crew, rollouts: Rollouts, began: float
+        self, body: Json, known: LastPass, opened: Opened, crew: Crew, rollouts: Rollouts, began: float
     ) -> Outcome:
         key, live, activity, settings = Key.of(body), opened.live, known.activity, self._context.settings
         present = self.trials.of(key)
@@ -161,7 +161,7 @@ class Experiments:
         return error.trouble
 
     async def _publish(
-        self, body: Json, known: Known, published: Json | None, outcome: Outcome, digests: dict[str, str]
+        self, body: Json, known: LastPass, published: Json | None, outcome: Outcome, digests: dict[str, str]
     ) -> None:
         context, key, now = self._context, Key.of(body), time.time()
         generation, before = body["metadata"]["generation"], body.get("status", {})

@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 import msgspec
 from aiohttp import web
 
-from bakeoff_core.resources.base import Json
-from bakeoff_core.wire import Refused
+from bakeoff_core.records.wire import Refused
+from bakeoff_core.spec.base import Json
 from bakeoff_operator.kube import JOB, POD, RAY_CLUSTER, RAY_JOB, TOKEN_REVIEW, Key, Kube, annotations
 from bakeoff_operator.limits import Throttle
 from bakeoff_operator.ownership import controller, made_for

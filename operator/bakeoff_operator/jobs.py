@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_operator import diagnosis
 from bakeoff_operator.agent_container import with_agent
 from bakeoff_operator.kube import JOB, created, seconds, true_condition

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from bakeoff_core.calibration import Checkpoint, Room, calibration_key, shortfall
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Calibration
-from bakeoff_core.manifests import parse
-from bakeoff_core.resources import JudgeSpec
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.status import QuestionAgreement
+from bakeoff_core.records.evidence import Calibration
+from bakeoff_core.spec import JudgeSpec
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.manifests import parse
+from bakeoff_core.spec.status import QuestionAgreement
 from bakeoff_core.store import calibrations
 from bakeoff_operator import conditions, sources, triggers
 from bakeoff_operator.announcing import announce
@@ -27,7 +27,7 @@ _CALIBRATING = Trouble("Calibrating", "It is being measured against its labels."
 
 
 @dataclass(frozen=True)
-class Standing:
+class JudgeState:
     """A Judge as it is now. Experiments go by this and not by its status, which may lag behind an edit."""
 
     spec: JudgeSpec
@@ -44,13 +44,13 @@ class Standing:
         return Trouble("BelowMinKappa", lack) if lack else None
 
 
-async def standing(context: Context, body: Json, uses: set[Key]) -> Standing:
+async def standing(context: Context, body: Json, uses: set[Key]) -> JudgeState:
     """Raises Held."""
     judge, patience = Key.of(body), context.settings.stall_after
     with held_by_errors(patience):
         spec = parse(JudgeSpec, body.get("spec", {}), "spec")
         if spec.calibration is None:
-            return Standing(spec, sources.Sources(body, {}))
+            return JudgeState(spec, sources.Sources(body, {}))
         await context.tenants.admit(judge.namespace)
         needed = sources.named(spec.calibration.files, [spec.calibration.runner])
         found = await sources.read(context.kube, body, needed, uses, patience.missing)
@@ -61,10 +61,10 @@ async def standing(context: Context, body: Json, uses: set[Key]) -> Standing:
             with context.evidence.store().read() as db:
                 return calibrations.get(db, judge.namespace, judge.name, key)
 
-        return Standing(spec, found, key, await asyncio.to_thread(stored), rerun or "")
+        return JudgeState(spec, found, key, await asyncio.to_thread(stored), rerun or "")
 
 
-def judge_status(body: Json, found: Standing | None, trouble: Trouble | None, stalled: bool, now: float) -> Json:
+def judge_status(body: Json, found: JudgeState | None, trouble: Trouble | None, stalled: bool, now: float) -> Json:
     calibration = found.calibration if found else None
     if trouble:
         claims = conditions.summary(trouble.reason, trouble.message, stalled=stalled)
@@ -84,17 +84,17 @@ def agreements(calibration: Calibration | None) -> list[QuestionAgreement]:
 
 
 @dataclass
-class Known:
+class LastJudgePass:
     """What the last pass found."""
 
-    standing: Standing | None = None
+    standing: JudgeState | None = None
     ready: bool = False
     fuse: Fuse = field(default_factory=Fuse)
 
 
 class Judges:
     def __init__(self, context: Context) -> None:
-        self.known: dict[Key, Known] = {}
+        self.known: dict[Key, LastJudgePass] = {}
         self._context = context
 
     async def reconcile(self, key: Key) -> None:
@@ -104,7 +104,7 @@ class Judges:
             if body is None or is_deleted(body):
                 self.known.pop(key, None)
                 return
-            known = self.known.setdefault(key, Known())
+            known = self.known.setdefault(key, LastJudgePass())
             crew = await Crew.observe(context.kube, context.settings, body)
             try:
                 found = known.standing = await standing(context, body, uses)
@@ -121,7 +121,7 @@ class Judges:
         if (wait := min(left or math.inf, plan.look_again)) < math.inf:
             context.queue.wake(key, wait)
 
-    async def _staff(self, crew: Crew, found: Standing) -> Staffing:
+    async def _staff(self, crew: Crew, found: JudgeState) -> Staffing:
         wanted = found.spec.calibration
         if wanted is None or found.calibration:
             return await crew.dismiss()
@@ -132,11 +132,11 @@ class Judges:
             job = manifest(Order(duty, wanted.runner, wanted.files, found.sources), self._context.settings)
         return await crew.fill([Opening(job)], found.sources)
 
-    def verdicts(self, judge: Key, found: Standing) -> Json:
+    def verdicts(self, judge: Key, found: JudgeState) -> Json:
         with self._context.evidence.store().read() as db:
             return calibrations.verdicts(db, judge.namespace, judge.name, found.rerun)
 
-    def checkpoint(self, judge: Key, found: Standing, sent: Checkpoint) -> Room:
+    def checkpoint(self, judge: Key, found: JudgeState, sent: Checkpoint) -> Room:
         """The spend is in the store, so the budget holds over all the pods of one calibration."""
         assert found.spec.calibration
         with self._context.evidence.store().write() as db:
@@ -150,7 +150,7 @@ class Judges:
         except ValueError:
             raise InvalidInput("That is no calibration.") from None
 
-        found = self.known.get(judge, Known()).standing
+        found = self.known.get(judge, LastJudgePass()).standing
         # The verdicts of a Job that an edit has overtaken may be from before a rerun, so none will ask for them.
         rerun = found.rerun if found and found.key == key else "overtaken"
 

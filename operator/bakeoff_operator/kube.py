@@ -12,7 +12,7 @@ import aiohttp
 import msgspec
 from kubernetes.aio import client, config
 
-from bakeoff_core.resources.base import API_VERSION, Json
+from bakeoff_core.spec.base import API_VERSION, Json
 
 _TIMEOUT = 20
 _IN_FLIGHT = 16

@@ -7,11 +7,11 @@ from typing import NamedTuple, get_args
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from bakeoff_core.resources import Scorecard
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.scorecard import RunPhase, TrialPhase, Verdict
-from bakeoff_core.resources.status import QuestionAgreement
-from bakeoff_core.wire import LATENCY_BOUNDS, CallOutcome, Calls, Report, calls_to
+from bakeoff_core.records.wire import LATENCY_BOUNDS, CallOutcome, Calls, Report, calls_to
+from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.scorecard import RunPhase, TrialPhase, Verdict
+from bakeoff_core.spec.status import QuestionAgreement
 from bakeoff_operator.kube import Key
 
 MOST_TRIALS = 10  # Of each Experiment, beside its baseline and its gate's candidate.
@@ -46,7 +46,7 @@ _BOUNDS = ("mean", "low", "high")
 _HISTOGRAM = "model_latency_seconds"
 
 
-class Sample(NamedTuple):
+class SeriesValue(NamedTuple):
     name: str
     value: float | None
     labels: Mapping[str, str] = {}
@@ -78,21 +78,21 @@ class ModelCalls:
         if len(self._last) > MOST_RUNNERS:
             del self._last[next(iter(self._last))]
 
-    def samples(self, key: Key) -> Iterator[Sample]:
+    def samples(self, key: Key) -> Iterator[SeriesValue]:
         for target, calls in self._totals.copy().items():
             labels = {"namespace": key.namespace, "experiment": key.name, "target": target}
             for outcome in get_args(CallOutcome):  # With the zeros, or `rate` would miss the first failures.
-                yield Sample("model_calls_total", calls.outcomes.get(outcome, 0), labels | {"outcome": outcome})
+                yield SeriesValue("model_calls_total", calls.outcomes.get(outcome, 0), labels | {"outcome": outcome})
             counts = list(accumulate(calls.latencies))
             for bound, count in zip((*LATENCY_BOUNDS, "+Inf"), counts, strict=True):
-                yield Sample(_HISTOGRAM, count, labels | {"le": str(bound)}, "_bucket")
-            yield Sample(_HISTOGRAM, counts[-1], labels, "_count")
-            yield Sample(_HISTOGRAM, calls.seconds, labels, "_sum")
+                yield SeriesValue(_HISTOGRAM, count, labels | {"le": str(bound)}, "_bucket")
+            yield SeriesValue(_HISTOGRAM, counts[-1], labels, "_count")
+            yield SeriesValue(_HISTOGRAM, calls.seconds, labels, "_sum")
 
 
-def of_experiment(key: Key, card: Scorecard, budget: Json, seconds: float = 0) -> Iterator[Sample]:
-    def sample(name: str, value: float | None, **labels: str) -> Sample:
-        return Sample(name, value, {"namespace": key.namespace, "experiment": key.name, **labels})
+def of_experiment(key: Key, card: Scorecard, budget: Json, seconds: float = 0) -> Iterator[SeriesValue]:
+    def sample(name: str, value: float | None, **labels: str) -> SeriesValue:
+        return SeriesValue(name, value, {"namespace": key.namespace, "experiment": key.name, **labels})
 
     yield from (sample("experiment_phase", card.phase == each, phase=each) for each in get_args(RunPhase))
     yield from (sample("experiment_verdict", card.verdict == each, verdict=each) for each in get_args(Verdict))
@@ -123,14 +123,14 @@ def of_experiment(key: Key, card: Scorecard, budget: Json, seconds: float = 0) -
             yield sample("trial_latency_seconds", latency.p95, percentile="95", **trial)
 
 
-def of_judge(key: Key, ready: bool, questions: Iterable[QuestionAgreement]) -> Iterator[Sample]:
+def of_judge(key: Key, ready: bool, questions: Iterable[QuestionAgreement]) -> Iterator[SeriesValue]:
     judge = {"namespace": key.namespace, "judge": key.name}
-    yield Sample("judge_ready", ready, judge)
+    yield SeriesValue("judge_ready", ready, judge)
     for question in questions:
         for end in _BOUNDS:
             labels = judge | {"question": question.name, "bound": end}
-            yield Sample("judge_kappa", getattr(question.kappa, end), labels)
-            yield Sample("judge_accuracy", getattr(question.accuracy, end), labels)
+            yield SeriesValue("judge_kappa", getattr(question.kappa, end), labels)
+            yield SeriesValue("judge_accuracy", getattr(question.accuracy, end), labels)
 
 
 def _family(name: str) -> Metric:
@@ -139,7 +139,7 @@ def _family(name: str) -> Metric:
 
 
 class Board(Collector):
-    def __init__(self, samples: Callable[[], Iterable[Sample]]) -> None:
+    def __init__(self, samples: Callable[[], Iterable[SeriesValue]]) -> None:
         self._samples = samples
 
     def collect(self) -> Iterable[Metric]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup
 from bakeoff_core.crds.judged import LOOSENED
-from bakeoff_core.credentials import refuse_signed_dataset
 from bakeoff_core.digests import digest
-from bakeoff_core.manifests import parse
-from bakeoff_core.records import RunRecord
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.base import Json
+from bakeoff_core.records.stored import RunRecord
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.credentials import refuse_signed_dataset
+from bakeoff_core.spec.manifests import parse
 from bakeoff_core.store import runs
 from bakeoff_operator import conditions, judges, sources, triggers
 from bakeoff_operator.context import Context
@@ -82,7 +82,7 @@ def _follows_verdict(coordinator: Coordinator, body: Json, record: RunRecord) ->
     return earlier is not None and triggers.only_the_clock_moved(earlier, record)
 
 
-async def _ready_judge(context: Context, key: Key, uses: set[Key]) -> judges.Standing:
+async def _ready_judge(context: Context, key: Key, uses: set[Key]) -> judges.JudgeState:
     uses.add(key)
     if (body := await context.kube.get(key)) is None:
         message = f"There is no Judge {key.name!r} in {key.namespace}. Create it, or correct the name."

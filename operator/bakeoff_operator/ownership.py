@@ -1,7 +1,7 @@
 """How the operator marks what it makes, and knows it again."""
 
 from bakeoff_core.digests import child_name
-from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.spec.base import GROUP, Json
 from bakeoff_operator.kube import EXPERIMENT, JUDGE, Key, Kind, annotations
 
 MANAGED_BY = "app.kubernetes.io/managed-by"

@@ -9,8 +9,8 @@ import msgspec
 
 from bakeoff_core.digests import child_name
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import GROUP, Json
-from bakeoff_core.resources.runner import FileSource, RaySettings, Runner
+from bakeoff_core.spec.base import GROUP, Json
+from bakeoff_core.spec.runner import FileSource, RaySettings, Runner
 from bakeoff_operator.kube import Kind
 from bakeoff_operator.ownership import child, marks
 from bakeoff_operator.settings import AUDIENCE, Settings

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_operator import diagnosis
 from bakeoff_operator.kube import RAY_JOB, created, seconds, true_condition
 from bakeoff_operator.pods import IDENTITY_VOLUME, Order, pod_template

@@ -1,7 +1,7 @@
 """What a pass has read, for `status.judged`."""
 
 from bakeoff_core.crds.judged import digest_of
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_operator.kube import CONFIG_MAP, JUDGE, Key, Kube
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bakeoff_core.digests import digest
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_operator.kube import DEPLOYMENT, STATEFUL_SET, annotations, is_deleted, true_condition
 from bakeoff_operator.ownership import controller
 

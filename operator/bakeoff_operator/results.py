@@ -5,12 +5,12 @@ import contextlib
 from pydantic import ValidationError
 
 from bakeoff_core.crds.names import results_name
-from bakeoff_core.report.files import result_files
-from bakeoff_core.resources import Scorecard
-from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.base import GROUP, Json
 from bakeoff_operator.kube import CONFIG_MAP, ApiError, Key, Kube, annotations
 from bakeoff_operator.ownership import child, controller, made_for
 from bakeoff_operator.trouble import Trouble
+from bakeoff_views.report.files import result_files
 
 # A digest of what the last finished run measured. It is kept here to tell when the store has lost that run.
 FINISHED = f"{GROUP}/finished"

@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator
 
 from bakeoff_core.coordinator import LiveRun
-from bakeoff_core.quotations import texts_in
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import runner_of, with_defaults, zero_shot_model
+from bakeoff_core.redact_messages import texts_in
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.resolve import runner_of, with_defaults, zero_shot_model
 from bakeoff_operator import releases
 from bakeoff_operator.context import Context
 from bakeoff_operator.kube import DAEMON_SET, DEPLOYMENT, POD, SERVICE, STATEFUL_SET, Key, Kind

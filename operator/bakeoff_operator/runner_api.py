@@ -10,14 +10,14 @@ from aiohttp import web
 
 from bakeoff_core.calibration import Checkpoint
 from bakeoff_core.coordinator import Coordinator, LiveRun
-from bakeoff_core.evidence import Calibration
+from bakeoff_core.records.evidence import Calibration
+from bakeoff_core.records.wire import AddCases, AnyRequest, Caller, Pool, Refused, Report, Request, Role
 from bakeoff_core.store import StoreError
-from bakeoff_core.wire import AddCases, AnyRequest, Caller, Pool, Refused, Report, Request, Role
 from bakeoff_operator.activity import Activity
 from bakeoff_operator.context import Context
 from bakeoff_operator.experiments import Experiments
 from bakeoff_operator.identity import Authenticator, Identity
-from bakeoff_operator.judges import Judges, Standing
+from bakeoff_operator.judges import Judges, JudgeState
 from bakeoff_operator.kube import EXPERIMENT, JUDGE, Kind
 from bakeoff_operator.trouble import Trouble
 from bakeoff_operator.web import reply
@@ -92,7 +92,7 @@ class RunnerApi:
             context.queue.wake(who.owner, due)
         return response
 
-    def _standing(self, who: Identity) -> Standing:
+    def _standing(self, who: Identity) -> JudgeState:
         known = self._judges.known.get(who.owner)
         if known is None or known.standing is None:
             raise web.HTTPServiceUnavailable(text="That Judge has not been read yet.")

@@ -17,7 +17,7 @@ from bakeoff_operator.context import Context
 from bakeoff_operator.experiments import Experiments
 from bakeoff_operator.judges import Judges, agreements
 from bakeoff_operator.kube import EXPERIMENT, JUDGE, TRIAL, ApiError, Key
-from bakeoff_operator.metrics import Sample
+from bakeoff_operator.metrics import SeriesValue
 from bakeoff_operator.runner_api import RunnerApi
 from bakeoff_operator.settings import RESYNC_SECONDS
 from bakeoff_operator.tickets import Tickets
@@ -131,7 +131,7 @@ class Operator:
                 _log.info("Retention removed %d runs.", len(removed))
         self._pruned_at = now
 
-    def _samples(self) -> Iterator[Sample]:
+    def _samples(self) -> Iterator[SeriesValue]:
         for key, known in self._experiments.known.copy().items():
             if known.card:
                 yield from metrics.of_experiment(key, known.card, known.budget, known.seconds)
@@ -140,13 +140,13 @@ class Operator:
             calibration = judge.standing.calibration if judge.standing else None
             yield from metrics.of_judge(key, judge.ready, agreements(calibration))
         queue = self._context.queue
-        yield Sample("operator_queue_depth", queue.depth)
-        yield Sample("operator_last_resync_timestamp_seconds", self._listed_at)
-        yield Sample("operator_passes_total", queue.passes)
-        yield Sample("operator_pass_errors_total", queue.errors)
-        yield Sample("operator_pass_seconds_total", queue.busy_seconds)
+        yield SeriesValue("operator_queue_depth", queue.depth)
+        yield SeriesValue("operator_last_resync_timestamp_seconds", self._listed_at)
+        yield SeriesValue("operator_passes_total", queue.passes)
+        yield SeriesValue("operator_pass_errors_total", queue.errors)
+        yield SeriesValue("operator_pass_seconds_total", queue.busy_seconds)
         for name, count in self._runner_api.requests.copy().items():
-            yield Sample("operator_runner_requests_total", count, {"request": name})
+            yield SeriesValue("operator_runner_requests_total", count, {"request": name})
 
     async def _metrics(self, _: web.Request) -> web.Response:
         text = await asyncio.to_thread(prometheus_client.generate_latest)

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field
 
-from bakeoff_core.resources.base import Duration, Json, Model
+from bakeoff_core.spec.base import Duration, Json, Model
 
 AUDIENCE = "bakeoff.dev"
 RESYNC_SECONDS = 30.0

@@ -12,8 +12,8 @@ from functools import cached_property
 from pydantic import TypeAdapter, ValidationError
 
 from bakeoff_core.digests import child_name, digest
-from bakeoff_core.resources.base import GROUP, Json, ObjectName
-from bakeoff_core.resources.runner import FileSource, Runner
+from bakeoff_core.spec.base import GROUP, Json, ObjectName
+from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_operator.kube import CONFIG_MAP, Key, Kube
 from bakeoff_operator.ownership import child
 from bakeoff_operator.trouble import Held

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.spec.base import GROUP, Json
 from bakeoff_operator.kube import annotations
 from bakeoff_operator.trouble import ENDLESS, Trouble, worst
 
@@ -25,7 +25,7 @@ class Crash(msgspec.Struct, frozen=True):
     permanent: bool = False
 
 
-class Record(msgspec.Struct, frozen=True):
+class CrashHistory(msgspec.Struct, frozen=True):
     """How the earlier workloads for the same work fared. Each hands it to the next, so it outlives the operator."""
 
     progress: int = 0
@@ -44,10 +44,10 @@ class Workload:
     crash: Crash | None = None
 
     @property
-    def record(self) -> Record:
+    def record(self) -> CrashHistory:
         with contextlib.suppress(msgspec.DecodeError):
-            return msgspec.json.decode(annotations(self.body).get(RECORD, ""), type=Record)
-        return Record()
+            return msgspec.json.decode(annotations(self.body).get(RECORD, ""), type=CrashHistory)
+        return CrashHistory()
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Opening:
     has_work: bool = True
     progress: int = 0  # Any count that grows when its pods get something done.
 
-    def filled(self, record: Record) -> Json:
+    def filled(self, record: CrashHistory) -> Json:
         metadata = self.manifest["metadata"]
         notes = metadata["annotations"] | {RECORD: msgspec.json.encode(record).decode()}
         return self.manifest | {"metadata": metadata | {"annotations": notes}}
@@ -95,7 +95,7 @@ def staff(openings: Sequence[Opening], seen: Sequence[Workload], now: float) -> 
             plan.stop += [workload.body] if workload and spent else []
             plan.vacant |= bool(spent) or workload is None
         elif workload is None:
-            plan.start.append(opening.filled(Record(opening.progress)))
+            plan.start.append(opening.filled(CrashHistory(opening.progress)))
         else:
             _keep_staffed(plan, opening, workload, now)
     plan.working = any(workload.running for _, workload in paired if workload)
@@ -111,9 +111,9 @@ def staff(openings: Sequence[Opening], seen: Sequence[Workload], now: float) -> 
 def _keep_staffed(plan: Staffing, opening: Opening, workload: Workload, now: float) -> None:
     record = workload.record
     if opening.progress != record.progress:
-        record = Record(opening.progress)
+        record = CrashHistory(opening.progress)
     elif crash := workload.crash:
-        record = Record(record.progress, max(record.crashes + 1, CRASHES_TO_STALL * crash.permanent), crash)
+        record = CrashHistory(record.progress, max(record.crashes + 1, CRASHES_TO_STALL * crash.permanent), crash)
     if record.last and record.crashes >= CRASHES_TO_STALL:
         plan.troubles.append(Trouble(record.last.reason, record.last.message))
     if workload.blocked:

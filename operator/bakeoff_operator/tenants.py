@@ -4,7 +4,7 @@ import asyncio
 import logging
 from dataclasses import dataclass
 
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_core.store import namespaces
 from bakeoff_operator.evidence import Evidence
 from bakeoff_operator.kube import JUDGE, NAMESPACE, ApiError, Key, Kube, created

@@ -12,9 +12,9 @@ from aiohttp import web
 
 from bakeoff_core.crds.names import ticket_name
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.reading.answers import answer
-from bakeoff_core.reading.queries import AnyQuery, Query
-from bakeoff_core.wire import Refused
+from bakeoff_core.queries.handlers import answer
+from bakeoff_core.queries.protocol import AnyQuery, Query
+from bakeoff_core.records.wire import Refused
 from bakeoff_operator.context import Context
 from bakeoff_operator.kube import EXPERIMENT, PRUNE_TICKET, READ_TICKET, Key, created
 from bakeoff_operator.limits import Throttle

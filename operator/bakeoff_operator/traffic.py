@@ -10,8 +10,8 @@ import msgspec
 from aiohttp import web
 
 from bakeoff_core.capture.protocol import LARGEST_DELIVERY, ROUTE, SOURCE_LABEL, Delivery, Receipt
+from bakeoff_core.records.wire import Refused
 from bakeoff_core.store import StoreError, captures, expiry
-from bakeoff_core.wire import Refused
 from bakeoff_operator.activity import PROGRESS_SECONDS
 from bakeoff_operator.context import Context
 from bakeoff_operator.identity import Reviewer

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from bakeoff_core.coordinator import View
 from bakeoff_core.digests import child_name, whole_floats_as_ints
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.scorecard import TrialResult
-from bakeoff_core.resources.trial import TrialSpec
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.scorecard import TrialResult
+from bakeoff_core.spec.trial import TrialSpec
 from bakeoff_operator.kube import EXPERIMENT, TRIAL, Key, Kube
 from bakeoff_operator.ownership import child, controller, made_for
 from bakeoff_operator.workqueue import WorkQueue

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from cronsim import CronSim
 
 from bakeoff_core.crds.names import RERUN, RETRY, TAGS
-from bakeoff_core.records import RunRecord
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.base import Json
+from bakeoff_core.records.stored import RunRecord
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.base import Json
 from bakeoff_operator.kube import annotations, timestamp
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records.wire import Refused
 from bakeoff_core.store import StoreError
-from bakeoff_core.wire import Refused
 from bakeoff_operator.settings import Patience
 
 # For a wait that has a deadline elsewhere.

@@ -5,7 +5,7 @@ from typing import Any
 import kopf
 
 from bakeoff_core.crds.names import RESULTS_SUFFIX
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_operator.context import Context
 from bakeoff_operator.kube import CONFIG_MAP, EXPERIMENT, JOB, JUDGE, POD, TRIAL, Key, Kind, annotations
 from bakeoff_operator.ownership import MANAGED, made_for

@@ -7,8 +7,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records.wire import Refused
 from bakeoff_core.store import StoreError
-from bakeoff_core.wire import Refused
 from bakeoff_operator.identity import Unauthenticated
 from bakeoff_operator.kube import ApiError
 from bakeoff_operator.limits import TooMany

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from bakeoff_runners.remote import HttpLink
+    from bakeoff_runners.worker.remote import HttpLink
 
 CRASHED = 1
 PERMANENT = 2  # Trying again at once cannot help.
@@ -36,9 +36,9 @@ async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
     import msgspec
 
     from bakeoff_core.calibration import Checkpoint, Room, out_of_budget
-    from bakeoff_core.resources import JudgeSpec
-    from bakeoff_runners.calibrating import calibrate_alone
-    from bakeoff_runners.faults import OutOfBudget
+    from bakeoff_core.spec import JudgeSpec
+    from bakeoff_llm.faults import OutOfBudget
+    from bakeoff_runners.worker.calibrating import calibrate_alone
 
     async def save(checkpoint: Checkpoint) -> Room:
         return msgspec.json.decode(await link.call("POST", "/v1/verdicts", checkpoint), type=Room)
@@ -55,11 +55,11 @@ async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
 
 
 async def _work(link: "HttpLink", folder: Path) -> Ending:
-    from bakeoff_runners import session
+    from bakeoff_runners.worker import session
 
     idle, started = float(os.environ["BAKEOFF_IDLE_SECONDS"]), time.monotonic()
     if "BAKEOFF_RAY" in os.environ:
-        from bakeoff_core.resources.runner import RaySettings
+        from bakeoff_core.spec.runner import RaySettings
         from bakeoff_runners.on_ray.connection import connect
         from bakeoff_runners.on_ray.driver import drive
 
@@ -78,10 +78,10 @@ async def run(arguments: list[str]) -> Ending:
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: task.cancelling() or task.cancel())
 
     from bakeoff_core.errors import InvalidInput
-    from bakeoff_core.wire import Refused
-    from bakeoff_runners.faults import Fatal, Unavailable
-    from bakeoff_runners.models.keys import scrub
-    from bakeoff_runners.remote import HttpLink
+    from bakeoff_core.records.wire import Refused
+    from bakeoff_llm.faults import Fatal, Unavailable
+    from bakeoff_llm.keys import scrub
+    from bakeoff_runners.worker.remote import HttpLink
 
     try:
         async with HttpLink(os.environ["BAKEOFF_API"], Path(os.environ["BAKEOFF_TOKEN_FILE"])) as link:

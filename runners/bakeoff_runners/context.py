@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from bakeoff_core.evidence import Calibration, Snapshot
-from bakeoff_core.resources import ExperimentSpec, JudgeSpec
-from bakeoff_runners.models import ModelClient
+from bakeoff_core.records.evidence import Calibration, Snapshot
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec
+from bakeoff_llm import ModelClient
 from bakeoff_runners.usercode.supervisor import UserCode
 
 

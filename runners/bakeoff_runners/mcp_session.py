@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from bakeoff_core.evidence import Usage
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import McpServer
-from bakeoff_runners.allowance import Allowance
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.models import Meter
-from bakeoff_runners.models.attempts import Transient, persist
-from bakeoff_runners.models.keys import read_headers, scrub
+from bakeoff_core.records.evidence import Usage
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import McpServer
+from bakeoff_llm import Meter
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Fatal
+from bakeoff_llm.keys import read_headers, scrub
+from bakeoff_llm.retry import Transient, send_with_retries
+from bakeoff_llm.variables import filled_url
 from bakeoff_runners.templates import as_text
-from bakeoff_runners.variables import filled_url
 
 NEEDS_MCP = "MCP tools need the `mcp` extra. In bakeoff's checkout, run `pip install '.[mcp]'`."
 _INVALID_PARAMS = -32602
@@ -103,7 +103,7 @@ class McpSession:
                 dropped.set()
                 raise self._meaning(error) from None
 
-        return await persist(send, self._name, self._allowance, meter)
+        return await send_with_retries(send, self._name, self._allowance, meter)
 
     async def _hold(self, ready: asyncio.Future[Any], dropped: asyncio.Event) -> None:
         """The SDK's client must be entered and left by one task, and cancels that task when its connection fails."""

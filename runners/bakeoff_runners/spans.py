@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry.trace import Span, get_current_span
 
-from bakeoff_core.evidence import Result
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.judge import JudgeSpec, Question
+from bakeoff_core.records.evidence import Result
+from bakeoff_core.records.wire import Assignment, Fail, Task, TrialBrief
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.judge import JudgeSpec, Question
 from bakeoff_core.tracing import Tracer, present
-from bakeoff_core.wire import Assignment, Fail, Task, TrialBrief
-from bakeoff_runners.models import attempts
-from bakeoff_runners.models.keys import scrub
-from bakeoff_runners.models.meter import Meter
-from bakeoff_runners.models.protocol import Completion, text_of
+from bakeoff_llm import retry
+from bakeoff_llm.keys import scrub
+from bakeoff_llm.meter import Meter
+from bakeoff_llm.protocol import Completion, text_of
 from bakeoff_runners.templates import as_text
 
 if TYPE_CHECKING:
-    from bakeoff_runners.judges.bench import Ruling
-    from bakeoff_runners.models.client import _Model
+    from bakeoff_llm.client import _Model
+    from bakeoff_runners.judges.client import JudgeVerdict
     from bakeoff_runners.tools import Offer
 
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -31,7 +31,7 @@ LONGEST_TEXT = 16_000
 
 Evaluate = Callable[[Task, TrialBrief, Result], Awaitable[Fail | None]]
 Ask = Callable[..., Awaitable[Any]]
-Rule = Callable[..., Awaitable["Ruling"]]
+Rule = Callable[..., Awaitable["JudgeVerdict"]]
 
 # Where LiteLLM's prefix is not the conventions' name.
 _PROVIDERS = {
@@ -48,8 +48,8 @@ class Spans:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
         self._content = os.environ.get(CONTENT, "").lower() in ("true", "span_only", "span_and_event")
-        if _note_failure not in attempts.observers:
-            attempts.observers.append(_note_failure)
+        if _note_failure not in retry.observers:
+            retry.observers.append(_note_failure)
 
     def cases(self, evaluate: Evaluate, assignment: Assignment, repeats: int) -> Evaluate:
         async def traced(task: Task, trial: TrialBrief, result: Result) -> Fail | None:
@@ -125,7 +125,7 @@ class Spans:
         return offer._replace(run=traced)
 
     def rulings(self, rule: Rule, judge: JudgeSpec) -> Rule:
-        async def traced(question: Question, *rest: Any) -> "Ruling":
+        async def traced(question: Question, *rest: Any) -> "JudgeVerdict":
             attributes = {"gen_ai.evaluation.name": question.name, "bakeoff.judge.model": judge.model}
             with self.tracer.span(f"judge {question.name}", attributes) as span:
                 ruling = await rule(question, *rest)
@@ -150,7 +150,7 @@ class Spans:
             span.set_attribute(f"gen_ai.{side}.messages", json.dumps(said, ensure_ascii=False))
 
 
-def _note_failure(attempt: attempts.Attempt) -> None:
+def _note_failure(attempt: retry.Attempt) -> None:
     """A call's span covers its retries, and each attempt that failed is an event in it."""
     if attempt.outcome != "ok":
         get_current_span().add_event("bakeoff.attempt", {"error.type": attempt.outcome, "seconds": attempt.seconds})

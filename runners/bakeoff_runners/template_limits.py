@@ -25,7 +25,7 @@ _PADDING = ("center", "ljust", "rjust", "zfill", "batch", "slice", "round", "to_
 _REPEATING = ("indent", "tojson", "dump", "expandtabs")
 
 
-class _Work:
+class _Usage:
     """What one rendering has used."""
 
     def __init__(self) -> None:
@@ -41,13 +41,13 @@ class _Work:
             )
 
 
-_work: ContextVar[_Work] = ContextVar("work")
+_work: ContextVar[_Usage] = ContextVar("work")
 
 
 @contextmanager
 def limited() -> Iterator[None]:
     """Render inside this."""
-    token = _work.set(_Work())
+    token = _work.set(_Usage())
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_runners.faults import VariantError
+from bakeoff_llm.faults import VariantError
 
 if TYPE_CHECKING:
     from jinja2 import Template as Compiled

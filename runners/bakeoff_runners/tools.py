@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import msgspec
 
 from bakeoff_core.errors import suggest
-from bakeoff_core.evidence import Usage
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import ModelSettings, Tool
-from bakeoff_runners.faults import Fatal, VariantError
-from bakeoff_runners.models import Meter, ModelClient, Reply
-from bakeoff_runners.models.attempts import persist
-from bakeoff_runners.models.keys import read_key, scrub
-from bakeoff_runners.models.web import JSON_HEADERS, transient
+from bakeoff_core.records.evidence import Usage
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import ModelSettings, Tool
+from bakeoff_llm import Meter, ModelClient, Reply
+from bakeoff_llm.faults import Fatal, VariantError
+from bakeoff_llm.keys import read_key, scrub
+from bakeoff_llm.retry import send_with_retries
+from bakeoff_llm.web import JSON_HEADERS, transient
 from bakeoff_runners.templates import as_text
 from bakeoff_runners.usercode.supervisor import UserCode
 from bakeoff_runners.usercode.types import Result
@@ -107,7 +107,7 @@ class Toolbox:
                 raise transient(response.status, response.headers, said)
             return response.text if response.status == 200 else f"Error: {said}", Usage(calls=1)
 
-        return await persist(send, "serper", self._models.allowance, meter)
+        return await send_with_retries(send, "serper", self._models.allowance, meter)
 
 
 class Steps:

@@ -15,7 +15,7 @@ from bakeoff.cluster.kubectl import EXPERIMENTS, JUDGES, Kubectl
 from bakeoff.cluster.reader import ClusterReader
 from bakeoff_core.crds.judged import digest_of
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.reading.queries import Listing, ListRuns, Prune
+from bakeoff_core.queries.protocol import Listing, ListRuns, Prune
 
 ENDED = {"Passed": "Ready", None: "Ready", "Failed": "Stalled", "Inconclusive": "Stalled"}
 

@@ -12,10 +12,10 @@ from bakeoff import engine
 from bakeoff_core.batches import batch
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Calibration, HumanLabel
-from bakeoff_core.resources import Experiment, JudgeSpec
-from bakeoff_runners import worker
-from bakeoff_runners.models import attempts
+from bakeoff_core.records.evidence import Calibration, HumanLabel
+from bakeoff_core.spec import Experiment, JudgeSpec
+from bakeoff_llm import retry
+from bakeoff_runners.worker import lease
 from tests.stub_model import Fault, StubModel
 
 PRICE = {"inputPerMillion": 100, "outputPerMillion": 1000}
@@ -29,7 +29,7 @@ def stub():
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0.001, 0.001))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0.001, 0.001))
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def run(store, stub, tmp_path):
         }
         experiment = Experiment.model_validate({"metadata": {"name": "test"}, "spec": spec | fields})
         judges = {name: JudgeSpec.model_validate(chat | judge) for name, judge in (judges or {}).items()}
-        return await engine.run(engine.Job(experiment, tmp_path, judges, calibrations or {}, fresh=fresh), store)
+        return await engine.run(engine.LocalRun(experiment, tmp_path, judges, calibrations or {}, fresh=fresh), store)
 
     return run
 
@@ -267,7 +267,7 @@ async def test_large_outputs_are_posted_in_bounded_messages(run, stub, monkeypat
         return await send(link, request)
 
     monkeypatch.setattr(engine.LocalLink, "send", slowly)
-    monkeypatch.setattr(worker, "batch", partial(batch, room=3000))
+    monkeypatch.setattr(lease, "batch", partial(batch, room=3000))
     stub.reply = "x" * 1000
     card = await run(cases=16)
     assert (card.result("v0").cases, stub.calls, max(sizes)) == (16, 16, 3)
@@ -282,7 +282,7 @@ async def test_a_runner_holds_few_large_cases_ahead(run, monkeypatch):
         return answer
 
     monkeypatch.setattr(engine.LocalLink, "send", counted)
-    monkeypatch.setattr("bakeoff_core.coordinator.leasing._BYTES_AHEAD", 35_000)
+    monkeypatch.setattr("bakeoff_core.coordinator.handlers.leasing._BYTES_AHEAD", 35_000)
     cases = [{"word": f"w{n}", "answer": "a", "page": "x" * 10_000} for n in range(60)]
     card = await run(dataset={"cases": cases, "expected": "answer"}, limits={"concurrency": 4})
     assert card.result("v0").cases == 60

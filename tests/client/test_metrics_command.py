@@ -1,5 +1,5 @@
 # ruff: noqa: F401 - Fixtures are imported.
-from bakeoff_core.resources import metrics
+from bakeoff_core.spec import metrics
 from tests.client.authoring import here
 from tests.client.commandline import bakeoff, printed_json
 

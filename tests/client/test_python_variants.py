@@ -16,7 +16,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 import bakeoff
-from bakeoff_runners.models import attempts
+from bakeoff_llm import retry
 from bakeoff_runners.usercode.sources import registered
 from tests.client import commandline
 from tests.stub_model import Fault, StubModel, tool_call
@@ -29,7 +29,7 @@ CHEAP = {"rules": [{"metric": "cost", "atMost": 0.0001}]}
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     commandline.enter(tmp_path, monkeypatch)
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0, 0))
 
 
 def run(*variants, cases=6, metrics=(RIGHT,), **more):

@@ -12,7 +12,7 @@ import pytest
 
 from bakeoff import engine
 from bakeoff_core.coordinator import Coordinator
-from bakeoff_runners.models import attempts, routes
+from bakeoff_llm import retry, routes
 from tests.client.commandline import bakeoff, chatting, enter, printed_json, resource, save
 from tests.stub_model import Fault, Raw, Say, StubModel
 
@@ -33,7 +33,7 @@ def answer(case):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     enter(tmp_path, monkeypatch)
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0.001, 0.001))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0.001, 0.001))
 
 
 @pytest.fixture

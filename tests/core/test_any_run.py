@@ -8,8 +8,8 @@ import random
 
 import pytest
 
-from bakeoff_core.resources.trial import TrialSpec
-from bakeoff_core.wire import Conclude, Evaluate, Pool
+from bakeoff_core.records.wire import Conclude, Evaluate, Pool
+from bakeoff_core.spec.trial import TrialSpec
 from tests.simulation import ERROR, MISSING, PAIRWISE, Runner, Simulation, spec_of
 
 K, TEXT = "python.config.k", "python.config.text"

@@ -5,10 +5,8 @@ import random
 import pytest
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Case, Output, Result, Score, Snapshot, Usage
-from bakeoff_core.resources.trial import TrialSpec
-from bakeoff_core.store import StoreError, retention, runs
-from bakeoff_core.wire import (
+from bakeoff_core.records.evidence import Case, Output, Result, Score, Snapshot, Usage
+from bakeoff_core.records.wire import (
     LEASE_SECONDS,
     AddCases,
     Amount,
@@ -23,6 +21,8 @@ from bakeoff_core.wire import (
     Refused,
     SearchCases,
 )
+from bakeoff_core.spec.trial import TrialSpec
+from bakeoff_core.store import StoreError, retention, runs
 from tests.simulation import ERROR, MISSING, Runner, Simulation, by_name, spec_of
 
 

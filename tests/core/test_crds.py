@@ -4,8 +4,8 @@ import jsonschema
 
 from bakeoff_core import crds
 from bakeoff_core.crds.rules import RULES
-from bakeoff_core.manifests import KINDS
-from bakeoff_core.resources.paths import set_paths
+from bakeoff_core.spec.manifests import KINDS
+from bakeoff_core.spec.paths import set_paths
 from tests.core.test_manifests import BODY
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from bakeoff_core.evidence import Output, Usage
-from bakeoff_core.report import scorecard
-from bakeoff_core.report.blocks import Paragraph
-from bakeoff_core.report.headline import headline
+from bakeoff_core.records.evidence import Output, Usage
+from bakeoff_views.report import scorecard
+from bakeoff_views.report.blocks import Paragraph
+from bakeoff_views.report.headline import headline
 from benchmarks import gates
 from benchmarks.gates import JUDGED, labels_of
 from tests.simulation import MISSING, Simulation, by_name, spec_of

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bakeoff_core.evidence import Output, Usage
+from bakeoff_core.records.evidence import Output, Usage
 from tests.simulation import ERROR, MISSING, PAIRWISE, Runner, Simulation, by_name, spec_of
 
 GOOD = [1] * 190 + [0] * 10

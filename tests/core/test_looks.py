@@ -2,11 +2,11 @@
 
 import pytest
 
-from bakeoff_core import records
-from bakeoff_core.evidence import Output
-from bakeoff_core.report import gate as wording
+from bakeoff_core.records import stored
+from bakeoff_core.records.evidence import Output
+from bakeoff_core.records.wire import Conclude, Evaluate, Pool
 from bakeoff_core.store import cases, retention, schema
-from bakeoff_core.wire import Conclude, Evaluate, Pool
+from bakeoff_views.report import gate as wording
 from benchmarks import gates
 from tests.simulation import Runner, Simulation, by_name, spec_of
 
@@ -136,7 +136,7 @@ def test_a_file_that_the_candidate_reads_is_part_of_it(store):
     for rows, content in ((50, "one"), (51, "one"), (52, "two")):
         live = sim.open(spec, rows)
         with store.write() as db:
-            db.execute(schema.trials.update().values(provenance=records.Provenance(reads={"prompt.md": content})))
+            db.execute(schema.trials.update().values(provenance=stored.Provenance(reads={"prompt.md": content})))
         sim.restart()
         live = sim.coordinator.run(live.id)
         Runner(live, perfect).work()

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.manifests import load_bundle, parse
-from bakeoff_core.resources import Experiment
-from bakeoff_core.resources.paths import get_path, set_paths
-from bakeoff_core.resources.resolve import resolve
+from bakeoff_core.spec import Experiment
+from bakeoff_core.spec.manifests import load_bundle, parse
+from bakeoff_core.spec.paths import get_path, set_paths
+from bakeoff_core.spec.resolve import resolve
 
 TEXT = """\
 apiVersion: bakeoff.dev/v1alpha1

@@ -1,7 +1,7 @@
 """In a cluster, a run waits out an outage."""
 
 from bakeoff_core.coordinator import outages
-from bakeoff_core.evidence import Output, Result, Score
+from bakeoff_core.records.evidence import Output, Result, Score
 from tests.simulation import Runner, Simulation, spec_of
 
 

@@ -2,12 +2,11 @@ import msgspec
 import pytest
 
 from bakeoff_core import stats
+from bakeoff_core.analysis.tally import measure
 from bakeoff_core.batches import batch
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Case, Output, Result, Score, Snapshot
-from bakeoff_core.planner.tally import measure
-from bakeoff_core.reading.answers import answer
-from bakeoff_core.reading.queries import (
+from bakeoff_core.queries.handlers import answer
+from bakeoff_core.queries.protocol import (
     AnyQuery,
     Compare,
     Dataset,
@@ -20,7 +19,8 @@ from bakeoff_core.reading.queries import (
     Show,
     Worst,
 )
-from bakeoff_core.records import Definition, TrialRecord
+from bakeoff_core.records.evidence import Case, Output, Result, Score, Snapshot
+from bakeoff_core.records.stored import Definition, TrialRecord
 from bakeoff_core.store import cases, results, runs, trials
 
 ERROR, LOST = "error", "lost"
@@ -28,7 +28,7 @@ ERROR, LOST = "error", "lost"
 
 @pytest.fixture
 def store(either_store, monkeypatch):
-    monkeypatch.setattr("bakeoff_core.reading.stored._IN_BULK", 3)  # So that these few rows take several reads.
+    monkeypatch.setattr("bakeoff_core.queries.stored._IN_BULK", 3)  # So that these few rows take several reads.
     return either_store
 
 

@@ -3,11 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bakeoff_core.reading.queries import Proposals
-from bakeoff_core.report import markdown, scorecard, wording
-from bakeoff_core.report.blocks import Bullets, Heading, Paragraph, Patch, Table, printable
-from bakeoff_core.report.headline import headline
-from bakeoff_core.resources import Scorecard
+from bakeoff_core import wording
+from bakeoff_core.queries.protocol import Proposals
+from bakeoff_core.spec import Scorecard
+from bakeoff_views.report import markdown, scorecard
+from bakeoff_views.report.blocks import Bullets, Heading, Paragraph, Patch, Table, printable
+from bakeoff_views.report.headline import headline
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from bakeoff_core.analysis.space import Space
 from bakeoff_core.planner import sampling
 from bakeoff_core.planner.sampling import Observation
-from bakeoff_core.planner.space import Space
 from tests.core.test_search import K, searching
 
 RATE = "python.config.rate"

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Output, Usage
-from bakeoff_core.wire import Fail, Pool
+from bakeoff_core.records.evidence import Output, Usage
+from bakeoff_core.records.wire import Fail, Pool
 from tests.simulation import MISSING, Runner, Simulation, by_name, spec_of
 
 K = "python.config.k"

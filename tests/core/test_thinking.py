@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bakeoff_core.thinking import split_thinking, thinking_in, without_thinking
+from bakeoff_llm.thinking import split_thinking, thinking_in, without_thinking
 
 FORMS = [
     "<think>{}</think>{}",

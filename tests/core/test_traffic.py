@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from bakeoff_core.capture.protocol import captured, share_of
 from bakeoff_core.coordinator import Setup
-from bakeoff_core.evidence import Output, Snapshot
+from bakeoff_core.records.evidence import Output, Snapshot
+from bakeoff_core.records.wire import Fail, FinishLoad, Hello
 from bakeoff_core.store import Store, captures, cases, expiry, runs, schema
-from bakeoff_core.wire import Fail, FinishLoad, Hello
 from tests.simulation import MISSING, Runner, Simulation, spec_of
 
 HOUR = 3600

@@ -11,9 +11,9 @@ import zlib
 import pytest
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import gate, metrics, variants
-from bakeoff_runners.metrics import calls
-from bakeoff_runners.models import attempts
+from bakeoff_core.spec import gate, metrics, variants
+from bakeoff_llm import retry
+from bakeoff_runners.checks import calls
 from tests.damage.recipes import CHECKS, VARIANTS
 from tests.damage.world import DAMAGES, World
 from tests.stub_model import StubModel
@@ -63,7 +63,7 @@ def server():
 
 @pytest.fixture
 def world(tmp_path, server, monkeypatch, request):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0.0001,))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0.0001,))
     monkeypatch.setattr(calls, "plugin_function", lambda name: f"checks:{name}")
     seed = zlib.crc32(f"{SEED} {request.node.name}".encode())
     return lambda *choices: World(tmp_path, server, monkeypatch, *choices, seed)

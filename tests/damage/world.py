@@ -8,7 +8,7 @@ import re
 
 from bakeoff import engine
 from bakeoff_core.capture import Redactor
-from bakeoff_core.resources import Experiment, JudgeSpec
+from bakeoff_core.spec import Experiment, JudgeSpec
 from bakeoff_core.store import Store
 from tests.damage.recipes import APP, CHECKS, MODEL, OWN_CHECKS, PRICE, VARIANTS
 from tests.stub_model import Fault, Raw, Say, tool_call
@@ -114,7 +114,7 @@ class World:
         experiment = Experiment.model_validate({"metadata": {"name": "test"}, "spec": spec | more})
         judges = {name: JudgeSpec.model_validate(judge) for name in experiment.spec.judge_names}
         with Store(self.folder / ".bakeoff") as store:
-            return await engine.run(engine.Job(experiment, self.folder, judges), store)
+            return await engine.run(engine.LocalRun(experiment, self.folder, judges), store)
 
     async def run_damaged(self, damage):
         """A candidate that should not pass, with the damage placed where it would help the candidate most."""

@@ -1,7 +1,7 @@
 import inspect
 
 from bakeoff import engine
-from bakeoff_core.resources import Experiment
+from bakeoff_core.spec import Experiment
 from benchmarks import optimizers as routing
 from tests.e2e.cluster import eventually, manifest
 from tests.e2e.conftest import STUB
@@ -30,7 +30,7 @@ async def test_gepa_is_killed_halfway_and_ends_as_it_does_locally(namespace, sto
 
     with StubModel(routing.student) as model, StubModel(routing.teacher) as proposer:
         whole = Experiment.model_validate(manifest("Experiment", "route", spec=spec(model.url, proposer.url)))
-        local = await engine.run(engine.Job(whole, tmp_path), store)
+        local = await engine.run(engine.LocalRun(whole, tmp_path), store)
     urls = serve(namespace, "model", routing.student, 0.5), serve(namespace, "proposer", routing.teacher)
     namespace.experiment("route", spec(*urls))
     eventually(lambda: namespace.calls("proposer") >= 2, 120)

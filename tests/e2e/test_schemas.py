@@ -7,9 +7,9 @@ import pytest
 
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.manifests import parse
-from bakeoff_core.resources import Experiment
-from bakeoff_core.resources.paths import set_paths
+from bakeoff_core.spec import Experiment
+from bakeoff_core.spec.manifests import parse
+from bakeoff_core.spec.paths import set_paths
 from tests.core.test_manifests import BODY
 
 VALID = [

@@ -294,7 +294,7 @@ async def test_it_drains_what_is_in_flight_and_delivers_its_capture(client, sink
 def test_a_providers_reply_gets_its_list_price():
     assert pricing.provider_at("https://api.openai.com/v1") == "openai"
     assert pricing.provider_at("https://models.example.com/v1") is None
-    reply = chat.Reply(json.dumps(COMPLETION).encode(), "", False, 1.0, "openai")
+    reply = chat.UpstreamReply(json.dumps(COMPLETION).encode(), "", False, 1.0, "openai")
     known, unknown = (
         chat.case_of("c", json.dumps(question(model=model)).encode(), reply).hidden["usage"]
         for model in ("gpt-4o-mini", "home-made")

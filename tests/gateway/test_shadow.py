@@ -16,7 +16,7 @@ from bakeoff import engine, exporting
 from bakeoff.readers import LocalReader
 from bakeoff_core.capture import LocalSink, captured, conversation_of
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import Experiment, JudgeSpec
+from bakeoff_core.spec import Experiment, JudgeSpec
 from bakeoff_core.store import captures, expiry
 from tests.gateway.wiring import EXAMPLES, gateway_on, nginx_mirror, question, until
 from tests.stub_model import StubModel, tool_call
@@ -56,7 +56,7 @@ def run(store, stub, tmp_path):
         questions = [{"name": "preferred", "ask": "Which helps more?", "pairwise": True}]
         judge = JudgeSpec.model_validate({"model": "openai/judge", "baseUrl": stub.url, "questions": questions})
         experiment = Experiment.model_validate({"metadata": {"name": "shadow"}, "spec": spec | fields})
-        return asyncio.ensure_future(engine.run(engine.Job(experiment, tmp_path, {"support": judge}), store))
+        return asyncio.ensure_future(engine.run(engine.LocalRun(experiment, tmp_path, {"support": judge}), store))
 
     return run
 
@@ -185,4 +185,4 @@ def test_the_examples_are_valid(name, monkeypatch):
     experiment = Experiment.model_validate(yaml.safe_load((EXAMPLES / name).read_text()))
     judge = yaml.safe_load((EXAMPLES / "judge.yaml").read_text())
     judges = {judge["metadata"]["name"]: JudgeSpec.model_validate(judge["spec"])}
-    assert engine.Job(experiment, EXAMPLES, judges).prepare()[0].digest == "traffic:checkout"
+    assert engine.LocalRun(experiment, EXAMPLES, judges).prepare()[0].digest == "traffic:checkout"

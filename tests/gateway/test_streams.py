@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from bakeoff_core.capture import Unusable
 from bakeoff_core.prices import tariff_of
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_gateway import chat
 from tests.gateway.wiring import event, question
 
@@ -19,7 +19,9 @@ pieces = st.lists(st.text() | st.sampled_from(["\n\n", "data: [DONE]", "\r\n", "
 
 
 def response_in(stream):
-    return chat.case_of("c", json.dumps(question()).encode(), chat.Reply(stream, "", True, 1.0)).hidden["response"]
+    return chat.case_of("c", json.dumps(question()).encode(), chat.UpstreamReply(stream, "", True, 1.0)).hidden[
+        "response"
+    ]
 
 
 @fuzz
@@ -50,7 +52,7 @@ def test_a_request_with_functions_in_place_of_tools_is_no_case():
 def test_a_stream_is_priced_by_its_cache_writes_and_the_tier_that_served():
     usage = {"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cache_write_tokens": 1000}}
     last = json.dumps({"choices": [], "usage": usage, "service_tier": "priority"}).encode()
-    reply = chat.Reply(event(finish="stop") + b"data: %s\n\n" % last, "", True, 1.0, "openai")
+    reply = chat.UpstreamReply(event(finish="stop") + b"data: %s\n\n" % last, "", True, 1.0, "openai")
     case = chat.case_of("c", json.dumps(question(model="gpt-6-luna")).encode(), reply)
     tariff = tariff_of(ModelSettings(model="openai/gpt-6-luna", extra={"service_tier": "priority"}))
     assert case.hidden["usage"]["usd"] == tariff.cost(1000, 0, cache_write=1000) > tariff.cost(1000, 0)

@@ -16,7 +16,7 @@ from aiohttp import web
 from bakeoff_core.capture import Recorder
 from bakeoff_core.capture.protocol import Receipt
 from bakeoff_gateway.server import Gateway
-from bakeoff_gateway.settings import Settings
+from bakeoff_gateway.settings import GatewaySettings
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "shadow"
 
@@ -47,7 +47,7 @@ async def until(condition, seconds=30):
 @asynccontextmanager
 async def gateway_on(sink, **settings):
     """Leaving it drains, so the sink then has every capture."""
-    gateway = Gateway(Settings(source="shop", port=0, **settings), Recorder(sink, interval=0.02))
+    gateway = Gateway(GatewaySettings(source="shop", port=0, **settings), Recorder(sink, interval=0.02))
     async with gateway.serving():
         await until(lambda: gateway.recorder.connected)
         gateway.origin = f"http://127.0.0.1:{gateway.port}"

@@ -1,7 +1,7 @@
 """Objects as the API server would return them."""
 
-from bakeoff_core.resources import Scorecard
-from bakeoff_core.resources.runner import FileSource, Runner
+from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_operator.kube import timestamp
 from bakeoff_operator.pods import Duty, Order
 from bakeoff_operator.settings import Settings

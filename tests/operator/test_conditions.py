@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from bakeoff_core.resources.status import ExperimentStatus
+from bakeoff_core.spec.status import ExperimentStatus
 from bakeoff_operator.conditions import experiment_status, gist, overlaid, stall_reason
 from bakeoff_operator.trouble import ENDLESS, Fuse, Trouble
 from tests.operator.objects import NOW, card, experiment

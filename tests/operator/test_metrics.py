@@ -4,16 +4,16 @@ import msgspec
 import pytest
 from prometheus_client import CollectorRegistry
 
-from bakeoff_core.evidence import Usage
-from bakeoff_core.resources.experiment import Budget
-from bakeoff_core.wire import MOST_TARGETS, Grant, Report
+from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.wire import MOST_TARGETS, Grant, Report
+from bakeoff_core.spec.experiment import Budget
+from bakeoff_llm import retry, totals
+from bakeoff_llm.retry import Attempt
 from bakeoff_operator import metrics
 from bakeoff_operator.kube import Key
 from bakeoff_operator.pods import pod_template
 from bakeoff_operator.settings import Settings
-from bakeoff_runners.models import attempts, totals
-from bakeoff_runners.models.attempts import Attempt
-from bakeoff_runners.worker import Worker
+from bakeoff_runners.worker.lease import Worker
 from tests.operator.objects import card, experiment, order
 
 KEY = Key.of(experiment())
@@ -88,12 +88,12 @@ async def test_a_worker_reports_the_attempts_made_while_it_runs():
         async def send(self, request):
             sent.append(msgspec.json.decode(msgspec.json.encode(request), type=Report))
             await asyncio.sleep(0)
-            attempts.observe(Attempt("m", "HTTP 500", 1, Usage()))
+            retry.observe(Attempt("m", "HTTP 500", 1, Usage()))
             return Grant(done=True)
 
-    before = list(attempts.observers)
+    before = list(retry.observers)
     await Worker(Link()).run(None, None)
-    assert (outcomes(*sent), attempts.observers) == ({"unavailable": 1}, before)
+    assert (outcomes(*sent), retry.observers) == ({"unavailable": 1}, before)
 
 
 def test_time_is_shown_against_its_budget():

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Calibration, Case
+from bakeoff_core.records.evidence import Calibration, Case
 from bakeoff_core.store import calibrations, captures, namespaces, runs, schema
 from tests.simulation import Simulation, spec_of
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.records.wire import Pool, Refused
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.store import runs
-from bakeoff_core.wire import Pool, Refused
 from bakeoff_operator import triggers
 from bakeoff_operator.conditions import experiment_status
 from bakeoff_operator.context import Context

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from bakeoff_core.evidence import Case, Snapshot
+from bakeoff_core.records.evidence import Case, Snapshot
+from bakeoff_core.records.wire import AddCases, FinishLoad, Hello
 from bakeoff_core.store import runs
-from bakeoff_core.wire import AddCases, FinishLoad, Hello
 from bakeoff_operator.context import Context
 from bakeoff_operator.evidence import Evidence
 from bakeoff_operator.experiments import Experiments

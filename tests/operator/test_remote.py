@@ -4,12 +4,12 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from bakeoff_core.records.wire import Recall, Refused
 from bakeoff_core.store import StoreError
-from bakeoff_core.wire import Recall, Refused
+from bakeoff_llm.faults import Unavailable
 from bakeoff_operator.identity import Unauthenticated
 from bakeoff_operator.web import application, reply
-from bakeoff_runners.faults import Unavailable
-from bakeoff_runners.remote import HttpLink
+from bakeoff_runners.worker.remote import HttpLink
 
 
 async def exchange(tmp_path, faults, patience=60):

@@ -1,5 +1,5 @@
-from bakeoff_core.wire import Caller
-from bakeoff_runners.worker import Worker
+from bakeoff_core.records.wire import Caller
+from bakeoff_runners.worker.lease import Worker
 from tests.simulation import ANY_VARIANT, Runner, Simulation, spec_of
 
 

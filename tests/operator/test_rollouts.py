@@ -1,6 +1,6 @@
 import pytest
 
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_operator.releases import behind
 from bakeoff_operator.rollouts import answers_at, hosts
 from tests.operator.objects import SPEC, deployment, pod_of

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from bakeoff_operator.staffing import RETRY_SECONDS, Crash, Opening, Record, Workload, staff
+from bakeoff_operator.staffing import RETRY_SECONDS, Crash, CrashHistory, Opening, Workload, staff
 from bakeoff_operator.trouble import ENDLESS, Trouble
 
 CRASH = Crash("RunnerCrashed", "It exited with 1.")
@@ -14,7 +14,7 @@ def opening(name, **fields):
 
 
 def workload(name, record=None, **fields):
-    return Workload(opening(name).filled(record or Record()), **fields)
+    return Workload(opening(name).filled(record or CrashHistory()), **fields)
 
 
 def names(bodies):
@@ -48,7 +48,7 @@ def test_what_starts_and_stops(openings, seen, stop, start):
 
 
 def test_crashes_stall_and_their_retries_end():
-    now, job, history = 0, opening("a").filled(Record()), []
+    now, job, history = 0, opening("a").filled(CrashHistory()), []
     while True:
         failed = Workload(job, ended_at=now, crash=CRASH)
         plan = staff([opening("a")], [failed], now)
@@ -64,14 +64,14 @@ def test_crashes_stall_and_their_retries_end():
 
 
 def test_a_stall_lasts_through_a_retry_until_there_is_progress():
-    retry = workload("a", Record(0, 3, CRASH), running=True)
+    retry = workload("a", CrashHistory(0, 3, CRASH), running=True)
     assert staff([opening("a")], [retry], 0).trouble.reason == "RunnerCrashed"
     assert staff([opening("a", progress=1)], [retry], 0).trouble is None
 
 
 def test_a_crash_after_progress_is_forgiven():
-    plan = staff([opening("a", progress=9)], [workload("a", Record(0, 2, CRASH), ended_at=0, crash=CRASH)], 0)
-    assert (plan.trouble, Workload(plan.start[0]).record) == (None, Record(9))
+    plan = staff([opening("a", progress=9)], [workload("a", CrashHistory(0, 2, CRASH), ended_at=0, crash=CRASH)], 0)
+    assert (plan.trouble, Workload(plan.start[0]).record) == (None, CrashHistory(9))
 
 
 def test_a_permanent_fault_stalls_at_once():

@@ -1,5 +1,5 @@
 from bakeoff_core.coordinator import View
-from bakeoff_core.records import TrialRecord
+from bakeoff_core.records.stored import TrialRecord
 from bakeoff_operator.trials import Showing, Trials, entrants, writes
 from tests.operator.objects import card, experiment, made
 

@@ -3,13 +3,13 @@
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from bakeoff_core.evidence import Case, Snapshot
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.resolve import resolve
-from bakeoff_core.wire import TrialBrief
-from bakeoff_runners.allowance import Allowance
+from bakeoff_core.records.evidence import Case, Snapshot
+from bakeoff_core.records.wire import TrialBrief
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.resolve import resolve
+from bakeoff_llm import ModelClient
+from bakeoff_llm.allowance import Allowance
 from bakeoff_runners.context import Context
-from bakeoff_runners.models import ModelClient
 from bakeoff_runners.usercode.supervisor import UserCode
 from bakeoff_runners.variants import open_variant
 

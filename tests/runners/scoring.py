@@ -5,12 +5,12 @@ import re
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from bakeoff_core.evidence import Case, Output, Snapshot
-from bakeoff_core.resources import ExperimentSpec, JudgeSpec
-from bakeoff_runners.allowance import Allowance
+from bakeoff_core.records.evidence import Case, Output, Snapshot
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec
+from bakeoff_llm import ModelClient
+from bakeoff_llm.allowance import Allowance
+from bakeoff_runners.checks import Scorer
 from bakeoff_runners.context import Context
-from bakeoff_runners.metrics import Scorer
-from bakeoff_runners.models import ModelClient
 from bakeoff_runners.usercode.supervisor import UserCode
 
 

@@ -5,9 +5,9 @@ import pytest
 from bakeoff_core.calibration import calibration_key, shortfall
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import HumanLabel, Output
-from bakeoff_core.resources.judge import Question
-from bakeoff_runners.faults import Unavailable
+from bakeoff_core.records.evidence import HumanLabel, Output
+from bakeoff_core.spec.judge import Question
+from bakeoff_llm.faults import Unavailable
 from bakeoff_runners.judges.calibrate import calibrate
 from bakeoff_runners.judges.labels import label_row, parse_label
 from tests.runners.scoring import Memos, case, frames, judge, scoring, services, verdict

@@ -1,7 +1,8 @@
 import pytest
 
-from bakeoff_core.evidence import Output, Score, Usage
-from bakeoff_runners.metrics import patterns, schemas
+from bakeoff_core.records.evidence import Output, Score, Usage
+from bakeoff_runners.checks import schemas
+from bakeoff_runners.text import patterns
 from tests.runners.scoring import case, scoring
 from tests.stub_model import tool_call
 

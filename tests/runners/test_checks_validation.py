@@ -1,8 +1,8 @@
 import pytest
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import JudgeSpec
-from bakeoff_runners.metrics import check_metrics, hidden_columns
+from bakeoff_core.spec import JudgeSpec
+from bakeoff_runners.checks import check_metrics, hidden_columns
 from tests.runners.scoring import case, experiment
 
 COLUMNS = ["question", "answer", "must_say"]

@@ -1,6 +1,6 @@
 import pytest
 
-from bakeoff_runners.metrics.choices import Choices
+from bakeoff_runners.text.choices import Choices
 
 LETTERS, MOODS = list("ABCD"), ["positive", "negative", "not sure"]
 

@@ -16,9 +16,9 @@ import pytest
 from PIL import Image
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_runners.datasets import load_cases, read_file
-from bakeoff_runners.preparation import upload
+from bakeoff_runners.worker.preparation import upload
 
 ROWS = [{"q": "café, 5 €", "a": "007"}, {"q": "NA", "a": "no"}, {"q": "None", "a": "no"}]
 CSV = 'q,a\n"café, 5 €",007\nNA,no\nNone,no\n'

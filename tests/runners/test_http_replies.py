@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from bakeoff_core import notes
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.models import attempts
+from bakeoff_core.records import notes
+from bakeoff_llm import retry
+from bakeoff_llm.faults import Fatal
 from tests.runners.producing import case, produce
 from tests.stub_model import Fault, Raw, StubModel
 
@@ -15,7 +15,7 @@ EVENTS = "text/event-stream"
 
 @pytest.fixture
 def stub(monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0,))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0,))
     with StubModel() as server:
         yield server
 

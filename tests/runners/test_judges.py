@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from bakeoff_core.evidence import Calibration, Output, Score, Usage
-from bakeoff_runners.faults import Fatal
+from bakeoff_core.records.evidence import Calibration, Output, Score, Usage
+from bakeoff_llm.faults import Fatal
 from tests.runners.scoring import Memos, case, frames, judge, scoring, verdict
 from tests.stub_model import Fault, Say, StubModel, tool_call
 

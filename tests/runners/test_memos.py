@@ -1,7 +1,7 @@
 import asyncio
 
-from bakeoff_core.wire import MOST_RECALLED
-from bakeoff_runners.memos import RunMemos
+from bakeoff_core.records.wire import MOST_RECALLED
+from bakeoff_runners.worker.call_cache import RunMemos
 
 
 class EvenKeys(list):

@@ -5,14 +5,14 @@ import pytest
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.prices import price_of, tariff_of
-from bakeoff_core.resources.experiment import Budget
-from bakeoff_core.resources.variants import ModelSettings
-from bakeoff_core.wire import Amount, Grant
-from bakeoff_runners.allowance import Allowance
-from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
-from bakeoff_runners.models import Meter, ModelClient, attempts, check_model, web
-from bakeoff_runners.models.protocol import response_format
-from bakeoff_runners.models.transports import import_litellm
+from bakeoff_core.records.wire import Amount, Grant
+from bakeoff_core.spec.experiment import Budget
+from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_llm import Meter, ModelClient, check_model, retry, web
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
+from bakeoff_llm.protocol import response_format
+from bakeoff_llm.transports import import_litellm
 from bakeoff_runners.variants.turn import output_of
 from tests.stub_model import Fault, Raw, Say, StubModel, embedding, tool_call
 
@@ -22,7 +22,7 @@ PRICE = {"inputPerMillion": 1e6, "outputPerMillion": 2e6}
 
 @pytest.fixture
 def stub(monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0, 0))
     with StubModel() as server:
         yield server
 

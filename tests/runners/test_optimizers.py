@@ -9,9 +9,9 @@ import pytest
 
 from bakeoff import engine
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import Experiment
+from bakeoff_core.spec import Experiment
 from bakeoff_core.store import Store
-from bakeoff_runners.models import attempts
+from bakeoff_llm import retry
 from bakeoff_runners.optimizers.previews import preview
 from bakeoff_runners.optimizers.texts import Texts
 from tests.stub_model import Fault, Say, StubModel, tool_call
@@ -81,7 +81,7 @@ def experiment(model_url, proposer_url, algorithm, search=None, **fields):
 def job(model, proposer, tmp_path):
     def job(algorithm, search=None, **fields):
         manifest = experiment(model.url, proposer.url, algorithm, search, **fields)
-        return engine.Job(Experiment.model_validate(manifest), tmp_path)
+        return engine.LocalRun(Experiment.model_validate(manifest), tmp_path)
 
     return job
 
@@ -204,14 +204,14 @@ async def test_the_budget_covers_the_proposer(job, model, proposer, store):
     ],
 )
 async def test_a_broken_proposer_fails_the_run(algorithm, fault, reason, job, proposer, store, monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0.001,))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0.001,))
     proposer.reply = fault
     card = await engine.run(job(algorithm), store)
     assert (card.phase, card.reason, len(card.results)) == ("Failed", reason, 1)
 
 
 async def test_an_outage_is_not_a_win_for_the_start(job, model, store, monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0.001,))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0.001,))
     model.reply = lambda request: Fault(503) if len(request.messages) > 1 else student(request)
     card = await engine.run(job("fewShot"), store)
     assert (card.phase, card.reason) == ("Failed", "TrialFailed")
@@ -235,7 +235,7 @@ async def test_a_dspy_program_is_compiled_and_runs_again(job, model, proposer, s
     assert card.spent.calls == model.calls + proposer.calls
     saved = experiment(model.url, "", "fewShot", variants=[card.best_variant])
     del saved["spec"]["search"]
-    again = await engine.run(engine.Job(Experiment.model_validate(saved), tmp_path), store)
+    again = await engine.run(engine.LocalRun(Experiment.model_validate(saved), tmp_path), store)
     assert again.results[0].metrics["score"].mean == 1
 
 

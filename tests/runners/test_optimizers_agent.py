@@ -10,7 +10,7 @@ import pytest
 
 from bakeoff import engine
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import Experiment
+from bakeoff_core.spec import Experiment
 from bakeoff_operator.agent_container import with_agent
 from bakeoff_runners.optimizers.agent import launcher, sandbox
 from tests.runners.test_optimizers import PLANTED, experiment, student
@@ -58,7 +58,7 @@ def run(store, tmp_path):
         with StubModel(student) as model:
             search = {"trials": 3, "proposer": {"command": list(command), **proposer}}
             manifest = Experiment.model_validate(experiment(model.url, "", "agent", search))
-            return await engine.run(engine.Job(manifest, tmp_path), store)
+            return await engine.run(engine.LocalRun(manifest, tmp_path), store)
 
     (tmp_path / "agent.py").write_text(AGENT)
     return run
@@ -102,7 +102,7 @@ def test_a_command_cannot_be_held_to_a_budget_in_dollars(tmp_path):
     manifest["spec"]["budget"] = {"usd": 1}
     manifest["spec"]["variants"][0]["chat"] |= {"maxTokens": 9, "price": {"inputPerMillion": 1, "outputPerMillion": 1}}
     with pytest.raises(InvalidInput, match="command spends cannot be seen"):
-        engine.Job(Experiment.model_validate(manifest), tmp_path).prepare()
+        engine.LocalRun(Experiment.model_validate(manifest), tmp_path).prepare()
 
 
 @pytest.mark.usefixtures("bubblewrap")

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from bakeoff_core.records import WRITTEN
+from bakeoff_core.records.stored import WRITTEN
 from bakeoff_runners.usercode.project_files import ABSENT, file_digest
 from bakeoff_runners.usercode.sources import register
 from tests.runners.producing import case, opened, produce

@@ -5,12 +5,11 @@ import json
 import pytest
 
 from bakeoff_core.prices import price_of
-from bakeoff_core.resources.variants import ModelSettings
-from bakeoff_gateway.chat import Reply, case_of
-from bakeoff_runners import faults
-from bakeoff_runners.allowance import Allowance
-from bakeoff_runners.faults import Fatal, Unavailable, VariantError
-from bakeoff_runners.models import Meter, ModelClient, attempts
+from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_gateway.chat import UpstreamReply, case_of
+from bakeoff_llm import Meter, ModelClient, faults, retry
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from tests.stub_model import Fault, Raw, Say, StubModel, tool_call
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")
@@ -22,7 +21,7 @@ ROUTED = "openrouter/openai/gpt-4o"
 
 @pytest.fixture
 def stub(monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0, 0))
     with StubModel() as server:
         made_up = {"AWS_ACCESS_KEY_ID": "AKIAMADEUP", "AWS_SECRET_ACCESS_KEY": "made-up", "AWS_REGION": "us-east-1"}
         for name, value in (made_up | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
@@ -226,7 +225,7 @@ async def test_anthropics_dearer_calls_cost_their_list_price(stub, client, monke
     counts = {"prompt_tokens": meter.usage.input_tokens, "completion_tokens": 100} | usage
     request = json.dumps({"model": "claude-opus-5", "messages": HELLO, **extra}).encode()
     reply = json.dumps({"choices": [{"message": {"content": "hi"}}], "usage": counts}).encode()
-    captured = case_of("c", request, Reply(reply, "", False, 1.0, "anthropic"))
+    captured = case_of("c", request, UpstreamReply(reply, "", False, 1.0, "anthropic"))
     assert captured.hidden["usage"]["usd"] == pytest.approx(micro_usd / 1e6)
 
 
@@ -249,7 +248,7 @@ def test_a_fast_mode_that_the_table_lacks_has_no_price():
 
 def test_the_gateway_records_a_filters_notice_as_an_error():
     reply = json.dumps({"choices": [{"message": {"content": "Blocked"}, "finish_reason": "content_filter"}]}).encode()
-    captured = case_of("c", json.dumps({"messages": HELLO}).encode(), Reply(reply, "", False, 1.0))
+    captured = case_of("c", json.dumps({"messages": HELLO}).encode(), UpstreamReply(reply, "", False, 1.0))
     assert captured.hidden["error"].startswith("ContentFiltered")
 
 

@@ -12,12 +12,12 @@ import pytest
 from pydantic import ValidationError
 
 from bakeoff import engine
-from bakeoff_core.coordinator import leasing
+from bakeoff_core.coordinator.handlers import leasing
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import Experiment
-from bakeoff_core.resources.runner import RaySettings
-from bakeoff_core.wire import Amount, Funds, Report
-from bakeoff_runners.faults import Fatal
+from bakeoff_core.records.wire import Amount, Funds, Report
+from bakeoff_core.spec import Experiment
+from bakeoff_core.spec.runner import RaySettings
+from bakeoff_llm.faults import Fatal
 from bakeoff_runners.on_ray import driver
 from bakeoff_runners.on_ray.connection import private_ray
 from bakeoff_runners.usercode.sources import register
@@ -69,7 +69,7 @@ def run(store, tmp_path):
             "metrics": [{"name": "accuracy", "exact": {}}],
         }
         experiment = Experiment.model_validate({"metadata": {"name": "test"}, "spec": spec | fields})
-        return engine.run(engine.Job(experiment, folder), store)
+        return engine.run(engine.LocalRun(experiment, folder), store)
 
     return run
 

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 import pytest
 from PIL import Image
 
+from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.planner.layout import Layout
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_runners.datasets import load_cases, packed, sources
 from tests.runners.test_datasets import CSV, ROWS, load, workbook
 

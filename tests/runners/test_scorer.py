@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from bakeoff_core import notes
-from bakeoff_core.evidence import Output, Score
-from bakeoff_core.resources.variants import ModelSettings
-from bakeoff_runners.faults import Fatal, OutOfBudget
-from bakeoff_runners.metrics.spending import Answers, all_of
+from bakeoff_core.records import notes
+from bakeoff_core.records.evidence import Output, Score
+from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_llm.faults import Fatal, OutOfBudget
+from bakeoff_runners.answer_cache import AnswerCache, all_of
 from tests.runners.scoring import Memos, case, scoring
 from tests.stub_model import Fault, StubModel
 
@@ -95,7 +95,7 @@ async def test_similarity_is_paid_for_once():
 
 
 async def test_another_takes_over_when_a_shared_request_is_cancelled():
-    answers, started = Answers(Memos(), 0, ()), asyncio.Event()
+    answers, started = AnswerCache(Memos(), 0, ()), asyncio.Event()
 
     async def hang(_):
         started.set()

@@ -1,7 +1,7 @@
 import pytest
 
-from bakeoff_runners.metrics import statements
-from bakeoff_runners.metrics.choices import Choices, picks
+from bakeoff_runners.checks import statements
+from bakeoff_runners.text.choices import Choices, picks
 
 OPTIONS = "A. London\nB. Paris\nC. Rome\nD. Berlin"
 PICKED = {

@@ -7,16 +7,16 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel
 
+from bakeoff_llm import retry
+from bakeoff_llm.faults import Fatal, Unavailable
 from bakeoff_runners import tools
-from bakeoff_runners.faults import Fatal, Unavailable
-from bakeoff_runners.models import attempts
 from tests.runners.producing import case, opened, produce
 from tests.stub_model import Fault, Raw, StubModel, tool_call
 
 
 @pytest.fixture
 def stub(monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0,))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0,))
     with StubModel() as server:
         yield server
 

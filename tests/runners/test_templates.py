@@ -2,7 +2,7 @@ import pytest
 
 import bakeoff
 from bakeoff_core.errors import InvalidInput
-from bakeoff_runners.faults import VariantError
+from bakeoff_llm.faults import VariantError
 from bakeoff_runners.templates import Template, check_template
 
 ROW = {"a": "{{ b }}", "b": [1, None, "é"], "My col": True, "items": 3, "range": "r", "order": {"items": [2]}}

@@ -4,9 +4,9 @@ import os
 import pytest
 
 import bakeoff
-from bakeoff_runners.allowance import Allowance
-from bakeoff_runners.faults import Fatal, Unavailable, VariantError
-from bakeoff_runners.models import Meter, ModelClient, attempts
+from bakeoff_llm import Meter, ModelClient, retry
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.usercode.sources import register
 from bakeoff_runners.usercode.supervisor import UserCode
 from tests.runners.producing import case, produce
@@ -143,7 +143,7 @@ async def test_chat_is_metered_for_its_case(folder, function):
 
 
 async def test_chats_faults_keep_their_meaning_even_if_swallowed(call, monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", ())
+    monkeypatch.setattr(retry, "RETRY_DELAYS", ())
     with StubModel() as stub:
         for answer, fault in ((Fault(503), Unavailable), (Fault(401), Fatal)):
             stub.reply = answer
@@ -152,7 +152,7 @@ async def test_chats_faults_keep_their_meaning_even_if_swallowed(call, monkeypat
 
 
 async def test_a_silent_model_is_not_the_functions_timeout(folder, monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0,))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0,))
     allowance = Allowance()
     allowance.case_timeout = 0.6
 

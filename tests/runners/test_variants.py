@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.resolve import resolve
-from bakeoff_runners.allowance import Allowance
-from bakeoff_runners.faults import Fatal, Unavailable
-from bakeoff_runners.models import attempts
+from bakeoff_core.spec.resolve import resolve
+from bakeoff_llm import retry
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Fatal, Unavailable
 from bakeoff_runners.templates import Template
 from bakeoff_runners.variants import check_variant, function_digests
-from bakeoff_runners.variants.checks import check_images_are_used
 from bakeoff_runners.variants.turn import message
+from bakeoff_runners.variants.validation import check_images_are_used
 from tests.runners.producing import case, produce, spec_of
 from tests.stub_model import Fault, Raw, Say, StubModel, tool_call
 
@@ -21,7 +21,7 @@ IMAGE = "data:image/png;base64,AAAA"
 
 @pytest.fixture
 def stub(monkeypatch):
-    monkeypatch.setattr(attempts, "RETRY_DELAYS", (0,))
+    monkeypatch.setattr(retry, "RETRY_DELAYS", (0,))
     with StubModel() as server:
         yield server
 

@@ -4,7 +4,7 @@ import os
 import sys
 
 from bakeoff_core.coordinator import Coordinator, Setup
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.store import Store
 
 spec = {

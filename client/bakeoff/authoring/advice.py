@@ -12,13 +12,13 @@ import msgspec
 
 from bakeoff.authoring.writing import literal, slug
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_core.textfiles import MIB, read_bytes
-from bakeoff_runners.allowance import Allowance
-from bakeoff_runners.faults import Fatal, Unavailable, VariantError
-from bakeoff_runners.metrics.values import as_text, find_json, quoted
-from bakeoff_runners.models import Meter, ModelClient
+from bakeoff_llm import Meter, ModelClient
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Fatal, Unavailable, VariantError
+from bakeoff_runners.text.values import as_text, find_json, quoted
 
 _MOST_QUESTIONS = 4
 # A weak model also writes questions that are open, or are about nothing.
@@ -42,7 +42,7 @@ class _Question(msgspec.Struct):
     ask: str
 
 
-class _Reply(msgspec.Struct):
+class _Advice(msgspec.Struct):
     questions: list[_Question] = []
     checks: list[str] = []
 
@@ -91,7 +91,7 @@ def by_model(model: ModelSettings, prompt: str, rows: Sequence[Json], checks: Ma
     except (Fatal, Unavailable, VariantError) as error:
         raise Unavailable(f"{model.model} could not draft the checks. {error} To use rules alone: --no-llm.") from None
     try:
-        reply = msgspec.convert(find_json(text), _Reply)
+        reply = msgspec.convert(find_json(text), _Advice)
     except ValueError:
         return None
     questions: dict[str, str] = {}

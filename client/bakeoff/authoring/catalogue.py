@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from bakeoff.authoring.writing import flow
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.report.blocks import Block, Fields, Heading, Paragraph
-from bakeoff_core.resources.base import Json, yaml_name
-from bakeoff_core.resources.metrics import CHECKS, LOWER_IS_BETTER, Metric
-from bakeoff_runners.metrics.calls import PLUGIN_GROUP
+from bakeoff_core.spec.base import Json, yaml_name
+from bakeoff_core.spec.metrics import CHECKS, LOWER_IS_BETTER, Metric
+from bakeoff_runners.checks.calls import PLUGIN_GROUP
+from bakeoff_views.report.blocks import Block, Fields, Heading, Paragraph
 
 
 def _settings(model: type[BaseModel], skipped: tuple[str, ...] = ()) -> list[Json]:

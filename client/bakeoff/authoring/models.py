@@ -4,9 +4,9 @@ import os
 import re
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.manifests import parse
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.manifests import parse
+from bakeoff_core.spec.variants import ModelSettings
 
 FALLBACK = ModelSettings(model="openai/gpt-5.4-mini")
 FALLBACK_NOTE = f"No model was named with --model or BAKEOFF_MODEL, so it uses {FALLBACK.model}."

@@ -13,14 +13,14 @@ from bakeoff.authoring.profiling import Column, Profile
 from bakeoff.authoring.shapes import shape_of
 from bakeoff.authoring.writing import block, flow, slug
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.report.wording import some
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.dataset import Table
-from bakeoff_core.resources.metrics import RESERVED
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.dataset import TableSource
+from bakeoff_core.spec.metrics import RESERVED
+from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_core.wording import some
 from bakeoff_runners.datasets import derived, names
-from bakeoff_runners.metrics.values import as_text, caseless, folded, is_blank
 from bakeoff_runners.templates import Template, check_template
+from bakeoff_runners.text.values import as_text, caseless, folded, is_blank
 
 _QUEUEING = "  limits: {concurrency: 4} # A small server queues the rest, which counts as latency. Raise it for more."
 _FIRST_SAMPLE = 200
@@ -35,9 +35,9 @@ Commented = tuple[Json, str]
 
 
 @dataclass(frozen=True)
-class Request:
+class PlanRequest:
     prompt: str  # Its text, or its file.
-    data: Table
+    data: TableSource
     folder: Path  # Where the manifest will lie.
     model: ModelSettings | None = None
     expected: str | None = None
@@ -52,13 +52,13 @@ class Draft:
     notes: list[str] = field(default_factory=list)
 
 
-def plan(request: Request) -> Draft:
+def plan(request: PlanRequest) -> Draft:
     """The manifest has passed every check that `run` makes before its first call."""
     return _Planner(request).draft()
 
 
 class _Planner:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: PlanRequest) -> None:
         self.request, self.model = request, models.steady(request.model or models.FALLBACK)
         self.typed, self.file = prompts.read_prompt(request.prompt)
         self.source, table, self.notes, _ = reading.read(request.data, self._is_named)

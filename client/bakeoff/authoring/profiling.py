@@ -8,12 +8,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.report.blocks import Block, Bullets, Heading, Paragraph, Table
-from bakeoff_core.report.wording import NOTHING, count, some
+from bakeoff_core.wording import NOTHING, count, some
 from bakeoff_runners.datasets.derived import structured
-from bakeoff_runners.datasets.formats import Rows
+from bakeoff_runners.datasets.formats import LocatedRows
 from bakeoff_runners.datasets.names import answer_rank, is_id, tells_answer
-from bakeoff_runners.metrics.values import as_text, folded, is_blank, quoted
+from bakeoff_runners.text.values import as_text, folded, is_blank, quoted
+from bakeoff_views.report.blocks import Block, Bullets, Heading, Paragraph, Table
 
 Kind = Literal["empty", "image", "messages", "object", "list", "number", "label", "text"]
 Role = Literal["id", "expected", "hidden", "input"]
@@ -51,7 +51,7 @@ class Profile(Struct):
 
 
 def profile(
-    table: Rows, expected: str | None = None, shown: Collection[str] = (), malformed: Sequence[str] = ()
+    table: LocatedRows, expected: str | None = None, shown: Collection[str] = (), malformed: Sequence[str] = ()
 ) -> Profile:
     """`shown` are the columns that a prompt names, which cannot be the answers."""
     if not (names := table.columns()):
@@ -115,7 +115,7 @@ def _answers(columns: Sequence[Column], shown: Collection[str]) -> Column | None
     return columns[-1] if len(columns) == 2 and columns[-1].kind == "label" != columns[0].kind else None
 
 
-def _gives_away(name: str, answers: str, table: Rows, columns: int) -> bool:
+def _gives_away(name: str, answers: str, table: LocatedRows, columns: int) -> bool:
     if columns < 3:  # It is the only input.
         return False
     # Data for fine-tuning often has a column that joins the question and its answer.

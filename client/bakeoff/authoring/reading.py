@@ -8,11 +8,11 @@ from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.manifests import parse
-from bakeoff_core.resources.dataset import Table
+from bakeoff_core.spec.dataset import TableSource
+from bakeoff_core.spec.manifests import parse
 from bakeoff_core.textfiles import opened, text_in
 from bakeoff_runners.datasets import names, nesting
-from bakeoff_runners.datasets.formats import Rows, format_of, parse_rows
+from bakeoff_runners.datasets.formats import LocatedRows, format_of, parse_rows
 from bakeoff_runners.datasets.grids import MAX_SIZE, PEEK, NoHeader
 from bakeoff_runners.datasets.packed import without_gzip
 from bakeoff_runners.datasets.sources import SCHEMES
@@ -24,25 +24,25 @@ _ROW_FAULT = re.compile(r", line (\d+): (?!\d+ columns are named)")
 
 
 class Reading(NamedTuple):
-    source: Table
-    table: Rows
+    source: TableSource
+    table: LocatedRows
     notes: list[str]
     malformed: list[str]
 
 
-def source_of(data: str, columns: str | None = None, **settings: str | None) -> Table:
+def source_of(data: str, columns: str | None = None, **settings: str | None) -> TableSource:
     """From the command line."""
     listed = None if columns is None else [name.strip() for name in columns.split(",")]
     given = {"url" if data.startswith(SCHEMES) else "path": data, "columns": listed, **settings}
-    return parse(Table, {name: value for name, value in given.items() if value is not None}, "the options")
+    return parse(TableSource, {name: value for name, value in given.items() if value is not None}, "the options")
 
 
-def read(source: Table, is_named: Callable[[str], bool], *, lenient: bool = False) -> Reading:
+def read(source: TableSource, is_named: Callable[[str], bool], *, lenient: bool = False) -> Reading:
     """`is_named` says whether the user has spoken of a column. If `lenient`, malformed rows are listed and left out."""
     notes = []
 
-    def load(**found: Any) -> tuple[Table, Rows, list[str]]:
-        table = Table.model_validate(source.written() | found)
+    def load(**found: Any) -> tuple[TableSource, LocatedRows, list[str]]:
+        table = TableSource.model_validate(source.written() | found)
         return table, *(_leniently(table) if lenient else (locate_rows(table, Path()), []))
 
     try:
@@ -64,7 +64,7 @@ def read(source: Table, is_named: Callable[[str], bool], *, lenient: bool = Fals
     return Reading(source, table, notes, malformed)
 
 
-def _leniently(source: Table) -> tuple[Rows, list[str]]:
+def _leniently(source: TableSource) -> tuple[LocatedRows, list[str]]:
     data = source.path
     if data is None or format_of(data).unit != "line":
         return locate_rows(source, Path()), []
@@ -85,7 +85,7 @@ def _leniently(source: Table) -> tuple[Rows, list[str]]:
             faults[int(found[1])], lines[int(found[1]) - 1] = str(error), b"\n"
 
 
-def _require_header(table: Rows, is_named: Callable[[str], bool]) -> None:
+def _require_header(table: LocatedRows, is_named: Callable[[str], bool]) -> None:
     """With no manifest to name a column, weaker signs count than those that the loader goes by."""
     header = table.columns()
     if not header or any(map(is_named, header)) or sum(map(names.is_usual, header)) >= len(header) / 4:

@@ -9,9 +9,9 @@ from typing import Any
 from bakeoff.authoring import writing
 from bakeoff_runners.datasets import names
 from bakeoff_runners.datasets.derived import structured
-from bakeoff_runners.datasets.formats import Rows
+from bakeoff_runners.datasets.formats import LocatedRows
 from bakeoff_runners.datasets.nesting import is_rows
-from bakeoff_runners.metrics.values import as_text, is_blank
+from bakeoff_runners.text.values import as_text, is_blank
 
 _OPTION_LISTS = ("choices", "options", "endings", "answer_choices", "answer_options", "candidates")
 _OPTION_COLUMN = re.compile(r"(?:(?:option|choice|answer|ending|op|sol)_?)?([a-j])|(?:option|choice|ending|sol)_?(\d)")
@@ -23,7 +23,7 @@ _SPEAKERS = ("assistant", "gpt", "model")
 
 
 @dataclass
-class Options:
+class AnswerOptions:
     columns: list[str]
     labels: list[str]
     template: str  # Lists them, each after its label.
@@ -34,11 +34,11 @@ class Options:
 class Shape:
     expected: str | None
     derive: dict[str, str] = field(default_factory=dict)
-    options: Options | None = None
+    options: AnswerOptions | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def shape_of(table: Rows, expected: str | None, prompt: str) -> Shape:
+def shape_of(table: LocatedRows, expected: str | None, prompt: str) -> Shape:
     """`expected` is the column that the user named, or whose name says that it holds the answers."""
     columns = {name: [structured(row.get(name)) for row in table.rows] for name in table.columns()}
     shape = Shape(expected)
@@ -174,7 +174,9 @@ def _with_own_labels(shape: Shape, name: str, cells: list[Any], answers: list[An
         letters, answer = ascii_uppercase[: max(map(len, runs))], writing.expression(shape.expected)
         shape.derive[shape.expected] = f"'{letters}'[{answer} | int - 1] if {answer} | int else {answer}"
         label, labels = f"'{letters}'[loop.index0]", [list(letters)]
-    shape.options = Options([name], sorted({as_text(each) for own in labels for each in own}), _loop(over, label, text))
+    shape.options = AnswerOptions(
+        [name], sorted({as_text(each) for own in labels for each in own}), _loop(over, label, text)
+    )
 
 
 def _with_letters(shape: Shape, columns: list[str], options: Sequence[Sequence[Any]], answers: list[Any]) -> None:
@@ -207,7 +209,7 @@ def _with_letters(shape: Shape, columns: list[str], options: Sequence[Sequence[A
     else:
         template = "\n".join(f"{letter}. {writing.field(name)}" for letter, name in zip(letters, columns, strict=True))
     several = not (are_numbers or are_options) and any(len(re.findall(r"\w", text)) > 1 for text in texts)
-    shape.options = Options(columns, list(letters), template, several)
+    shape.options = AnswerOptions(columns, list(letters), template, several)
 
 
 def _loop(over: str, label: str, text: str) -> str:

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bakeoff.engine import Job
+from bakeoff.engine import LocalRun
 from bakeoff_core import crds, kubeyaml
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.manifests import parse
-from bakeoff_core.report.blocks import printable
-from bakeoff_core.resources import Experiment, Judge
-from bakeoff_core.resources.base import API_VERSION
+from bakeoff_core.spec import Experiment, Judge
+from bakeoff_core.spec.base import API_VERSION
+from bakeoff_core.spec.manifests import parse
+from bakeoff_views.report.blocks import printable
 
 SCHEMA_FILE = "bakeoff.schema.json"
 SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
@@ -95,7 +95,7 @@ def check(manifest: str, folder: Path) -> None:
     source = "the draft"
     documents = kubeyaml.load_all(manifest, source)
     judges = [parse(Judge, each, source) for each in documents[1:]]
-    Job(parse(Experiment, documents[0], source), folder, {judge.name: judge.spec for judge in judges}).prepare()
+    LocalRun(parse(Experiment, documents[0], source), folder, {judge.name: judge.spec for judge in judges}).prepare()
 
 
 def schema() -> str:

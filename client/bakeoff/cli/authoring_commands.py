@@ -121,7 +121,9 @@ def plan(
     with dotenv_applied(to.parent):
         settings = models.chosen_model(model, base_url)
         source = reading.source_of(data, columns, rows=rows, sheet=sheet, encoding=encoding)
-        draft = planning.plan(planning.Request(prompt, source, to.parent, settings, expected, checks, name, not no_llm))
+        draft = planning.plan(
+            planning.PlanRequest(prompt, source, to.parent, settings, expected, checks, name, not no_llm)
+        )
     _deliver(draft.manifest, draft.notes, to, force)
 
 

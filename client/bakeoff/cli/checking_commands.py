@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bakeoff.cli.errors import Status
+from bakeoff.cli.errors import ExitStatus
 from bakeoff.cli.options import KUBECTL, Files, Format, Output, Overrides, Variants
 from bakeoff_core.errors import InvalidInput
 
@@ -73,8 +73,8 @@ def doctor(
     """
     from bakeoff.cli.output import show, show_json, stdout_kept_clean
     from bakeoff.doctor import examine
-    from bakeoff_core.report.blocks import Paragraph, Table
-    from bakeoff_core.report.wording import count
+    from bakeoff_core.wording import count
+    from bakeoff_views.report.blocks import Paragraph, Table
 
     if offline and (cluster or namespace is not None):
         raise InvalidInput("--offline asks no server, so it cannot check a cluster. Leave out one of the two.")
@@ -91,7 +91,7 @@ def doctor(
             [table, Paragraph(f"{count(faults, 'fault')}.", "bad") if faults else Paragraph("No fault.", "good")],
             output,
         )
-    raise typer.Exit(Status.INVALID if faults else Status.OK)
+    raise typer.Exit(ExitStatus.INVALID if faults else ExitStatus.OK)
 
 
 @app.command()

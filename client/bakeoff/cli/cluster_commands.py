@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bakeoff.cli.errors import Status
+from bakeoff.cli.errors import ExitStatus
 from bakeoff.cli.options import Files, Format, Output, Overrides, seconds_in
 from bakeoff_core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from bakeoff.cluster.kubectl import Kubectl
-    from bakeoff_core.resources import Scorecard
-    from bakeoff_core.resources.base import Json
+    from bakeoff_core.spec import Scorecard
+    from bakeoff_core.spec.base import Json
 
 app = typer.Typer()
 
@@ -68,7 +68,7 @@ def apply(
     from bakeoff.cli.output import say
     from bakeoff.cluster import submitting
     from bakeoff.cluster.kubectl import Kubectl
-    from bakeoff_core.resources.base import API_VERSION
+    from bakeoff_core.spec.base import API_VERSION
 
     seconds = _seconds(timeout)
     _require_wait(then_wait, timeout, output)
@@ -166,7 +166,7 @@ def _follow(experiments: "Sequence[tuple[Kubectl, str]]", seconds: float, output
             say(f"{name}: {card.message or f'the gate is {card.verdict}.'}")
     if output == Format.JSON:
         show_documents([card.model_dump(mode="json") for card in cards], len(experiments))
-    raise typer.Exit(max(Status.INVALID if card.reason == "InvalidSpec" else exit_status(card) for card in cards))
+    raise typer.Exit(max(ExitStatus.INVALID if card.reason == "InvalidSpec" else exit_status(card) for card in cards))
 
 
 def _watched(kubectl: "Kubectl", name: str, seconds: float) -> "Scorecard":

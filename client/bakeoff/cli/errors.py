@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 from bakeoff_core.errors import InvalidInput
 
 
-class Status(IntEnum):
+class ExitStatus(IntEnum):
     OK = 0
     NOT_PASSED = 1
     INVALID = 2
@@ -39,16 +39,16 @@ def reason_for(error: BaseException) -> tuple[str, str] | None:
         return "SystemError", f"{error.filename}: {error.strerror}." if error.filename else str(error)
 
     from bakeoff_core.store import StoreError
-    from bakeoff_runners.faults import Fatal, Unavailable
+    from bakeoff_llm.faults import Fatal, Unavailable
 
     if isinstance(error, StoreError | Fatal):
         return error.reason, str(error)
     return ("Unavailable", str(error)) if isinstance(error, Unavailable) else None
 
 
-def report(error: BaseException) -> Status:
+def report(error: BaseException) -> ExitStatus:
     """Says what went wrong, on standard error."""
-    from bakeoff_core.report.blocks import printable
+    from bakeoff_views.report.blocks import printable
 
     if isinstance(error, BrokenPipeError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail again.
@@ -57,4 +57,4 @@ def report(error: BaseException) -> Status:
     else:
         # Python's own status for a crash is 1, which a pipeline would read as a verdict.
         typer.echo(printable("".join(traceback.format_exception(error))) + "This is a fault in bakeoff.", err=True)
-    return Status.INVALID if isinstance(error, InvalidInput) else Status.UNFINISHED
+    return ExitStatus.INVALID if isinstance(error, InvalidInput) else ExitStatus.UNFINISHED

@@ -48,10 +48,10 @@ def gateway(
     from bakeoff_core.errors import InvalidInput
     from bakeoff_core.store import Store
     from bakeoff_gateway import server
-    from bakeoff_gateway.settings import Settings
+    from bakeoff_gateway.settings import GatewaySettings
 
     try:
-        settings = Settings(
+        settings = GatewaySettings(
             source=source,
             upstream=upstream,
             mirror=mirror,

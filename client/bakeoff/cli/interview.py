@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from bakeoff.cli.output import say, show
 from bakeoff.labelling import Session
+from bakeoff_core import wording
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Output
-from bakeoff_core.reading.queries import Row
-from bakeoff_core.report import cases, wording
-from bakeoff_core.report.blocks import Block, Fields, Heading, Paragraph, printable
-from bakeoff_core.resources.judge import Question
-from bakeoff_runners.faults import VariantError
+from bakeoff_core.queries.protocol import Row
+from bakeoff_core.records.evidence import Output
+from bakeoff_core.spec.judge import Question
+from bakeoff_llm.faults import VariantError
 from bakeoff_runners.judges.labels import parse_label
 from bakeoff_runners.judges.prompts import Answer
 from bakeoff_runners.templates import Template
+from bakeoff_views.report import cases
+from bakeoff_views.report.blocks import Block, Fields, Heading, Paragraph, printable
 
 _COMMANDS = {"s": "skip", "skip": "skip", "q": "quit", "quit": "quit"}
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bakeoff.cli.errors import Status
+from bakeoff.cli.errors import ExitStatus
 from bakeoff.cli.options import Files, Format, Namespace, Output, Variant, reader_for
 from bakeoff_core.errors import InvalidInput, suggest
 
@@ -38,7 +38,7 @@ def label(
     """
     from bakeoff import labelling
     from bakeoff.cli.interview import interview
-    from bakeoff_core.manifests import load_bundle
+    from bakeoff_core.spec.manifests import load_bundle
 
     topic = labelling.choose_topic(load_bundle(files), judge, question, run)
     with reader_for(context, namespace) as reader:
@@ -66,8 +66,8 @@ def calibrate(
     from bakeoff.readers import local_store_location
     from bakeoff_core import loops
     from bakeoff_core.calibration import shortfall
-    from bakeoff_core.report import agreement
     from bakeoff_core.store import Store
+    from bakeoff_views.report import agreement
 
     with jobs.load(files) as work:
         if judge is not None and judge not in work.judges:
@@ -96,4 +96,4 @@ def calibrate(
         )
     else:
         show((block for name, why in faults.items() for block in agreement.blocks(name, measured[name], why)), output)
-    raise typer.Exit(Status.NOT_PASSED if any(faults.values()) else Status.OK)
+    raise typer.Exit(ExitStatus.NOT_PASSED if any(faults.values()) else ExitStatus.OK)

@@ -64,7 +64,7 @@ def reader_for(context: typer.Context, namespace: str | None) -> "AbstractContex
 def seconds_in(text: str, option: str) -> float:
     from pydantic import TypeAdapter, ValidationError
 
-    from bakeoff_core.resources.base import Duration
+    from bakeoff_core.spec.base import Duration
 
     try:
         return TypeAdapter(Duration).validate_python(text)

@@ -10,15 +10,17 @@ from typing import Any
 import msgspec
 import typer
 
-from bakeoff.cli.errors import Status
-from bakeoff_core.reading.queries import Proposals
-from bakeoff_core.report import markdown, scorecard
-from bakeoff_core.report.blocks import Block, printable
-from bakeoff_core.resources import Scorecard
+from bakeoff.cli.errors import ExitStatus
+from bakeoff_core.queries.protocol import Proposals
+from bakeoff_core.spec import Scorecard
+from bakeoff_views.report import markdown, scorecard
+from bakeoff_views.report.blocks import Block, printable
 
 
 def exit_status(card: Scorecard) -> int:
-    return Status.OK if card.ready else Status.NOT_PASSED if card.phase == "Succeeded" else Status.UNFINISHED
+    return (
+        ExitStatus.OK if card.ready else ExitStatus.NOT_PASSED if card.phase == "Succeeded" else ExitStatus.UNFINISHED
+    )
 
 
 def show_scorecard(

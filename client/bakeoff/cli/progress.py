@@ -3,9 +3,9 @@
 import sys
 from typing import Self
 
-from bakeoff_core.report import wording
-from bakeoff_core.report.blocks import printable
-from bakeoff_core.resources.scorecard import Progress, Scorecard
+from bakeoff_core import wording
+from bakeoff_core.spec.scorecard import Progress, Scorecard
+from bakeoff_views.report.blocks import printable
 
 
 class ProgressDisplay:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bakeoff.cli.errors import Status
+from bakeoff.cli.errors import ExitStatus
 from bakeoff.cli.options import (
     Format,
     Full,
@@ -25,8 +25,8 @@ from bakeoff.cli.options import (
 from bakeoff_core.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from bakeoff_core.reading.queries import Comparison
-    from bakeoff_core.report.blocks import Block
+    from bakeoff_core.queries.protocol import Comparison
+    from bakeoff_views.report.blocks import Block
 
 app = typer.Typer()
 
@@ -56,8 +56,8 @@ def list_runs(
     """
     from bakeoff.cli.output import say, show, show_json
     from bakeoff.readers import NoStore
-    from bakeoff_core.reading.queries import Filter, Listing, ListRuns
-    from bakeoff_core.report import runs
+    from bakeoff_core.queries.protocol import Filter, Listing, ListRuns
+    from bakeoff_views.report import runs
 
     try:
         with reader_for(context, namespace) as reader:
@@ -99,8 +99,8 @@ def show_run(
     """
     from bakeoff.cli.output import say, show_scorecard
     from bakeoff.readers import results_folder
-    from bakeoff_core.reading.queries import Best, Filter, Show
-    from bakeoff_core.resources import Scorecard
+    from bakeoff_core.queries.protocol import Best, Filter, Show
+    from bakeoff_core.spec import Scorecard
 
     if to and output != ShowFormat.HTML and (output or to.suffix.lower() not in (".html", ".htm")):
         raise InvalidInput("--to saves the HTML page, as in --to report.html. For another format, redirect with >.")
@@ -156,8 +156,8 @@ def cases(
       bakeoff cases --case 3f2a --full
     """
     from bakeoff.cli.output import show, show_json
-    from bakeoff_core.reading.queries import Filter, Worst
-    from bakeoff_core.report.cases import worst_first
+    from bakeoff_core.queries.protocol import Filter, Worst
+    from bakeoff_views.report.cases import worst_first
 
     if errors and failing:
         raise InvalidInput("Choose one of --errors and --failing. The second shows errors too.")
@@ -198,8 +198,8 @@ def diff(
       bakeoff diff current strict
     """
     from bakeoff.cli.output import say, show, show_json
-    from bakeoff_core.reading.queries import Compare, Filter
-    from bakeoff_core.report import comparison
+    from bakeoff_core.queries.protocol import Compare, Filter
+    from bakeoff_views.report import comparison
 
     with reader_for(context, namespace) as reader:
         found = reader.ask(Compare(before, after, Filter(variant, model), metric, limit))
@@ -210,7 +210,7 @@ def diff(
     if fail_on_regression:
         if found.after.phase != "Succeeded" or found.before.phase != "Succeeded":
             say("A run did not finish, so a regression cannot be ruled out.")
-            raise typer.Exit(Status.UNFINISHED)
+            raise typer.Exit(ExitStatus.UNFINISHED)
         if found.regressed:
             say("Some cases got worse.")
         elif not found.compared:
@@ -221,12 +221,12 @@ def diff(
             )
         else:
             return
-        raise typer.Exit(Status.NOT_PASSED)
+        raise typer.Exit(ExitStatus.NOT_PASSED)
 
 
 def _not_compared(found: "Comparison") -> Iterator["Block"]:
-    from bakeoff_core.report.blocks import Paragraph
-    from bakeoff_core.report.wording import count, figure
+    from bakeoff_core.wording import count, figure
+    from bakeoff_views.report.blocks import Paragraph
 
     for pair in found.pairs:
         if pair.gone:
@@ -265,8 +265,8 @@ def export(
     """
     from bakeoff import exporting
     from bakeoff.cli.output import say
-    from bakeoff_core.reading.queries import Filter
-    from bakeoff_core.report.wording import count
+    from bakeoff_core.queries.protocol import Filter
+    from bakeoff_core.wording import count
 
     if dataset and Filter(variant, model):
         raise InvalidInput("--dataset writes the cases, which all Trials share. Leave out --variant and --model.")
@@ -310,9 +310,9 @@ def prune(
     """
     from msgspec.structs import replace
 
-    from bakeoff_core.reading.queries import Prune
-    from bakeoff_core.reading.references import reference_to
-    from bakeoff_core.report.wording import count, some
+    from bakeoff_core.queries.protocol import Prune
+    from bakeoff_core.queries.references import reference_to
+    from bakeoff_core.wording import count, some
 
     if older_than is None and keep is None and not everything:
         raise InvalidInput("Say what to remove: --older-than 30d, --keep 5 or --everything.")

@@ -49,8 +49,8 @@ def validate(files: Files, overrides: Overrides = None, variants: Variants = Non
     """
     from bakeoff import jobs
     from bakeoff.cli.output import stdout_kept_clean
-    from bakeoff_core.report.wording import count
-    from bakeoff_core.resources.resolve import declared_points
+    from bakeoff_core.spec.resolve import declared_points
+    from bakeoff_core.wording import count
 
     with jobs.load(files, overrides or (), variants or ()) as work:
         for name, judge in work.judges.items():

@@ -12,21 +12,20 @@ from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard,
 from bakeoff.cli.progress import ProgressDisplay
 from bakeoff.jobs import ExperimentSource, JudgeSource, Payer, Work
 from bakeoff.readers import local_store_location, results_folder
-from bakeoff_core import loops
+from bakeoff_core import loops, wording
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Calibration
-from bakeoff_core.reading import queries
-from bakeoff_core.reading.answers import answer
-from bakeoff_core.reading.near_misses import near_miss_example
-from bakeoff_core.reading.references import Catalogue
-from bakeoff_core.reading.stored import INTERRUPTED, StoredRun
-from bakeoff_core.report import wording
-from bakeoff_core.report.cases import fault_of
-from bakeoff_core.report.files import result_files
-from bakeoff_core.resources import Scorecard
-from bakeoff_core.resources.scorecard import RunPhase
+from bakeoff_core.queries import protocol
+from bakeoff_core.queries.handlers import answer
+from bakeoff_core.queries.near_misses import near_miss_example
+from bakeoff_core.queries.references import Catalogue
+from bakeoff_core.queries.stored import INTERRUPTED, StoredRun
+from bakeoff_core.records.evidence import Calibration
+from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.scorecard import RunPhase
 from bakeoff_core.store import Store, StoreError
+from bakeoff_views.report.cases import fault_of
+from bakeoff_views.report.files import result_files
 
 _POLL_SECONDS = 0.2
 _SUM_SECONDS = 2.0
@@ -176,7 +175,7 @@ def _example_error(store: Store, card: Scorecard) -> str | None:
         return None
     run = f"{card.experiment}@{card.run}"
     found = answer(
-        store, engine.LOCAL_NAMESPACE, queries.Worst(run, queries.Filter(faulty.name), only="errors", limit=1)
+        store, engine.LOCAL_NAMESPACE, protocol.Worst(run, protocol.Filter(faulty.name), only="errors", limit=1)
     )
     for row in found.rows:
         fault = wording.clipped(fault_of(row) or "", 600)
@@ -190,7 +189,7 @@ def _winner(store: Store, card: Scorecard) -> str | None:
         return None
     from bakeoff import winners
 
-    return winners.as_yaml(answer(store, engine.LOCAL_NAMESPACE, queries.Best(f"{card.experiment}@{card.run}")))
+    return winners.as_yaml(answer(store, engine.LOCAL_NAMESPACE, protocol.Best(f"{card.experiment}@{card.run}")))
 
 
 def _save(card: Scorecard, winner: str | None, folder: Path | None) -> None:

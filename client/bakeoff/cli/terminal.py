@@ -12,7 +12,7 @@ from rich.segment import Segment, Segments
 from rich.table import Table as Grid
 from rich.text import Text
 
-from bakeoff_core.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Patch, Table, printable
+from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Patch, Table, printable
 
 _WIDEST = 120
 _NARROWEST_PROSE = 12

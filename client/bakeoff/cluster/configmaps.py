@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from bakeoff_core.digests import child_name
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.spec.base import GROUP, Json
 
 PACKED_FOR = f"{GROUP}/packed-for"
 # A ConfigMap holds 1 MiB. The API server's record of who wrote each key takes room too.

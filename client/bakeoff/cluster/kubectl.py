@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.spec.base import GROUP, Json
 
 EXPERIMENTS = f"experiments.{GROUP}"
 JUDGES = f"judges.{GROUP}"

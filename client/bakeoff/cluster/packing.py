@@ -9,11 +9,11 @@ from pathlib import Path, PurePosixPath
 from bakeoff.cluster import code, configmaps
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.manifests import Bundle, parse
-from bakeoff_core.resources import Experiment, Judge
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.dataset import Table
-from bakeoff_core.resources.runner import FileSource
+from bakeoff_core.spec import Experiment, Judge
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.dataset import TableSource
+from bakeoff_core.spec.manifests import Bundle, parse
+from bakeoff_core.spec.runner import FileSource
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Needs:
     """What a resource reads."""
 
     sources: Sequence[FileSource]
-    table: Table
+    table: TableSource
     images: Iterable[str] = ()
     prompts: Iterable[str] = ()
     functions: Iterable[str] = ()

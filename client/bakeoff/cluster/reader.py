@@ -15,8 +15,8 @@ import msgspec
 from bakeoff.cluster.kubectl import ClusterError, Kubectl
 from bakeoff_core.crds.names import ticket_name
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.reading.queries import Query
-from bakeoff_core.resources.base import API_VERSION
+from bakeoff_core.queries.protocol import Query
+from bakeoff_core.spec.base import API_VERSION
 
 R = TypeVar("R")
 

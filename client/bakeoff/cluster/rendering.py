@@ -6,20 +6,20 @@ from pathlib import Path
 
 from bakeoff import jobs
 from bakeoff.cluster.packing import Choice, Needs, Packer
-from bakeoff.engine import Job
+from bakeoff.engine import LocalRun
 from bakeoff_core.crds.judged import LOOSENED
 from bakeoff_core.crds.names import TAGS
-from bakeoff_core.credentials import refuse_signed_dataset
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.manifests import load_bundle
-from bakeoff_core.quotations import texts_in
-from bakeoff_core.resources import Experiment, ExperimentSpec, Judge, JudgeSpec, Trial
-from bakeoff_core.resources.base import API_VERSION, Json
-from bakeoff_core.resources.resolve import possible_variants
+from bakeoff_core.redact_messages import texts_in
+from bakeoff_core.spec import Experiment, ExperimentSpec, Judge, JudgeSpec, Trial
+from bakeoff_core.spec.base import API_VERSION, Json
+from bakeoff_core.spec.credentials import refuse_signed_dataset
+from bakeoff_core.spec.manifests import load_bundle
+from bakeoff_core.spec.resolve import possible_variants
+from bakeoff_runners.checks import hidden_columns
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.datasets.images import image_path
 from bakeoff_runners.datasets.sources import SCHEMES
-from bakeoff_runners.metrics import hidden_columns
 
 
 @dataclass
@@ -71,7 +71,7 @@ def _tools(judges: Iterable[JudgeSpec]) -> list[str]:
     return [tool.python for judge in judges for tool in judge.tools if tool.python]
 
 
-def _needs(job: Job) -> Needs:
+def _needs(job: LocalRun) -> Needs:
     spec, judges = job.experiment.spec, job.judges.values()
     variants = list(possible_variants(spec))
     prompts = {variant.chat.prompt_file for variant in variants if variant.chat and variant.chat.prompt_file}

@@ -7,7 +7,7 @@ from bakeoff.cluster.configmaps import PACKED_FOR, label_for
 from bakeoff.cluster.kubectl import EXPERIMENTS, Kubectl
 from bakeoff_core.crds.names import RERUN, RETRY
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.resources.base import API_VERSION, Json
+from bakeoff_core.spec.base import API_VERSION, Json
 
 
 def apply(kubectl: Kubectl, objects: Sequence[Json]) -> list[Json]:

@@ -8,9 +8,9 @@ from bakeoff.cluster.kubectl import EXPERIMENTS, ClusterError, Kubectl, Unreacha
 from bakeoff.cluster.submitting import find
 from bakeoff_core.crds.judged import digest_of
 from bakeoff_core.crds.names import results_name
-from bakeoff_core.resources import Scorecard
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.scorecard import Progress
+from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.scorecard import Progress
 
 _POLL_SECONDS = 0.5
 _SLOWEST_POLL_SECONDS = 5

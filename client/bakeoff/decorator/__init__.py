@@ -45,7 +45,7 @@ _STRATEGIES = (*get_args(OneAnswer), "multiBranch")
 _SECONDS_AT_EXIT = 1.0
 
 
-class Options(TypedDict, total=False):
+class DecoratorOptions(TypedDict, total=False):
     sample: float  # The share of calls that are recorded and shadowed.
     shared: Collection[str]  # Parameters that all branches get uncopied, and that are not recorded.
     record: bool
@@ -114,7 +114,11 @@ class _AllAnswers(Protocol):
 
 @overload
 def experiment(
-    name: str, *, configs: Iterable[Any] | os.PathLike[str], strategy: OneAnswer = "single", **options: Unpack[Options]
+    name: str,
+    *,
+    configs: Iterable[Any] | os.PathLike[str],
+    strategy: OneAnswer = "single",
+    **options: Unpack[DecoratorOptions],
 ) -> _OneAnswer: ...
 @overload
 def experiment(
@@ -122,9 +126,9 @@ def experiment(
     *,
     configs: Iterable[Any] | os.PathLike[str],
     strategy: Literal["multiBranch"],
-    **options: Unpack[Options],
+    **options: Unpack[DecoratorOptions],
 ) -> _AllAnswers: ...
-def experiment(name: str, *, configs: Any, strategy: str = "single", **options: Unpack[Options]) -> Any:
+def experiment(name: str, *, configs: Any, strategy: str = "single", **options: Unpack[DecoratorOptions]) -> Any:
     """Gives a function its config, and tries others beside it. The first config is the primary.
 
     Every config is checked now, against the function's parameters. Raises InvalidInput.
@@ -138,7 +142,7 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
         is_async = inspect.iscoroutinefunction(function)
         if "shadow_timeout" in options and not is_async:
             raise InvalidInput(f"{name}: `shadow_timeout` is for async functions, as a thread cannot be stopped.")
-        chosen: Options = {"own_loop": never_awaits(function), **options}
+        chosen: DecoratorOptions = {"own_loop": never_awaits(function), **options}
         target = _dispatcher(name, strategy, by_id, Injector(function), is_async, chosen)
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -158,13 +162,13 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
     return decorate
 
 
-def _check(name: str, strategy: str, options: Options) -> None:
+def _check(name: str, strategy: str, options: DecoratorOptions) -> None:
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name)):
         raise InvalidInput(f"{name!r} is not an experiment's name. Use up to 63 letters, digits, - and _.")
     if strategy not in _STRATEGIES:
         raise InvalidInput(f"{name}: there is no strategy {strategy!r}. {suggest(strategy, _STRATEGIES)}")
-    if unknown := options.keys() - Options.__annotations__.keys():
-        hint = suggest(min(unknown), Options.__annotations__)
+    if unknown := options.keys() - DecoratorOptions.__annotations__.keys():
+        hint = suggest(min(unknown), DecoratorOptions.__annotations__)
         raise InvalidInput(f"{name}: there is no option {min(unknown)!r}. {hint}")
     if not 0 <= options.get("sample", 1) <= 1:
         raise InvalidInput(f"{name}: `sample` is a share, from 0 to 1.")
@@ -183,7 +187,12 @@ def _check(name: str, strategy: str, options: Options) -> None:
 
 
 def _dispatcher(
-    name: str, strategy: str, configs: dict[str, dict[str, Any]], injector: Injector, is_async: bool, options: Options
+    name: str,
+    strategy: str,
+    configs: dict[str, dict[str, Any]],
+    injector: Injector,
+    is_async: bool,
+    options: DecoratorOptions,
 ) -> Dispatcher:
     parameters, shared, group = (
         injector.signature.parameters,

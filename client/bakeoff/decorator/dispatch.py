@@ -12,7 +12,7 @@ from bakeoff.decorator.branches import Arm, Branch
 from bakeoff.decorator.copies import Arguments
 from bakeoff.decorator.fanout import atogether, together
 from bakeoff.decorator.injection import Injector
-from bakeoff.decorator.recording import Record, Recording
+from bakeoff.decorator.recording import CallRecord, Recording
 from bakeoff.decorator.shadows import Shadows
 
 _log = logging.getLogger("bakeoff")
@@ -49,7 +49,7 @@ class Dispatcher:
     def _answering(self) -> Arm:
         return self.arms[next(self._turns) % len(self.arms) if self.strategy == "roundRobin" else 0]
 
-    def _before(self, arguments: Arguments) -> tuple[Record | None, Arguments | None]:
+    def _before(self, arguments: Arguments) -> tuple[CallRecord | None, Arguments | None]:
         """The call's record, and its shadows' arguments. A call that should have shadows has both or neither."""
         if self.sample < 1 and _random.random() >= self.sample:
             return None, None
@@ -62,7 +62,7 @@ class Dispatcher:
             self._unrecorded(error)
             return None, copy
 
-    def _after(self, primary: Branch[Any], record: Record | None, copy: Arguments | None) -> Any:
+    def _after(self, primary: Branch[Any], record: CallRecord | None, copy: Arguments | None) -> Any:
         if primary.exception is not None and not isinstance(primary.exception, Exception):  # Cancelled or interrupted.
             if self.shadows and copy is not None:
                 self.shadows.release("unshadowed.cancelled")
@@ -75,16 +75,16 @@ class Dispatcher:
             self._keep(record)
         return primary.result()
 
-    def _after_all(self, branches: list[Branch[Any]], record: Record | None) -> list[Branch[Any]]:
+    def _after_all(self, branches: list[Branch[Any]], record: CallRecord | None) -> list[Branch[Any]]:
         self._keep(record, branches)
         return branches
 
-    def _report(self, primary: Branch[Any], record: Record | None, shadows: list[Branch[Any]]) -> None:
+    def _report(self, primary: Branch[Any], record: CallRecord | None, shadows: list[Branch[Any]]) -> None:
         self._keep(record, shadows)
         if self.observe:
             self.observe([primary, *shadows])
 
-    def _keep(self, record: Record | None, others: Sequence[Branch[Any]] = ()) -> None:
+    def _keep(self, record: CallRecord | None, others: Sequence[Branch[Any]] = ()) -> None:
         try:
             if record and self.recording:
                 self.recording.finish(record, others)

@@ -15,10 +15,10 @@ from bakeoff.decorator.injection import converter
 from bakeoff.decorator.recording import column_of, suffix_of
 from bakeoff.results import Results
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.evidence import Case
-from bakeoff_core.manifests import parse
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.dataset import Dataset
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.dataset import Dataset
+from bakeoff_core.spec.manifests import parse
 from bakeoff_runners.datasets.tables import locate_rows
 
 _NO_VALUES: dict[Any, Any] = {Parameter.VAR_POSITIONAL: (), Parameter.VAR_KEYWORD: {}}

@@ -16,7 +16,7 @@ from bakeoff.decorator.copies import Arguments
 from bakeoff_core.capture import LocalSink, Recorder, Redactor, captured, conversation_of, operator_from_environment
 from bakeoff_core.capture.protocol import DEFAULT_KEEP, LARGEST_CASE
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case
+from bakeoff_core.records.evidence import Case
 from bakeoff_runners.usercode.types import Result
 from bakeoff_runners.usercode.values import encoded, plain
 
@@ -33,7 +33,7 @@ def suffix_of(place: int, branch: str) -> str:
     return f".{branch}" if place else ""
 
 
-class Record:
+class CallRecord:
     """One call. Each value is encoded as it is noted, before anyone can change it. All else waits for `case`."""
 
     def __init__(self, conversation: str, configs: str, arguments: Arguments, shared: Collection[str]) -> None:
@@ -91,14 +91,14 @@ class Recording:
         self._lock = threading.Lock()
         self._earlier: Counter[str] = Counter()
 
-    def begin(self, arguments: Arguments) -> Record | None:
+    def begin(self, arguments: Arguments) -> CallRecord | None:
         """None if this call is not wanted."""
         recorder = self._recorder or self._start()
         mark = arguments[self.group] if self.group else None
         conversation = conversation_of() if mark is None else conversation_of(str(mark))
-        return Record(conversation, self.configs, arguments, self._shared) if recorder.wants(conversation) else None
+        return CallRecord(conversation, self.configs, arguments, self._shared) if recorder.wants(conversation) else None
 
-    def finish(self, record: Record, others: Sequence[Branch[Any]] = ()) -> None:
+    def finish(self, record: CallRecord, others: Sequence[Branch[Any]] = ()) -> None:
         for branch in others:
             record.note(branch)
         recorder = self._recorder or self._start()

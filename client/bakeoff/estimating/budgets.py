@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from bakeoff.estimating.figures import Cap, Span, Use
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.spec import ExperimentSpec
 
 
 def wall_time(spec: ExperimentSpec, use: Use) -> float:

@@ -67,7 +67,7 @@ def any_of(spans: Iterable[Span]) -> Span:
     return Span(extreme(min, "low"), extreme(max, "high"), extreme(max, "worst"))
 
 
-class Line(Struct):
+class ForecastLine(Struct):
     name: str
     kind: Literal["variant", "search", "holdout", "judge", "embeddings", "calibration", "proposer"]
     use: Span
@@ -99,7 +99,7 @@ class Reach(Struct, rename="camel"):
     attempt: int = 1  # Which try of its candidate the run is, if that has not changed and gives new results.
 
 
-class Preview(Struct, rename="camel"):
+class OptimizerForecast(Struct, rename="camel"):
     """A prompt optimizer's intentions."""
 
     plan: str
@@ -108,15 +108,15 @@ class Preview(Struct, rename="camel"):
     affordable: tuple[int, int] | None  # None with no budget that caps them.
 
 
-class Estimate(Struct, rename="camel"):
+class Forecast(Struct, rename="camel"):
     experiment: str
     cases: int
     trials: int
-    lines: list[Line]
+    lines: list[ForecastLine]
     total: Span
     seconds: tuple[float, float]
     budget: list[Cap]
     unpriced: list[str]
     reach: Reach
-    optimizer: Preview | None
+    optimizer: OptimizerForecast | None
     notes: list[str]

@@ -11,45 +11,45 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from bakeoff.engine import Job
+from bakeoff.engine import LocalRun
 from bakeoff.estimating import scoring
 from bakeoff.estimating.budgets import affordable, caps, wall_time
-from bakeoff.estimating.figures import UNPRICED, Estimate, Line, Preview, Span, any_of, total
-from bakeoff.estimating.history import History
+from bakeoff.estimating.figures import UNPRICED, Forecast, ForecastLine, OptimizerForecast, Span, any_of, total
+from bakeoff.estimating.history import StoredRuns
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach
 from bakeoff.estimating.scoring import PaidMetric
-from bakeoff.estimating.sizes import Caller, Sizer, text_of_size
+from bakeoff.estimating.sizes import RequestSizer, Sizer, text_of_size
 from bakeoff.jobs import ExperimentSource
+from bakeoff_core.analysis.layout import Layout
+from bakeoff_core.analysis.looks import Level, Looks
+from bakeoff_core.analysis.space import Space
+from bakeoff_core.analysis.state import RunState, TrialState
+from bakeoff_core.analysis.tally import Tally
 from bakeoff_core.coordinator import looks
 from bakeoff_core.coordinator.creation import draft
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Case, Output, Snapshot
 from bakeoff_core.planner import racing
-from bakeoff_core.planner.layout import Layout
-from bakeoff_core.planner.looks import Level, Looks
 from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.planner.planning import MOST_GRID_TRIALS
-from bakeoff_core.planner.space import Space
-from bakeoff_core.planner.state import RunState, TrialState
-from bakeoff_core.planner.tally import Tally
 from bakeoff_core.prices import tariff_of
-from bakeoff_core.records import RunRecord, TrialRecord
-from bakeoff_core.report.wording import count, some
-from bakeoff_core.resources import JudgeSpec, Variant
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import declared_points, resolve
+from bakeoff_core.records.evidence import Case, Output, Snapshot
+from bakeoff_core.records.stored import RunRecord, TrialRecord
+from bakeoff_core.spec import JudgeSpec, Variant
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.resolve import declared_points, resolve
 from bakeoff_core.store import Store
+from bakeoff_core.wording import count, some
+from bakeoff_runners.checks.selection import Selection
 from bakeoff_runners.datasets import read_table
 from bakeoff_runners.judges.labels import read_labels
-from bakeoff_runners.metrics.selection import Selection
 
 _SAMPLE, _SMALLEST_SAMPLE, _SAMPLED_IN_ALL = 200, 4, 10_000  # Cases whose requests are written out and sized.
 _MOST_CORNERS = 128
 _STORED_TEXT = text_of_size(0, 500, math.inf)  # An output that no model of ours writes.
 
 
-def estimate(source: ExperimentSource, store: Store | None) -> Estimate:
+def estimate(source: ExperimentSource, store: Store | None) -> Forecast:
     """Raises InvalidInput for whatever `run` would refuse."""
     job = source.job
     calibrations, lines = {}, []
@@ -57,17 +57,21 @@ def estimate(source: ExperimentSource, store: Store | None) -> Estimate:
         if judge.check() and (stored := store and judge.stored_calibration(store)):
             calibrations[judge.name] = stored
         elif judge.spec.calibration:
-            lines.append(Line(f"calibrating {judge.name}", "calibration", _calibration(judge.spec, judge.folder)))
+            lines.append(
+                ForecastLine(f"calibrating {judge.name}", "calibration", _calibration(judge.spec, judge.folder))
+            )
     with source.entered(), store.read() if store else nullcontext() as db:
         snapshot, cases = job.prepare()
         setup = replace(job, calibrations=calibrations, fresh=False).setup(snapshot)
-        history = History(db, setup, snapshot, fresh=job.fresh)
+        history = StoredRuns(db, setup, snapshot, fresh=job.fresh)
         cases, run = _laid_out(db, history.run, job, cases)
         forecast = _Forecast(job, snapshot, cases, history, run)
         return asyncio.run(forecast.estimate(lines))
 
 
-def _laid_out(db: sa.Connection | None, record: RunRecord, job: Job, cases: list[Case]) -> tuple[list[Case], RunState]:
+def _laid_out(
+    db: sa.Connection | None, record: RunRecord, job: LocalRun, cases: list[Case]
+) -> tuple[list[Case], RunState]:
     """The cases in the order that the run would give them, and that run before it has any Trial."""
     spec, experiment = job.experiment.spec, record.experiment_id
     examples = looks.worked_examples(spec)
@@ -101,7 +105,9 @@ class _Rate:
 
 
 class _Forecast:
-    def __init__(self, job: Job, snapshot: Snapshot, cases: list[Case], history: History, run: RunState) -> None:
+    def __init__(
+        self, job: LocalRun, snapshot: Snapshot, cases: list[Case], history: StoredRuns, run: RunState
+    ) -> None:
         self.job, self.spec, self.cases, self.history = job, job.experiment.spec, cases, history
         assert run.layout
         self.run, self.layout = run, run.layout
@@ -120,12 +126,12 @@ class _Forecast:
     def _share(self, selection: Selection) -> float:
         return sum(map(selection.applies, self.cases)) / len(self.cases) if self.cases else 1
 
-    async def estimate(self, calibrations: list[Line]) -> Estimate:
+    async def estimate(self, calibrations: list[ForecastLine]) -> Forecast:
         spec = self.spec
         points = [*declared_points(spec), *((each.variant, each.params) for each in self.job.trials if not each.stop)]
         points.sort(key=lambda point: point[0] != spec.baseline_name)
         self.sample_size = min(max(_SAMPLED_IN_ALL // len(points), _SMALLEST_SAMPLE), _SAMPLE)
-        by_variant = {variant.name: Line(variant.name, "variant", Span()) for variant in spec.variants}
+        by_variant = {variant.name: ForecastLine(variant.name, "variant", Span()) for variant in spec.variants}
         for place, (name, params) in enumerate(points):
             use, reused = await self._trial(draft(self.run, NewTrial(name, params, "declared")), not place)
             by_variant[name].use += use
@@ -136,7 +142,9 @@ class _Forecast:
             proposals, preview = await self._search(lines)
         if self.layout.holdout:
             finalists = (2 if spec.gate else 1) * len(self.layout.holdout) * spec.repeats
-            lines.append(Line("the winner on the holdout", "holdout", self._new(self.contestants, 0, finalists)))
+            lines.append(
+                ForecastLine("the winner on the holdout", "holdout", self._new(self.contestants, 0, finalists))
+            )
         lines += self._metric_lines()
         capped = total(line.use for line in lines)
         if services := [line for line in by_variant.values() if spec.variant(line.name).http and line.use.high.calls]:
@@ -146,7 +154,7 @@ class _Forecast:
             for line in (*services, *(line for line in lines if tuned and line.kind in ("search", "holdout"))):
                 line.use += UNPRICED
         whole = total(line.use for line in (*lines, *calibrations))
-        return Estimate(
+        return Forecast(
             experiment=self.job.experiment.name,
             cases=self.size,
             trials=len(points) + proposals,
@@ -229,7 +237,7 @@ class _Forecast:
     def _first_rung(self) -> int:
         return self.layout.cases_in(racing.first_rung(self.layout.search_units))
 
-    async def _search(self, lines: list[Line]) -> tuple[int, Preview | None]:
+    async def _search(self, lines: list[ForecastLine]) -> tuple[int, OptimizerForecast | None]:
         spec, search, name = self.spec, self.spec.search, self.spec.searched
         assert search
         assert name
@@ -256,10 +264,10 @@ class _Forecast:
             fewest = 0
             self.notes.append("A proposal that an earlier search also made is reused, so the search may cost little.")
         use = self._new(rates, fewest * spec.repeats, proposals * self.search_size * spec.repeats)
-        lines.append(Line(f"{count(proposals, 'proposal')} for {name}", "search", use))
+        lines.append(ForecastLine(f"{count(proposals, 'proposal')} for {name}", "search", use))
         return proposals, None
 
-    def _optimizer(self, first: _Rate, lines: list[Line]) -> Preview:
+    def _optimizer(self, first: _Rate, lines: list[ForecastLine]) -> OptimizerForecast:
         from bakeoff_runners.optimizers.previews import preview
 
         spec, search = self.spec, self.spec.search
@@ -270,7 +278,9 @@ class _Forecast:
         asking = Span()
         if search.proposer and seen.proposer_calls:
             read, written = seen.proposer_input_tokens, seen.proposer_output_tokens
-            asking = Caller(search.proposer).call([], (written / 4, written), text_of_size(read, 3 * read, math.inf))
+            asking = RequestSizer(search.proposer).call(
+                [], (written / 4, written), text_of_size(read, 3 * read, math.inf)
+            )
             asking = asking.times(seen.proposer_calls, seen.proposer_calls)
         fixed = total([*(line.use for line in lines), *self.scored.values()])
         final = (self.size + (len(self.layout.holdout) if spec.gate else 0)) * spec.repeats
@@ -278,12 +288,14 @@ class _Forecast:
         each = grown.whole.times(seen.evaluations, seen.evaluations) + asking
         # It may stop at any time, and its choice then meets all of the search's cases.
         use = self._new([grown], 0, seen.proposals * seen.evaluations + self.search_size * spec.repeats)
-        lines.append(Line(f"{count(seen.proposals, 'proposal')} for {spec.searched}", "search", use))
+        lines.append(ForecastLine(f"{count(seen.proposals, 'proposal')} for {spec.searched}", "search", use))
         if asking.high.calls:
-            lines.append(Line("the proposer", "proposer", asking.times(min(seen.proposals, 1), seen.proposals)))
-        return Preview(seen.plan, seen.first_prompt, seen.proposals, affordable(spec, fixed, each, seen.proposals))
+            lines.append(ForecastLine("the proposer", "proposer", asking.times(min(seen.proposals, 1), seen.proposals)))
+        return OptimizerForecast(
+            seen.plan, seen.first_prompt, seen.proposals, affordable(spec, fixed, each, seen.proposals)
+        )
 
-    def _metric_lines(self) -> Iterator[Line]:
+    def _metric_lines(self) -> Iterator[ForecastLine]:
         reused: Counter[PaidMetric] = Counter()
         for paid, use in self.verdicts.values():
             if use is None:
@@ -293,9 +305,9 @@ class _Forecast:
         for paid in self.paid:
             name, judge = paid.metric.name, paid.metric.judge
             label = f"{name} (Judge {judge.name})" if judge else f"{name} (embeddings)"
-            yield Line(label, "judge" if judge else "embeddings", self.scored[paid], reused[paid])
+            yield ForecastLine(label, "judge" if judge else "embeddings", self.scored[paid], reused[paid])
 
-    def _remarks(self, calibrations: Sequence[Line]) -> Iterator[str]:
+    def _remarks(self, calibrations: Sequence[ForecastLine]) -> Iterator[str]:
         if self.history.resumed:
             yield f"Run {self.history.run.number} is unfinished and would go on. This is what is left of it."
         if self.run.racing and self.raced:

@@ -12,10 +12,10 @@ from bakeoff_core.coordinator.creation import earlier_trial
 from bakeoff_core.coordinator.provenance import reads_to_check
 from bakeoff_core.coordinator.resuming import course
 from bakeoff_core.coordinator.reusing import EarlierOutputs
-from bakeoff_core.evidence import Case, Output, Snapshot
-from bakeoff_core.records import RunRecord, RunStatus, TrialRecord
-from bakeoff_core.resources import Variant
-from bakeoff_core.store import memos, results, runs, trials
+from bakeoff_core.records.evidence import Case, Output, Snapshot
+from bakeoff_core.records.stored import RunRecord, RunStatus, TrialRecord
+from bakeoff_core.spec import Variant
+from bakeoff_core.store import call_cache, results, runs, trials
 
 _CHUNK = 2000
 _MEASURED = 200
@@ -27,7 +27,7 @@ class Measured(NamedTuple):
     unchanged: bool  # Whether they came from the same settings, and not only from the same name.
 
 
-class History:
+class StoredRuns:
     def __init__(self, db: sa.Connection | None, setup: Setup, snapshot: Snapshot, *, fresh: bool) -> None:
         self._db, self._setup, self._fresh = db, setup, fresh
         newest = runs.find(db, setup.namespace, setup.name, limit=1) if db else []
@@ -103,4 +103,4 @@ class History:
         return Measured(outputs, same is not None) if outputs else None
 
     def holds(self, memo: str) -> bool:
-        return self._db is not None and memo in memos.recall(self._db, self.run, [memo])
+        return self._db is not None and memo in call_cache.recall(self._db, self.run, [memo])

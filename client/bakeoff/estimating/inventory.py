@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from bakeoff_core.resources import ExperimentSpec, JudgeSpec
-from bakeoff_core.resources.resolve import models_of, possible_variants
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec
+from bakeoff_core.spec.resolve import models_of, possible_variants
+from bakeoff_core.spec.variants import ModelSettings
 
 
 def models_called(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec]) -> list[ModelSettings]:

@@ -4,12 +4,12 @@ from bisect import bisect_left
 
 from bakeoff.estimating.figures import Reach, RuleReach
 from bakeoff_core import stats
-from bakeoff_core.planner.layout import Layout
-from bakeoff_core.planner.looks import Level
-from bakeoff_core.planner.rules import describe
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.gate import Rule
-from bakeoff_core.resources.metrics import UNBOUNDED
+from bakeoff_core.analysis.layout import Layout
+from bakeoff_core.analysis.looks import Level
+from bakeoff_core.analysis.rules import describe
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.gate import Rule
+from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.stats.sizing import MOST_CASES
 
 USUAL_DISAGREEMENT = 0.1

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from bakeoff.estimating.figures import Cap, Estimate, Preview, Reach, Span
+from bakeoff.estimating.figures import Cap, Forecast, OptimizerForecast, Reach, Span
 from bakeoff.estimating.reach import USUAL_DISAGREEMENT
-from bakeoff_core.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Table, Tone
-from bakeoff_core.report.wording import NOTHING, clipped, count, dollars, some
+from bakeoff_core.wording import NOTHING, clipped, count, dollars, some
+from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Table, Tone
 
 _FITS: dict[str, tuple[str, Tone]] = {
     "surely": ("is enough", "good"),
@@ -19,7 +19,7 @@ _FITS: dict[str, tuple[str, Tone]] = {
 }
 
 
-def as_json(found: Estimate) -> Any:
+def as_json(found: Forecast) -> Any:
     """A figure that is unknown, or has no bound, is null."""
     return msgspec.json.decode(msgspec.json.encode(found))
 
@@ -52,7 +52,7 @@ def _figures(span: Span) -> list[str]:
     return [_between(getattr(span.low, name), getattr(span.high, name), show) for name, show in shown.items()]
 
 
-def blocks(found: Estimate) -> Iterator[Block]:
+def blocks(found: Forecast) -> Iterator[Block]:
     yield Heading(f"{found.experiment}: {count(found.trials, 'Trial')} on {count(found.cases, 'case')}", 1)
     calls, tokens, money = _figures(found.total)
     yield Paragraph(f"Calls: {calls}. Tokens: {tokens}. Cost: {money}. Time: {_between(*found.seconds, _duration)}.")
@@ -82,7 +82,7 @@ def _cap(cap: Cap) -> Paragraph:
     return Paragraph(f"budget.{cap.name} of {shown(cap.limit)} {verdict}. The worst case {worst}.", tone)
 
 
-def _optimizer(preview: Preview) -> Iterator[Block]:
+def _optimizer(preview: OptimizerForecast) -> Iterator[Block]:
     yield Heading("The optimizer")
     allowed = f"Up to {preview.proposals:,}."
     if preview.affordable is not None:

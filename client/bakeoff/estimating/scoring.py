@@ -5,24 +5,24 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from bakeoff.estimating.figures import Span, mean, total
-from bakeoff.estimating.history import History
-from bakeoff.estimating.sizes import TOKENS_A_TOOL_RESULT, Caller, text_of_size
+from bakeoff.estimating.history import StoredRuns
+from bakeoff.estimating.sizes import TOKENS_A_TOOL_RESULT, RequestSizer, text_of_size
+from bakeoff_core.analysis.state import RunState
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case, Output
-from bakeoff_core.planner.state import RunState
-from bakeoff_core.resources import JudgeSpec
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.judge import Question
-from bakeoff_core.resources.metrics import Metric
+from bakeoff_core.records.evidence import Case, Output
+from bakeoff_core.spec import JudgeSpec
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.judge import Question
+from bakeoff_core.spec.metrics import Metric
+from bakeoff_runners.answer_cache import AnswerCache
+from bakeoff_runners.checks.selection import NothingExtracted, Selection
 from bakeoff_runners.context import Memos
 from bakeoff_runners.judges import prompts
-from bakeoff_runners.judges.bench import MAX_TOOL_STEPS
+from bakeoff_runners.judges.client import MAX_TOOL_STEPS
 from bakeoff_runners.judges.labels import Labelled
 from bakeoff_runners.judges.prompts import Answer, Exhibit
-from bakeoff_runners.metrics.selection import NothingExtracted, Selection
-from bakeoff_runners.metrics.spending import Answers
-from bakeoff_runners.metrics.values import as_text
 from bakeoff_runners.templates import Template
+from bakeoff_runners.text.values import as_text
 
 _VERDICT_TOKENS = (20, 120)
 
@@ -30,11 +30,13 @@ _VERDICT_TOKENS = (20, 120)
 class PaidMetric:
     """A metric with a `judge` or a `similarity`."""
 
-    def __init__(self, metric: Metric, run: RunState, history: History) -> None:
+    def __init__(self, metric: Metric, run: RunState, history: StoredRuns) -> None:
         assert run.record.snapshot
         self.metric, self._history = metric, history
         self.selection = Selection(metric, run.spec.dataset.expected)
-        answers = Answers(cast(Memos, None), run.record.number, run.record.snapshot.redirected)  # For its keys alone.
+        answers = AnswerCache(
+            cast(Memos, None), run.record.number, run.record.snapshot.redirected
+        )  # For its keys alone.
         self._question: Question | None = None
         if metric.judge:
             self._judge = judge = run.judges[metric.judge.name]
@@ -42,11 +44,11 @@ class PaidMetric:
             self._ask = Template(self._question.ask)
             calibration = run.record.definition.calibrations.get(metric.judge.name)
             self._examples = calibration.examples.get(self._question.name, []) if calibration else []
-            self._caller = Caller(judge)
+            self._caller = RequestSizer(judge)
             self._source = answers.source(judge, judge.version, [tool.filled() for tool in judge.tools])
         else:
             assert metric.similarity
-            self._caller = Caller(metric.similarity.model_copy(update={"max_tokens": 1}))
+            self._caller = RequestSizer(metric.similarity.model_copy(update={"max_tokens": 1}))
             self._source = answers.source(metric.similarity, metric.similarity.version)
 
     @property
@@ -102,7 +104,7 @@ def _orders(
     return [prompts.messages(judge, question, ask, prompts.material(judge, each), examples) for each in exhibits]
 
 
-def _verdict(judge: JudgeSpec, caller: Caller, messages: list[Json], unseen: Span | None) -> Span:
+def _verdict(judge: JudgeSpec, caller: RequestSizer, messages: list[Json], unseen: Span | None) -> Span:
     if not judge.tools:
         return caller.call(messages, _VERDICT_TOKENS, unseen)
     found = text_of_size(0, TOKENS_A_TOOL_RESULT * MAX_TOOL_STEPS / 2, math.inf)
@@ -110,7 +112,7 @@ def _verdict(judge: JudgeSpec, caller: Caller, messages: list[Json], unseen: Spa
 
 
 def calibration(judge: JudgeSpec, labels: Sequence[Labelled]) -> Span:
-    caller = Caller(judge)
+    caller = RequestSizer(judge)
     requests: Mapping[str, list[Json]] = {
         digest(sent): sent for row in labels for sent in _orders(judge, row.question, row.ask, row.exhibit, [])
     }

@@ -12,19 +12,19 @@ from msgspec.structs import replace
 
 from bakeoff.estimating.figures import UNBOUNDED, Span, Use, any_of, mean, total
 from bakeoff.estimating.history import Measured
-from bakeoff_core.evidence import Case, Snapshot
 from bakeoff_core.prices import tariff_of
-from bakeoff_core.resources import ExperimentSpec, Variant
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import models_of
-from bakeoff_core.resources.variants import ModelSettings, Team
+from bakeoff_core.records.evidence import Case, Snapshot
+from bakeoff_core.spec import ExperimentSpec, Variant
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.resolve import models_of
+from bakeoff_core.spec.variants import ModelSettings, Team
+from bakeoff_llm import Meter, Reply
+from bakeoff_llm.client import most_input_tokens as most_input_tokens
+from bakeoff_llm.faults import Unavailable, VariantError
+from bakeoff_llm.protocol import text_of
 from bakeoff_runners.context import Context
-from bakeoff_runners.faults import Unavailable, VariantError
-from bakeoff_runners.metrics.values import as_text
-from bakeoff_runners.models import Meter, Reply
-from bakeoff_runners.models.client import most_input_tokens as most_input_tokens
-from bakeoff_runners.models.protocol import text_of
 from bakeoff_runners.templates import Template
+from bakeoff_runners.text.values import as_text
 from bakeoff_runners.variants.anchors import open_anchor
 from bakeoff_runners.variants.chat import ChatVariant
 from bakeoff_runners.variants.turn import message
@@ -48,7 +48,7 @@ def tokens_in(text: str) -> Range:
     return size * _TOKENS_A_BYTE[0], size * _TOKENS_A_BYTE[1]
 
 
-class Caller:
+class RequestSizer:
     """Sizes the requests to one model."""
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -127,11 +127,11 @@ class Sizer:
         reply = self._reply(sample, measured)
         if not sample:  # Live traffic: the requests are yet to come.
             unseen = text_of_size(0, math.inf, math.inf)
-            return total(Caller(model).call([], reply, unseen) for model in models)
+            return total(RequestSizer(model).call([], reply, unseen) for model in models)
         if variant.team:
             assumed = mean(self._team(variant.team, case, reply) for case in sample)
         else:
-            assumed = await self._chat(variant, Caller(models[0]), sample, reply)
+            assumed = await self._chat(variant, RequestSizer(models[0]), sample, reply)
         if measured is None:
             return assumed
         seen = _as_measured(measured, assumed)
@@ -145,8 +145,8 @@ class Sizer:
         """A case of a prompt optimizer's candidate, whose text or worked examples make each request longer."""
         if not variant.models:
             return start
-        added = Caller(variant.models[0]).reading(_TOKENS_AN_OPTIMIZER_ADDS) * start.high.calls
-        endless = Caller(variant.models[0]).reading(math.inf)
+        added = RequestSizer(variant.models[0]).reading(_TOKENS_AN_OPTIMIZER_ADDS) * start.high.calls
+        endless = RequestSizer(variant.models[0]).reading(math.inf)
         return start + Span(Use(), added, endless)
 
     def _reply(self, sample: Sequence[Case], measured: Measured | None) -> Range:
@@ -157,7 +157,7 @@ class Sizer:
         shortest = max(fmean(answers or [0]), 1)
         return shortest, max(2 * shortest, _LONGEST_LIKELY_REPLY)
 
-    async def _chat(self, variant: Variant, caller: Caller, sample: Sequence[Case], reply: Range) -> Span:
+    async def _chat(self, variant: Variant, caller: RequestSizer, sample: Sequence[Case], reply: Range) -> Span:
         chat, context = variant.chat, self._context
         examples = [self._by_id[id_] for id_ in chat.examples] if chat else []
         answer = ChatVariant(chat, context, examples) if chat else open_anchor(variant, context)
@@ -179,7 +179,9 @@ class Sizer:
             systems = [Template(agent.system or "").render(case.inputs) for agent in team.agents]
         except VariantError:
             return Span()
-        asks = [(Caller(agent), [{"content": text}, task]) for agent, text in zip(team.agents, systems, strict=True)]
+        asks = [
+            (RequestSizer(agent), [{"content": text}, task]) for agent, text in zip(team.agents, systems, strict=True)
+        ]
         plain: list[Span] = []
         for caller, messages in asks:
             plain.append(caller.call(messages, reply, total(plain) if team.mode == "sequence" else None))

@@ -12,9 +12,9 @@ from bakeoff.importing import nunjucks, rendering, scripts
 from bakeoff.importing.documents import json_or_none, map_texts
 from bakeoff.importing.transforms import transformed
 from bakeoff.importing.variants import METADATA, variables_of
-from bakeoff_core.resources.base import Json
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.metrics.patterns import search
+from bakeoff_core.spec.base import Json
+from bakeoff_llm.faults import Fatal
+from bakeoff_runners.text.patterns import search
 from bakeoff_runners.usercode.types import Sample, Score
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from bakeoff.authoring import models
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import ModelSettings
 
 _MOST_PLACES = 20
 SECRET = re.compile(r"(?i)(^key|api.?key|[-_]key|token|secret|password|authorization|^auth|cookie|signature|^sig)$")

@@ -11,8 +11,8 @@ from bakeoff.importing.conversion import Conversion
 from bakeoff.importing.documents import read_document
 from bakeoff.importing.promptfoo_files import Files
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import ModelSettings
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import ModelSettings
 
 _ONE_A_LINE = ("metrics", "questions")
 

@@ -16,8 +16,8 @@ from bakeoff.importing.promptfoo_providers import Provider
 from bakeoff.importing.promptfoo_tests import Test, read_tests
 from bakeoff.importing.promptfoo_variants import Variants
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.experiment import MAX_VARIANTS
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.experiment import MAX_VARIANTS
 
 _KNOWN = ("description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "evaluateOptions")
 # These change nothing that is sent or scored.

@@ -13,9 +13,9 @@ from bakeoff.importing.promptfoo_files import Files, is_python
 from bakeoff.importing.promptfoo_prompts import Prompt
 from bakeoff.importing.promptfoo_providers import Provider, grader
 from bakeoff.importing.promptfoo_tests import Test, comma_separated
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import checked_pattern
-from bakeoff_runners.metrics.values import as_text
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import checked_pattern
+from bakeoff_runners.text.values import as_text
 
 _LONGEST_PATTERN = 5000
 _KNOWN = ("type", "value", "threshold", "weight", "metric", "provider", "config", "transform", "rubricPrompt")

@@ -7,7 +7,7 @@ from bakeoff.importing.conversion import Conversion
 from bakeoff.importing.promptfoo_prompts import Prompt
 from bakeoff.importing.promptfoo_tests import Test
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 _MOST_TURNS = 100
 

@@ -9,7 +9,7 @@ from bakeoff.importing import nunjucks
 from bakeoff.importing.conversion import SECRET, Conversion, Unconvertible, mapping, refuse_others, refuse_secrets
 from bakeoff.importing.documents import json_or_none, map_texts
 from bakeoff.importing.transforms import is_method, steps_of
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 _KNOWN = ("url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser", "maxRetries")
 _VARIABLE = re.compile(r"(.*?)\{\{\s*env\.(\w+)\s*\}\}")

@@ -12,9 +12,9 @@ from bakeoff.importing.nunjucks import NunjucksError
 from bakeoff.importing.promptfoo_assertions import Assertions, Check
 from bakeoff.importing.promptfoo_tests import Test
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import RESERVED
-from bakeoff_runners.metrics.values import as_text
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import RESERVED
+from bakeoff_runners.text.values import as_text
 
 _MOST_METRICS = 100
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from bakeoff.authoring.models import may_think_first, reasons
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others, refuse_secrets
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 _SAME_NAME = "openai anthropic azure bedrock cerebras cohere deepseek groq mistral ollama openrouter perplexity xai"
 VENDORS = {name: name for name in _SAME_NAME.split()} | {

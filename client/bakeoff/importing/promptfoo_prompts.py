@@ -13,7 +13,7 @@ from bakeoff.importing.documents import json_or_none, parse_yaml, read_text
 from bakeoff.importing.promptfoo_files import CODE, DATA, Files, is_python
 from bakeoff.importing.promptfoo_tests import Test
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 _TEXT_FILES = (".txt", ".md", ".j2", ".jsonl", *DATA)
 _FILE = re.compile(rf"[^\s{{]+({'|'.join(map(re.escape, (*_TEXT_FILES, *CODE, '.csv')))})(:[\w.]+)?")

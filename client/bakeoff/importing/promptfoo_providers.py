@@ -11,7 +11,7 @@ from bakeoff.importing import promptfoo_http, promptfoo_models
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others, refuse_secrets
 from bakeoff.importing.promptfoo_files import DATA, Files, is_python
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 
 @dataclass

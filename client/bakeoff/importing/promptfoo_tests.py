@@ -19,10 +19,10 @@ from bakeoff.importing.documents import read_document
 from bakeoff.importing.promptfoo_files import DATA, Files, is_python
 from bakeoff.importing.variants import is_read_in_a_run
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.dataset import Table
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.dataset import TableSource
 from bakeoff_runners.datasets.tables import locate_rows
-from bakeoff_runners.metrics.values import as_text
+from bakeoff_runners.text.values import as_text
 
 _KNOWN = ("vars", "assert", "options", "metadata", "description")
 _ONLY_FOR_PASSING = ("threshold", "assertScoringFunction")
@@ -171,7 +171,7 @@ def _file_entries(file: Path, result: Conversion) -> Iterator[tuple[str, Any]]:
         for number, entry in enumerate(listed(read_document(file)), 1):
             yield f"{file.name} test {number}", entry
         return
-    table = locate_rows(Table(path=str(file)), Path())
+    table = locate_rows(TableSource(path=str(file)), Path())
     for number, row in zip(table.numbers, table.rows, strict=True):
         where = f"{file.name} {table.unit} {number}"
         yield where, row if file.suffix.lower() == ".jsonl" else _from_row(row, where, result)

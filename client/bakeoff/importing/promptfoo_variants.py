@@ -18,8 +18,8 @@ from bakeoff.importing.promptfoo_prompts import Prompt
 from bakeoff.importing.promptfoo_providers import Provider
 from bakeoff.importing.promptfoo_tests import Test
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_runners.faults import VariantError
+from bakeoff_core.spec.base import Json
+from bakeoff_llm.faults import VariantError
 from bakeoff_runners.templates import Template, check_template
 
 _DUMPED_VALUE = re.compile(r'(?<=":)\s*\{\{([^{}|"]+)\|\s*dump\s*\}\}')

@@ -8,7 +8,7 @@ from typing import Any
 from bakeoff.importing import nunjucks
 from bakeoff.importing.documents import json_or_none, map_texts, parse_yaml
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 CONVERSATION = "_conversation"
 _UNCLOSED_TAG = re.compile(r"\{%[^%]*$|\{\{[^}]*$|\{#[^#]*$", re.MULTILINE)

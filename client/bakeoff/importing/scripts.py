@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from bakeoff_core.digests import digest
-from bakeoff_runners.faults import Fatal
+from bakeoff_llm.faults import Fatal
 
 _loading = threading.Lock()
 

@@ -6,8 +6,8 @@ from typing import Any
 from bakeoff.authoring.writing import literal, slug
 from bakeoff.importing.conversion import Conversion, listed
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import RESERVED
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import RESERVED
 
 _SCALE = re.compile(r"\b(\d{1,2}) ?(?:-|to) ?(\d{1,2}) scale|scale (?:of|from) (\d{1,2}) ?(?:-|to) ?(\d{1,2})\b")
 

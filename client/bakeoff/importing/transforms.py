@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from bakeoff.importing import scripts
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 _STEP = re.compile(r"""\??\.(\w+\(\)|[A-Za-z_$][\w$]*)|(?:\?\.)?\[(?:(\d+)|'([^'\\]*)'|"([^"\\]*)")\]""")
 _METHODS: dict[str, Callable[[Any], Any]] = {

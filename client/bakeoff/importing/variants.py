@@ -12,7 +12,7 @@ import bakeoff
 from bakeoff.importing import nunjucks, rendering, scripts
 from bakeoff.importing.documents import json_or_none
 from bakeoff.importing.transforms import transformed
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".webp")
 # Columns that say how to run a case, and are no variables of its test.

@@ -4,22 +4,23 @@ import msgspec
 from msgspec import Struct
 
 from bakeoff.readers import Reader
-from bakeoff_core.reading.queries import LONGEST_TEXT, MOST_SLOTS, Filter, SideBySide, Telling
-from bakeoff_core.report import trials, wording
-from bakeoff_core.report.blocks import printable
-from bakeoff_core.resources.scorecard import Scorecard
+from bakeoff_core import wording
+from bakeoff_core.queries.protocol import LONGEST_TEXT, MOST_SLOTS, Filter, SideBySide, Telling
+from bakeoff_core.spec.scorecard import Scorecard
+from bakeoff_views.report import trials
+from bakeoff_views.report.blocks import printable
 
 MOST_BYTES = 24 * 2**20
 _BYTES_WITH_IMAGES = 8 * 2**20  # Past this, the room that is left goes to text.
 
 
-class Column(Struct):
+class TrialColumn(Struct):
     name: str
     baseline: bool
 
 
 class Cases(Struct):
-    columns: list[Column]
+    columns: list[TrialColumn]
     metric: str
     repeats: bool
     lines: list[msgspec.Raw]
@@ -52,5 +53,5 @@ def read(reader: Reader, run: str, wanted: Filter, card: Scorecard) -> Cases:
     if cuts:
         cuts.append(f"`bakeoff export {run}` has everything.")
     names = {result.name: trials.short_name(result) for result in card.results}
-    columns = [Column(printable(names.get(name, name)), name == card.baseline) for name in lineup.trials]
+    columns = [TrialColumn(printable(names.get(name, name)), name == card.baseline) for name in lineup.trials]
     return Cases(columns, printable(lineup.metric), bool(repeats), lines, cuts)

@@ -5,10 +5,11 @@ import itertools
 
 from msgspec import Struct
 
-from bakeoff_core.report import trials, wording
-from bakeoff_core.report.blocks import printable
-from bakeoff_core.resources.metrics import SCORE
-from bakeoff_core.resources.scorecard import Scorecard, TrialResult
+from bakeoff_core import wording
+from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.scorecard import Scorecard, TrialResult
+from bakeoff_views.report import trials
+from bakeoff_views.report.blocks import printable
 
 _AXES = {"cost": "Cost per case", "tokens": "Tokens per case", "latency": "Time per case"}
 _MOST_LABELS = 6

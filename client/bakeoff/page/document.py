@@ -15,12 +15,13 @@ from markupsafe import Markup, escape
 
 from bakeoff.page import cases, charts, intervals
 from bakeoff.readers import Reader
+from bakeoff_core import wording
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.reading.queries import Describe, Filter, Outline, Shown
-from bakeoff_core.reading.references import reference_to
-from bakeoff_core.report import agreement, gate, headline, scorecard, search, trials, wording
-from bakeoff_core.report.blocks import Block, Heading, Paragraph, printable
-from bakeoff_core.resources.scorecard import Scorecard, TrialResult
+from bakeoff_core.queries.protocol import Describe, Filter, Outline, Shown
+from bakeoff_core.queries.references import reference_to
+from bakeoff_core.spec.scorecard import Scorecard, TrialResult
+from bakeoff_views.report import agreement, gate, headline, scorecard, search, trials
+from bakeoff_views.report.blocks import Block, Heading, Paragraph, printable
 
 MOST_TRIALS = 200
 _START = "<!doctype html>\n<!-- bakeoff report -->\n"

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bakeoff_core.report import trials, wording
-from bakeoff_core.resources.metrics import LOWER_IS_BETTER, SCORE, UNBOUNDED
-from bakeoff_core.resources.scorecard import Estimate, RuleResult, Scorecard, SliceResult, TrialResult
+from bakeoff_core import wording
+from bakeoff_core.spec.metrics import LOWER_IS_BETTER, SCORE, UNBOUNDED
+from bakeoff_core.spec.scorecard import Estimate, RuleResult, Scorecard, SliceResult, TrialResult
+from bakeoff_views.report import trials
 
 MOST_SLICES = 100
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from bakeoff_core.capture.key import shared_key
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case
+from bakeoff_core.records.evidence import Case
 
 ROUTE = "/v1/traffic/{source}"
 SOURCE_LABEL = "bakeoff.dev/source"  # A pod may feed only the source that this label of its own names.

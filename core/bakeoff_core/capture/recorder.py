@@ -11,7 +11,7 @@ import msgspec
 from bakeoff_core.capture.protocol import LARGEST_CASE, LARGEST_DELIVERY, MOST_CASES, share_of
 from bakeoff_core.capture.redaction import Redactor
 from bakeoff_core.capture.sinks import Sink
-from bakeoff_core.evidence import Case
+from bakeoff_core.records.evidence import Case
 
 # A capture that was wanted and is lost.
 DROPS = ("queue_full", "too_large", "unreadable", "unknown_encoding", "undelivered", "unwanted", "shutdown")

@@ -5,9 +5,9 @@ from collections import Counter
 
 import sqlalchemy as sa
 
-from bakeoff_core.evidence import Result
-from bakeoff_core.planner.state import TOLERATED, RunState, TrialState
-from bakeoff_core.quotations import unquoted
+from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
+from bakeoff_core.records.evidence import Result
+from bakeoff_core.redact_messages import unquoted
 from bakeoff_core.store import cases, results
 
 _LONGEST = 500

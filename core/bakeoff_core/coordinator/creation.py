@@ -6,15 +6,15 @@ from difflib import get_close_matches
 
 import sqlalchemy as sa
 
+from bakeoff_core.analysis.state import RunState
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.planner.plan import NewTrial
-from bakeoff_core.planner.state import RunState
-from bakeoff_core.records import RunRecord, RunSummary, TrialRecord
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import resolve
-from bakeoff_core.resources.variants import Recorded
+from bakeoff_core.records.stored import RunRecord, RunSummary, TrialRecord
 from bakeoff_core.reuse import can_change_unseen, output_key, price_key
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.resolve import resolve
+from bakeoff_core.spec.variants import Recorded
 from bakeoff_core.store import runs, trials
 
 _LONGEST_VALUE = 48

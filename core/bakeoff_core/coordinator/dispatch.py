@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 import sqlalchemy as sa
 
-from bakeoff_core.planner.state import RunState, TrialState
-from bakeoff_core.planner.tally import FINAL, OPEN, PRODUCED
-from bakeoff_core.resources import ExperimentSpec, Variant
-from bakeoff_core.resources.resolve import resolve
+from bakeoff_core.analysis.state import RunState, TrialState
+from bakeoff_core.analysis.tally import FINAL, OPEN, PRODUCED
+from bakeoff_core.records.wire import MOST_PROCESSES, Pool, TrialBrief
+from bakeoff_core.spec import ExperimentSpec, Variant
+from bakeoff_core.spec.resolve import resolve
 from bakeoff_core.store import cases
-from bakeoff_core.wire import MOST_PROCESSES, Pool, TrialBrief
 
 Held = Collection[tuple[int, int]]
 

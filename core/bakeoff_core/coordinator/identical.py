@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
+from bakeoff_core import wording
+from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.planner.plan import Plan
-from bakeoff_core.planner.state import RunState, TrialState
-from bakeoff_core.report import wording
 from bakeoff_core.store import results
 
 _FEWEST_CASES = 5

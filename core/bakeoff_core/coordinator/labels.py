@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from bakeoff_core.analysis.correction import HumanScores, Labels
+from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import HumanLabel
-from bakeoff_core.planner.correction import HumanScores, Labels
-from bakeoff_core.planner.state import RunState, TrialState
+from bakeoff_core.records.evidence import HumanLabel
 from bakeoff_core.store import cases, results
 
 _MOST_TRIALS_SEARCHED = 20

@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from bakeoff_core import notes
+from bakeoff_core.analysis.layout import Layout
+from bakeoff_core.analysis.state import RunState, TrialState
+from bakeoff_core.analysis.tally import FINAL, PRODUCED, Tally, measure
 from bakeoff_core.coordinator import causes, creation, dispatch, looks, provenance, shares, traffic
 from bakeoff_core.coordinator.identical import identical_outputs
 from bakeoff_core.coordinator.labels import human_scores
@@ -12,17 +14,16 @@ from bakeoff_core.coordinator.outages import Outages
 from bakeoff_core.coordinator.reusing import EarlierOutputs, Reusable
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Output, Result
-from bakeoff_core.planner import planning, scoring
-from bakeoff_core.planner.layout import Layout
+from bakeoff_core.planner import planning
 from bakeoff_core.planner.plan import NewTrial, Plan
-from bakeoff_core.planner.state import RunState, TrialState
-from bakeoff_core.planner.tally import FINAL, PRODUCED, Tally, measure
-from bakeoff_core.records import Lease, RunRecord, TrialRecord
-from bakeoff_core.resources import ExperimentSpec, JudgeSpec, Scorecard
-from bakeoff_core.resources.resolve import models_of, resolve
+from bakeoff_core.records import notes
+from bakeoff_core.records.evidence import Output, Result
+from bakeoff_core.records.stored import Lease, RunRecord, TrialRecord
+from bakeoff_core.records.wire import LEASE_SECONDS, TrialBrief
+from bakeoff_core.scorecard import summing
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Scorecard
+from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.store import cases, leases, results, runs, trials
-from bakeoff_core.wire import LEASE_SECONDS, TrialBrief
 
 
 class Ledger:
@@ -39,7 +40,7 @@ class Ledger:
         self._by_point: dict[str, TrialState] = {}
         self._briefs: dict[int, TrialBrief] = {}
         self._earlier: dict[TrialState, EarlierOutputs] = {}
-        self._files = provenance.Files()
+        self._files = provenance.FileDigests()
         self._files.merge({}, record.status.scoring_reads)
         self.outages = Outages()
         self.step = Plan()
@@ -246,7 +247,7 @@ class Ledger:
     def scorecard(self, db: sa.Connection) -> Scorecard:
         self.run.spent = shares.total_spent(self.leases.values())
         self.run.history = looks.recall(db, self.run, self.step)
-        card = scoring.scorecard(self.run, self.step, human_scores(db, self.run))
+        card = summing.scorecard(self.run, self.step, human_scores(db, self.run))
         return card.model_copy(update={"findings": [*card.findings, *identical_outputs(db, self.run, self.step)]})
 
     def _track(self, record: TrialRecord) -> TrialState:

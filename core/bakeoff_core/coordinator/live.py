@@ -10,18 +10,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import dispatch, leasing, loading, looks, proposals, provenance, resuming
+from bakeoff_core.coordinator import dispatch, looks, provenance, resuming
+from bakeoff_core.coordinator.handlers import leasing, loading, proposals
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest, whole_floats_as_ints
-from bakeoff_core.evidence import Usage
-from bakeoff_core.planner import scoring
 from bakeoff_core.planner.plan import NewTrial
-from bakeoff_core.records import Definition, Lease, RunRecord, TrialRecord
-from bakeoff_core.resources import Scorecard
-from bakeoff_core.resources.scorecard import Progress
-from bakeoff_core.resources.trial import TrialSpec
-from bakeoff_core.store import Store, StoreError, leases, memos, runs, trials
-from bakeoff_core.wire import (
+from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.stored import Definition, Lease, RunRecord, TrialRecord
+from bakeoff_core.records.wire import (
     AddCases,
     Caller,
     Conclude,
@@ -37,6 +33,11 @@ from bakeoff_core.wire import (
     Request,
     SearchCases,
 )
+from bakeoff_core.scorecard import summing
+from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.scorecard import Progress
+from bakeoff_core.spec.trial import TrialSpec
+from bakeoff_core.store import Store, StoreError, call_cache, leases, runs, trials
 
 _SAVE_EVERY = 5.0
 
@@ -68,7 +69,7 @@ class LiveRun:
             if caller.pool.role == "produce":
                 raise Refused("A variant's own image may not read verdicts.")
             with self._store.read() as db:
-                found = memos.recall(db, self.record, request.keys)
+                found = call_cache.recall(db, self.record, request.keys)
             self._recalled.extend(found)
             return found
         if isinstance(request, Report):
@@ -96,7 +97,7 @@ class LiveRun:
     def _exchange(self, caller: Caller, report: Report) -> Grant:
         try:
             with self._open() as (db, ledger):
-                memos.adopt(db, self.record, [self._recalled.popleft() for _ in range(len(self._recalled))])
+                call_cache.adopt(db, self.record, [self._recalled.popleft() for _ in range(len(self._recalled))])
                 return leasing.exchange(db, ledger, caller, report)
         except StoreError:
             # A disk that is too full for the results may still take the few bytes that say what they cost.
@@ -130,7 +131,7 @@ class LiveRun:
     def progress(self) -> Progress:
         """Far cheaper than `refresh`, and as of the last report."""
         with self._lock:
-            return scoring.progress(self._ledger.run, self._ledger.step) if self._ledger else Progress()
+            return summing.progress(self._ledger.run, self._ledger.step) if self._ledger else Progress()
 
     def adopt(self, wanted: Sequence[TrialSpec]) -> list[str | None]:
         """Lets hand-made Trials join, and applies `stop`. Gives each one's name in the scorecard.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from bakeoff_core.evidence import Result
-from bakeoff_core.planner.state import TOLERATED, TrialState
+from bakeoff_core.analysis.state import TOLERATED, TrialState
+from bakeoff_core.records.evidence import Result
 
 PATIENCE = 3600.0
 _PAUSES = (2.0, 60.0)  # The first, and the longest.

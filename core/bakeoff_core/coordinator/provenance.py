@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from bakeoff_core.coordinator.reusing import Reusable
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Output
-from bakeoff_core.records import WRITTEN, Provenance, RunRecord
+from bakeoff_core.records.evidence import Output
+from bakeoff_core.records.stored import WRITTEN, Provenance, RunRecord
 from bakeoff_core.reuse import ANY_FILE
 from bakeoff_core.store import trials
 
@@ -26,7 +26,7 @@ def any_outdated(sets: Iterable[Mapping[str, str]], outdated: Collection[str]) -
     return bool(outdated) and any(digest(reads) in outdated for reads in sets)
 
 
-class Files:
+class FileDigests:
     """What each of the project's files held when one run's code first read it."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ def note_fresh(provenance: Provenance, output: Output, now: float) -> bool:
     return bool(news)
 
 
-def note_reused(provenance: Provenance, reused: Collection[Reusable], files: Files) -> bool:
+def note_reused(provenance: Provenance, reused: Collection[Reusable], files: FileDigests) -> bool:
     """A Trial takes over the provenance of what it reuses, which may outlast the run that it came from."""
     altered = False
     for source in {each.source.id: each.source for each in reused}.values():

@@ -9,7 +9,7 @@ from bakeoff_core.coordinator import resuming
 from bakeoff_core.coordinator.live import LiveRun
 from bakeoff_core.coordinator.setup import FRESH_TRIGGERS, Setup, check_spec
 from bakeoff_core.digests import digest
-from bakeoff_core.records import RunStatus
+from bakeoff_core.records.stored import RunStatus
 from bakeoff_core.store import Store, runs
 
 

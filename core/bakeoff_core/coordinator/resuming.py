@@ -11,9 +11,9 @@ from bakeoff_core.coordinator.setup import Setup
 from bakeoff_core.digests import digest
 from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.planner.planning import ALL_OUTPUTS_FAILED, TRIAL_FAILED
-from bakeoff_core.records import RunRecord
-from bakeoff_core.resources import ExperimentSpec
+from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.reuse import compares_latency
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.store import results, runs, trials
 
 ACCOUNT_FAULTS = ("AuthenticationFailed", "MissingKey", "QuotaExhausted", "RepeatedRejection")

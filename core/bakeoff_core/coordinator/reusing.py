@@ -6,23 +6,23 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core import notes
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Output, Result, Usage
 from bakeoff_core.prices import tariff_of
-from bakeoff_core.records import RunRecord, TrialRecord
-from bakeoff_core.resources import ExperimentSpec, Variant
-from bakeoff_core.resources.resolve import models_of, resolve
+from bakeoff_core.records import notes
+from bakeoff_core.records.evidence import Output, Result, Usage
+from bakeoff_core.records.stored import RunRecord, TrialRecord
 from bakeoff_core.reuse import TRUSTED_SECONDS
+from bakeoff_core.spec import ExperimentSpec, Variant
+from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.store import results, trials
-from bakeoff_core.store.trials import Source
+from bakeoff_core.store.trials import EarlierTrial
 
 Wanted = Mapping[int, tuple[str, int]]  # By slot: a case's key, and a repeat.
 
 
 class Reusable(NamedTuple):
     output: Output
-    source: Source
+    source: EarlierTrial
 
 
 class EarlierOutputs:
@@ -61,7 +61,7 @@ class EarlierOutputs:
                 found[slot] = Reusable(output, source)
         return found
 
-    def _standing(self, outdated: Collection[str]) -> list[Source]:
+    def _standing(self, outdated: Collection[str]) -> list[EarlierTrial]:
         return [source for source, reads in self._sources if reads not in outdated]
 
     def _current_models(self, now: float) -> set[str]:
@@ -73,7 +73,7 @@ class EarlierOutputs:
         return {model for model, at in latest.items() if now - at < TRUSTED_SECONDS}
 
 
-def restored(result: Result, source: Source) -> Output | None:
+def restored(result: Result, source: EarlierTrial) -> Output | None:
     """A stored output. One of format 0001 gains its age, and is unknown where that format wrote a zero."""
     output = result.output
     if output is None or output.made_at is not None:

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bakeoff_core.credentials import without_signatures
+from bakeoff_core.analysis.space import Space
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.evidence import Calibration, Usage
-from bakeoff_core.planner.space import Space
-from bakeoff_core.records import Definition
-from bakeoff_core.resources import ExperimentSpec, JudgeSpec
-from bakeoff_core.resources.resolve import possible_variants, runner_of
+from bakeoff_core.records.evidence import Calibration, Usage
+from bakeoff_core.records.stored import Definition
 from bakeoff_core.reuse import compares_latency
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec
+from bakeoff_core.spec.credentials import without_signatures
+from bakeoff_core.spec.resolve import possible_variants, runner_of
 
 # Triggers that measure afresh, reusing nothing. Any other trigger starts a run that pays only for what it lacks.
 FRESH_TRIGGERS = ("rerun", "schedule")

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from bakeoff_core.evidence import Usage
-from bakeoff_core.records import Lease
-from bakeoff_core.resources.experiment import Budget, Limits
-from bakeoff_core.wire import Amount, Funds
+from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.stored import Lease
+from bakeoff_core.records.wire import Amount, Funds
+from bakeoff_core.spec.experiment import Budget, Limits
 
 _DIMENSIONS = ("usd", "calls", "tokens")
 

@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.planner import planning
-from bakeoff_core.records import RunRecord
-from bakeoff_core.resources import Scorecard
+from bakeoff_core.records.stored import RunRecord
+from bakeoff_core.spec import Scorecard
 
 
 def current_scorecard(db: sa.Connection, run: RunRecord, now: float) -> Scorecard:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from bakeoff_core.analysis.state import RunState
 from bakeoff_core.coordinator.setup import FRESH_TRIGGERS
 from bakeoff_core.errors import suggest
-from bakeoff_core.evidence import Case, Result
-from bakeoff_core.planner.state import RunState
-from bakeoff_core.records import RunRecord
-from bakeoff_core.resources.dataset import TRAFFIC_OUTCOMES, Traffic
+from bakeoff_core.records.evidence import Case, Result
+from bakeoff_core.records.stored import RunRecord
+from bakeoff_core.spec.dataset import TRAFFIC_OUTCOMES, Traffic
 from bakeoff_core.store import captures, cases, expiry, runs
 from bakeoff_core.store.captures import Subscription
 

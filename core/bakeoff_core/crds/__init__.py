@@ -2,8 +2,8 @@
 
 from bakeoff_core import kubeyaml
 from bakeoff_core.crds.schema import editor_schema, structural_schema
-from bakeoff_core.manifests import KINDS
-from bakeoff_core.resources.base import GROUP, VERSION, Json
+from bakeoff_core.spec.base import GROUP, VERSION, Json
+from bakeoff_core.spec.manifests import KINDS
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _COLUMNS = {

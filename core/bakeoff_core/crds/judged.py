@@ -6,7 +6,7 @@ Each is the SHA-256 of a text that kubectl can print, so that examples/gitops/st
 import hashlib
 
 from bakeoff_core.crds.names import RERUN, RETRY, TAGS
-from bakeoff_core.resources.base import GROUP, Json
+from bakeoff_core.spec.base import GROUP, Json
 
 # The annotation that is "true" while an override loosens the gate or cuts the cases.
 LOOSENED = f"{GROUP}/loosened"

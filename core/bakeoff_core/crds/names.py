@@ -3,7 +3,7 @@
 import hashlib
 
 from bakeoff_core.digests import child_name
-from bakeoff_core.resources.base import GROUP
+from bakeoff_core.spec.base import GROUP
 
 RERUN, RETRY, TAGS = f"{GROUP}/rerun", f"{GROUP}/retry", f"{GROUP}/tags"
 RESULTS_SUFFIX = "-results"

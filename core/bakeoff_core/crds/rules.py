@@ -5,10 +5,10 @@ What CEL cannot afford or express (regular expressions, cron, a search's space) 
 
 from collections.abc import Iterable
 
-from bakeoff_core.resources.base import yaml_name
-from bakeoff_core.resources.gate import TESTS
-from bakeoff_core.resources.metrics import CHECKS, RESERVED, UNBOUNDED
-from bakeoff_core.resources.variants import KINDS
+from bakeoff_core.spec.base import yaml_name
+from bakeoff_core.spec.gate import TESTS
+from bakeoff_core.spec.metrics import CHECKS, RESERVED, UNBOUNDED
+from bakeoff_core.spec.variants import KINDS
 
 Rule = tuple[str, str]
 

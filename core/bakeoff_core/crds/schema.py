@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from bakeoff_core.crds.rules import RULES
-from bakeoff_core.resources.base import SPAN, Duration, Json
+from bakeoff_core.spec.base import SPAN, Duration, Json
 
 _FREE_FORM = {"x-kubernetes-preserve-unknown-fields": True}
 _DROPPED = ("title", "default", "uniqueItems", "prefixItems", "propertyNames", "additionalProperties")

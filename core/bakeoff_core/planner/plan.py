@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from bakeoff_core.planner.state import TrialState
-from bakeoff_core.records import Origin
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.scorecard import RunPhase
+from bakeoff_core.analysis.state import TrialState
+from bakeoff_core.records.stored import Origin
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.scorecard import RunPhase
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """The planner: from a run as it stands, to what should happen next. It does no I/O."""
 
+from bakeoff_core.analysis.contest import Contest
+from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
 from bakeoff_core.digests import digest
-from bakeoff_core.planner import heats, sampling
-from bakeoff_core.planner.contest import Contest
+from bakeoff_core.planner import race_targets, sampling
 from bakeoff_core.planner.plan import NewTrial, Plan
-from bakeoff_core.planner.state import TOLERATED, RunState, TrialState
-from bakeoff_core.resources.resolve import declared_points
-from bakeoff_core.resources.scorecard import RunPhase
+from bakeoff_core.spec.resolve import declared_points
+from bakeoff_core.spec.scorecard import RunPhase
 
 MOST_GRID_TRIALS = 10_000
 ALL_OUTPUTS_FAILED, TRIAL_FAILED = "AllOutputsFailed", "TrialFailed"
@@ -59,7 +59,7 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
         return step
     if run.spec.search and (failure := _failure(run)):  # Nothing that it could still find would be used.
         return _halt(step, *failure)
-    racers = heats.racers_of(contest)
+    racers = race_targets.racers_of(contest)
     for trial in run.trials:
         if trial in racers:
             continue
@@ -69,7 +69,7 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
         elif not _left_to_optimizer(run, trial):
             step.extend(trial, len(contest.cases))
     if racers:
-        heats.race(contest, racers, step)
+        race_targets.race(contest, racers, step)
     if run.spec.search:
         _search(contest, step, propose)
     on_search_cases = any(trial.busy and trial.tally.cases < len(contest.cases) for trial in run.trials)
@@ -124,7 +124,7 @@ def _search(contest: Contest, step: Plan, propose: bool) -> None:
         step.search_stopped = f"All {space.size:,} points of the space were tried."
     elif left <= 0:
         step.search_stopped = f"It reached its {len(contest.searched):,} `trials`."
-    elif propose and (count := min(left, heats.room(contest, step))) > 0:
+    elif propose and (count := min(left, race_targets.room(contest, step))) > 0:
         seen = contest.observations(step.estimates) if search.algorithm == "tpe" else []
         points = sampling.propose(run.spec, space, seen, tried, count)
         step.new = [NewTrial(run.spec.searched, params, "search") for params in points]

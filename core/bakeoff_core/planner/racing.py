@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bakeoff_core.planner.layout import Floats
+from bakeoff_core.analysis.layout import Floats
 
 FIRST_RUNG = 8
 SHORTEST_STEP = 4
@@ -27,7 +27,7 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Standing:
+class RaceStep:
     advance: dict[int, int]  # entrant index -> new target in units
     estimates: list[float]  # of each mean over all units; NaN with no scores
 
@@ -36,7 +36,7 @@ def first_rung(total: int) -> int:
     return min(FIRST_RUNG, total)
 
 
-def race(entrants: Sequence[Entrant], total: int, tolerance: float) -> Standing:
+def race(entrants: Sequence[Entrant], total: int, tolerance: float) -> RaceStep:
     """Advance the leader and whoever could still beat it by more than `tolerance`. The others pause."""
     estimates = np.full(len(entrants), np.nan)
     contends = np.ones(len(entrants), dtype=bool)
@@ -48,7 +48,7 @@ def race(entrants: Sequence[Entrant], total: int, tolerance: float) -> Standing:
         for index, entrant in enumerate(entrants)
         if contends[index] and len(entrant.scores) < total and not (entrant.busy or entrant.finishes)
     }
-    return Standing(advance, estimates.tolist())
+    return RaceStep(advance, estimates.tolist())
 
 
 def _next_rung(done: int, total: int) -> int:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bakeoff_core.analysis.space import Axis, Coordinates, Space
 from bakeoff_core.digests import digest
-from bakeoff_core.planner.space import Axis, Coordinates, Space
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.metrics import direction
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import direction
 
 if TYPE_CHECKING:
     from optuna import Study

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
-class Sample(NamedTuple):
+class Moments(NamedTuple):
     """All that the bound needs to know of some values."""
 
     size: int
@@ -42,11 +42,11 @@ class Sample(NamedTuple):
     def stderr(self) -> float:
         return math.sqrt(self.m2 / (self.size - 1)) if self.size > 1 else 0.0
 
-    def mirrored(self) -> "Sample":
-        return Sample(self.size, -self.mean, self.m2, -self.m3, -self.greatest, -self.least)
+    def mirrored(self) -> "Moments":
+        return Moments(self.size, -self.mean, self.m2, -self.m3, -self.greatest, -self.least)
 
 
-def lower_bound(sample: Sample, alpha: float, lowest: float) -> float:
+def lower_bound(sample: Moments, alpha: float, lowest: float) -> float:
     """The true mean is below this with a chance of at most `alpha`. `lowest` is the least possible value, or -inf."""
     if not sample.size:
         return lowest
@@ -65,11 +65,11 @@ def lower_bound(sample: Sample, alpha: float, lowest: float) -> float:
     return min(_gaffke(sample, alpha, unseen), student)
 
 
-def upper_bound(sample: Sample, alpha: float, highest: float) -> float:
+def upper_bound(sample: Moments, alpha: float, highest: float) -> float:
     return 0.0 - lower_bound(sample.mirrored(), alpha, -highest)
 
 
-def _gaffke(sample: Sample, alpha: float, worst: float) -> float:
+def _gaffke(sample: Moments, alpha: float, worst: float) -> float:
     """A quantile of the Bayesian bootstrap of the values plus one worst value, from its first three moments."""
     n, size = sample.size, sample.size + 1
     shift = (sample.mean - worst) / size

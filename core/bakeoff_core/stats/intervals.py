@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bakeoff_core.stats.bound import Sample, lower_bound, upper_bound
+from bakeoff_core.stats.bound import Moments, lower_bound, upper_bound
 
 
 class Interval(NamedTuple):
@@ -28,7 +28,7 @@ def bounded_interval(
     weights: ArrayLike | None = None,
 ) -> Interval:
     """The mean of values with known limits: scores, or with `lowest=-1` their paired differences."""
-    sample = Sample.of(values, weights)
+    sample = Moments.of(values, weights)
     return Interval(sample.mean, sample.stderr, lower_bound(sample, alpha, lowest), upper_bound(sample, alpha, highest))
 
 

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 from numpy.typing import ArrayLike
 
-from bakeoff_core.stats.bound import Sample, lower_bound
+from bakeoff_core.stats.bound import Moments, lower_bound
 
 MOST_CASES = 10_000_000
 POWER = 0.8
@@ -16,7 +16,7 @@ def cases_to_decide(
     values: ArrayLike, threshold: float, alpha: float, *, lowest: float = 0.0, highest: float = 1.0
 ) -> int | None:
     """About how many units like these, in all, would put `threshold` outside the bound. None if no number would."""
-    sample = Sample.of(values)
+    sample = Moments.of(values)
     if not sample.size or (sample.size == 1 and math.isinf(highest - lowest)):
         return None
     if sample.mean < threshold:
@@ -40,4 +40,4 @@ def decidable_margin(n: int, alpha: float, disagreement: float) -> float:
     mean = -min(NormalDist().inv_cdf(POWER) * math.sqrt(disagreement / n), disagreement)
     m2 = disagreement - mean**2
     m3 = mean * (1 - 3 * disagreement + 2 * mean**2)
-    return -lower_bound(Sample(n, mean, m2, m3, -1.0, 1.0), alpha, -1.0)
+    return -lower_bound(Moments(n, mean, m2, m3, -1.0, 1.0), alpha, -1.0)

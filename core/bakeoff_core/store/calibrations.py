@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from bakeoff_core.calibration import Checkpoint, Spend
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Calibration
+from bakeoff_core.records.evidence import Calibration
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import calibrations
 

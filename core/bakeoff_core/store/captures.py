@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
 
-from bakeoff_core.evidence import Case
+from bakeoff_core.records.evidence import Case
 from bakeoff_core.store.database import Store, put
 from bakeoff_core.store.schema import captures, experiments, runs, subscriptions
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import sqlalchemy as sa
 
-from bakeoff_core.evidence import Case
+from bakeoff_core.records.evidence import Case
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import cases
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.evidence import Case
+from bakeoff_core.records.evidence import Case
 from bakeoff_core.store.database import Store, put
 from bakeoff_core.store.schema import arrivals, captures, cases, documents, memos, results, runs, subscriptions, trials
 

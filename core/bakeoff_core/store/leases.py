@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from bakeoff_core.records import Lease
+from bakeoff_core.records.stored import Lease
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import leases
 

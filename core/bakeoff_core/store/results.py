@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.evidence import Result, Score
-from bakeoff_core.resources.metrics import RESERVED
+from bakeoff_core.records.evidence import Result, Score
+from bakeoff_core.spec.metrics import RESERVED
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import cases, results, runs, trials
 

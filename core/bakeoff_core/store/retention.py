@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from bakeoff_core.records import RunSummary
+from bakeoff_core.records.stored import RunSummary
 from bakeoff_core.store import runs, schema
 from bakeoff_core.store.database import Store
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.records import Definition, RunRecord, RunStatus, RunSummary
-from bakeoff_core.resources import Scorecard
+from bakeoff_core.records.stored import Definition, RunRecord, RunStatus, RunSummary
+from bakeoff_core.spec import Scorecard
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import documents, experiments, runs
 

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.evidence import Calibration, Case, Output, Snapshot
-from bakeoff_core.records import Definition, Lease, Provenance, RunStatus
+from bakeoff_core.records.evidence import Calibration, Case, Output, Snapshot
+from bakeoff_core.records.stored import Definition, Lease, Provenance, RunStatus
 
 REVISION = "0002"
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from bakeoff_core.records import Provenance, RunRecord, TrialRecord
+from bakeoff_core.records.stored import Provenance, RunRecord, TrialRecord
 from bakeoff_core.store.schema import runs, trials
 
 _records = sa.select(*(trials.c[name] for name in TrialRecord.__struct_fields__))
@@ -37,7 +37,7 @@ def save_provenance(db: sa.Connection, trial: TrialRecord) -> None:
     db.execute(_update, {"trial": trial.id, "provenance": trial.provenance})
 
 
-class Source(NamedTuple):
+class EarlierTrial(NamedTuple):
     """A Trial of an earlier run."""
 
     id: int
@@ -49,9 +49,9 @@ class Source(NamedTuple):
 _sources = sa.select(trials.c.id, runs.c.number, runs.c.created_at, trials.c.provenance).join(runs)
 
 
-def source(db: sa.Connection, trial: int) -> Source | None:
+def source(db: sa.Connection, trial: int) -> EarlierTrial | None:
     row = db.execute(_sources.where(trials.c.id == trial)).first()
-    return Source(*row) if row else None
+    return EarlierTrial(*row) if row else None
 
 
 def provenances(db: sa.Connection, run: RunRecord) -> list[Provenance]:
@@ -61,11 +61,13 @@ def provenances(db: sa.Connection, run: RunRecord) -> list[Provenance]:
     return list(db.scalars(query.where(trials.c.key.is_not(None) | (runs.c.id == run.id))))
 
 
-def sharing_outputs(db: sa.Connection, run: RunRecord, trial: TrialRecord) -> list[Source]:
+def sharing_outputs(db: sa.Connection, run: RunRecord, trial: TrialRecord) -> list[EarlierTrial]:
     """The Trials of this Experiment's earlier runs whose outputs this one may reuse.
 
     Its namesakes come first, so that two equal variants, run to see the noise, each keep their own outputs.
     """
     query = _sources.where(trials.c.key == trial.key, runs.c.experiment_id == run.experiment_id)
     query = query.where(runs.c.epoch == run.epoch, runs.c.id != run.id)
-    return [Source(*row) for row in db.execute(query.order_by(trials.c.variant != trial.variant, trials.c.id.desc()))]
+    return [
+        EarlierTrial(*row) for row in db.execute(query.order_by(trials.c.variant != trial.variant, trials.c.id.desc()))
+    ]

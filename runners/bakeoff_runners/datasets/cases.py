@@ -12,12 +12,12 @@ import msgspec
 
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.evidence import Case, Snapshot
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.dataset import Dataset
+from bakeoff_core.records.evidence import Case, Snapshot
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.dataset import Dataset
 from bakeoff_runners.datasets import derived
 from bakeoff_runners.datasets.copies import group_copies, label
-from bakeoff_runners.datasets.formats import Rows
+from bakeoff_runners.datasets.formats import LocatedRows
 from bakeoff_runners.datasets.images import data_uri, image_path
 from bakeoff_runners.datasets.prompted import Prompted
 from bakeoff_runners.datasets.tables import locate_rows
@@ -79,7 +79,7 @@ def _named_columns(dataset: Dataset) -> Iterator[tuple[str, str]]:
         yield from ((field, name) for name in ([named] if isinstance(named, str) else named or ()))
 
 
-def _match_case(table: Rows, named: Collection[str]) -> None:
+def _match_case(table: LocatedRows, named: Collection[str]) -> None:
     """A header in another letter case takes the manifest's spelling."""
     columns = table.columns()
     renamed = {}
@@ -91,7 +91,7 @@ def _match_case(table: Rows, named: Collection[str]) -> None:
         table.rows = [{renamed.get(name, name): cell for name, cell in row.items()} for row in table.rows]
 
 
-def _columns(table: Rows, dataset: Dataset) -> list[str]:
+def _columns(table: LocatedRows, dataset: Dataset) -> list[str]:
     if not (columns := table.columns()):
         raise InvalidInput(f"spec.dataset: {table.source} has no rows. Add at least one, under any header.")
     for field, name in _named_columns(dataset):
@@ -100,7 +100,7 @@ def _columns(table: Rows, dataset: Dataset) -> list[str]:
     return columns
 
 
-def _cases(table: Rows, dataset: Dataset, columns: list[str], hidden: list[str]) -> list[Case]:
+def _cases(table: LocatedRows, dataset: Dataset, columns: list[str], hidden: list[str]) -> list[Case]:
     """Each row becomes its case's inputs, so that a large table is held once."""
     cases = []
     copies: dict[str, int] = {}

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.dataset import Dataset
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.dataset import Dataset
 from bakeoff_runners.datasets.names import is_input, words
 
 _WORDS_IN_A_NAME, _LONGEST_NAME = 3, 64

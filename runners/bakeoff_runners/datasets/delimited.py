@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.dataset import Table
+from bakeoff_core.spec.dataset import TableSource
 from bakeoff_runners.datasets.grids import MAX_SIZE, PEEK, Numbered, blank, under_header
 
 _PEEKED_LINES, _PEEKED_WIDTH = 200, 50_000
@@ -43,7 +43,7 @@ def _delimiter(top: Sequence[str], usual: str) -> str:
     return max((usual, ",", ";", "\t", "|"), key=evenness)
 
 
-def delimited(lines: TextIO, source: str, table: Table, usual: str = ",") -> Numbered:
+def delimited(lines: TextIO, source: str, table: TableSource, usual: str = ",") -> Numbered:
     csv.field_size_limit(MAX_SIZE)
     top = list(itertools.islice(lines, _PEEKED_LINES))
     if any("\0" in line for line in top):

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.dataset import Dataset
-from bakeoff_runners.datasets.formats import Rows
-from bakeoff_runners.faults import VariantError
-from bakeoff_runners.metrics.values import parse_cell
+from bakeoff_core.spec.dataset import Dataset
+from bakeoff_llm.faults import VariantError
+from bakeoff_runners.datasets.formats import LocatedRows
 from bakeoff_runners.templates import Template, check_column
+from bakeoff_runners.text.values import parse_cell
 
 
 def structured(cell: Any) -> Any:
@@ -40,7 +40,7 @@ def answer_columns(dataset: Dataset, hidden: Collection[str | None]) -> set[str]
     return answers | (_sources(dataset.derive, of=answers) - set(dataset.derive))
 
 
-def add_columns(table: Rows, derive: Mapping[str, str]) -> None:
+def add_columns(table: LocatedRows, derive: Mapping[str, str]) -> None:
     """Each expression sees the row as it is in the file."""
     if not derive:
         return

@@ -11,8 +11,8 @@ import msgspec
 
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.dataset import Table
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.dataset import TableSource
 from bakeoff_core.textfiles import text_in
 from bakeoff_runners.datasets import nesting, packed, workbooks
 from bakeoff_runners.datasets.delimited import delimited
@@ -35,12 +35,12 @@ def _json_value(text: str, source: str, line: int = 1) -> Any:
         raise InvalidInput(f"{source}, line {line}: {kubeyaml.TOO_DEEP}.") from None
 
 
-def _listed(document: Any, source: str, table: Table) -> Numbered:
+def _listed(document: Any, source: str, table: TableSource) -> Numbered:
     path = nesting.only_list(document, source) if table.rows is None else table.rows
     return enumerate(nesting.rows_in(document, path, source), 1)
 
 
-def _json(text: TextIO, source: str, table: Table) -> Numbered:
+def _json(text: TextIO, source: str, table: TableSource) -> Numbered:
     whole = text.read()
     if _SECOND_OBJECT.match(whole):  # JSONL is often published under this name.
         text.seek(0)
@@ -48,7 +48,7 @@ def _json(text: TextIO, source: str, table: Table) -> Numbered:
     return _listed(_json_value(whole, source), source, table)
 
 
-def _json_lines(lines: TextIO, source: str, table: Table) -> Numbered:
+def _json_lines(lines: TextIO, source: str, table: TableSource) -> Numbered:
     for line, text in enumerate(map(str.strip, lines), 1):
         if text and table.rows:
             for row in nesting.rows_in([_json_value(text, source, line)], table.rows, f"{source}, line {line}"):
@@ -64,13 +64,13 @@ def _as_typed(text: str) -> Any:
     return None if text in ("", "~") else text
 
 
-def _yaml(text: TextIO, source: str, table: Table) -> Numbered:
+def _yaml(text: TextIO, source: str, table: TableSource) -> Numbered:
     documents = kubeyaml.load_all(text.read(kubeyaml.MAX_SIZE + 1), source, _as_typed)
     return _listed(documents[0] if len(documents) == 1 else documents, source, table)
 
 
 class _Format(NamedTuple):
-    read: Callable[[Any, str, Table], Numbered]
+    read: Callable[[Any, str, TableSource], Numbered]
     settings: tuple[str, ...]  # Which of `columns`, `rows` and `sheet` apply.
     unit: str = "row"
     is_text: bool = True
@@ -95,7 +95,7 @@ def format_of(source: str) -> _Format:
     return _FORMATS[suffix]
 
 
-class Rows(msgspec.Struct):
+class LocatedRows(msgspec.Struct):
     """A table, and where each row came from."""
 
     source: str
@@ -113,7 +113,7 @@ class Rows(msgspec.Struct):
         return f"{self.source}, {self.unit} {self.numbers[index]}"
 
 
-def parse_rows(file: BinaryIO, source: str, table: Table) -> Rows:
+def parse_rows(file: BinaryIO, source: str, table: TableSource) -> LocatedRows:
     format_ = format_of(source)
     for setting in ("columns", "rows", "sheet"):
         if getattr(table, setting) is not None and setting not in format_.settings:
@@ -123,7 +123,7 @@ def parse_rows(file: BinaryIO, source: str, table: Table) -> Rows:
         return _collected(format_.read(content, source, table), source, format_.unit)
 
 
-def _collected(numbered: Numbered, source: str, unit: str) -> Rows:
+def _collected(numbered: Numbered, source: str, unit: str) -> LocatedRows:
     numbers, rows = [], []
     for number, row in itertools.islice(numbered, MAX_ROWS + 1):
         if not isinstance(row, dict):
@@ -132,4 +132,4 @@ def _collected(numbered: Numbered, source: str, unit: str) -> Rows:
         rows.append(row)
     if len(rows) > MAX_ROWS:
         raise InvalidInput(f"{source} is over the limit of {MAX_ROWS:,} rows. Split it.")
-    return Rows(source, unit, numbers, rows)
+    return LocatedRows(source, unit, numbers, rows)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.dataset import Table
+from bakeoff_core.spec.dataset import TableSource
 from bakeoff_core.textfiles import MIB, read_bytes, require_size
 from bakeoff_runners.datasets.sources import SCHEMES, download, optional
 
@@ -18,7 +18,7 @@ _SENT_AS_IS = ("JPEG", "PNG", "WEBP")
 _ORIENTATION = 0x0112
 
 
-def image_path(cell: Any, table: Table, folder: Path) -> Any:
+def image_path(cell: Any, table: TableSource, folder: Path) -> Any:
     """From the manifest's folder. An image that is not found from there is looked for beside the data file."""
     if not table.path or not isinstance(cell, str) or cell.startswith((*SCHEMES, "data:")):
         return cell

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 
 _EACH = re.compile(r"^\$\.?|\[\*?\]")  # As JSONPath and JMESPath write it. Here it goes without saying.
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 import msgspec
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.dataset import Table
+from bakeoff_core.spec.dataset import TableSource
 from bakeoff_core.textfiles import MIB, require_size
 from bakeoff_runners.datasets.grids import MAX_SIZE, Numbered, require_cells
 from bakeoff_runners.datasets.sources import optional
@@ -42,7 +42,7 @@ def as_json(value: Any) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
 
 
-def parquet(file: BinaryIO, source: str, _: Table) -> Numbered:
+def parquet(file: BinaryIO, source: str, _: TableSource) -> Numbered:
     arrow, reader = optional("pyarrow", "files", source), optional("pyarrow.parquet", "files", source)
 
     def rows() -> Iterator[Any]:

@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Case
-from bakeoff_core.resources import ExperimentSpec, Variant
-from bakeoff_core.resources.resolve import possible_variants
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.spec import ExperimentSpec, Variant
+from bakeoff_core.spec.resolve import possible_variants
+from bakeoff_llm.faults import VariantError
 from bakeoff_runners.datasets.names import tells_answer
-from bakeoff_runners.faults import VariantError
 from bakeoff_runners.templates import Template
 from bakeoff_runners.variants.chat import read_prompt_file
 

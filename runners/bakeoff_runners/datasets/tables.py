@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.dataset import Table
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.dataset import TableSource
 from bakeoff_core.textfiles import opened
-from bakeoff_runners.datasets.formats import Rows, parse_rows
+from bakeoff_llm.faults import Fatal
+from bakeoff_llm.variables import filled_url
+from bakeoff_runners.datasets.formats import LocatedRows, parse_rows
 from bakeoff_runners.datasets.grids import MAX_SIZE
 from bakeoff_runners.datasets.sources import download, public
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.variables import filled_url
 
 
-def locate_rows(table: Table, folder: Path) -> Rows:
+def locate_rows(table: TableSource, folder: Path) -> LocatedRows:
     if table.cases is not None:
-        return Rows("cases", "row", range(1, len(table.cases) + 1), [dict(row) for row in table.cases])
+        return LocatedRows("cases", "row", range(1, len(table.cases) + 1), [dict(row) for row in table.cases])
     if table.url:
         return _checked_rows(io.BytesIO(download(_filled(table.url), MAX_SIZE)), public(table.url), table)
     assert table.path is not None, "traffic is not read from a file"
@@ -34,7 +34,7 @@ def _filled(url: str) -> str:
         raise InvalidInput(f"{public(url)}: {error}") from None
 
 
-def _checked_rows(file: BinaryIO, source: str, table: Table) -> Rows:
+def _checked_rows(file: BinaryIO, source: str, table: TableSource) -> LocatedRows:
     if table.sha256:
         found = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         if found != table.sha256.lower():
@@ -45,9 +45,9 @@ def _checked_rows(file: BinaryIO, source: str, table: Table) -> Rows:
     return parse_rows(file, source, table)
 
 
-def read_table(table: Table, folder: Path) -> list[Json]:
+def read_table(table: TableSource, folder: Path) -> list[Json]:
     return locate_rows(table, folder).rows
 
 
 def read_file(path: Path | str) -> list[Json]:
-    return read_table(Table(path=str(path)), Path())
+    return read_table(TableSource(path=str(path)), Path())

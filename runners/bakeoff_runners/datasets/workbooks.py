@@ -11,7 +11,7 @@ from xml.parsers import expat
 
 from bakeoff_core.digests import whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.resources.dataset import Table
+from bakeoff_core.spec.dataset import TableSource
 from bakeoff_runners.datasets.grids import MAX_CELLS, Numbered, under_header
 from bakeoff_runners.datasets.packed import as_json, require_unpacked
 from bakeoff_runners.datasets.sources import optional
@@ -34,7 +34,7 @@ _UNCLEAR = (
 )
 
 
-def rows(file: BinaryIO, source: str, table: Table) -> Numbered:
+def rows(file: BinaryIO, source: str, table: TableSource) -> Numbered:
     calamine = optional("python_calamine", "files", source)
     try:
         archive = zipfile.ZipFile(file)

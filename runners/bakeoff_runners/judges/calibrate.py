@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.evidence import Calibration
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.judge import JudgeSpec, Question
-from bakeoff_core.resources.scorecard import Estimate
-from bakeoff_core.resources.status import QuestionAgreement, Tuning
+from bakeoff_core.records.evidence import Calibration
 from bakeoff_core.reuse import redirected_here
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.judge import JudgeSpec, Question
+from bakeoff_core.spec.scorecard import Estimate
+from bakeoff_core.spec.status import QuestionAgreement, Tuning
 from bakeoff_core.stats import Interval, agreement, bounded_interval
+from bakeoff_llm import ModelClient
+from bakeoff_llm.faults import Outage, Unavailable
+from bakeoff_runners.answer_cache import AnswerCache, all_of
 from bakeoff_runners.context import Memos
 from bakeoff_runners.datasets import read_table
-from bakeoff_runners.faults import Outage, Unavailable
-from bakeoff_runners.judges.bench import Bench, Ruling
+from bakeoff_runners.judges.client import JudgeClient, JudgeVerdict
 from bakeoff_runners.judges.labels import Labelled, read_labels
 from bakeoff_runners.judges.prompts import material, worked_example
 from bakeoff_runners.judges.verdicts import scale, worth
-from bakeoff_runners.metrics.spending import Answers, all_of
-from bakeoff_runners.models import ModelClient
 from bakeoff_runners.usercode.supervisor import UserCode
 
 CONCURRENCY = 8
@@ -37,7 +37,7 @@ class _Heard(NamedTuple):
 
     rows: Sequence[Labelled]
     asked: Sequence[int]
-    rulings: dict[int, Ruling]
+    rulings: dict[int, JudgeVerdict]
 
     def kappa(self, places: Sequence[int]) -> float:
         labels = [self.rows[place].label for place in places]
@@ -55,7 +55,7 @@ async def calibrate(
         raise InvalidInput("spec.calibration: set `labels` to the file of people's labels, as {path: labels.jsonl}.")
     labelled = read_labels(judge, read_table(judge.calibration.labels, folder))
     result = Calibration()
-    async with Bench(judge, models, Answers(memos, key, redirected_here()), code) as bench:
+    async with JudgeClient(judge, models, AnswerCache(memos, key, redirected_here()), code) as bench:
         for question in judge.questions:
             if rows := [row for row in labelled if row.question is question]:
                 heard = await _hear(bench, rows, range(len(rows)), [])
@@ -70,8 +70,8 @@ async def calibrate(
     return result
 
 
-async def _hear(bench: Bench, rows: Sequence[Labelled], asked: Sequence[int], examples: list[Json]) -> _Heard:
-    rulings: dict[int, Ruling] = {}
+async def _hear(bench: JudgeClient, rows: Sequence[Labelled], asked: Sequence[int], examples: list[Json]) -> _Heard:
+    rulings: dict[int, JudgeVerdict] = {}
     causes: list[Unavailable] = []
     queue = list(reversed(asked))
 
@@ -95,7 +95,7 @@ async def _hear(bench: Bench, rows: Sequence[Labelled], asked: Sequence[int], ex
     return _Heard(rows, asked, rulings)
 
 
-async def _tune(bench: Bench, plain: _Heard) -> tuple[Tuning, _Heard, list[int]]:
+async def _tune(bench: JudgeClient, plain: _Heard) -> tuple[Tuning, _Heard, list[int]]:
     """The outcome, the rulings to report, and the rows kept as examples."""
     rows = plain.rows
     teaching, testing = _halves(rows)

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.evidence import Case, HumanLabel, Output
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.judge import JudgeSpec, Question
+from bakeoff_core.records.evidence import Case, HumanLabel, Output
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.judge import JudgeSpec, Question
 from bakeoff_runners.judges.prompts import Answer, Exhibit
 from bakeoff_runners.judges.verdicts import scale, worth
-from bakeoff_runners.metrics.values import as_text, folded, is_blank, parse_cell, quoted
 from bakeoff_runners.templates import Template
+from bakeoff_runners.text.values import as_text, folded, is_blank, parse_cell, quoted
 
 _SPELLINGS = {
     "yes": ("y", "true", "t", "1", "pass"),

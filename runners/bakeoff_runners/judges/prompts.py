@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Output
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.judge import JudgeSpec, Question
-from bakeoff_core.thinking import split_thinking, without_thinking
+from bakeoff_core.records.evidence import Output
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.judge import JudgeSpec, Question
+from bakeoff_llm.thinking import split_thinking, without_thinking
 from bakeoff_runners.judges.verdicts import choices
-from bakeoff_runners.metrics.values import as_text, is_blank
+from bakeoff_runners.text.values import as_text, is_blank
 
 _RULES = """\
 The material to review comes in frames, such as <output-CODE> and </output-CODE>, all with the same CODE. \

@@ -4,15 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.judge import Question
-from bakeoff_core.thinking import split_thinking
-from bakeoff_runners.metrics.values import as_text, caseless, quoted, unfenced
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.judge import Question
+from bakeoff_llm.thinking import split_thinking
+from bakeoff_runners.text.values import as_text, caseless, quoted, unfenced
 
 MAX_REPLY = 200_000
 
 
-class Verdict(NamedTuple):
+class JudgeReply(NamedTuple):
     answer: str
     reason: str
 
@@ -46,7 +46,7 @@ def verdict_schema(allowed: Sequence[str]) -> Json:
     }
 
 
-def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> Verdict:
+def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> JudgeReply:
     """The whole reply must be the object. One found inside prose could be a quotation of the `judged` text."""
     if len(reply) > MAX_REPLY:
         raise Unreadable("is far too long")
@@ -67,4 +67,4 @@ def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> Verdi
         raise Unreadable(f"gives the verdict {quoted(spelt)}, which is not one of {quoted(list(allowed), 300)}")
     if "".join(text.split()) in "".join(judged.split()):
         raise Unreadable("only repeats the text under review")
-    return Verdict(answer, reason)
+    return JudgeReply(answer, reason)

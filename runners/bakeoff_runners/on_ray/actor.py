@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from bakeoff_core.wire import Request
-from bakeoff_runners import session
+from bakeoff_core.records.wire import Request
 from bakeoff_runners.usercode.sources import registered
+from bakeoff_runners.worker import session
 
 R = TypeVar("R")
 

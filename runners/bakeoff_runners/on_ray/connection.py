@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources.runner import RaySettings
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.models.keys import scrub
+from bakeoff_core.spec.runner import RaySettings
+from bakeoff_llm.faults import Fatal
+from bakeoff_llm.keys import scrub
 
 _PACKAGES = ("bakeoff", "bakeoff_core", "bakeoff_runners")
 # Keys, evidence and tools stay behind. So does the second copy of each file in a pod's volume.

@@ -12,16 +12,16 @@ from typing import Any
 import msgspec
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.resolve import runner_of
-from bakeoff_core.resources.runner import RaySettings
-from bakeoff_core.wire import AnyRequest, Assignment, Grant, Link, Report, Request
-from bakeoff_runners import session
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.models.keys import scrub
+from bakeoff_core.records.wire import AnyRequest, Assignment, Grant, Link, Report, Request
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.resolve import runner_of
+from bakeoff_core.spec.runner import RaySettings
+from bakeoff_llm.faults import Fatal
+from bakeoff_llm.keys import scrub
 from bakeoff_runners.on_ray.actor import Actor
 from bakeoff_runners.on_ray.connection import Site
 from bakeoff_runners.usercode.sources import named_in
+from bakeoff_runners.worker import session
 
 # In a row, in one seat, with no result in between.
 MOST_LOSSES = 3

@@ -6,11 +6,11 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bakeoff_core.evidence import Case
-from bakeoff_core.wire import Conclude
-from bakeoff_runners.metrics.values import is_blank
-from bakeoff_runners.optimizers.seam import MOST_COMPARED, Candidate, Seam, Stop
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.wire import Conclude
+from bakeoff_runners.optimizers.api import MOST_COMPARED, Candidate, Seam, SearchOver
 from bakeoff_runners.templates import as_text
+from bakeoff_runners.text.values import is_blank
 
 _SIZES = (4, 8, 2)
 _FIRST_ROUND = 16
@@ -29,7 +29,7 @@ async def search(seam: Seam) -> Conclude:
     expected = seam.spec.dataset.expected or ""
     pool = [case for case in seam.cases[len(seam.cases) * 2 // 3 :] if not is_blank(case.columns.get(expected))]
     if not pool or len(seam.cases) < 2:
-        raise Stop("Too few of the search's cases have an answer to serve as worked examples.")
+        raise SearchOver("Too few of the search's cases have an answer to serve as worked examples.")
     rng, wanted = random.Random(seam.spec.seed), seam.search.trials - 1
     drawn = (_draw(pool, expected, size, rng) for size in itertools.islice(itertools.cycle(_SIZES), 4 * wanted))
     standing = [Candidate({}, ids) for ids in list(dict.fromkeys(drawn))[:wanted]]
@@ -40,7 +40,7 @@ async def search(seam: Seam) -> Conclude:
             reason = f"{len(candidate.examples)} worked examples, drawn evenly over the expected answers."
             try:
                 mean = (await seam.evaluate(candidate, range(cases), parent, reason)).mean
-            except Stop:  # Trials from before an edit have taken its place.
+            except SearchOver:  # Trials from before an edit have taken its place.
                 continue
             if mean is not None:
                 means[candidate.key] = mean

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bakeoff_core.evidence import Case, Output, Result, Score
-from bakeoff_core.planner.layout import Layout
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.base import Json
-from bakeoff_core.wire import Evaluate, Feedback, Request
+from bakeoff_core.analysis.layout import Layout
+from bakeoff_core.records.evidence import Case, Output, Result, Score
+from bakeoff_core.records.wire import Evaluate, Feedback, Request
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.base import Json
 from bakeoff_runners.optimizers import fewshot
-from bakeoff_runners.optimizers.agent.desk import task
+from bakeoff_runners.optimizers.agent.tool_handler import task
+from bakeoff_runners.optimizers.api import MOST_CASES, Seam, SearchOver
 from bakeoff_runners.optimizers.libraries import driver
 from bakeoff_runners.optimizers.libraries.sizes import MINIBATCH, copro_shape, mipro_candidates
 from bakeoff_runners.optimizers.running import open_seam, without_images
-from bakeoff_runners.optimizers.seam import MOST_CASES, Seam, Stop
 from bakeoff_runners.optimizers.texts import prompt_in_file
 
 R = TypeVar("R")
@@ -57,10 +57,10 @@ class _Rehearsal:
 
     async def __call__(self, messages: Sequence[Json], tools: Sequence[Json] | None = None) -> Json:
         self.prompt = "\n\n".join(each["content"] for each in messages)
-        raise Stop
+        raise SearchOver
 
     async def run(self, seam: Seam) -> None:
-        with suppress(Stop):
+        with suppress(SearchOver):
             await seam.begin()
             if seam.search.algorithm == "agent":
                 self.prompt = task(seam)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bakeoff_core.resources.base import Json
+from bakeoff_core.spec.base import Json
 from bakeoff_runners.templates import as_text
 from bakeoff_runners.usercode.chat import chat
 from bakeoff_runners.usercode.types import Result

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from bakeoff_core.digests import digest
-from bakeoff_core.quotations import unquoted
-from bakeoff_core.resources.base import Json
+from bakeoff_core.records.wire import Link, Recall
+from bakeoff_core.redact_messages import unquoted
 from bakeoff_core.reuse import model_can_change_unseen
-from bakeoff_core.wire import Link, Recall
+from bakeoff_core.spec.base import Json
+from bakeoff_llm import Meter
+from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.context import Context
-from bakeoff_runners.faults import Fatal, Unavailable, VariantError
-from bakeoff_runners.models import Meter
-from bakeoff_runners.optimizers.seam import pauses
+from bakeoff_runners.optimizers.api import pauses
 
 _REFUSALS_IN_A_ROW = 3
 
@@ -32,7 +32,7 @@ async def store(link: Link, context: Context, key: str, value: Any) -> None:
             return
 
 
-class Proposer:
+class ProposerClient:
     def __init__(self, link: Link, context: Context) -> None:
         assert context.spec.search
         assert context.spec.search.proposer

@@ -5,17 +5,17 @@ from contextlib import nullcontext
 
 import msgspec
 
-from bakeoff_core.evidence import Case
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.resolve import searched_prompt_file
-from bakeoff_core.wire import Conclude, Link, SearchCases
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.wire import Conclude, Link, SearchCases
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.resolve import searched_prompt_file
+from bakeoff_runners.checks import hidden_columns
 from bakeoff_runners.context import Context
-from bakeoff_runners.metrics import hidden_columns
 from bakeoff_runners.optimizers import fewshot
 from bakeoff_runners.optimizers.agent import session
+from bakeoff_runners.optimizers.api import MOST_CASES, Seam, SearchOver
 from bakeoff_runners.optimizers.libraries import driver
-from bakeoff_runners.optimizers.proposer import Proposer
-from bakeoff_runners.optimizers.seam import MOST_CASES, Seam, Stop
+from bakeoff_runners.optimizers.proposer import ProposerClient
 from bakeoff_runners.optimizers.texts import Texts
 
 _PAGE = 50
@@ -31,7 +31,7 @@ async def optimize(link: Link, context: Context) -> None:
     seam = open_seam(link, context.spec, cases, context.snapshot.columns, prompt)
     try:
         conclusion = await _search(seam, link, context, confined)
-    except Stop as stop:
+    except SearchOver as stop:
         conclusion = Conclude(seam.leader, str(stop))
     if rejected := list(seam.rejections.values()):
         conclusion.why += f" Rejected before any call: {len(rejected):,}. The last: {rejected[-1]}"
@@ -45,7 +45,7 @@ async def _search(seam: Seam, link: Link, context: Context, confined: list[str])
         await seam.begin()
         seam.stop_if_perfect()
         if library:
-            return await driver.search(library, seam, Proposer(link, context))
+            return await driver.search(library, seam, ProposerClient(link, context))
     if algorithm == "fewShot":
         return await fewshot.search(seam)
     return await session.search(seam, link, context, confined)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import resolve, searched_prompt_file, value_as_written
-from bakeoff_core.resources.search import PROMPT_FILE
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.resolve import resolve, searched_prompt_file, value_as_written
+from bakeoff_core.spec.search import PROMPT_FILE
 from bakeoff_runners.templates import Template, check_template
 from bakeoff_runners.variants.chat import read_prompt_file
 

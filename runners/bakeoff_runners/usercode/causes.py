@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from bakeoff_runners.faults import Unavailable, VariantError
+from bakeoff_llm.faults import Unavailable, VariantError
 from bakeoff_runners.usercode.types import NotKnown
 
 _SDKS = {"openai", "anthropic", "litellm", "pydantic_ai", "google", "mistralai", "cohere", "groq", "ollama"}

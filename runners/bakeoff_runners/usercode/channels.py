@@ -13,9 +13,9 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol
 
-from bakeoff_runners.usercode import hooks
-from bakeoff_runners.usercode.forks import Forks
-from bakeoff_runners.usercode.host import Host
+from bakeoff_runners.usercode.hosting import hooks
+from bakeoff_runners.usercode.hosting.forks import Forks
+from bakeoff_runners.usercode.hosting.host import Host
 from bakeoff_runners.usercode.identity import holds_a_client
 from bakeoff_runners.usercode.messages import LENGTH, Load, frame
 from bakeoff_runners.usercode.sources import registered

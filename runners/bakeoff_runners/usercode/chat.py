@@ -11,13 +11,13 @@ from typing import Any
 import msgspec
 from pydantic import ValidationError
 
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import ModelSettings
-from bakeoff_runners.allowance import Allowance
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.models import Meter, ModelClient, Reply
-from bakeoff_runners.models.keys import scrub
-from bakeoff_runners.usercode.host import Host, background_loop, caller
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_llm import Meter, ModelClient, Reply
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Fatal
+from bakeoff_llm.keys import scrub
+from bakeoff_runners.usercode.hosting.host import Host, background_loop, caller
 from bakeoff_runners.usercode.messages import Ask
 from bakeoff_runners.usercode.values import plain
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from bakeoff_runners.faults import Fatal, OutOfBudget, Unavailable, VariantError
-from bakeoff_runners.models import Meter, ModelClient, Reply
+from bakeoff_llm import Meter, ModelClient, Reply
+from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_runners.usercode.channels import Channel
 from bakeoff_runners.usercode.chat import answer
 from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Probe, Stop, Told, Touched

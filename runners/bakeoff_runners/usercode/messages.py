@@ -5,7 +5,7 @@ import struct
 from typing import Any, NamedTuple
 
 from bakeoff_runners.usercode.causes import Cause
-from bakeoff_runners.usercode.timing import Timing
+from bakeoff_runners.usercode.hosting.timing import Timing
 
 LENGTH = struct.Struct("<Q")
 FORK, FORK_WITH_CHAT = b"f", b"c"  # Requests for a new process.

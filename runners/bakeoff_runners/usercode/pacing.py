@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from bakeoff_runners.usercode.timing import BRIEF, Timing
+from bakeoff_runners.usercode.hosting.timing import BRIEF, Timing
 
 _TOLERATED = 0.05  # Of a call's time, spent waiting for others.
 _NO_LOAD, _MOST_LOAD = 0.0001, 0.8
 
 
 @dataclass(eq=False)
-class Profile:
+class CallPattern:
     """How one function behaves under one config. Until a call has shown otherwise, it is taken to compute."""
 
     process: Hashable
@@ -46,10 +46,10 @@ class Profile:
 class Pacer:
     def __init__(self) -> None:
         self._cores = max((os.cpu_count() or 1) - 1, 1)  # One is left for bakeoff itself.
-        self._running: set[Profile] = set()
-        self._queued: dict[Profile, None] = {}  # In order of turn.
+        self._running: set[CallPattern] = set()
+        self._queued: dict[CallPattern, None] = {}  # In order of turn.
 
-    async def enter(self, profile: Profile) -> None:
+    async def enter(self, profile: CallPattern) -> None:
         if not profile.waiting and self._fits(profile):
             self._start(profile)
             return
@@ -63,7 +63,7 @@ class Pacer:
                 self.leave(profile, None)
             raise
 
-    def leave(self, profile: Profile, timing: Timing | None) -> None:
+    def leave(self, profile: CallPattern, timing: Timing | None) -> None:
         profile.running -= 1
         profile.ended = True
         if not profile.running:
@@ -72,12 +72,12 @@ class Pacer:
             profile.learn(timing)
         self._admit()
 
-    def _start(self, profile: Profile) -> None:
+    def _start(self, profile: CallPattern) -> None:
         profile.running += 1
         profile.most_running = max(profile.most_running, profile.running)
         self._running.add(profile)
 
-    def presume_waiting(self, profile: Profile) -> None:
+    def presume_waiting(self, profile: CallPattern) -> None:
         """Its first call is long and has stopped computing, so it is most likely waiting for a model."""
         if not profile.measured:
             profile.seconds, profile.load = 1.0, 0.0
@@ -93,7 +93,7 @@ class Pacer:
             if not profile.waiting:
                 del self._queued[profile]
 
-    def _fits(self, new: Profile) -> bool:
+    def _fits(self, new: CallPattern) -> bool:
         alone = new.one_at_a_time or (new.first_alone and not new.ended)
         if new.running and (alone or (new.running + 1) * new.load > _MOST_LOAD):
             return False
@@ -108,7 +108,7 @@ class Pacer:
         return all(_expected_wait(each, calls) <= max(each.seconds * _TOLERATED, BRIEF) for each in calls)
 
 
-def _expected_wait(call: Profile, calls: dict[Profile, int]) -> float:
+def _expected_wait(call: CallPattern, calls: dict[CallPattern, int]) -> float:
     """Each other call slows its work, and may be in the middle of its own when this one wakes."""
     work = call.load * call.seconds
     return sum(

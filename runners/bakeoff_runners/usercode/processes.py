@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Hashable
 
-from bakeoff_core.wire import MOST_PROCESSES
+from bakeoff_core.records.wire import MOST_PROCESSES
 from bakeoff_runners.usercode.connection import Connection
 
 

@@ -3,13 +3,13 @@
 import asyncio
 import random
 
-from bakeoff_runners.faults import FailedAssertion, Fatal, Outage, Unavailable, VariantError
-from bakeoff_runners.models import attempts
-from bakeoff_runners.models.attempts import Transient
-from bakeoff_runners.models.keys import scrub
-from bakeoff_runners.models.protocol import failure
+from bakeoff_llm import retry
+from bakeoff_llm.faults import FailedAssertion, Fatal, Outage, Unavailable, VariantError
+from bakeoff_llm.keys import scrub
+from bakeoff_llm.protocol import failure
+from bakeoff_llm.retry import Transient
 from bakeoff_runners.usercode.causes import Cause
-from bakeoff_runners.usercode.pacing import Profile
+from bakeoff_runners.usercode.pacing import CallPattern
 
 _PASSING = (429, 502, 503, 504, 529)
 _THREAD_FAULTS_A_CALL = 8
@@ -42,9 +42,9 @@ def fault_of(function: str, error: str, cause: Cause | None) -> Exception:
 class Retries:
     """For one call. It gets fewer than a throttled request does, since each runs the whole function again."""
 
-    def __init__(self, function: str, profile: Profile) -> None:
+    def __init__(self, function: str, profile: CallPattern) -> None:
         self._function, self._profile = function, profile
-        self._backoff = attempts.Backoff()
+        self._backoff = retry.Backoff()
         self._faults = self._thread_faults = 0
 
     async def wait_after(self, fault: Transient) -> None:
@@ -53,7 +53,7 @@ class Retries:
             self._keep_to_one_thread(fault)
             return
         self._faults += 1
-        if fault.kind == "RateLimited" and self._faults > len(attempts.RETRY_DELAYS):
+        if fault.kind == "RateLimited" and self._faults > len(retry.RETRY_DELAYS):
             raise Outage(str(fault))
         delay = self._backoff.after(fault)
         await asyncio.sleep(delay * random.uniform(1, 1.25))  # Or all that failed together return together.

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from bakeoff_core.evidence import Usage
-from bakeoff_runners.faults import Fatal
+from bakeoff_core.records.evidence import Usage
+from bakeoff_llm.faults import Fatal
 
 _ADVICE = "Return `bakeoff.Result(output, usage={'input_tokens': ..., 'output_tokens': ..., 'usd': ...})`"
 

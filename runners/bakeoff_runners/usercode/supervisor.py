@@ -8,16 +8,16 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from bakeoff_core import notes
-from bakeoff_runners.faults import Fatal, Unavailable, VariantError
-from bakeoff_runners.models import Meter, ModelClient
-from bakeoff_runners.models.attempts import Transient
-from bakeoff_runners.models.keys import scrub
+from bakeoff_core.records import notes
+from bakeoff_llm import Meter, ModelClient
+from bakeoff_llm.faults import Fatal, Unavailable, VariantError
+from bakeoff_llm.keys import scrub
+from bakeoff_llm.retry import Transient
 from bakeoff_runners.usercode.channels import InProcess, ToChild
 from bakeoff_runners.usercode.connection import Connection, Listener, Lost
-from bakeoff_runners.usercode.forks import Forks
+from bakeoff_runners.usercode.hosting.forks import Forks
 from bakeoff_runners.usercode.messages import Call, Done, Load, Loaded
-from bakeoff_runners.usercode.pacing import Pacer, Profile
+from bakeoff_runners.usercode.pacing import CallPattern, Pacer
 from bakeoff_runners.usercode.processes import Processes
 from bakeoff_runners.usercode.project_files import Reads
 from bakeoff_runners.usercode.retries import Retries, fault_of
@@ -71,7 +71,7 @@ class UserCode:
         self._tools: set[str] = set()
         self._written: set[str] = set()
         self._pacer = Pacer()
-        self._profiles: dict[Target, Profile] = {}
+        self._profiles: dict[Target, CallPattern] = {}
         self._imported: set[tuple[str, bool]] = set()
         self._unimportable: dict[tuple[str, bool], str] = {}
         self._room_alone = asyncio.Semaphore(_MOST_ALONE)
@@ -171,16 +171,16 @@ class UserCode:
             if reads := host.reads.current:
                 meter.reads = meter.reads | reads
 
-    async def _watch_first_call(self, profile: Profile, host: Connection) -> None:
+    async def _watch_first_call(self, profile: CallPattern, host: Connection) -> None:
         """Others that began while it loads a library or a model would only wait for that, and be timed."""
         await asyncio.sleep(profile.patience)
         await host.until_idle()
         self._pacer.presume_waiting(profile)
 
-    def _profile(self, target: Target) -> Profile:
+    def _profile(self, target: Target) -> CallPattern:
         if target not in self._profiles:
             is_new = all(each.function != target.function for each in self._profiles)
-            self._profiles[target] = Profile(
+            self._profiles[target] = CallPattern(
                 process="here" if target.here else target.group,
                 patience=0.5 if is_new else 0.0,
                 first_alone=bool(self.models.allowance.capped),  # It shows how much of the budget a call needs.

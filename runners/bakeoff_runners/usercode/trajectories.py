@@ -22,7 +22,7 @@ _CALL_FIELD = re.compile("tool|func|call|action|step", re.IGNORECASE)
 _KNOWN_FIELDS = ("tool_calls", "invalid_tool_calls", "tool_call_chunks", "function_call", "tool_call_id", "tool_name")
 
 
-class Unreadable(ValueError):
+class UnreadableTrajectory(ValueError):
     pass
 
 
@@ -36,10 +36,10 @@ def read(given: Any) -> list[Json]:
     elif isinstance(given, Mapping):  # LangGraph's state
         given = given.get("messages")
     if not isinstance(given, list | tuple):
-        raise Unreadable
+        raise UnreadableTrajectory
     messages = [message for item in given for message in _item(getattr(item, "raw_item", item))]
     if sum(each["role"] == "tool" for each in messages) > len(calls_in(messages)):
-        raise Unreadable  # A tool answered a call that is not there.
+        raise UnreadableTrajectory  # A tool answered a call that is not there.
     return messages
 
 
@@ -54,7 +54,7 @@ def _fields(value: Any) -> Json:
         return dict(value.model_dump())
     if hasattr(value, "__dict__"):
         return dict(vars(value))
-    raise Unreadable
+    raise UnreadableTrajectory
 
 
 def _item(given: Any) -> list[Json]:
@@ -76,7 +76,7 @@ def _item(given: Any) -> list[Json]:
 
 def _message(role: str, item: Json) -> list[Json]:
     if any(value and _CALL_FIELD.search(name) and name not in _KNOWN_FIELDS for name, value in item.items()):
-        raise Unreadable
+        raise UnreadableTrajectory
     content = item.get("content", item.get("parts"))
     labels = {name: item[name] for name in ("agent", "name") if item.get(name)}
     if role == "tool":
@@ -118,7 +118,7 @@ def _parts(role: str, parts: Any) -> list[Json]:
         elif _RESULT.fullmatch(kind):
             messages.append(_result(part, _first(part, "content", "output", "response")))
         elif kind not in _THOUGHTS:
-            raise Unreadable
+            raise UnreadableTrajectory
     return messages
 
 
@@ -140,7 +140,7 @@ def _part(given: Any) -> tuple[str, Json]:
         return "tool_result", _fields(result)
     if isinstance(part.get("text"), str):
         return "thinking" if part.get("thought") else "text", part
-    raise Unreadable
+    raise UnreadableTrajectory
 
 
 def _text(content: Any) -> Any:
@@ -149,7 +149,7 @@ def _text(content: Any) -> Any:
     pieces = []
     for kind, part in map(_part, content):
         if kind not in _TEXTS and kind not in _MEDIA:
-            raise Unreadable
+            raise UnreadableTrajectory
         pieces.append(f"[{kind}]" if kind in _MEDIA else _as_text(_first(part, "text", "content", "refusal") or ""))
     return "".join(pieces)
 
@@ -161,13 +161,13 @@ def _as_text(value: Any) -> str:
 def _call(call: Json) -> Json:
     named = _fields(call.get("function") or call.get("custom") or call)
     if not isinstance(name := _first(named, "name", "tool_name"), str) or not name:
-        raise Unreadable
+        raise UnreadableTrajectory
     arguments = _as_text(_first(named, "arguments", "args", "input", "action") or {})
     return {"id": _call_id(call), "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def _result(part: Json, content: Any) -> Json:
-    with suppress(Unreadable):  # A tool may return any data.
+    with suppress(UnreadableTrajectory):  # A tool may return any data.
         content = _text(content)
     return {"role": "tool", "tool_call_id": _call_id(part), "content": _as_text("" if content is None else content)}
 

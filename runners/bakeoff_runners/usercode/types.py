@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bakeoff_core.evidence import Usage
-from bakeoff_runners.faults import Unavailable
+from bakeoff_core.records.evidence import Usage
+from bakeoff_llm.faults import Unavailable
 
 _MEASURES = {"trajectory": "trajectory", "usage": "cost"}
 

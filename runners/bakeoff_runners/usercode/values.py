@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bakeoff_core import notes
-from bakeoff_core.evidence import Usage
+from bakeoff_core.records import notes
+from bakeoff_core.records.evidence import Usage
 from bakeoff_runners.usercode import trajectories
 from bakeoff_runners.usercode.types import Result, Score
 
@@ -22,7 +22,7 @@ _DOLLARS = ("usd", "cost")
 _ANTHROPIC_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")  # Not in its `input_tokens`.
 
 
-class Answer(NamedTuple):
+class Returned(NamedTuple):
     """What a variant returned. Its usage and its trajectory are each known, or else the note that says why not."""
 
     output: Any
@@ -30,7 +30,7 @@ class Answer(NamedTuple):
     trajectory: list[dict[str, Any]] | str
 
 
-def answer_of(value: Any) -> Answer:
+def answer_of(value: Any) -> Returned:
     """Only the output can make this fail."""
     if isinstance(value, Score):
         raise TypeError("a Score is for a check. A variant returns its output, or a Result")
@@ -45,7 +45,7 @@ def answer_of(value: Any) -> Answer:
     if _is_agent_result(output):
         usage = getattr(output, "context_wrapper", output) if usage is None else usage
         output = output.final_output if hasattr(output, "final_output") else output.output
-    return Answer(_json(output), _usage(usage), trajectory)
+    return Returned(_json(output), _usage(usage), trajectory)
 
 
 def _is_agent_result(value: Any) -> bool:

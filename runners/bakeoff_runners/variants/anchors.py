@@ -4,13 +4,13 @@ from typing import Any
 
 import msgspec
 
-from bakeoff_core.evidence import Case
-from bakeoff_core.resources import Variant
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.resolve import models_of, possible_variants
-from bakeoff_core.resources.variants import Chat
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.spec import Variant
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.resolve import models_of, possible_variants
+from bakeoff_core.spec.variants import Chat
+from bakeoff_llm import Meter
 from bakeoff_runners.context import Context
-from bakeoff_runners.models import Meter
 from bakeoff_runners.variants.chat import ChatVariant
 from bakeoff_runners.variants.turn import Answerer
 

@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 import msgspec
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case, Snapshot
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import Chat, ModelSettings
+from bakeoff_core.records.evidence import Case, Snapshot
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import Chat, ModelSettings
 from bakeoff_core.textfiles import MIB, decode, read_bytes
+from bakeoff_llm import Meter, Reply
+from bakeoff_llm.faults import Unavailable, VariantError
+from bakeoff_llm.protocol import REPLAYED
 from bakeoff_runners.context import Context
-from bakeoff_runners.faults import Unavailable, VariantError
-from bakeoff_runners.metrics.values import is_blank, parse_cell, parse_json, quoted
-from bakeoff_runners.models import Meter, Reply
-from bakeoff_runners.models.protocol import REPLAYED
 from bakeoff_runners.templates import Template, as_text
+from bakeoff_runners.text.values import is_blank, parse_cell, parse_json, quoted
 from bakeoff_runners.variants.turn import message, output_of, without_images
 
 _LARGEST_PROMPT = 16 * MIB

@@ -9,17 +9,17 @@ from urllib.parse import quote
 
 import msgspec
 
-from bakeoff_core import notes
-from bakeoff_core.evidence import Case, Usage
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import Expect, Http
-from bakeoff_runners.faults import Fatal, Outage, VariantError
-from bakeoff_runners.models import Meter, ModelClient
-from bakeoff_runners.models.attempts import persist
-from bakeoff_runners.models.keys import read_headers, scrub
-from bakeoff_runners.models.web import JSON_HEADERS, Response, transient
+from bakeoff_core.records import notes
+from bakeoff_core.records.evidence import Case, Usage
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import Expect, Http
+from bakeoff_llm import Meter, ModelClient
+from bakeoff_llm.faults import Fatal, Outage, VariantError
+from bakeoff_llm.keys import read_headers, scrub
+from bakeoff_llm.retry import send_with_retries
+from bakeoff_llm.variables import filled_secrets, filled_url
+from bakeoff_llm.web import JSON_HEADERS, Response, transient
 from bakeoff_runners.templates import Template, as_text
-from bakeoff_runners.variables import filled_secrets, filled_url
 from bakeoff_runners.variants.http_replies import is_page, output_in, values_at
 
 if TYPE_CHECKING:
@@ -87,7 +87,9 @@ class HttpVariant:
             return response, Usage(calls=1)
 
         # Under `expect`, a silence may be another release's.
-        return await persist(send, self._host, self._models.allowance, meter, own_silence=not self._http.expect)
+        return await send_with_retries(
+            send, self._host, self._models.allowance, meter, own_silence=not self._http.expect
+        )
 
     async def _await_expected(
         self, expect: Expect, request: Callable[[], Awaitable[Response]], meter: Meter

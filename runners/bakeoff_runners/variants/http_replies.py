@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from bakeoff_core.events import DONE, Event, events_in
-from bakeoff_runners.faults import Fatal, VariantError
-from bakeoff_runners.models.keys import scrub
-from bakeoff_runners.models.protocol import error_in
-from bakeoff_runners.models.web import Response
+from bakeoff_llm.events import DONE, Event, events_in
+from bakeoff_llm.faults import Fatal, VariantError
+from bakeoff_llm.keys import scrub
+from bakeoff_llm.protocol import error_in
+from bakeoff_llm.web import Response
 from bakeoff_runners.templates import as_text
 
 if TYPE_CHECKING:

@@ -3,15 +3,15 @@
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
-from bakeoff_core.evidence import Case, Output, Usage
-from bakeoff_core.resources import Variant
-from bakeoff_core.resources.base import Json
-from bakeoff_core.thinking import joined
-from bakeoff_core.wire import TrialBrief
+from bakeoff_core.records.evidence import Case, Output, Usage
+from bakeoff_core.records.wire import TrialBrief
+from bakeoff_core.spec import Variant
+from bakeoff_core.spec.base import Json
+from bakeoff_llm import Meter
+from bakeoff_llm.faults import VariantError
+from bakeoff_llm.thinking import joined
+from bakeoff_runners.checks.outputs import set_thinking_aside
 from bakeoff_runners.context import Context
-from bakeoff_runners.faults import VariantError
-from bakeoff_runners.metrics.outputs import set_thinking_aside
-from bakeoff_runners.models import Meter
 from bakeoff_runners.variants.anchors import open_anchor
 from bakeoff_runners.variants.chat import ChatVariant
 from bakeoff_runners.variants.http import HttpVariant

@@ -5,23 +5,23 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from bakeoff_core import notes
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case, Usage
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import Python
-from bakeoff_core.wire import Amount
-from bakeoff_runners.allowance import Allowance
+from bakeoff_core.records import notes
+from bakeoff_core.records.evidence import Case, Usage
+from bakeoff_core.records.wire import Amount
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import Python
+from bakeoff_llm import Meter, Reply
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Fatal, VariantError
 from bakeoff_runners.context import Context
-from bakeoff_runners.faults import Fatal, VariantError
-from bakeoff_runners.models import Meter, Reply
 from bakeoff_runners.tools import read_call
 from bakeoff_runners.usercode.messages import Ask, Done
 from bakeoff_runners.usercode.sources import importable_name, registered
 from bakeoff_runners.usercode.spending import check_countable
 from bakeoff_runners.usercode.supervisor import Target
 from bakeoff_runners.usercode.trajectories import calls_in
-from bakeoff_runners.usercode.values import Answer
+from bakeoff_runners.usercode.values import Returned
 from bakeoff_runners.variants.turn import without_images
 
 
@@ -49,9 +49,9 @@ class PythonVariant:
         account = _Account(self._target.function, self._history, allowance, meter)
         arguments = (case.inputs, *self._after_case)
         try:
-            answer: Answer = await self._code.run(self._target, arguments, {}, meter, allowance.case_timeout, account)
+            answer: Returned = await self._code.run(self._target, arguments, {}, meter, allowance.case_timeout, account)
         except VariantError:
-            account.conclude(Answer(None, notes.NOT_REPORTED, notes.NOT_REPORTED), trajectory)
+            account.conclude(Returned(None, notes.NOT_REPORTED, notes.NOT_REPORTED), trajectory)
             raise
         account.conclude(answer, trajectory)
         return answer.output
@@ -144,7 +144,7 @@ class _Account:
             self._history.uncountable = fault
             raise
 
-    def conclude(self, answer: Answer, trajectory: list[Json]) -> None:
+    def conclude(self, answer: Returned, trajectory: list[Json]) -> None:
         meter, usage = self._meter, answer.usage
         if isinstance(usage, Usage):
             meter.usage.add(usage)

@@ -5,14 +5,14 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from bakeoff_core import notes
-from bakeoff_core.evidence import Case, Output, Usage
-from bakeoff_core.resources.dataset import Dataset
-from bakeoff_core.resources.variants import Recorded
-from bakeoff_core.thinking import thinking_in
-from bakeoff_runners.faults import Unavailable
-from bakeoff_runners.metrics.outputs import set_thinking_aside
-from bakeoff_runners.metrics.values import as_text, is_blank
+from bakeoff_core.records import notes
+from bakeoff_core.records.evidence import Case, Output, Usage
+from bakeoff_core.spec.dataset import Dataset
+from bakeoff_core.spec.variants import Recorded
+from bakeoff_llm.faults import Unavailable
+from bakeoff_llm.thinking import thinking_in
+from bakeoff_runners.checks.outputs import set_thinking_aside
+from bakeoff_runners.text.values import as_text, is_blank
 from bakeoff_runners.usercode.values import usage_of
 from bakeoff_runners.variants.turn import output_of
 

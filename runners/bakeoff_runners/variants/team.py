@@ -7,14 +7,14 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Case
-from bakeoff_core.resources.base import Json
-from bakeoff_core.resources.variants import Agent, Team
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import Agent, Team
+from bakeoff_llm import Meter
+from bakeoff_runners.answer_cache import all_of
 from bakeoff_runners.context import Context
-from bakeoff_runners.metrics.spending import all_of
-from bakeoff_runners.metrics.values import folded
-from bakeoff_runners.models import Meter
 from bakeoff_runners.templates import Template, as_text
+from bakeoff_runners.text.values import folded
 from bakeoff_runners.tools import Offer, Steps, Toolbox, converse, one_text
 from bakeoff_runners.variants.turn import message, without_images
 

@@ -5,10 +5,10 @@ import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
-from bakeoff_core.evidence import Case
-from bakeoff_core.resources.base import Json
-from bakeoff_runners.models import Meter
-from bakeoff_runners.models.protocol import text_of
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.spec.base import Json
+from bakeoff_llm import Meter
+from bakeoff_llm.protocol import text_of
 from bakeoff_runners.templates import Template
 from bakeoff_runners.tools import read_call
 

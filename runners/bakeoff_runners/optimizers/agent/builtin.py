@@ -4,20 +4,20 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from bakeoff_core.resources.base import Json
-from bakeoff_runners.optimizers.agent.launcher import Ending
+from bakeoff_core.spec.base import Json
+from bakeoff_runners.optimizers.agent.launcher import CommandExit
 from bakeoff_runners.optimizers.proposer import Propose
 from bakeoff_runners.tools import read_call
 
 
-async def run(url: str, token: str, task: str, propose: Propose, most_steps: int) -> Ending:
+async def run(url: str, token: str, task: str, propose: Propose, most_steps: int) -> CommandExit:
     headers = {"Authorization": f"Bearer {token}"}
     try:
         async with (
             httpx2.AsyncClient(headers=headers, timeout=None, trust_env=False) as http,
             Client(streamable_http_client(url, http_client=http)) as client,
         ):
-            return Ending(0, await _converse(client, task, propose, most_steps))
+            return CommandExit(0, await _converse(client, task, propose, most_steps))
     except BaseExceptionGroup as group:  # The SDK's task groups wrap what is raised inside them.
         fault: BaseException = group
         while isinstance(fault, BaseExceptionGroup):

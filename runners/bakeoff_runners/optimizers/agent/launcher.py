@@ -19,24 +19,24 @@ TAIL_BYTES = 4096
 _NOT_STARTED = 127
 
 
-class Ending(NamedTuple):
+class CommandExit(NamedTuple):
     code: int
     output: str  # The end of its standard output.
 
 
-async def run(command: Sequence[str], variables: Mapping[str, str]) -> Ending:
+async def run(command: Sequence[str], variables: Mapping[str, str]) -> CommandExit:
     """What it writes to standard error is for the user to see."""
     try:
         process = await asyncio.create_subprocess_exec(*command, stdin=DEVNULL, stdout=PIPE, env=variables)
     except OSError as error:
         print(f"The agent could not start: {error}", file=sys.stderr)
-        return Ending(_NOT_STARTED, "")
+        return CommandExit(_NOT_STARTED, "")
     assert process.stdout
     try:
         tail = b""
         while chunk := await process.stdout.read(2**16):
             tail = (tail + chunk)[-TAIL_BYTES:]
-        return Ending(await process.wait(), tail.decode(errors="replace"))
+        return CommandExit(await process.wait(), tail.decode(errors="replace"))
     finally:
         with suppress(ProcessLookupError):
             process.kill()

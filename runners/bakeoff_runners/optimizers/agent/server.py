@@ -16,8 +16,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from bakeoff_runners.optimizers.agent.desk import Call, Desk, Refusal
-from bakeoff_runners.optimizers.agent.launcher import ENDED, TAIL_BYTES, Ending
+from bakeoff_runners.optimizers.agent.launcher import ENDED, TAIL_BYTES, CommandExit
+from bakeoff_runners.optimizers.agent.tool_handler import Desk, Refusal, ToolRequest
 
 _LONGEST_REASON = 2000
 
@@ -26,7 +26,7 @@ _LONGEST_REASON = 2000
 class Door:
     url: str
     token: str
-    ended: asyncio.Future[Ending]  # What the launcher of an agent in another container reports.
+    ended: asyncio.Future[CommandExit]  # What the launcher of an agent in another container reports.
 
 
 class _Embedded(uvicorn.Server):
@@ -51,7 +51,7 @@ def _tool_server(desk: Desk, task: str) -> MCPServer:
         """
         try:
             # A client that gives up waiting must not leave a call half recorded.
-            return await asyncio.shield(desk.serve(Call(texts or {}, reason[:_LONGEST_REASON], cases, parent)))
+            return await asyncio.shield(desk.serve(ToolRequest(texts or {}, reason[:_LONGEST_REASON], cases, parent)))
         except Refusal as refusal:
             raise ToolError(str(refusal)) from None
 
@@ -94,7 +94,7 @@ async def _note_ending(request: Request, door: Door) -> Response:
     async for chunk in request.stream():
         tail = (tail + chunk)[-TAIL_BYTES:]
     try:
-        ending = Ending(int(request.query_params["code"]), tail.decode(errors="replace"))
+        ending = CommandExit(int(request.query_params["code"]), tail.decode(errors="replace"))
     except (KeyError, ValueError):
         return Response(status_code=400)
     if not door.ended.done():

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bakeoff_core.digests import digest
-from bakeoff_core.evidence import Usage
-from bakeoff_core.wire import Conclude, Link
+from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.wire import Conclude, Link
+from bakeoff_llm.faults import Fatal
+from bakeoff_llm.keys import read_key
 from bakeoff_runners.context import Context
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.models.keys import read_key
 from bakeoff_runners.optimizers.agent import launcher, sandbox
-from bakeoff_runners.optimizers.agent.desk import CALLS_A_TRIAL, Desk, task
-from bakeoff_runners.optimizers.agent.launcher import Ending
-from bakeoff_runners.optimizers.proposer import Proposer, store
-from bakeoff_runners.optimizers.seam import Seam
+from bakeoff_runners.optimizers.agent.launcher import CommandExit
+from bakeoff_runners.optimizers.agent.tool_handler import CALLS_A_TRIAL, Desk, task
+from bakeoff_runners.optimizers.api import Seam
+from bakeoff_runners.optimizers.proposer import ProposerClient, store
 
 if TYPE_CHECKING:
     from bakeoff_runners.optimizers.agent.server import Door
@@ -52,7 +52,7 @@ async def search(seam: Seam, link: Link, context: Context, confined: list[str]) 
         agent = asyncio.create_task(
             _command(door, brief, proposer.api_key_env, confined)
             if proposer.command
-            else builtin.run(door.url, door.token, brief, Proposer(link, context), steps)
+            else builtin.run(door.url, door.token, brief, ProposerClient(link, context), steps)
         )
         either: list[asyncio.Future[Any]] = [agent, desk.over]
         try:
@@ -68,7 +68,7 @@ async def search(seam: Seam, link: Link, context: Context, confined: list[str]) 
     return _conclusion(seam, desk, agent.result())
 
 
-async def _command(door: "Door", brief: str, key_variable: str | None, confined: list[str]) -> Ending:
+async def _command(door: "Door", brief: str, key_variable: str | None, confined: list[str]) -> CommandExit:
     variables = {"BAKEOFF_MCP_URL": door.url, "BAKEOFF_MCP_TOKEN": door.token, "BAKEOFF_TASK": brief}
     if key_variable:
         variables[key_variable] = read_key(key_variable, "the agent")
@@ -80,7 +80,7 @@ async def _command(door: "Door", brief: str, key_variable: str | None, confined:
     return await launcher.run(confined, sandbox.VARIABLES | variables)
 
 
-def _conclusion(seam: Seam, desk: Desk, ending: Ending) -> Conclude:
+def _conclusion(seam: Seam, desk: Desk, ending: CommandExit) -> Conclude:
     if ending.code:
         raise Fatal("AgentFailed", f"The agent's command exited with {ending.code}. See its standard error.")
     if not desk.ledger:

@@ -10,13 +10,13 @@ from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
-from bakeoff_core.resources.resolve import resolve
-from bakeoff_core.wire import Conclude
-from bakeoff_runners.faults import Fatal
-from bakeoff_runners.optimizers.checks import obstacle_to_examples
-from bakeoff_runners.optimizers.libraries.messages import Ask, Brief, End, Scores, Try, line
+from bakeoff_core.records.wire import Conclude
+from bakeoff_core.spec.resolve import resolve
+from bakeoff_llm.faults import Fatal
+from bakeoff_runners.optimizers.api import Candidate, Seam
+from bakeoff_runners.optimizers.libraries.messages import Brief, End, ProposerRequest, Scores, Try, line
 from bakeoff_runners.optimizers.proposer import Propose
-from bakeoff_runners.optimizers.seam import Candidate, Seam
+from bakeoff_runners.optimizers.validation import obstacle_to_examples
 
 _LONGEST_LINE = 2**28
 _LONGEST_SILENCE = 600.0
@@ -56,7 +56,7 @@ async def search(process: asyncio.subprocess.Process, seam: Seam, propose: Propo
                 if crashed:
                     raise Fatal("OptimizerFailed", f"{seam.search.algorithm} stopped with a fault. {why}")
                 return Conclude(seam.leader, why)
-            case Ask(messages):
+            case ProposerRequest(messages):
                 seam.stop_if_full()  # Or a proposal would be paid for that could not be tried.
                 leader = seam.leader
                 system = [each["content"] for each in messages if each["role"] == "system"]
@@ -69,7 +69,7 @@ async def search(process: asyncio.subprocess.Process, seam: Seam, propose: Propo
                 seam.stop_if_perfect()
 
 
-async def _next(process: asyncio.subprocess.Process) -> Try | Ask | End:
+async def _next(process: asyncio.subprocess.Process) -> Try | ProposerRequest | End:
     assert process.stdout
     try:
         said = await asyncio.wait_for(process.stdout.readline(), _LONGEST_SILENCE)
@@ -77,7 +77,7 @@ async def _next(process: asyncio.subprocess.Process) -> Try | Ask | End:
         return End(f"It asked for nothing in {_LONGEST_SILENCE:g} s.", crashed=True)
     if not said.endswith(b"\n"):
         return End(f"Its process ended with {await process.wait()}, perhaps for lack of memory.", crashed=True)
-    message: Try | Ask | End = msgspec.json.decode(said, type=Try | Ask | End)
+    message: Try | ProposerRequest | End = msgspec.json.decode(said, type=Try | ProposerRequest | End)
     return message
 
 

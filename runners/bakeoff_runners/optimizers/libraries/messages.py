@@ -34,7 +34,7 @@ class Scores(Struct):
     accounts: list[dict[str, Any]]
 
 
-class Ask(Struct, tag=True):
+class ProposerRequest(Struct, tag=True):
     """Answered with the proposer's text."""
 
     messages: list[dict[str, Any]]
@@ -60,7 +60,7 @@ class Pipe:
             os._exit(0)  # The driver has gone, and a library would swallow an exception.
         return msgspec.json.decode(answer, type=kind)
 
-    def write(self, message: Try | Ask | End) -> None:
+    def write(self, message: Try | ProposerRequest | End) -> None:
         try:
             self._questions.write(line(message))
             self._questions.flush()
@@ -72,5 +72,5 @@ class Pipe:
         return self.read(Scores)
 
     def ask(self, messages: list[dict[str, Any]]) -> str:
-        self.write(Ask(messages))
+        self.write(ProposerRequest(messages))
         return self.read(str)

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from alembic import op
 
 from bakeoff_core import reuse
-from bakeoff_core.evidence import Snapshot
-from bakeoff_core.resources import ExperimentSpec
-from bakeoff_core.resources.resolve import resolve
+from bakeoff_core.records.evidence import Snapshot
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.resolve import resolve
 
 revision = "0002"
 down_revision = "0001"

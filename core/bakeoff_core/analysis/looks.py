@@ -1,0 +1,201 @@
+"""Counts the chances that a candidate has had to pass by luck, and sets the gate's level by them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from bakeoff_core.analysis.contest import Contest
+from bakeoff_core.analysis.history import Look, Seen, Split
+from bakeoff_core.analysis.state import RunState, TrialState
+from bakeoff_core.digests import digest
+from bakeoff_core.records.stored import WRITTEN, Provenance
+from bakeoff_core.reuse import ANY_FILE, output_key
+from bakeoff_core.spec.gate import alpha_divisor
+from bakeoff_core.spec.resolve import resolve
+from bakeoff_core.spec.scorecard import Scorecard
+
+
+@dataclass(frozen=True)
+class Level:
+    """What the gate judges a candidate on, and how strictly."""
+
+    cases: range
+    comparisons: int
+    attempt: int
+
+    def alpha(self, confidence: float) -> float:
+        return 0.5 if confidence == 0.5 else (1 - confidence) / self.comparisons / alpha_divisor(self.attempt)
+
+
+class Looks:
+    """One loaded run, beside its Experiment's history."""
+
+    def __init__(self, run: RunState) -> None:
+        assert run.layout
+        self.run, self.layout, self.history = run, run.layout, run.history
+        # Every try counts, even one that an edit has since left out of the space.
+        self._contestants = [trial for trial in run.trials if trial.role == "contestant"]
+        self._eligible = set(Contest(run).eligible(self._contestants))
+
+    def level(self, candidate: TrialState) -> Level:
+        cases = self.cases_for(candidate)
+        identity = self._identity(candidate)
+        before = [seen.among for look in self.history.at(cases) for seen in look.trials if seen.same_as(identity)]
+        now = len({candidate, *(self._eligible & self._contenders(cases))})
+        if self.layout.holdout:
+            now += self.earlier_turns()
+        return Level(cases, max([now, *before]), self._attempt(candidate, cases))
+
+    def expected_level(self) -> Level:
+        """Before any result: the strictest that a candidate may meet. With no gate, it is that of the table."""
+        run, layout = self.run, self.layout
+        if run.spec.gate is None:
+            rivals = 1 if layout.holdout else sum(trial is not run.baseline for trial in self._contestants)
+            return Level(layout.holdout or layout.search, max(rivals, 1), 1)
+        # Proposals are all alike until they are made, so one stands for them.
+        candidates = {trial.record.point: trial for trial in self._eligible}.values()
+        unknown = Level(layout.holdout or layout.search, 1, 1)
+        return min(map(self.level, candidates), key=lambda level: level.alpha(0.95), default=unknown)
+
+    def cases_for(self, candidate: TrialState) -> range:
+        """Text that an optimizer wrote from some cases may hold their answers, so it is judged on the others."""
+        layout, search = self.layout, self.run.spec.search
+        if layout.holdout:
+            return layout.holdout
+        written_now = search and search.holdout and not search.sampled and candidate.record.origin == "search"
+        written_before = not search and any(seen.written for _, seen in self.history.of(self._identity(candidate)))
+        return range(layout.tuned if written_now or written_before else 0, layout.size)
+
+    def earlier_turns(self) -> int:
+        """How many other candidates earlier searches have tried on this holdout."""
+        looks = [look for look in self.history.at(self.layout.holdout) if look.split == "holdout"]
+        known = [self._identity(trial) for trial in self._contenders(self.layout.holdout)]
+        own = len(known)
+        for seen in (seen for look in looks for seen in look.trials if not seen.baseline):
+            if not any(map(seen.same_as, known)):
+                known.append(seen)
+        return len(known) - own
+
+    def taken(self, card: Scorecard | None) -> Iterator[tuple[Look, range]]:
+        """What this run has shown, with the cases of each look. `card` holds its verdict, if it has one."""
+        layout = self.layout
+        splits: dict[Split, range] = {"search" if self.run.spec.search else "all": layout.search}
+        splits["holdout"] = layout.holdout
+        for split, cases in splits.items():
+            if cases and (trials := self._shown(split, cases)):
+                yield (
+                    self._with_verdict(Look(self.run.record.number, split, len(cases), self._scoring, trials), card),
+                    cases,
+                )
+
+    def _contenders(self, cases: range) -> set[TrialState]:
+        """On a holdout, only those that had a turn there."""
+        if cases != self.layout.holdout or not cases:
+            return set(self._contestants)
+        return {trial for trial in self._contestants if trial.tally.cases > cases.start}
+
+    def _shown(self, split: Split, cases: range) -> list[Seen]:
+        run, search = self.run, self.run.spec.search
+        contenders = self._contenders(cases)
+        rivals, eligible = contenders - {run.baseline}, contenders & self._eligible
+        judged = bool(run.spec.gate) and (split == "holdout" or not self.layout.holdout)
+        earlier = defaultdict(list)
+        for look in self.history.looks:
+            if (look.run, look.split) == (run.record.number, split):
+                for seen in look.trials:
+                    earlier[seen.key].append(seen)
+
+        def shown(trial: TrialState) -> Seen:
+            identity = self._identity(trial)
+            # Whoever the gate was not told to choose from can only be picked from the whole table.
+            among = len(eligible if judged and trial in eligible else rivals) or 1
+            return replace(
+                identity,
+                among=max([among, *(seen.among for seen in earlier[identity.key])]),
+                eligible=(judged and trial in eligible) or any(seen.eligible for seen in earlier[identity.key]),
+                baseline=trial is run.baseline,
+                written=bool(search and not search.sampled and trial.record.origin == "search"),
+                results=self._results(trial, cases) if judged else {},
+            )
+
+        if not any(trial.tally.done for trial in contenders):
+            return []
+        return [shown(trial) for trial in run.trials if trial in contenders or trial is run.baseline]
+
+    def _with_verdict(self, look: Look, card: Scorecard | None) -> Look:
+        if look.split == "search" and self.layout.holdout:
+            return look
+        gate = card and card.gate
+        if card and gate and gate.candidate:
+            passed = card.verdict == "Passed"
+            # A rule that could not be judged left no chance to pass, and a loosened gate's pass proves nothing.
+            decided = any(rule.verdict != "Passed" and rule.value is not None for rule in gate.rules)
+            if decided or (passed and not self.run.record.status.loosened):
+                return replace(look, attempt=gate.attempt, passed=passed)
+        own = next((each for each in self.history.looks if (each.run, each.split) == (look.run, look.split)), look)
+        return replace(look, attempt=own.attempt, passed=own.passed)
+
+    def _attempt(self, candidate: TrialState, cases: range) -> int:
+        identity = self._identity(candidate)
+        tries = [(look, seen) for look, seen in self.history.of(identity) if look.attempt and seen.eligible]
+        for look, seen in reversed(tries):
+            if self._same_evidence(look, seen, candidate, cases):
+                return look.attempt
+        failed = 0
+        for look, _ in tries:
+            failed = 0 if look.passed else max(failed, look.attempt)
+        return failed + 1
+
+    def _same_evidence(self, look: Look, seen: Seen, candidate: TrialState, cases: range) -> bool:
+        run = self.run
+        assert run.spec.gate
+        if look.run == run.record.number:
+            return True
+        if look.size != len(cases):
+            return False
+        rules = run.spec.gate.rules
+        compared = [(candidate, seen, {rule.metric for rule in rules})]
+        if run.baseline and (relative := {rule.metric for rule in rules if rule.relative}):
+            compared.append((run.baseline, next((each for each in look.trials if each.baseline), seen), relative))
+
+        def unchanged(trial: TrialState, before: Seen, metrics: set[str]) -> bool:
+            if look.scoring != self._scoring and trial.tally.done and trial.tally.reused == trial.tally.done:
+                return True  # The same outputs, under an edited metric.
+            now = self._results(trial, cases)
+            return trial.absent or (bool(now) and all(now.get(name) == before.results.get(name) for name in metrics))
+
+        return all(unchanged(*each) for each in compared)
+
+    @cached_property
+    def _scoring(self) -> str:
+        judges = {name: judge.filled(exclude={"calibration"}) for name, judge in self.run.judges.items()}
+        return digest([metric.filled() for metric in self.run.spec.metrics], judges)
+
+    def _identity(self, trial: TrialState) -> Seen:
+        run, record = self.run, trial.record
+        assert run.record.snapshot
+        if record.failure or not record.point:  # It gives no variant, or is yet to be proposed.
+            return Seen(record.point)
+        # An edit to the dataset does not make a candidate with worked examples another one.
+        snapshot = replace(run.record.snapshot, digest="")
+        key = output_key(run.spec, resolve(run.spec, record.variant, record.params), snapshot)
+        provenance = record.provenance or Provenance()
+        reads = {name: content for name, content in provenance.reads.items() if name != ANY_FILE and content != WRITTEN}
+        return Seen(key, reads, sorted(provenance.models))
+
+    def _results(self, trial: TrialState, cases: range) -> dict[str, str]:
+        """In the order of the cases' keys, so that another `seed` does not make old results new."""
+        if not trial.finished(cases):
+            return {}
+        order = np.argsort(self.history.case_keys[cases.start : cases.stop])
+
+        def of(metric: str) -> str:
+            values = trial.tally.by_slot(metric, cases, missing=-1).reshape(len(cases), -1)[order]
+            return hashlib.blake2b(np.nan_to_num(values, nan=-2).tobytes(), digest_size=8).hexdigest()
+
+        return {metric: of(metric) for metric in trial.tally.metrics}

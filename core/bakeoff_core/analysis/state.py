@@ -1,0 +1,143 @@
+"""All that the planner is told about a run."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from bakeoff_core.analysis.history import History
+from bakeoff_core.analysis.layout import Flags, Layout
+from bakeoff_core.analysis.space import Coordinates, Space
+from bakeoff_core.analysis.tally import Tally
+from bakeoff_core.digests import digest
+from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.stored import Conclusion, RunRecord, TrialRecord
+from bakeoff_core.reuse import timed_metrics
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import SCORE
+
+# Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
+TOLERATED = 0.05
+
+
+@dataclass(eq=False)
+class TrialState:
+    record: TrialRecord
+    variant: Variant  # As written; the Trial's parameters never change its kind.
+    tally: Tally
+    asked: set[int] = field(default_factory=set)  # Slots that a prompt optimizer is waiting for.
+    aliases: dict[str, Json] = field(default_factory=dict)  # By digest: other parameters that give the same variant.
+    places: list[Coordinates] | None = None  # In the search's space, once that has been worked out.
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @cached_property
+    def role(self) -> Literal["contestant", "anchor", "earlierRun"]:
+        return "anchor" if self.variant.anchor else "earlierRun" if self.variant.earlier_run else "contestant"
+
+    @cached_property
+    def absent(self) -> bool:
+        """It stands for an earlier run that does not exist."""
+        return self.role == "earlierRun" and self.record.source is None and self.record.failure is None
+
+    @property
+    def logged(self) -> bool:
+        """It shows what a log or live traffic recorded."""
+        return self.variant.recorded is not None and not self.variant.earlier_run
+
+    @property
+    def halted(self) -> bool:
+        return self.record.stop or self.record.failure is not None or self.absent
+
+    @property
+    def busy(self) -> bool:
+        return self.tally.cases < self.record.target and not self.halted
+
+    def finished(self, cases: range) -> bool:
+        return self.record.failure is None and self.tally.cases >= cases.stop > 0
+
+    def noted(self, metric: str, note: str, cases: range) -> Flags:
+        """For each slot, whether it has this note."""
+        flags = np.zeros(len(self.tally.state), dtype=bool)
+        flags[self.tally.notes.get((metric, note), [])] = True
+        return flags[self.tally.layout.slots(cases)]
+
+    def mean(self, metric: str, cases: range) -> float:
+        def compute() -> float:
+            return self.tally.layout.mean(self.tally.by_slot(metric, cases), cases)
+
+        return self.tally.cached(("mean", metric, cases.start), compute, cases)
+
+
+@dataclass(eq=False)
+class RunState:
+    """An edit makes a new one, so whatever follows from `spec` may be kept."""
+
+    record: RunRecord
+    spec: ExperimentSpec
+    judges: dict[str, JudgeSpec]
+    layout: Layout | None = None  # None until the dataset is loaded.
+    trials: list[TrialState] = field(default_factory=list)
+    spent: Usage = field(default_factory=Usage)
+    in_flight: bool = False
+    now: float = 0.0
+    history: History = field(default_factory=History)
+
+    @property
+    def baseline(self) -> TrialState | None:
+        name = self.spec.baseline_name
+        return next((trial for trial in self.trials if trial.record.variant == name), None)
+
+    @cached_property
+    def space(self) -> Space | None:
+        return Space(self.spec) if self.spec.search and self.spec.search.sampled else None
+
+    @cached_property
+    def objective(self) -> str | None:
+        """The metric that decides who is best."""
+        if self.spec.search:
+            return self.spec.search.pareto[0]
+        if self.spec.weights:
+            return SCORE
+        return self.spec.gate.rules[0].metric if self.spec.gate else None
+
+    @cached_property
+    def pairwise(self) -> set[str]:
+        """The metrics that depend on the baseline's outputs."""
+        names = {m.name for m in self.spec.metrics if m.judge and self.judges[m.judge.name].question_for(m).pairwise}
+        return names | {SCORE} if names & self.spec.weights.keys() else names
+
+    @cached_property
+    def timed(self) -> set[str]:
+        """The metrics that depend on how long an output took."""
+        return timed_metrics(self.spec)
+
+    @property
+    def racing(self) -> bool:
+        spec = self.spec
+        by_default = spec.search is not None and spec.search.pareto == [SCORE]
+        wanted = by_default if spec.race.enabled is None else spec.race.enabled
+        return (
+            wanted
+            and self.objective == SCORE
+            and not spec.dataset.traffic
+            and bool(self.layout and self.layout.size > 1)
+        )
+
+    @property
+    def collecting(self) -> bool:
+        """Whether live traffic may still add cases."""
+        traffic = self.spec.dataset.traffic
+        if traffic is None or self.layout is None:
+            return False
+        return self.layout.size < traffic.cases and self.now < self.record.created_at + traffic.wait_at_most
+
+    @property
+    def conclusion(self) -> Conclusion | None:
+        """A prompt optimizer's last word on the search as it now stands."""
+        said = self.record.status.conclusion
+        return said if said and self.spec.search and said.search == digest(self.spec.search.filled()) else None

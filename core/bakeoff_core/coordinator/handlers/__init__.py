@@ -1,0 +1,1 @@
+"""Answers the messages of the runner API."""

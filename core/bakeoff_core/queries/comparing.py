@@ -1,0 +1,246 @@
+"""Two runs, or two Trials, case by case."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from bakeoff_core.analysis import estimates
+from bakeoff_core.analysis.layout import Floats, Layout, known
+from bakeoff_core.batches import BATCH_BYTES, batch
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.queries import changes
+from bakeoff_core.queries.protocol import CaseChange, Compare, Comparison, MetricChange, Pair, Row
+from bakeoff_core.queries.references import Catalogue
+from bakeoff_core.queries.stored import StoredRun
+from bakeoff_core.records.stored import RunSummary, TrialRecord
+from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
+from bakeoff_core.store import cases
+
+MOST_PAIRS = 5
+MOST_GONE = 0.2  # Of the earlier cases. With more gone, the rest say too little about them.
+
+
+class _Side(NamedTuple):
+    run: StoredRun
+    trial: TrialRecord | None
+
+
+def compare(db: sa.Connection, catalogue: Catalogue, query: Compare) -> Comparison:
+    before, after = _sides(db, catalogue, query)
+    if query.metric:
+        before.run.require_metric(query.metric)
+        after.run.require_metric(query.metric)
+    trials, added, removed = _pair_up(before, after, query)
+    old, new = _Cases(before.run), _Cases(after.run)
+    places = {id_: position for position, id_ in enumerate(before.run.case_ids)}
+    origins = np.array([places.get(id_, -1) for id_ in after.run.case_ids], np.intp)
+    shown: list[_Pairing] = []
+    compared = regressed = thinned = 0
+    for first, second in trials:
+        pairing = _Pairing(_Values(old, first), _Values(new, second), origins, query.metric)
+        compared += pairing.pair.cases > 0
+        regressed += pairing.pair.broke + pairing.pair.lost > 0
+        thinned += pairing.is_thinned
+        shown = sorted([*shown, pairing], key=_Pairing.interest)[:MOST_PAIRS]
+    shared, same = changes.between(changes.of_run(before.run), changes.of_run(after.run))
+    pairs = [pairing.in_full(len(trials), query.limit) for pairing in shown]
+    summaries = before.run.summary, after.run.summary
+    return Comparison(*summaries, after.run.expected, shared, same, added, removed, pairs, compared, regressed, thinned)
+
+
+def _sides(db: sa.Connection, catalogue: Catalogue, query: Compare) -> tuple[_Side, _Side]:
+    opened: dict[int, StoredRun] = {}
+
+    def stored(run: RunSummary) -> StoredRun:
+        return opened.setdefault(run.id, StoredRun(db, run))
+
+    def side(reference: str, home: StoredRun) -> _Side:
+        if run := catalogue.exactly(reference):
+            return _Side(stored(run), None)
+        if trial := home.trial(reference):
+            return _Side(home, trial)
+        run_name, slash, name = reference.partition("/")
+        try:
+            found = stored(catalogue.find(run_name))
+        except InvalidInput as error:
+            trials = suggest(reference[:200], (trial.name for trial in home.trials))
+            raise InvalidInput(f"{error}\nNor is it a Trial of {home.name}. {trials}") from None
+        if slash and found.trial(name) is None:
+            hint = suggest(name[:200], (trial.name for trial in found.trials))
+            raise InvalidInput(f"{found.name} has no Trial {name[:200]!r}. {hint}")
+        return _Side(found, found.trial(name) if slash else None)
+
+    first = side(query.before, stored(catalogue.find("")))
+    if query.after:
+        return first, side(query.after, first.run)
+    latest = stored(catalogue.find(first.run.summary.name))
+    if first.run is latest:
+        earlier = stored(catalogue.before(latest.summary))
+        return _Side(earlier, None), first
+    return first, _Side(latest, None)
+
+
+def _pair_up(
+    before: _Side, after: _Side, query: Compare
+) -> tuple[list[tuple[TrialRecord, TrialRecord]], list[str], list[str]]:
+    """The Trials to compare, and the names that only the later run has, and only the earlier."""
+    if named := before.trial or after.trial:
+        if query.trials:
+            raise InvalidInput(f"{named.name} is named as a side already. Leave out --variant and --model.")
+        first, second = (side.trial or side.run.trial(named.name) or side.run.favourite for side in (before, after))
+        if first is None or second is None:
+            raise InvalidInput(f"Only one side has the Trial {named.name}. Name both, as RUN/TRIAL.")
+        return [(first, second)], [], []
+
+    def contestants(run: StoredRun, trials: list[TrialRecord]) -> dict[str, TrialRecord]:
+        return {each.name: each for each in trials if query.trials or not run.spec.variant(each.variant).anchor}
+
+    old = contestants(before.run, before.run.matching(query.trials))
+    new = contestants(after.run, after.run.chosen(query.trials))
+    pairs = [(old[name], new[name]) for name in new if name in old]
+    # A winner that was renamed, or whose parameters changed, is compared with the one that took its place.
+    was, now = before.run.favourite, after.run.favourite
+    if was and now and was.name in old and now.name in new and was.name not in new:
+        pairs.insert(0, (was, now))
+    return pairs, [name for name in new if name not in old], [name for name in old if name not in new]
+
+
+@dataclass
+class _Cases:
+    run: StoredRun
+
+    @cached_property
+    def layout(self) -> Layout:
+        run = self.run
+        return Layout(run.spec, len(run.case_ids), cases.strata(run.db, run.summary.id))
+
+
+class _Values:
+    """One Trial's numbers. NaN is no value."""
+
+    def __init__(self, of: _Cases, trial: TrialRecord) -> None:
+        self.run, self.layout, self.trial = of.run, of.layout, trial
+        slots, self._measures = self.run.measures(trial)
+        self._slots = np.array(slots, np.intp)
+        self.metrics: set[str] = set().union(*self._measures)
+
+    def by_case(self, metric: str) -> Floats:
+        return self.layout.by_case(self._spread([each.get(metric) for each in self._measures]))
+
+    def missing(self, metric: str) -> NDArray[np.bool_]:
+        """The cases of which a fault lost a value."""
+        lost = [each["errors"] is None or each.get(metric, 0) is None for each in self._measures]
+        return self.layout.by_case(self._spread(lost)) > 0
+
+    def inapplicable(self, metric: str) -> NDArray[np.bool_]:
+        """The cases that were scored, but not by this metric."""
+        left_out = [each["errors"] is not None and metric not in each for each in self._measures]
+        return self.layout.by_case(self._spread(left_out)) >= 1
+
+    @cached_property
+    def timed_in(self) -> Floats:
+        """By case. It is equal for two times that were taken together."""
+        slots, numbers = self.run.timed_in(self.trial)
+        spread = np.full(self.layout.size * self.layout.repeats, np.nan)
+        spread[slots] = numbers
+        return self.layout.by_case(spread)
+
+    def row(self, metric: str, position: int, *, worst: bool) -> Row:
+        """The case's worst or best repeat."""
+        repeats = self.layout.repeats
+        rows = self.run.rows(self.trial, range(position * repeats, (position + 1) * repeats))
+        values = ((value, row) for row in rows if (value := row.measures.get(metric)) is not None)
+        return (min if worst else max)(values, key=lambda each: direction(metric) * each[0])[1]
+
+    def _spread(self, values: object) -> Floats:
+        spread = np.full(self.layout.size * self.layout.repeats, np.nan)
+        spread[self._slots] = np.array(values, float)
+        return spread
+
+
+class _Pairing:
+    """`origins` gives each of the later run's cases its position in the earlier, or -1."""
+
+    def __init__(self, before: _Values, after: _Values, origins: NDArray[np.intp], metric: str | None) -> None:
+        self.before, self.after, self.origins = before, after, origins
+        self.metric = metric or (SCORE if SCORE in before.metrics | after.metrics else "errors")
+        old = self._earlier(self.metric)
+        if self.metric == "latency" and self._times_apart():
+            raise InvalidInput(
+                f"The times of {before.trial.name} and {after.trial.name} were not taken together, so a difference may "
+                "be the provider's. Put both in one Experiment, run it with --fresh, and name the two Trials."
+            )
+        had = len(known(before.by_case(self.metric)))
+        gone = had - len(known(old[~after.inapplicable(self.metric)]))
+        self.is_thinned = gone > MOST_GONE * had
+        self.gains = direction(self.metric) * (after.by_case(self.metric) - old)
+        broke = self.gains < -estimates.NOISE
+        self.pair = Pair(
+            before.trial.name,
+            after.trial.name,
+            self.metric,
+            cases=len(known(self.gains)),
+            fixed=int((self.gains > estimates.NOISE).sum()),
+            broke=int(broke.sum()),
+            lost=int((after.missing(self.metric) & ~np.isnan(old) & ~broke).sum()),
+            gone=gone,
+        )
+
+    def interest(self) -> tuple[bool, bool, int]:
+        pair = self.pair
+        worse = pair.broke or pair.lost or self.is_thinned
+        return not worse, self.after.trial is not self.after.run.favourite, -pair.broke - pair.fixed
+
+    def in_full(self, comparisons: int, limit: int) -> Pair:
+        before, after, pair = self.before, self.after, self.pair
+        pair.changes, pair.same = changes.between(*(changes.of_trial(side.run, side.trial) for side in (before, after)))
+        names = [name for name in (SCORE, *after.run.metrics, *RESERVED[1:]) if name in before.metrics & after.metrics]
+        pair.metrics = [found for name in names if (found := self._metric_change(name, comparisons))]
+        if (times := next((each for each in pair.metrics if each.name == "latency"), None)) and self._times_apart():
+            pair.metrics.remove(times)
+            pair.times_apart = times.before, times.after
+        pair.broken_cases = self._examples(-1, min(limit, pair.broke))
+        pair.fixed_cases = self._examples(1, min(limit, pair.fixed))
+        return pair
+
+    def _times_apart(self) -> bool:
+        timed = ~np.isnan(self.after.by_case("latency") - self._earlier("latency"))
+        if self.before.run.summary.name != self.after.run.summary.name:
+            return bool(timed.any())
+        return bool((np.append(self.before.timed_in, math.nan)[self.origins] != self.after.timed_in)[timed].any())
+
+    def _earlier(self, metric: str) -> Floats:
+        return np.append(self.before.by_case(metric), math.nan)[self.origins]
+
+    def _metric_change(self, metric: str, comparisons: int) -> MetricChange | None:
+        layout, old, new = self.after.layout, self._earlier(metric), self.after.by_case(metric)
+        gaps = new - old
+        if not len(known(gaps)):
+            return None
+
+        def by_slot(by_case: Floats) -> Floats:
+            paired = np.where(np.isnan(gaps), math.nan, by_case)
+            # One case's repeats are not paired across runs, so they are one observation.
+            return paired if layout.size == 1 else np.repeat(paired, layout.repeats)
+
+        cases = range(layout.size)
+        difference = estimates.paired(metric, known(layout.by_unit(by_slot(gaps), cases)), gaps, comparisons)
+        assert difference
+        before, after = (layout.mean(by_slot(each), cases) for each in (old, new))
+        return MetricChange(metric, before, after, difference.model_dump() | {"delta": after - before})
+
+    def _examples(self, sign: int, limit: int) -> list[CaseChange]:
+        """The cases that moved furthest this way."""
+        moved = (
+            CaseChange(
+                self.before.row(self.metric, int(self.origins[position]), worst=sign > 0),
+                self.after.row(self.metric, int(position), worst=sign < 0),
+            )
+            for position in np.argsort(-sign * self.gains, kind="stable")[:limit]
+        )
+        return batch(moved, limit, BATCH_BYTES // MOST_PAIRS)

@@ -1,0 +1,269 @@
+"""The answer to each query."""
+
+import heapq
+import itertools
+import math
+import time
+from collections.abc import Collection, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from bakeoff_core import wording
+from bakeoff_core.batches import batch
+from bakeoff_core.digests import digest
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.queries import protocol
+from bakeoff_core.queries.protocol import Listed, Listing, Outline, Proposals, Query, Row, Rows, Shown, Winner
+from bakeoff_core.queries.references import Catalogue
+from bakeoff_core.queries.stored import StoredRun
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.stored import RunSummary, TrialRecord
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
+from bakeoff_core.store import Store, StoreError, cases, retention, schema
+from bakeoff_core.store.results import Measures
+from bakeoff_views.report.cases import case_fields
+
+R = TypeVar("R")
+
+_MOST_EXAMPLES = 16
+_LONGEST_REASON = 500
+
+
+def answer(store: Store, namespace: str, query: Query[R], protect: Collection[tuple[str, str]] | None = None) -> R:
+    """Raises InvalidInput for a run, Trial or metric that is not there. `protect` is as in `retention.prune`."""
+    found: Any
+    if isinstance(query, protocol.Prune):
+        found = _prune(store, namespace, query, protect)
+    else:
+        with store.read() as db:
+            catalogue = Catalogue(db, namespace)
+            for run in () if namespace else catalogue.runs:
+                if run.phase in ("Pending", "Running") and not _is_driven(store, run):
+                    run.phase = "Suspended"
+            found = _read(db, catalogue, query)
+    result: R = found
+    return result
+
+
+def _is_driven(store: Store, run: RunSummary) -> bool:
+    """Whether a process is at work on a local run. One that was killed had no chance to say that it stopped."""
+    try:
+        with store.claim(run.namespace, run.name):
+            return False
+    except StoreError as error:
+        return error.reason == "AlreadyRunning"
+    except OSError:  # As in a store that cannot be written.
+        return False
+
+
+def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
+    match query:
+        case protocol.ListRuns():
+            return _list(db, catalogue, query)
+        case protocol.Compare():
+            from bakeoff_core.queries.comparing import compare
+
+            return compare(db, catalogue, query)
+        case protocol.Telling(reference) | protocol.SideBySide(reference):
+            from bakeoff_core.queries import side_by_side
+
+            run = StoredRun(db, catalogue.find(reference))
+            return (
+                side_by_side.lineup(run, query)
+                if isinstance(query, protocol.Telling)
+                else side_by_side.lines(run, query)
+            )
+        case protocol.Show(reference, wanted):
+            run = StoredRun(db, catalogue.find(reference))
+            names = [trial.name for trial in run.chosen(wanted)] if wanted else None
+            return Shown(run.summary, run.card.model_dump_json(), names, _proposals(run) if run.card.search else None)
+        case protocol.Best(reference, wanted):
+            return _winner(StoredRun(db, catalogue.find(reference)), wanted)
+        case protocol.Describe(reference):
+            run = StoredRun(db, catalogue.find(reference))
+            columns = run.record.snapshot.columns if run.record.snapshot else []
+            calibrations = run.record.definition.calibrations
+            judges = {
+                name: calibrations[name].questions if name in calibrations else []
+                for name in run.record.definition.judges
+            }
+            return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges)
+        case protocol.Worst(reference):
+            return _worst(StoredRun(db, catalogue.find(reference)), query)
+        case protocol.Sample(reference):
+            return _sample(StoredRun(db, catalogue.find(reference)), query)
+        case protocol.Results(reference):
+            return batch(_results(StoredRun(db, catalogue.find(reference)), query), query.limit)
+        case protocol.Dataset(reference):
+            return batch(_cases(db, catalogue.find(reference), query.offset), query.limit)
+    raise InvalidInput("That is no query.")
+
+
+def _proposals(run: StoredRun) -> Proposals:
+    reasons = {trial.name: wording.clipped(trial.reason, _LONGEST_REASON) for trial in run.trials if trial.reason}
+    examples = _worked_examples(run, run.card.best_variant or {})
+    shown = [[("case", each.id), *case_fields(each, full=False)] for each in examples[:_MOST_EXAMPLES]]
+    return Proposals(reasons, shown, len(examples))
+
+
+def _worked_examples(run: StoredRun, variant: Json) -> list[Case]:
+    ids = variant.get("chat", {}).get("examples", [])
+    named = cases.named(run.db, run.summary.id, ids) if ids else {}
+    return [named[each][1] for each in ids if each in named]
+
+
+def _winner(run: StoredRun, wanted: protocol.Filter) -> Winner:
+    card, snapshot = run.card, run.record.snapshot
+    variant = card.best_variant if card.phase == "Succeeded" else None
+    if wanted:
+        trial = run.best_of(wanted)
+        if (resolved := run.variant(trial)) is None:
+            raise InvalidInput(f"The settings of {trial.name} are not valid. `bakeoff show {run.name}` says why.")
+        variant = resolved.written()
+    if not (variant and snapshot):
+        raise InvalidInput(f"{run.name} has no winner. `bakeoff show {run.name}` says why.")
+    examples = [(each, each.columns.get(run.expected or "")) for each in _worked_examples(run, variant)]
+    prompt = snapshot.prompts.get(variant.get("chat", {}).get("promptFile"))
+    return Winner(variant, examples, prompt, bool(run.spec.dataset.images))
+
+
+class _Mean(msgspec.Struct):
+    mean: float
+
+
+class _Result(msgspec.Struct):
+    name: str
+    metrics: dict[str, _Mean]
+
+
+class _Brief(msgspec.Struct, rename="camel"):
+    """The little of a scorecard that a list shows. The rest is skipped unread."""
+
+    best: str | None = None
+    ranked_by: str | None = None
+    dataset: dict[str, Any] = {}
+    spent: dict[str, Any] = {}
+    results: list[msgspec.Raw] = []
+
+
+def _list(db: sa.Connection, catalogue: Catalogue, query: protocol.ListRuns) -> Listing:
+    matching = (
+        run
+        for run in catalogue.runs
+        if run.name.startswith(query.prefix)
+        and (query.tag is None or query.tag in run.tags)
+        and (not query.trials or StoredRun(db, run).matching(query.trials))
+    )
+    found = list(itertools.islice(matching, query.offset, query.offset + query.limit + 1))
+    return Listing(
+        [_listed(StoredRun(db, run), query.trials) for run in found[: query.limit]], more=len(found) > query.limit
+    )
+
+
+def _listed(stored: StoredRun, wanted: protocol.Filter) -> Listed:
+    run, saved = stored.summary, sa.select(schema.documents.c.scorecard).filter_by(run_id=stored.summary.id)
+    text = stored.card.model_dump_json() if stored.may_lag else stored.db.scalar(saved)
+    card = msgspec.json.decode(text or "{}", type=_Brief)
+    name = stored.best_of(wanted).name if wanted else card.best
+    results = (msgspec.json.decode(each, type=_Result) for each in (card.results if name else ()))
+    best = next((result for result in results if result.name == name), None)
+    found = best.metrics.get(card.ranked_by or "") if best else None
+    mean = found.mean if found else None
+    return Listed(run, name, card.ranked_by, mean, card.dataset.get("cases", 0), card.spent.get("usd", 0))
+
+
+def _worst(run: StoredRun, query: protocol.Worst) -> Rows:
+    if query.metric:
+        run.require_metric(query.metric)
+    if query.only == "failing" and query.metric in UNBOUNDED:
+        raise InvalidInput(f"No result fails on {query.metric}. Leave out --failing: the highest come first.")
+    metric = query.metric or run.card.ranked_by or SCORE
+    chosen = run.chosen(query.trials)
+    if not (query.trials or query.case or query.only == "errors") and run.favourite:
+        chosen = [run.favourite]
+    positions = None if query.case is None else _positions(run, query.case)
+    sign = direction(metric)
+    found = []
+    for place, trial in enumerate(chosen):
+        for slot, measures in zip(*run.measures(trial), strict=True):
+            fault = 0 if measures["errors"] else 1 if None in measures.values() else 2
+            if (positions is None or slot // run.summary.repeats in positions) and (
+                query.only == "all" or fault < 2 or (query.only == "failing" and _fails(measures, query.metric))
+            ):
+                value = measures.get(metric)
+                found.append((fault, math.inf if value is None else sign * value, slot, place))
+    first = heapq.nsmallest(query.offset + query.limit, found)[query.offset :]
+    rows = (row for *_, slot, place in first for row in run.rows(chosen[place], [slot]))
+    return Rows(run.summary, [trial.name for trial in chosen], len(found), batch(rows, query.limit))
+
+
+def _fails(measures: Measures, metric: str | None) -> bool:
+    names = [metric] if metric else [name for name in measures if name not in RESERVED]
+    return any(name not in LOWER_IS_BETTER and (measures.get(name, 1) or 0) < 1 for name in names)
+
+
+def _positions(run: StoredRun, start: str) -> set[int]:
+    ids = run.case_ids
+    found = {ids.index(start)} if start in ids else {at for at, each in enumerate(ids) if each.startswith(start)}
+    if not found:
+        raise InvalidInput(f"{run.name} has no case whose id starts with {start[:80]!r}.")
+    return found
+
+
+def _sample(run: StoredRun, query: protocol.Sample) -> Rows:
+    run.require_metric(query.metric)
+    baseline = run.trial(run.card.baseline) if query.pairwise else None
+    chosen = [trial for trial in run.chosen(query.trials) if trial is not baseline]
+    if not chosen:
+        raise InvalidInput(f"{run.name} has no such Trial to label. A pairwise question needs one but the baseline.")
+    places = {result.name: place for place, result in enumerate(run.card.results)}
+    trial = min(chosen, key=lambda each: (each is not run.favourite, places.get(each.name, math.inf)))
+    slots = _answered(run, trial, query.metric)
+    if query.pairwise:
+        slots &= _answered(run, baseline, "errors") if baseline else set()
+    order = sorted(slots, key=lambda slot: digest(run.case_ids[slot // run.summary.repeats], "sample"))
+
+    def rows() -> Iterator[Row]:
+        for row in run.rows(trial, order[query.offset :]):
+            row.baseline = next(run.rows(baseline, [row.slot])).output if baseline else None
+            row.measures, row.reasons = {}, {}  # Whoever labels it must not see what the judge said.
+            yield row
+
+    return Rows(run.summary, [trial.name], len(order), batch(rows(), query.limit))
+
+
+def _answered(run: StoredRun, trial: TrialRecord, metric: str) -> set[int]:
+    """The slots of repeat 0 that have an output, and to which the metric applies."""
+    return {
+        slot
+        for slot, measures in zip(*run.measures(trial), strict=True)
+        if slot % run.summary.repeats == 0 and measures["errors"] == 0 and metric in measures
+    }
+
+
+def _results(run: StoredRun, query: protocol.Results) -> Iterator[Row]:
+    name, slot = query.after or (None, -1)
+    last = run.trial(name)
+    for trial in run.chosen(query.trials):
+        if last is None or trial.number >= last.number:
+            yield from run.rows(trial, run.slots(trial, slot if trial is last else -1, query.limit))
+
+
+def _cases(db: sa.Connection, run: RunSummary, offset: int) -> Iterator[Case]:
+    while found := cases.at(db, run.id, range(offset, offset + 100)):
+        yield from (found[position] for position in sorted(found))
+        offset += 100
+
+
+def _prune(
+    store: Store, namespace: str, query: protocol.Prune, protect: Collection[tuple[str, str]] | None
+) -> list[RunSummary]:
+    with store.read() as db:
+        names = {run.name for run in Catalogue(db, namespace).runs}
+    if query.name is not None and query.name not in names:
+        raise InvalidInput(f"There is no Experiment {query.name[:80]!r}. {suggest(query.name[:80], names)}")
+    options = msgspec.structs.asdict(query)
+    return retention.prune(store, namespace=namespace, now=time.time(), protect=protect, **options)

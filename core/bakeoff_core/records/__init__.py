@@ -1,0 +1,1 @@
+"""What runners make, what the store keeps, and what runners and the coordinator say to each other."""

@@ -1,0 +1,131 @@
+"""Finds passwords and keys that are written into a spec, which is stored and shown."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote_plus
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.spec.base import Json
+
+# In place of a secret: the name of the environment variable that holds it.
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
+
+_URL = re.compile(r"(?P<scheme>\w+://)(?:(?P<user>[^/?#]*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.DOTALL)
+_SECRET_NAME = (
+    r"(?:(?:api|access|secret|private|subscription|functions|auth|app|master|license|client)key(?:id)?"
+    r"|(?:api|access|auth|ad|refresh|session|security|bearer|private|hf|id)token"
+    r"|secret|password|passwd|passphrase|credentials?|authorization|cookie|signature)$|^(?:pwd|pass|sig|jwt)$"
+)
+# These name a secret as often as something else, so the value decides.
+_DOUBTFUL_NAME = r"(?<!cache)(?<!idempotency)(?<!page)(?:key|token|auth)$|^code$"
+_KEY_LIKE = r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=%-]{8,}|[\w.~+/=%-]{20,}|sk-[\w-]+|\w+ [\w.~+/=-]{16,}"
+_URL_FIELDS = ("baseUrl", "url", "address")
+_REQUEST_FIELDS = ("extra", "headers", "body", "config", "env")
+
+_USE_VARIABLE = "Write ${MY_SECRET} in its place"
+_FIXES = {
+    "headers": "Name its variable in `headersFromEnv`",
+    "config": "Have your code read it from an environment variable",
+    "env": "Use `valueFrom` or `envFrom` with a Secret",
+    "address": "Take it out, and give Ray its token in RAY_AUTH_TOKEN",
+}
+
+
+def names_secret(name: str) -> bool:
+    """Whether a header, a parameter or a field of this name may hold a secret."""
+    return bool(re.search(_SECRET_NAME, _bare(name)) or re.search(_DOUBTFUL_NAME, _bare(name)))
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name[-200:].lower())
+
+
+def _is_written_out(value: str) -> bool:
+    """Whether it is neither blank, nor taken from a variable or a case."""
+    return bool(value.strip()) and not VARIABLE.search(value) and "{{" not in value
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if not (names_secret(name) and _is_written_out(value)):
+        return False
+    return bool(re.search(_SECRET_NAME, _bare(name)) or re.fullmatch(_KEY_LIKE, value[:1000]))
+
+
+def _secret_in(url: str) -> str | None:
+    """The part of a URL that holds a secret, in words."""
+    if (parts := _URL.fullmatch(url)) is None:
+        return None
+    user, colon, password = (parts["user"] or "").partition(":")
+    if _is_written_out(password if colon and password else user):
+        return "the password"
+    for parameter in (parts["query"] or "").split("&"):
+        name, _, value = parameter.partition("=")
+        if _is_secret(unquote_plus(name), value):
+            return f"the parameter {name[:40]!r}"
+    return None
+
+
+def refuse_secrets(body: Any, source: str) -> None:
+    """Raises InvalidInput, which does not quote the secret. A table's URL passes: see `without_signatures`."""
+    for steps, value in _texts(body, ()):
+        if found := _finding(steps, value):
+            what, fix = found
+            raise InvalidInput(
+                f"{source}: {'.'.join(steps)[:200]}: {what} would be stored, and shown in results. {fix}, "
+                "and keep the secret itself in the environment, a .env file or a Secret."
+            )
+
+
+def _texts(value: Any, steps: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each text of a spec, with its path. A path in a matrix, a search or a Trial counts as its steps."""
+    if isinstance(value, str):
+        yield steps, value
+    elif isinstance(value, list):
+        for item in value:
+            name = item.get("name") if isinstance(item, dict) else None
+            yield from _texts(item, (*steps, name) if isinstance(name, str) else steps)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if not _is_data(steps, key):
+                yield from _texts(item, (*steps, *str(key).split(".")))
+
+
+def _is_data(steps: tuple[str, ...], key: Any) -> bool:
+    if not set(steps) <= {"spec", "calibration"}:
+        return key in ("responseSchema", "valueFrom", "headersFromEnv")
+    return key in ("metadata", "status", "dataset", "labels")
+
+
+def _finding(steps: tuple[str, ...], value: str) -> tuple[str, str] | None:
+    """What is secret in this text, and the way to give it."""
+    named = [step for step in steps if step not in ("value", "values", "choices")]
+    if not named:
+        return None
+    field = next((step for step in named[:-1] if step in _REQUEST_FIELDS), None)
+    if (field or named[-1] in _URL_FIELDS) and (what := _secret_in(value)):
+        return what, _FIXES.get(field or named[-1], _USE_VARIABLE)
+    if field is None or not _is_secret(named[-1], value):
+        return None
+    if field in ("body", "config", "env") and not re.fullmatch(_KEY_LIKE, value[:1000]):
+        return None  # A stand-in, such as api_key: EMPTY.
+    if field == "extra" and named[-2:] == ["extra", "api_key"]:
+        return "this key", "Name its variable in `apiKeyEnv`"
+    return "this secret", _FIXES.get(field, _USE_VARIABLE)
+
+
+def without_signatures(spec: Json) -> Json:
+    """An Experiment's or a Judge's spec as it is stored. Its table has been read by then, or is read from the spec."""
+    if isinstance(url := spec.get("url"), str) and _secret_in(url) and (parts := _URL.fullmatch(url)):
+        return spec | {"url": parts["scheme"] + parts["place"]}
+    inner = (name for name in ("dataset", "calibration", "labels") if isinstance(spec.get(name), dict))
+    return spec | {name: without_signatures(spec[name]) for name in inner}
+
+
+def refuse_signed_dataset(url: str | None) -> None:
+    """For a cluster, whose pods read the stored spec. Raises InvalidInput."""
+    if url and (what := _secret_in(url)):
+        raise InvalidInput(
+            f"spec.dataset.url: {what} would be stored. Write ${{SIGNATURE}} in place of the password or of the "
+            "whole query, and give that variable from a Secret, through `runner.envFrom`."
+        )

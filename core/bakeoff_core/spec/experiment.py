@@ -1,0 +1,135 @@
+"""The Experiment resource."""
+
+from collections.abc import Collection
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from bakeoff_core.errors import suggest
+from bakeoff_core.spec.base import Duration, Model, Name, Resource, require_unique
+from bakeoff_core.spec.dataset import Dataset
+from bakeoff_core.spec.gate import Gate
+from bakeoff_core.spec.metrics import RESERVED, SCORE, Metric
+from bakeoff_core.spec.runner import FileSource, Runner
+from bakeoff_core.spec.search import Race, Search
+from bakeoff_core.spec.status import ExperimentStatus
+from bakeoff_core.spec.variants import Defaults, Variant
+
+MAX_VARIANTS = 200
+
+
+class Budget(Model):
+    """One cap over variants, judges and optimizers, in all pods. Raising it continues a stalled run."""
+
+    usd: float | None = Field(None, ge=0, description="Dollars. Every model then needs a price and `maxTokens`.")
+    calls: int | None = Field(None, ge=0, description="Model and HTTP requests, retries included.")
+    tokens: int | None = Field(None, ge=0, description="Input and output tokens. Every model then needs `maxTokens`.")
+    time: Duration | None = Field(None, description="Time spent running, such as 2h.")
+
+
+class Limits(Model):
+    """Shared by all of an Experiment's pods."""
+
+    concurrency: int = Field(16, ge=1, le=10_000, description="Cases in flight at once.")
+    requests_per_minute: float | None = Field(None, gt=0, description="Model and HTTP requests a minute.")
+    case_timeout: Duration = Field(120, description="How long one case, or one request to a model, may take.")
+
+
+class ExperimentSpec(Model):
+    """What to compare, on which cases, by which metrics."""
+
+    description: str = Field("", description="The question that it answers.")
+    files: list[FileSource] = Field([], max_length=64, description="What a runner's working directory holds.")
+    dataset: Dataset = Field(description="The cases.")
+    repeats: int = Field(1, ge=1, le=1000, description="How many times each case is run.")
+    seed: int = Field(0, ge=0, description="Fixes the order of cases, samples, the holdout and the search.")
+    defaults: Defaults = Field(default_factory=Defaults, description="Merged under each variant of the same kind.")
+    variants: list[Variant] = Field(min_length=1, max_length=MAX_VARIANTS, description="The contestants.")
+    baseline: Name | None = Field(None, description="What the others are compared with. Default: the first variant.")
+    metrics: list[Metric] = Field([], max_length=100, description="Each gives 0..1; `score` is their weighted mean.")
+    race: Race = Field(default_factory=Race, description="Pause Trials that cannot lead.")
+    search: Search | None = Field(None, description="Look for better settings of one variant.")
+    gate: Gate | None = Field(None, description="What a candidate must show to pass.")
+    budget: Budget = Field(default_factory=Budget, description="The most that a run may spend.")
+    limits: Limits = Field(default_factory=Limits, description="How fast a run may go.")
+    runner: Runner = Field(default_factory=Runner, description="The pods that do the work.")
+    schedule: str | None = Field(None, description="Measure afresh at these times: five cron fields, in UTC.")
+    suspend: bool = Field(False, description="Stop the pods, and keep the results so far.")
+
+    @field_validator("schedule")
+    @classmethod
+    def _is_cron(cls, schedule: str | None) -> str | None:
+        if schedule is not None:
+            from datetime import UTC, datetime
+
+            from cronsim import CronSim, CronSimError
+
+            try:
+                if len(schedule.split()) != 5:  # cronsim would take a sixth, for seconds.
+                    raise CronSimError("Wrong number of fields")
+                CronSim(schedule, datetime.now(UTC))
+            except CronSimError as error:
+                raise ValueError(f'{error}; write five cron fields, such as "0 3 * * *"') from None
+        return schedule
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        variants = [variant.name for variant in self.variants]
+        metrics = [metric.name for metric in self.metrics]
+        require_unique(variants, "variants")
+        require_unique(metrics, "metrics")
+        _known("baseline", self.baseline, variants, "variant")
+        measured = [*metrics, *(name for name in RESERVED if name != SCORE or self.weights)]
+        for metric in self.metrics:
+            for name in metric.variants or ():
+                _known(f"metrics.{metric.name}.variants", name, variants, "variant")
+        if self.search:
+            _known("search.variant", self.search.variant, variants, "variant")
+            tuned = self.variant(self.search.variant or variants[0])
+            if tuned.matrix or tuned.anchor or tuned.recorded:
+                raise ValueError(f"search.variant: {tuned.name} has a matrix, or nothing to tune; name another variant")
+            if self.dataset.traffic:
+                raise ValueError("search: live traffic cannot be searched; export it, and search that file")
+            for name in self.search.pareto:
+                _known("search.pareto", name, measured, "metric")
+        if self.gate:
+            # A Trial is named variant[...], and a field of a `fields` check metric.field.
+            _known("gate.candidate", self.gate.candidate and self.gate.candidate.split("[")[0], variants, "variant")
+            for rule in self.gate.rules:
+                _known("gate.rules.metric", rule.metric.split(".")[0], measured, "metric")
+        return self
+
+    def variant(self, name: str) -> Variant:
+        return next(variant for variant in self.variants if variant.name == name)
+
+    @property
+    def baseline_name(self) -> str:
+        return self.baseline or self.variants[0].name
+
+    @property
+    def searched(self) -> str | None:
+        """The name of the variant that a search tunes."""
+        return (self.search.variant or self.variants[0].name) if self.search else None
+
+    @property
+    def judge_names(self) -> list[str]:
+        return sorted({metric.judge.name for metric in self.metrics if metric.judge})
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The metrics that make up `score`. One that skips a contestant would rank them by different yardsticks."""
+        contestants = [variant.name for variant in self.variants if not variant.anchor]
+        return {m.name: m.weight for m in self.metrics if m.weight and all(map(m.measures, contestants))}
+
+
+def _known(field: str, name: str | None, known: Collection[str], what: str) -> None:
+    if name is not None and name not in known:
+        raise ValueError(f"{field}: there is no {what} {name!r}. {suggest(name, known)}")
+
+
+class Experiment(Resource):
+    """Compares prompts, models, agent teams or code on a dataset, and returns a verdict."""
+
+    kind: Literal["Experiment"] = "Experiment"
+    spec: ExperimentSpec
+    status: ExperimentStatus | None = None

@@ -1,0 +1,83 @@
+"""The Judge resource: a model that answers questions about outputs."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.spec.base import Model, Name, Resource, added, require_unique
+from bakeoff_core.spec.dataset import TableSource
+from bakeoff_core.spec.experiment import Budget
+from bakeoff_core.spec.metrics import Metric
+from bakeoff_core.spec.runner import FileSource, Runner
+from bakeoff_core.spec.status import JudgeStatus
+from bakeoff_core.spec.variants import ModelSettings, Tool
+
+
+class Question(Model):
+    """A yes/no question, unless it has levels or is pairwise."""
+
+    name: Name = Field(description="Unique in its Judge.")
+    ask: str = Field(min_length=1, description="A template for the question.")
+    levels: list[str] | None = Field(None, min_length=2, max_length=20, description="Its answers, from worst to best.")
+    pairwise: bool = Field(False, description="Compare with the baseline's output, in both orders.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.levels and self.pairwise:
+            raise ValueError("a question has `levels` or is `pairwise`, not both")
+        require_unique((level.casefold() for level in self.levels or ()), "levels")
+        return self
+
+
+class CalibrationSpec(Model):
+    """Measures the Judge against people's labels."""
+
+    labels: TableSource = Field(description="Rows of input, output (and other, if pairwise), question and label.")
+    min_kappa: float | None = Field(None, ge=-1, le=1, description="Below this the Judge is not Ready.")
+    tune: bool = Field(False, description="Pick worked examples from half the labels, if they help on the other half.")
+    budget: Budget | None = added(None, description="The most that one calibration may spend, in all its tries.")
+    files: list[FileSource] = Field([], max_length=64, description="As in an Experiment.")
+    runner: Runner = Field(default_factory=Runner, description="As in an Experiment.")
+
+    @property
+    def caps(self) -> Budget:
+        return self.budget or Budget()
+
+
+class JudgeSpec(ModelSettings):
+    """A model, and what to ask it."""
+
+    model: str = Field(min_length=1, description="Any LiteLLM name.")
+    version: str | None = Field(None, description="Names what is behind a `baseUrl` or tools, so verdicts are reused.")
+    instructions: str = Field("", description="What the judge is reviewing, and how.")
+    sees: list[Literal["input", "expected", "output", "trajectory", "usage"]] = Field(
+        ["input", "expected", "output"], description="What it is shown of each case."
+    )
+    tools: list[Tool] = Field([], max_length=64, description="What it may call before it answers.")
+    questions: list[Question] = Field(min_length=1, max_length=64, description="Each can be a metric.")
+    calibration: CalibrationSpec | None = Field(None, description="Check it against people's labels.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require_unique((question.name for question in self.questions), "questions")
+        return self
+
+    def question_for(self, metric: Metric) -> Question:
+        assert metric.judge
+        by_name = {question.name: question for question in self.questions}
+        wanted = metric.judge.question or (self.questions[0].name if len(by_name) == 1 else metric.name)
+        if wanted not in by_name:
+            raise InvalidInput(
+                f"spec.metrics.{metric.name}.judge.question: the Judge {metric.judge.name} has no question "
+                f"{wanted!r}. {suggest(wanted, by_name)}"
+            )
+        return by_name[wanted]
+
+
+class Judge(Resource):
+    """A model that answers questions about outputs, and how far it agrees with people."""
+
+    kind: Literal["Judge"] = "Judge"
+    spec: JudgeSpec
+    status: JudgeStatus | None = None

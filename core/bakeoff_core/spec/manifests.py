@@ -1,0 +1,336 @@
+"""From files to validated resources, refusing what a cluster would refuse, in words that name the fix."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from bakeoff_core import kubeyaml
+from bakeoff_core.digests import whole_floats_as_ints
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.spec import Experiment, ExperimentSpec, Judge, Trial, Variant
+from bakeoff_core.spec.base import API_VERSION, GROUP, FunctionName, Json, Name, ObjectName, yaml_name
+from bakeoff_core.spec.credentials import refuse_secrets
+from bakeoff_core.spec.dataset import Dataset
+from bakeoff_core.spec.metrics import Metric
+from bakeoff_core.spec.overrides import loosened
+from bakeoff_core.spec.paths import set_paths
+from bakeoff_core.spec.scorecard import Scorecard
+from bakeoff_core.spec.variants import Defaults
+from bakeoff_core.textfiles import decode, read_bytes
+
+M = TypeVar("M", bound=BaseModel)
+
+KINDS: dict[str, type[Experiment | Trial | Judge]] = {"Experiment": Experiment, "Trial": Trial, "Judge": Judge}
+MAX_PROBLEMS = 10
+# Pydantic reuses the schema of a part that is built already. Built after the whole, each would be made twice.
+_LARGE_PARTS = (Defaults, Variant, Metric, ExperimentSpec, Scorecard)
+
+# A key has characters that no variable's name does, or else a long run of small letters and digits.
+_PASTED_KEY = re.compile(r"\W|(?=[^\W_]*[a-z])(?=[^\W_]*\d)[^\W_]{20}")
+_TYPES = {
+    "string_type": "text",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "list_type": "a list",
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+}
+_PATTERNS = {
+    get_args(kind)[1].metadata[-1].pattern: words
+    for kind, words in (
+        (Name, "letters, digits, - and _, starting with a letter or a digit"),
+        (ObjectName, "lower-case letters, digits, - and ., starting and ending with a letter or a digit"),
+        (FunctionName, "module:name, such as app:answer"),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    body: Json
+
+
+@dataclass
+class Bundle:
+    """What some files declare. Each path is the file that a resource came from."""
+
+    experiments: list[tuple[Experiment, Path]] = field(default_factory=list)
+    judges: dict[str, tuple[Judge, Path]] = field(default_factory=dict)
+    trials: list[Trial] = field(default_factory=list)
+    others: list[Json] = field(default_factory=list)
+    loosened: set[str] = field(default_factory=set)  # The Experiments that overrides made easier to pass.
+
+
+def read_documents(paths: Sequence[Path]) -> list[Document]:
+    """The documents of these files, and the manifests that lie directly in these folders."""
+    by_file: dict[Path, list[Document]] = {}
+    for path in paths:
+        found = _read_folder(path) if path.is_dir() else {path: _read_file(path)}
+        if not any(found.values()):
+            raise InvalidInput(f"{path} holds no manifest.")
+        by_file |= {file.resolve(): documents for file, documents in found.items()}
+    for document in (documents := [document for each in by_file.values() for document in each]):
+        if not isinstance(document.body, dict):
+            raise InvalidInput(f"{document.path}: a manifest is a mapping with apiVersion, kind, metadata and spec.")
+    return documents
+
+
+def _read_file(path: Path) -> list[Document]:
+    documents = []
+    for body in kubeyaml.load_all(decode(read_bytes(path, kubeyaml.MAX_SIZE), str(path)), str(path)):
+        listed = isinstance(body, dict) and body.get("kind") == "List" and isinstance(body.get("items"), list)
+        documents += [Document(path, item) for item in (body["items"] if listed else [body])]
+    return documents
+
+
+def _read_folder(folder: Path) -> dict[Path, list[Document]]:
+    """Datasets, an app's settings and a kustomization may lie beside the manifests."""
+    files = (file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in (".yaml", ".yml"))
+    return {
+        file: [
+            each
+            for each in _read_file(file)
+            if isinstance(each.body, dict) and each.body.keys() & {"apiVersion", "spec"}
+        ]
+        for file in files
+        if file.stem != "kustomization"
+    }
+
+
+def load_bundle(paths: Sequence[Path], overrides: Mapping[str, Any] = {}) -> Bundle:
+    """Every resource in these files, with `overrides` set under each Experiment's spec, or a Judge's."""
+    documents = read_documents(paths)
+    bundle = _bundle(documents, overrides)
+    if overrides:
+        bundle.loosened = _loosened(documents, bundle)
+    return bundle
+
+
+def _loosened(documents: Sequence[Document], changed: Bundle) -> set[str]:
+    try:
+        written = _bundle(documents, {})
+    except InvalidInput:  # Only the overrides make it whole, so there is nothing to hold them to.
+        return {experiment.name for experiment, _ in changed.experiments}
+    judges = [{name: judge.spec for name, (judge, _) in each.judges.items()} for each in (written, changed)]
+    pairs = zip(written.experiments, changed.experiments, strict=True)
+    return {new.name for (old, _), (new, _) in pairs if loosened(old.spec, new.spec, *judges)}
+
+
+def _bundle(documents: Sequence[Document], overrides: Mapping[str, Any]) -> Bundle:
+    bundle = Bundle()
+    seen: dict[tuple[str, str], Path] = {}
+    for document in documents:
+        path, body = document.path, document.body
+        if (model_type := _model_for(body, path)) is None:
+            bundle.others.append(body)
+            continue
+        if overrides:
+            body = _overridden(body, overrides, path)
+        # The API server also ignores the status of a manifest.
+        resource = parse(model_type, body | {"status": None}, str(path))
+        if first := seen.get((resource.kind, resource.name)):
+            raise InvalidInput(f"{path}: the {resource.kind} {resource.name!r} is already in {first}. Rename one.")
+        seen[resource.kind, resource.name] = path
+        if isinstance(resource, Experiment):
+            bundle.experiments.append((resource, path))
+        elif isinstance(resource, Judge):
+            bundle.judges[resource.name] = (resource, path)
+        elif isinstance(resource, Trial):
+            bundle.trials.append(resource)
+    for name in {key.split(".")[1] for key in overrides if key.startswith("judges.")} - bundle.judges.keys():
+        raise InvalidInput(f"--set judges.{name}: there is no such Judge. {suggest(name, bundle.judges)}")
+    if not bundle.experiments and (stray := [key for key in overrides if not key.startswith("judges.")]):
+        raise InvalidInput(f"--set {stray[0][:80]}: there is no Experiment. A Judge's path starts with judges.NAME.")
+    return bundle
+
+
+def _model_for(body: Json, path: Path) -> type[Experiment | Trial | Judge] | None:
+    """None for a Kubernetes document that is not bakeoff's."""
+    for key, example in (("apiVersion", API_VERSION), ("kind", "Experiment")):
+        if not isinstance(body.get(key), str):
+            raise InvalidInput(f"{path}: a document has no `{key}`. Add one, such as `{key}: {example}`.")
+    kind = body["kind"]
+    if kind not in KINDS and GROUP.split(".")[0] in body["apiVersion"].lower():
+        raise InvalidInput(f"{path}: kind: bakeoff has no kind {kind[:80]!r}. {suggest(kind, KINDS)}")
+    return KINDS.get(kind)
+
+
+def _overridden(body: Json, overrides: Mapping[str, Any], path: Path) -> Json:
+    """A path is into an Experiment, unless it starts with judges.NAME."""
+    metadata = body.get("metadata")
+    if body["kind"] == "Experiment":
+        own = {key.removeprefix("spec."): value for key, value in overrides.items() if not key.startswith("judges.")}
+    elif body["kind"] == "Judge" and isinstance(metadata, dict):
+        prefix = f"judges.{metadata.get('name')}."
+        own = {key.removeprefix(prefix): value for key, value in overrides.items() if key.startswith(prefix)}
+    else:
+        return body
+    try:
+        return set_paths(body, {f"spec.{key}": value for key, value in own.items()})
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: --set {error}") from None
+
+
+def parse(model_type: type[M], body: Any, source: str) -> M:
+    """The validated model. As in a cluster, names are camelCase, null means unset, and "3" is not a number."""
+    if not kubeyaml.nests_within(body):
+        raise InvalidInput(f"{source}: {kubeyaml.TOO_DEEP}.")
+    try:
+        msgspec.json.encode(body, enc_hook=str)
+    except (UnicodeEncodeError, TypeError) as error:  # From a command line or from Python; YAML has neither.
+        raise InvalidInput(f"{source}: it holds text that is not UTF-8, or a key that is not text: {error}.") from None
+    body = _without_nulls(whole_floats_as_ints(body), model_type)
+    for where, variable in _variables(body, model_type):  # First, as the other messages quote the value.
+        if _PASTED_KEY.search(variable[:1000]):
+            raise InvalidInput(
+                f"{source}: {where}: write only the name of an environment variable, such as MY_KEY. "
+                "The key itself belongs in the environment, a .env file or a Secret, as the manifest is stored."
+            )
+    if model_type is not Dataset:
+        refuse_secrets(body, source)
+    if model_type is Experiment:
+        for part in _LARGE_PARTS:
+            part.model_rebuild()
+    try:
+        return model_type.model_validate(body, strict=True, by_alias=True, by_name=False)
+    except ValidationError as error:
+        problems = explain(error, model_type, "", body).splitlines()
+        raise InvalidInput("\n".join(f"{source}: {problem}" for problem in problems)) from None
+
+
+def _variables(value: Any, annotation: Any, *steps: str) -> Iterator[tuple[str, str]]:
+    """The path and the text of each field that names the variable of a key."""
+    if isinstance(value, str) and (steps[-1:] == ("apiKeyEnv",) or steps[-2:-1] == ("headersFromEnv",)):
+        yield ".".join(steps), value
+    elif isinstance(value, dict | list) and annotation not in (None, Any, Json):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _variables(item, _inside(annotation, step), *steps, str(step))
+
+
+def _bare(annotation: Any) -> Any:
+    """The type without its constraints, and without None as an alternative."""
+    origin, arguments = get_origin(annotation), [each for each in get_args(annotation) if each is not NoneType]
+    if origin is Annotated or (origin in (Union, UnionType) and len(arguments) == 1):
+        return _bare(arguments[0])
+    return annotation
+
+
+def _fields(annotation: Any) -> dict[str, Any]:
+    """A model's fields by their names in YAML, with their types."""
+    return _model_fields(annotation) if isinstance(annotation, type) and issubclass(annotation, BaseModel) else {}
+
+
+@cache
+def _model_fields(model: type[BaseModel]) -> dict[str, Any]:
+    # Generated aliases come only with the schema, which is slow to build.
+    return {info.alias or yaml_name(name): _bare(info.annotation) for name, info in model.model_fields.items()}
+
+
+def _inside(annotation: Any, step: str | int) -> Any:
+    """The type of one field or item; None where the schema declares none."""
+    if get_origin(annotation) in (list, dict):
+        return _bare(get_args(annotation)[-1])
+    return _fields(annotation).get(str(step))
+
+
+def _without_nulls(value: Any, annotation: Any) -> Any:
+    """As the API server does, drops a null that a declared field holds, and keeps those in free-form values."""
+    if annotation in (None, Any, Json):
+        return value
+    if isinstance(value, list | tuple):
+        item_type = _inside(annotation, 0)
+        return [_without_nulls(item, item_type) for item in value]
+    if not isinstance(value, dict):
+        return value
+    typed = ((key, item, _inside(annotation, key)) for key, item in value.items())
+    return {key: _without_nulls(item, kind) for key, item, kind in typed if item is not None or kind is None}
+
+
+def explain(error: ValidationError, model_type: type[BaseModel], where: str, body: Any = None) -> str:
+    """A line for each problem, starting with its path under `where`. Given the `body`, list items go by name."""
+    details = error.errors(include_url=False)
+    # Nothing else matters under a wrong apiVersion, and a misspelt field is also a missing one.
+    details = [each for each in details if each["loc"] == ("apiVersion",)] or details
+    misspelt = {each["loc"][:-1] for each in details if each["type"] == "extra_forbidden"}
+    details = [each for each in details if each["type"] != "missing" or each["loc"][:-1] not in misspelt]
+    problems: dict[str, list[str]] = {}
+    for detail in details[:MAX_PROBLEMS]:
+        steps, parent = _locate(detail["loc"], model_type, body)
+        problems.setdefault(".".join(filter(None, [where, *steps])), []).append(_problem(detail, parent))
+    lines = [f"{path}{path and ': '}{' Or: '.join(each)}" for path, each in problems.items()]
+    if len(details) > MAX_PROBLEMS:
+        lines.append(f"and {len(details) - MAX_PROBLEMS:,} more problems.")
+    return "\n".join(lines)
+
+
+def _locate(location: Sequence[str | int], annotation: Any, value: Any) -> tuple[list[str], Any]:
+    """The path as a person would write it, and the type that holds its last step."""
+    steps, parent = [], None
+    for step in location:
+        if get_origin(annotation) in (Union, UnionType):
+            break  # What follows is pydantic's name for one alternative.
+        parent, annotation = annotation, _inside(annotation, step)
+        if isinstance(step, int) and isinstance(value, list):
+            value = value[step]
+            if isinstance(value, dict) and isinstance(value.get("name"), str):
+                step = value["name"] or step
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+        steps.append(str(step)[:80] if str(step).isprintable() else repr(step)[:80])
+    return steps, parent
+
+
+def _problem(detail: ErrorDetails, parent: Any) -> str:
+    kind, value, context = detail["type"], detail["input"], detail.get("ctx", {})
+    if detail["loc"] == ("apiVersion",):
+        return f"{_shown(value)} is not the API of this bakeoff. Write `apiVersion: {API_VERSION}`."
+    if kind == "extra_forbidden":
+        name = str(detail["loc"][-1])
+        homes = list(_homes(name, parent))
+        return f"there is no such field. {f'It belongs under {homes[0]}.' if homes else suggest(name, _fields(parent))}"
+    if kind == "missing":
+        return "this field is required."
+    if kind in _TYPES:
+        return f"must be {_TYPES[kind]}, but is {_shown(value)}.{_quoting(kind, value)}"
+    if kind == "literal_error":
+        choices = map(str, get_args(_inside(parent, detail["loc"][-1])))
+        return f"{_shown(value)} is not a choice. {suggest(str(value)[:80], choices)}"
+    if kind == "string_pattern_mismatch":
+        return f"{_shown(value)} must be {_PATTERNS.get(context['pattern'], 'of the form ' + context['pattern'])}."
+    message = str(context["error"]) if kind == "value_error" else detail["msg"].removeprefix("Input ")
+    if message.endswith("(found none)"):
+        message += "; one with no settings is written {}"
+    return message if message.endswith((".", "?")) else f"{message}."
+
+
+def _homes(name: str, parent: Any) -> Iterator[str]:
+    """The sections one level down that have such a field, as for a line that is indented too little."""
+    return (f"`{section}`" for section, annotation in _fields(parent).items() if name in _fields(annotation))
+
+
+def _quoting(kind: str, value: Any) -> str:
+    if kind == "string_type" and isinstance(value, bool):
+        return " Put it in quotes: YAML reads y, n, yes, no, on and off as true or false."
+    if kind == "string_type" and isinstance(value, int | float):
+        return " Put it in quotes."
+    if kind in ("int_type", "float_type", "bool_type") and isinstance(value, str):
+        return "" if isinstance(kubeyaml.kubectl_scalar(value), str) else " Take the quotes off."
+    return ""
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    if value is None or isinstance(value, bool):
+        return "empty" if value is None else str(value).lower()
+    return repr(value[:80] if isinstance(value, str) else value)

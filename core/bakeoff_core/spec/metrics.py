@@ -1,0 +1,236 @@
+"""How outputs are scored. Each metric gives 0..1 for a case."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from bakeoff_core.spec.base import FunctionName, Json, Model, Name, ObjectName, added
+from bakeoff_core.spec.variants import ModelSettings
+
+SCORE = "score"
+LOWER_IS_BETTER = ("cost", "latency", "tokens", "errors")
+UNBOUNDED = ("cost", "latency", "tokens")
+RESERVED = (SCORE, *LOWER_IS_BETTER)
+CHECKS = (
+    *("exact", "allowed", "contains", "regex", "number", "math", "fuzzy", "similarity", "json_", "fields"),
+    *("recall", "precision", "tool_calls", "latency", "cost", "value", "python", "judge", "plugin"),
+)
+
+
+def direction(metric: str) -> int:
+    """1 where more is better, and -1 where less is."""
+    return -1 if metric in LOWER_IS_BETTER else 1
+
+
+def checked_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(checked_pattern)]
+
+
+class NoSettings(Model):
+    """This check has no settings: write {}."""
+
+
+class Equality(Model):
+    """Values are equal if they differ only in form."""
+
+    strict: bool = Field(False, description="Also compare case, spacing, a final stop, and quotes or marks around it.")
+
+
+class Alternatives(Model):
+    """A list in `expected` holds the acceptable answers."""
+
+    match: Literal["any", "all"] = added("any", description="Of a list in `expected`, ask for any one or for all.")
+
+
+class Normalized(Model):
+    """Texts can be compared by a benchmark's own rules."""
+
+    normalize: Literal["squad"] | None = added(
+        None, description="`squad` compares as SQuAD's script does: without case, punctuation, a, an and the."
+    )
+
+
+class Exact(Normalized, Alternatives, Equality):
+    """The output equals `expected`."""
+
+    options: str | None = added(
+        None, description="A template that lists options, as in `A. Lima`. The output must pick the expected label."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.strict and self.normalize:
+            raise ValueError("set `strict` or `normalize`, not both")
+        return self
+
+
+class Allowed(Equality):
+    """The output is one of `values`."""
+
+    values: list[Any] = Field(min_length=1, description="The allowed outputs.")
+
+
+class Contains(Alternatives):
+    """The output holds a text."""
+
+    text: str | None = Field(None, description="A template. Default: `expected`.")
+    negate: bool = Field(False, description="Score 1 when it is absent.")
+    strict: bool = Field(False, description="Also compare letter case.")
+    partial: bool = added(False, description="Also find it inside a word or a number, as `negate` always does.")
+    as_answer: bool = added(False, description="The output must give it as its answer, not only mention it.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.as_answer and (self.negate or self.strict or self.partial):
+            raise ValueError("`asAnswer` does not go with `negate`, `strict` or `partial`; remove one")
+        return self
+
+
+class Regex(Model):
+    """The output matches a pattern somewhere."""
+
+    pattern: Pattern = Field(description="A Python regular expression.")
+    negate: bool = Field(False, description="Score 1 when it does not match.")
+
+
+class Number(Model):
+    """The output's marked or last number is close to `expected`."""
+
+    tolerance: float = Field(0, ge=0, description="The largest difference that is still right.")
+
+
+class Graded(Alternatives):
+    """How close the output is to `expected`, from 0 to 1."""
+
+    at_least: float | None = Field(None, ge=0, le=1, description="Makes it pass or fail at this value.")
+
+
+class Fuzzy(Normalized, Graded):
+    """The overlap of the output's tokens with those of `expected`."""
+
+
+class Similarity(ModelSettings, Graded):
+    """The cosine between the embeddings of the output and `expected`."""
+
+    version: str | None = Field(None, description="Names the weights behind a `baseUrl`, so that scores are reused.")
+
+
+class JsonCheck(Model):
+    """The output parses as JSON, code fences aside."""
+
+    schema_: Json | None = Field(None, alias="schema", description="A JSON Schema that it must also fit.")
+
+
+class ToolCalls(Model):
+    """The trajectory has the right tool calls."""
+
+    required: list[str] = Field([], description="Tools that must be called.")
+    forbidden: list[str] = Field([], description="Tools that must not be called.")
+    at_most: int | None = Field(None, ge=0, description="The most calls in all.")
+
+
+class Ceiling(Model):
+    """A limit on seconds or dollars."""
+
+    at_most: float | None = Field(None, ge=0, description="Scores 1 within this, and 0 past it.")
+    zero_at: float | None = Field(None, gt=0, description="Falls from 1 at nothing to 0 at this.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.chosen(("at_most", "zero_at"))
+        return self
+
+
+class PythonCheck(Model):
+    """Your own function of a bakeoff.Sample."""
+
+    function: FunctionName = Field(description="module:name.")
+    config: Json = Field({}, description="Passed to it as keyword arguments.")
+
+
+class JudgeCheck(Model):
+    """A Judge's answer to one of its questions."""
+
+    name: ObjectName = Field(description="The Judge.")
+    question: Name | None = Field(None, description="Its question. Default: the one named as this metric, or its only.")
+
+
+class PluginCheck(Model):
+    """A check that an installed package offers under the entry point group bakeoff.checks."""
+
+    name: str = Field(description="The entry point's name.")
+    config: Json = Field({}, description="Passed to it as keyword arguments.")
+
+
+class Extract(Model):
+    """Picks the part of the output to check: `path` first, then `regex`, then `oneOf`."""
+
+    regex: Pattern | None = Field(None, description="Takes a match: its first group, or all of it.")
+    match: Literal["first", "last"] = added("first", description="Which match of `regex` to take.")
+    path: str | None = Field(None, description="JMESPath into the output, parsed as JSON.")
+    one_of: list[str] = added([], description="Takes the one of these labels that the output picks.")
+    expected: bool = Field(False, description="Pick the same part of `expected` too.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.match == "last" and self.regex is None:
+            raise ValueError("`match` chooses among the matches of `regex`; set that too")
+        if not all(label.strip() for label in self.one_of):
+            raise ValueError("a label in `oneOf` is empty; remove it")
+        return self
+
+
+class Metric(Model):
+    """One check, and its weight in `score`."""
+
+    name: Name = Field(description="Unique in its Experiment.")
+    weight: float = Field(1, ge=0, description="Its weight in `score`; 0 only reports it.")
+    expected: str | None = Field(None, description="The column to compare with. Default: `dataset.expected`.")
+    extract: Extract | None = Field(None, description="Check only a part of the output.")
+    when: str | None = Field(None, description="A column. Rows where it is empty or false are not applicable.")
+    variants: list[Name] | None = Field(
+        None, description="Measure only these variants. If that leaves a contestant out, it does not count in `score`."
+    )
+    exact: Exact | None = Field(None, description="The output equals `expected`.")
+    allowed: Allowed | None = Field(None, description="The output is one of `values`.")
+    contains: Contains | None = Field(None, description="The output holds a text.")
+    regex: Regex | None = Field(None, description="The output matches a pattern.")
+    number: Number | None = Field(None, description="The output's marked or last number is close to `expected`.")
+    math: NoSettings | None = added(None, description="The output's answer is mathematically equal to `expected`.")
+    fuzzy: Fuzzy | None = Field(None, description="Token overlap with `expected`.")
+    similarity: Similarity | None = Field(None, description="The cosine of embeddings of the output and `expected`.")
+    json_: JsonCheck | None = Field(None, alias="json", description="The output parses as JSON and fits a schema.")
+    fields: Equality | None = Field(
+        None, description="The share of the expected fields that match, each also reported."
+    )
+    recall: NoSettings | None = Field(None, description="The share of the expected list that the output holds.")
+    precision: NoSettings | None = Field(None, description="The share of the output's list that was expected.")
+    tool_calls: ToolCalls | None = Field(None, description="The trajectory has the right tool calls.")
+    latency: Ceiling | None = Field(None, description="The case took little enough time, in seconds.")
+    cost: Ceiling | None = Field(None, description="The case cost little enough, in dollars.")
+    value: NoSettings | None = Field(None, description="The output is itself the score.")
+    python: PythonCheck | None = Field(None, description="Your own function.")
+    judge: JudgeCheck | None = Field(None, description="A Judge's answer.")
+    plugin: PluginCheck | None = Field(None, description="A check from an installed package.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.chosen(CHECKS)
+        if self.name in RESERVED:
+            raise ValueError(f"{self.name!r} is always measured under that name; call this metric something else")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return self.chosen(CHECKS)
+
+    def measures(self, variant: str) -> bool:
+        return self.variants is None or variant in self.variants

@@ -1,0 +1,100 @@
+"""Pays for each verdict or embedding once."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from bakeoff_core.digests import digest
+from bakeoff_core.reuse import TRUSTED_SECONDS, addresses_here, addresses_of, model_can_change_unseen
+from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_llm import Meter
+from bakeoff_llm.faults import Fatal
+from bakeoff_runners.context import Memos
+
+T = TypeVar("T")
+Buy = Callable[[Meter], Awaitable[Any]]
+
+
+@dataclass
+class AnswerSource:
+    """Who answers: a model, with its settings and tools."""
+
+    key: str
+    address: str  # A digest of where the environment sends its requests.
+    trusted: bool  # It has a `version`, or its answers last for one run anyway.
+    models: list[str] | None = None  # The ids that answered under its name within a day, once that is known.
+    confirming: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def memo_key(self, request: Any) -> str:
+        return digest(self.key, request)
+
+
+class AnswerCache:
+    """Memos, with equal requests that are in flight together sharing one call. A failure is never kept."""
+
+    def __init__(self, memos: Memos, run: int | str, redirected: Collection[str]) -> None:
+        self._memos, self._run, self._redirected = memos, run, redirected
+        self._in_flight: dict[str, asyncio.Future[tuple[Any, Exception | None]]] = {}
+
+    def source(self, model: ModelSettings, version: str | None, tools: Collection[Any] = ()) -> AnswerSource:
+        """What can change unseen is trusted for one run."""
+        unseen = version is None and (bool(tools) or model_can_change_unseen(model, self._redirected))
+        settings = model.settings().filled() | {"price": None, "apiKeyEnv": None}
+        key = digest(settings, version, list(tools), list(self._redirected), self._run if unseen else None)
+        return AnswerSource(key, digest(addresses_of([model], addresses_here())), trusted=version is not None or unseen)
+
+    async def once(self, source: AnswerSource, request: Any, buy: Buy) -> Any:
+        key = source.memo_key(request)
+        while shared := self._in_flight.get(key):
+            await asyncio.wait([shared])
+            if not shared.cancelled():  # If its buyer's Trial was stopped, another takes over.
+                answer, failure = shared.result()
+                if failure:
+                    raise failure
+                return answer
+        shared = self._in_flight[key] = asyncio.get_running_loop().create_future()
+        try:
+            answer = await self._recall_or_buy(source, key, buy)
+            shared.set_result((answer, None))
+        except Exception as error:
+            shared.set_result((None, error))
+            raise
+        finally:
+            shared.cancel()
+            del self._in_flight[key]
+        return answer
+
+    async def _recall_or_buy(self, source: AnswerSource, key: str, buy: Buy) -> Any:
+        memo = await self._memos.recall(key)
+        if memo is not None and not isinstance(memo, dict):  # Format 0001 kept the answer alone.
+            return memo
+        if memo is None or memo["address"] != source.address:
+            return await self._buy(source, key, buy)
+        if source.trusted or not memo["models"]:
+            return memo["answer"]
+        async with source.confirming:
+            if source.models is None:
+                last = await self._memos.recall(digest(source.key))
+                if last is None or time.time() - last["at"] >= TRUSTED_SECONDS:
+                    return await self._buy(source, key, buy)
+                source.models = last["models"]
+        return memo["answer"] if memo["models"] == source.models else await self._buy(source, key, buy)
+
+    async def _buy(self, source: AnswerSource, key: str, buy: Buy) -> Any:
+        meter = Meter()
+        answer, models = await buy(meter), sorted(meter.models)
+        self._memos.keep(key, {"answer": answer, "models": models, "address": source.address})
+        if not source.trusted and models != source.models:
+            source.models = models
+            self._memos.keep(digest(source.key), {"models": models, "at": time.time()})
+        return answer
+
+
+async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Runs these together. When one fails the others finish, since what they ask for is being paid for already."""
+    results: list[Any] = await asyncio.gather(*work, return_exceptions=True)
+    if failures := [each for each in results if isinstance(each, BaseException)]:
+        raise next((each for each in failures if isinstance(each, Fatal)), failures[0])
+    return results

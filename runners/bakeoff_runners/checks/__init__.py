@@ -1,0 +1,6 @@
+"""Scores outputs. docs/metrics.md describes each check."""
+
+from bakeoff_runners.checks.scorer import Scorer
+from bakeoff_runners.checks.validation import check_metrics, hidden_columns
+
+__all__ = ["Scorer", "check_metrics", "hidden_columns"]

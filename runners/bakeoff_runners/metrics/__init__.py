@@ -1,6 +1,0 @@
-"""Scores outputs. docs/metrics.md describes each check."""
-
-from bakeoff_runners.metrics.scorer import Scorer
-from bakeoff_runners.metrics.validation import check_metrics, hidden_columns
-
-__all__ = ["Scorer", "check_metrics", "hidden_columns"]

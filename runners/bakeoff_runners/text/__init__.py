@@ -1,0 +1,1 @@
+"""Reads outputs and cells: texts, numbers, lists and JSON."""

@@ -1,0 +1,125 @@
+"""Forks the processes that each hold a Host: `python -m bakeoff_runners.usercode.hosting.child SOCKET FOLDER`."""
+
+import contextvars
+import functools
+import gc
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module, machinery
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from bakeoff_runners.usercode.hosting import hooks
+from bakeoff_runners.usercode.hosting.host import Host
+from bakeoff_runners.usercode.messages import FORK_WITH_CHAT, LENGTH, Load, frame
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def serve(channel: socket.socket, folder: Path) -> None:
+    sending, pid = threading.Lock(), os.getpid()
+    main_thread: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def send(message: object) -> None:
+        data = frame(message)
+        if os.getpid() == pid:  # A process that user code forks has the socket too.
+            with sending, suppress(OSError):
+                channel.sendall(data)
+
+    def read() -> None:
+        try:
+            with channel.makefile("rb") as stream, suppress(OSError):
+                while length := stream.read(LENGTH.size):
+                    message = pickle.loads(stream.read(LENGTH.unpack(length)[0]))
+                    if isinstance(message, Load):
+                        main_thread.put(functools.partial(host.load, message))
+                    else:
+                        host.receive(message)
+        finally:
+            main_thread.put(None)
+
+    host = Host.of_process = Host(send, folder, main_thread.put)
+    hooks.install()
+    threading.Thread(target=read, daemon=True).start()
+    # Modules are imported on the main thread and outside any event loop, as a script's are.
+    while work := main_thread.get():
+        contextvars.Context().run(work)
+
+
+def _die_with_parent() -> None:
+    """Code that is stuck in C would never see the socket close."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
+class _Uncached(machinery.SourceFileLoader):
+    """Cached bytecode misses an edit that keeps a file's size and comes within the same second."""
+
+    def path_stats(self, path: str) -> Any:
+        raise OSError
+
+
+def _import_from(folder: str) -> None:
+    def finder(path: str) -> machinery.FileFinder:
+        if not f"{path}{os.sep}".startswith(f"{folder}{os.sep}") or "site-packages" in path or ".zip" in path:
+            raise ImportError
+        compiled = (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES)
+        return machinery.FileFinder(path, compiled, (_Uncached, machinery.SOURCE_SUFFIXES))
+
+    sys.path_hooks.insert(0, finder)
+    sys.path_importer_cache.pop(folder, None)
+    sys.path.insert(0, folder)
+
+
+def _fork_on_request(requests: socket.socket) -> socket.socket:
+    """Returns in each new process, with its channel. This one exits when the runner has no more requests."""
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(requests, 1, 2)
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG if request else 0)[0]:
+                pass
+        if not request:
+            os._exit(0)
+        if request == FORK_WITH_CHAT:
+            import_module("bakeoff_runners.usercode.chat")
+        channel, news = (socket.socket(fileno=each) for each in descriptors)
+        if not os.fork():
+            requests.close()
+            _fork_and_report(channel, news)
+            return channel
+        channel.close()
+        news.close()
+
+
+def _fork_and_report(channel: socket.socket, news: socket.socket) -> None:
+    """Returns in a new process. This one stays only to tell the runner how that ended."""
+    _die_with_parent()
+    if pid := os.fork():
+        channel.close()
+        with suppress(OSError):
+            news.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        os._exit(0)
+    _die_with_parent()
+    os.setsid()  # So that whatever it starts is stopped with it.
+    channel.set_inheritable(False)
+    with news:
+        news.sendall(b"%d\n" % os.getpid())
+
+
+if __name__ == "__main__":
+    descriptor, directory = int(sys.argv[1]), sys.argv[2]
+    del sys.argv[1:]
+    _die_with_parent()
+    gc.freeze()  # Or each fork's first collection would copy all its memory.
+    own_channel = _fork_on_request(socket.socket(fileno=descriptor))
+    _import_from(directory)
+    serve(own_channel, Path(directory))

@@ -1,0 +1,155 @@
+"""Sees what user code does beyond returning: the files that it uses, and whether it reaches outside its process.
+
+Outside a call to user code, each hook passes straight through.
+"""
+
+import contextvars
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from bakeoff_runners.usercode.hosting.host import Host, caller
+
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# The import system lists every folder on the path, and tracebacks read sources that have been imported already.
+_NOT_USER_CODE = ("importlib", "_frozen_importlib", "linecache", "pkgutil", "zipimport")
+
+
+class _Busy(threading.local):
+    now = False
+
+
+_busy = _Busy()
+
+
+@functools.cache
+def install() -> None:
+    sys.addaudithook(_audit)
+    _watch_stat()
+    _carry_context_into_threads()
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _HANDLERS and not _busy.now:
+        host, _ = caller.get() or (Host.of_process, None)
+        if host:
+            _busy.now = True  # Our own reading raises events too.
+            try:
+                with suppress(OSError, ValueError, TypeError):  # The call itself will say what is wrong with it.
+                    _HANDLERS[event](host, *arguments)
+            finally:
+                _busy.now = False
+
+
+def _opened(host: Host, path: Any, mode: Any, flags: int) -> None:
+    if isinstance(path, int):
+        return
+    if flags & _WRITES:
+        host.files.write(os.fsdecode(path))
+    elif mode is None:  # From os.open, which may mean a folder that is not shown here.
+        host.files.looked_for(os.fsdecode(path))
+    else:
+        host.files.read(os.fsdecode(path))
+
+
+def _listed(host: Host, path: Any) -> None:
+    if not isinstance(path, int) and _asked_by_user_code():
+        host.files.read(os.fsdecode(path or "."))
+
+
+def _looked_for(host: Host, path: Any) -> None:
+    if not isinstance(path, int) and _asked_by_user_code():
+        host.files.looked_for(os.fsdecode(path))
+
+
+def _asked_by_user_code() -> bool:
+    frame: Any = sys._getframe()
+    while frame and (module := frame.f_globals.get("__name__", "")) in (__name__, "os", "genericpath", "pathlib"):
+        frame = frame.f_back
+    return not module.startswith(_NOT_USER_CODE)
+
+
+def _changed(host: Host, *arguments: Any) -> None:
+    for path in arguments:
+        if isinstance(path, str | bytes | os.PathLike):
+            host.files.write(os.fsdecode(path), removes=True)
+
+
+def _made_folder(host: Host, path: Any, *_: Any) -> None:
+    if not Path(os.fsdecode(path)).exists():
+        _changed(host, path)
+
+
+def _opened_database(host: Host, database: Any) -> None:
+    name = os.fsdecode(database)
+    path = unquote(urlsplit(name).path) if name.startswith("file:") else name
+    if path not in ("", ":memory:") and "mode=memory" not in name:
+        host.files.read(path, database="mode=ro" not in name)
+
+
+def _connected(host: Host, connection: Any, *_: Any) -> None:
+    if host is Host.of_process and not host.calls:
+        host.opened_on_import.append((connection.fileno(), os.fstat(connection.fileno()).st_ino))
+    _reached_out(host)
+
+
+def _reached_out(host: Host, *_: Any) -> None:
+    """It is remembered, as later calls can use the same connection unseen."""
+    calls, call = dict(host.calls), (caller.get() or (None, -1))[1]
+    host.reached_out.update([calls[call]] if call in calls else calls.values())
+
+
+_HANDLERS: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "os.listdir": _listed,
+    "os.scandir": _listed,
+    "bakeoff.stat": _looked_for,
+    "os.mkdir": _made_folder,
+    "sqlite3.connect": _opened_database,
+    "socket.connect": _connected,
+    **dict.fromkeys(("os.rename", "os.remove", "os.rmdir", "os.truncate"), _changed),
+    **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "http.client.send"), _reached_out),
+}
+
+
+def _watch_stat() -> None:
+    """Asking whether a file exists raises no audit event."""
+    stat = os.stat
+
+    @functools.wraps(stat)
+    def watched(path: Any, **options: Any) -> os.stat_result:
+        if options.get("dir_fd") is None:
+            _audit("bakeoff.stat", (path,))
+        return stat(path, **options)
+
+    for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        if stat in abilities:
+            abilities.add(watched)
+    os.stat = watched
+
+
+def _carry_context_into_threads() -> None:
+    """So that what a call does in a thread that it starts, such as `bakeoff.chat`, counts for its case."""
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+
+    def start_in_context(thread: Any) -> None:
+        if caller.get():
+            thread.run = functools.partial(contextvars.copy_context().run, thread.run)
+        start(thread)
+
+    def submit_in_context(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if caller.get():
+            # The pool's threads outlast the call, so they start outside its context.
+            return contextvars.Context().run(submit, pool, contextvars.copy_context().run, function, *args, **kwargs)
+        return submit(pool, function, *args, **kwargs)
+
+    threading.Thread.start = start_in_context  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign]

@@ -1,0 +1,1 @@
+"""A runner: it joins a run, takes tasks, and posts their results."""

@@ -1,0 +1,12 @@
+"""The files that a run leaves: in a folder on a laptop, and in a ConfigMap in a cluster."""
+
+from bakeoff_core import kubeyaml
+from bakeoff_core.spec import Scorecard
+from bakeoff_views.report import markdown
+
+
+def result_files(card: Scorecard) -> dict[str, str]:
+    files = {"results.md": markdown.render(card), "results.json": card.model_dump_json()}
+    if card.best_variant and card.phase == "Succeeded":
+        files["best.yaml"] = kubeyaml.dump(card.best_variant)
+    return files
