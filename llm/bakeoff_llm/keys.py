@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from bakeoff_llm.faults import Fatal
 
@@ -36,7 +36,20 @@ def scrub(text: str, limit: int = 1000) -> str:
     """The start of a text, without any key."""
     named = (value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name))
     keys = {key for key in named if len(key) >= 8} | {key for key in _handed_out if len(key) >= 4}
-    for key in sorted(keys, key=len, reverse=True):
-        text = text.replace(key, "[hidden]")
-    text = _LOOKS_SECRET.sub("[hidden]", text[: 2 * limit])
-    return text if len(text) <= limit else f"{text[:limit]}..."
+    # All are found before any is replaced, because replacing one would break up another that overlaps it.
+    secrets = [(start, start + len(key)) for key in keys for start in _starts(key, text)]
+    text = text[: 2 * limit + sum(end - start for start, end in secrets)]  # The rest cannot come into view.
+    secrets += [found.span() for found in _LOOKS_SECRET.finditer(text)]
+    shown, position = "", 0
+    for start, end in sorted(secrets):
+        if position <= start < len(text):
+            shown += f"{text[position:start]}[hidden]"
+        position = max(position, end)
+    shown += text[position:]
+    return shown if len(shown) <= limit else f"{shown[:limit]}..."
+
+
+def _starts(key: str, text: str) -> Iterator[int]:
+    start = -1
+    while (start := text.find(key, start + 1)) >= 0:
+        yield start

@@ -67,7 +67,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))  # The chart's limit.
 for start, unit in [(b"", b"\r"), (b"", b"data:\n"), (b"data: ", b"\r "), (b"data: ", b"["), (b"data: ", b'{"a":')]:
     stream = start + unit * (chat.LARGEST_REPLY // len(unit) - 8) + b"\n\n"
     try:
-        chat.case_of("c", b'{"messages": [{}]}', chat.Reply(stream, "", True, 1.0))
+        chat.case_of("c", b'{"messages": [{}]}', chat.UpstreamReply(stream, "", True, 1.0))
     except (chat.Unusable, ValueError, RecursionError):
         continue
     raise SystemExit(f"{unit} became a case")
