@@ -1,8 +1,7 @@
 """Every check and its settings, as the resource models describe them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib.metadata import entry_points
-from typing import get_args
 
 from pydantic import BaseModel
 
@@ -14,7 +13,7 @@ from bakeoff_runners.checks.calls import PLUGIN_GROUP
 from bakeoff_views.report.blocks import Block, Fields, Heading, Paragraph
 
 
-def _settings(model: type[BaseModel], skipped: tuple[str, ...] = ()) -> list[Json]:
+def _settings(model: type[BaseModel], skipped: Collection[str] = ()) -> list[Json]:
     return [
         {
             "name": yaml_name(name),
@@ -28,12 +27,12 @@ def _settings(model: type[BaseModel], skipped: tuple[str, ...] = ()) -> list[Jso
 
 
 def checks(only: str | None = None) -> list[Json]:
-    known = {yaml_name(name): Metric.model_fields[name] for name in CHECKS}
+    known = {yaml_name(name): name for name in CHECKS}
     if only is not None and only not in known:
         raise InvalidInput(f"There is no check {only!r}. {suggest(only, known)}")
     return [
-        {"name": name, "description": info.description, "settings": _settings(get_args(info.annotation)[0])}
-        for name, info in known.items()
+        {"name": name, "description": Metric.model_fields[kind].description, "settings": _settings(CHECKS[kind])}
+        for name, kind in known.items()
         if only in (None, name)
     ]
 

@@ -1,6 +1,7 @@
 """The Judge resource: a model that answers questions about outputs."""
 
-from typing import Literal, Self
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -73,6 +74,30 @@ class JudgeSpec(ModelSettings):
                 f"{wanted!r}. {suggest(wanted, by_name)}"
             )
         return by_name[wanted]
+
+
+class JudgeQuestion(NamedTuple):
+    """What a metric asks, and of which Judge."""
+
+    judge_name: str
+    judge: JudgeSpec
+    question: Question
+
+
+def questions_asked(metrics: Iterable[Metric], judges: Mapping[str, JudgeSpec]) -> dict[str, JudgeQuestion]:
+    """By the name of each metric that asks a Judge. Raises InvalidInput for an unknown Judge or question."""
+    asked = {}
+    for metric in metrics:
+        if metric.judge is None:
+            continue
+        name = metric.judge.name
+        if name not in judges:
+            raise InvalidInput(
+                f"spec.metrics.{metric.name}.judge.name: there is no Judge {name!r}. {suggest(name, judges)} "
+                "A Judge goes in the same file as the Experiment, or in another given with it."
+            )
+        asked[metric.name] = JudgeQuestion(name, judges[name], judges[name].question_for(metric))
+    return asked
 
 
 class Judge(Resource):

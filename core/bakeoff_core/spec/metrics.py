@@ -1,7 +1,10 @@
-"""How outputs are scored. Each metric gives 0..1 for a case."""
+"""How outputs are scored. Each metric gives 0..1 for a case.
+
+A kind of check is a field of `Metric`, whose settings state what it needs. bakeoff_runners.checks.kinds does the work.
+"""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -12,10 +15,6 @@ SCORE = "score"
 LOWER_IS_BETTER = ("cost", "latency", "tokens", "errors")
 UNBOUNDED = ("cost", "latency", "tokens")
 RESERVED = (SCORE, *LOWER_IS_BETTER)
-CHECKS = (
-    *("exact", "allowed", "contains", "regex", "number", "math", "fuzzy", "similarity", "json_", "fields"),
-    *("recall", "precision", "tool_calls", "latency", "cost", "value", "python", "judge", "plugin"),
-)
 
 
 def direction(metric: str) -> int:
@@ -34,17 +33,51 @@ def checked_pattern(pattern: str) -> str:
 Pattern = Annotated[str, AfterValidator(checked_pattern)]
 
 
-class NoSettings(Model):
+Evidence = Literal["inputs", "output", "trajectory", "latency", "cost"]
+
+
+class CheckSettings(Model):
+    """What the settings of every kind of check state."""
+
+    reads: ClassVar[tuple[Evidence, ...]] = ("output",)
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        """The models that it calls. A Judge's model is the Judge's."""
+        return []
+
+    @property
+    def functions(self) -> list[str]:
+        """The user's functions that it calls, as module:name."""
+        return []
+
+    @property
+    def files(self) -> list[str]:
+        """The project's files that it opens."""
+        return []
+
+
+class ModelCheckSettings(ModelSettings, CheckSettings):
+    """A check that calls a model of its own."""
+
+    version: str | None = Field(None, description="Names the weights behind a `baseUrl`, so that scores are reused.")
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        return [self]
+
+
+class NoSettings(CheckSettings):
     """This check has no settings: write {}."""
 
 
-class Equality(Model):
+class Equality(CheckSettings):
     """Values are equal if they differ only in form."""
 
     strict: bool = Field(False, description="Also compare case, spacing, a final stop, and quotes or marks around it.")
 
 
-class Alternatives(Model):
+class Alternatives(CheckSettings):
     """A list in `expected` holds the acceptable answers."""
 
     match: Literal["any", "all"] = added("any", description="Of a list in `expected`, ask for any one or for all.")
@@ -94,14 +127,14 @@ class Contains(Alternatives):
         return self
 
 
-class Regex(Model):
+class Regex(CheckSettings):
     """The output matches a pattern somewhere."""
 
     pattern: Pattern = Field(description="A Python regular expression.")
     negate: bool = Field(False, description="Score 1 when it does not match.")
 
 
-class Number(Model):
+class Number(CheckSettings):
     """The output's marked or last number is close to `expected`."""
 
     tolerance: float = Field(0, ge=0, description="The largest difference that is still right.")
@@ -117,27 +150,27 @@ class Fuzzy(Normalized, Graded):
     """The overlap of the output's tokens with those of `expected`."""
 
 
-class Similarity(ModelSettings, Graded):
+class Similarity(ModelCheckSettings, Graded):
     """The cosine between the embeddings of the output and `expected`."""
 
-    version: str | None = Field(None, description="Names the weights behind a `baseUrl`, so that scores are reused.")
 
-
-class JsonCheck(Model):
+class JsonCheck(CheckSettings):
     """The output parses as JSON, code fences aside."""
 
     schema_: Json | None = Field(None, alias="schema", description="A JSON Schema that it must also fit.")
 
 
-class ToolCalls(Model):
+class ToolCalls(CheckSettings):
     """The trajectory has the right tool calls."""
+
+    reads = ("trajectory",)
 
     required: list[str] = Field([], description="Tools that must be called.")
     forbidden: list[str] = Field([], description="Tools that must not be called.")
     at_most: int | None = Field(None, ge=0, description="The most calls in all.")
 
 
-class Ceiling(Model):
+class Ceiling(CheckSettings):
     """A limit on seconds or dollars."""
 
     at_most: float | None = Field(None, ge=0, description="Scores 1 within this, and 0 past it.")
@@ -149,22 +182,44 @@ class Ceiling(Model):
         return self
 
 
-class PythonCheck(Model):
+class Latency(Ceiling):
+    """A limit on seconds."""
+
+    reads = ("latency",)
+
+
+class Cost(Ceiling):
+    """A limit on dollars."""
+
+    reads = ("cost",)
+
+
+class PythonCheck(CheckSettings):
     """Your own function of a bakeoff.Sample."""
+
+    reads = ("inputs", "output")
 
     function: FunctionName = Field(description="module:name.")
     config: Json = Field({}, description="Passed to it as keyword arguments.")
 
+    @property
+    def functions(self) -> list[str]:
+        return [self.function]
 
-class JudgeCheck(Model):
+
+class JudgeCheck(CheckSettings):
     """A Judge's answer to one of its questions."""
+
+    reads = ("inputs", "output")
 
     name: ObjectName = Field(description="The Judge.")
     question: Name | None = Field(None, description="Its question. Default: the one named as this metric, or its only.")
 
 
-class PluginCheck(Model):
+class PluginCheck(CheckSettings):
     """A check that an installed package offers under the entry point group bakeoff.checks."""
+
+    reads = ("inputs", "output")
 
     name: str = Field(description="The entry point's name.")
     config: Json = Field({}, description="Passed to it as keyword arguments.")
@@ -214,8 +269,8 @@ class Metric(Model):
     recall: NoSettings | None = Field(None, description="The share of the expected list that the output holds.")
     precision: NoSettings | None = Field(None, description="The share of the output's list that was expected.")
     tool_calls: ToolCalls | None = Field(None, description="The trajectory has the right tool calls.")
-    latency: Ceiling | None = Field(None, description="The case took little enough time, in seconds.")
-    cost: Ceiling | None = Field(None, description="The case cost little enough, in dollars.")
+    latency: Latency | None = Field(None, description="The case took little enough time, in seconds.")
+    cost: Cost | None = Field(None, description="The case cost little enough, in dollars.")
     value: NoSettings | None = Field(None, description="The output is itself the score.")
     python: PythonCheck | None = Field(None, description="Your own function.")
     judge: JudgeCheck | None = Field(None, description="A Judge's answer.")
@@ -223,14 +278,28 @@ class Metric(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.chosen(CHECKS)
+        self.chosen(list(CHECKS))
         if self.name in RESERVED:
             raise ValueError(f"{self.name!r} is always measured under that name; call this metric something else")
         return self
 
     @property
     def kind(self) -> str:
-        return self.chosen(CHECKS)
+        return self.chosen(list(CHECKS))
+
+    @property
+    def check(self) -> CheckSettings:
+        settings: CheckSettings = getattr(self, self.kind)
+        return settings
 
     def measures(self, variant: str) -> bool:
         return self.variants is None or variant in self.variants
+
+
+# Each kind's field in Metric, and the class of its settings.
+CHECKS: dict[str, type[CheckSettings]] = {
+    name: option
+    for name, field in Metric.model_fields.items()
+    for option in get_args(field.annotation)
+    if isinstance(option, type) and issubclass(option, CheckSettings)
+}
