@@ -42,7 +42,9 @@ def scrub(text: str, limit: int = 1000) -> str:
     secrets += [found.span() for found in _LOOKS_SECRET.finditer(text)]
     shown, position = "", 0
     for start, end in sorted(secrets):
-        if position <= start < len(text):
+        if start >= len(text):
+            break
+        if start >= position:
             shown += f"{text[position:start]}[hidden]"
         position = max(position, end)
     shown += text[position:]
