@@ -11,9 +11,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from bakeoff.readers import Reader
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.queries.protocol import Dataset, Describe, Filter, Outline, Results, Row
+from bakeoff_core.queries.protocol import Dataset, Describe, Filter, Outline, Reader, Results, Row
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED

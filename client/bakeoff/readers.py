@@ -4,20 +4,17 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from bakeoff.environment import dotenv_applied
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.handlers import answer
 from bakeoff_core.queries.protocol import Query
+from bakeoff_core.queries.protocol import Reader as Reader
 from bakeoff_core.store import Store
 from bakeoff_core.store.database import FILE_NAME
 
 R = TypeVar("R")
-
-
-class Reader(Protocol):
-    def ask(self, query: Query[R], /) -> R: ...
 
 
 class NoStore(InvalidInput):

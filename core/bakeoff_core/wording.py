@@ -1,6 +1,5 @@
-"""How figures, names and changes are written."""
+"""How figures and names are written."""
 
-import difflib
 import json
 import math
 import re
@@ -10,10 +9,8 @@ from typing import Any
 
 from bakeoff_core.spec.metrics import UNBOUNDED, direction
 from bakeoff_core.spec.scorecard import Difference, Estimate, Spent
-from bakeoff_views.report.blocks import Patch
 
 NOTHING = "-"
-_MOST_PATCH_LINES = 60
 _UNITS = {"cost": ("$", ""), "latency": ("", "s")}
 _IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp|bmp);base64,[A-Za-z0-9+/=]+")
 
@@ -45,7 +42,9 @@ def _significant(value: float, figures: int) -> str:
 
 
 def dollars(usd: float | None) -> str:
-    return "unknown" if usd is None else f"${usd:,.2f}" if usd >= 0.1 else f"${_significant(usd, 2)}"
+    if usd is None:
+        return "unknown"
+    return f"${usd:,.2f}" if usd >= 0.1 else f"${_significant(usd, 2)}"
 
 
 def figure(metric: str, value: float, *, signed: bool = False, digits: int = 3) -> str:
@@ -109,23 +108,3 @@ def usage(spent: Spent) -> str:
         if number or spent.usd is not None
     ]
     return ", ".join(counts) or "usage not reported"
-
-
-def is_short(*values: Any) -> bool:
-    return all(len(text) <= 30 and "\n" not in text for text in map(as_text, values))
-
-
-def change(path: str, before: Any, after: Any) -> str:
-    """For values that are short."""
-    old, new = ("unset" if value is None else json.dumps(value, ensure_ascii=False) for value in (before, after))
-    return f"{path}: {old} -> {new}"
-
-
-def patch(before: Any, after: Any) -> Patch:
-    def lines(value: Any) -> list[str]:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1)
-        return [] if value is None else text.split("\n")
-
-    found = list(difflib.unified_diff(lines(before), lines(after), n=2, lineterm=""))[3:]
-    shown = [" ..." if line.startswith("@@") else clipped(line, 2000) for line in found[:_MOST_PATCH_LINES]]
-    return Patch([*shown, *([f" ... and {len(found) - len(shown):,} more lines"] if len(found) > len(shown) else [])])

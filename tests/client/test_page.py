@@ -7,14 +7,14 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from bakeoff import page
-from bakeoff.page import cases
-from bakeoff.page.intervals import Bar, Scale
 from bakeoff_core.queries import protocol
 from bakeoff_core.queries.handlers import answer
 from bakeoff_core.queries.protocol import AnyQuery
 from bakeoff_core.records.evidence import Output
 from bakeoff_core.spec.scorecard import Estimate
+from bakeoff_views import page
+from bakeoff_views.page import cases
+from bakeoff_views.page.intervals import Bar, Scale
 from tests.client.commandline import bakeoff, chatting, enter, printed_json, recorded, save, words
 from tests.simulation import ERROR, MISSING, Simulation, by_name, spec_of
 from tests.stub_model import StubModel
@@ -60,7 +60,7 @@ def test_a_page_that_is_cut_keeps_the_telling_cases_and_says_so(store, monkeypat
     html, data = rendered(store)
     assert (len(data["cases"]["lines"]), 'id="cuts"' in html) == (50, False)
 
-    monkeypatch.setattr(protocol, "MOST_RESULTS_ABREAST", 8)
+    monkeypatch.setattr(protocol, "MOST_LINEUP_RESULTS", 8)
     html, data = rendered(store)
     assert {line[0] for line in data["cases"]["lines"]} == {"7", "20", "30", "40"}
     assert "This page holds 4 of 50 cases" in html

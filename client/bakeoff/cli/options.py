@@ -10,7 +10,7 @@ import typer
 from bakeoff_core.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from bakeoff.readers import Reader
+    from bakeoff_core.queries.protocol import Reader
 
 KUBECTL = "kubectl"
 

@@ -38,7 +38,7 @@ def show(blocks: Iterable[Block], output_format: str = "text") -> None:
     if output_format == "md":
         typer.echo(markdown.draw(blocks), nl=False)
     else:
-        from bakeoff.cli import terminal
+        from bakeoff_views.report import terminal
 
         terminal.draw(blocks)
 

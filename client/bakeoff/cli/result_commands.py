@@ -117,7 +117,7 @@ def show_run(
             show_scorecard(card, output or ShowFormat.TEXT, shown.trials, shown.proposals)
             return
 
-        from bakeoff import page
+        from bakeoff_views import page
 
         html = page.render(reader, shown, query.trials)
     if to or sys.stdout.isatty():

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core import wording
 from bakeoff_core.batches import batch
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
@@ -24,12 +23,10 @@ from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
 from bakeoff_core.store import Store, StoreError, cases, retention, schema
 from bakeoff_core.store.results import Measures
-from bakeoff_views.report.cases import case_fields
 
 R = TypeVar("R")
 
 _MOST_EXAMPLES = 16
-_LONGEST_REASON = 500
 
 
 def answer(store: Store, namespace: str, query: Query[R], protect: Collection[tuple[str, str]] | None = None) -> R:
@@ -67,15 +64,14 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
             from bakeoff_core.queries.comparing import compare
 
             return compare(db, catalogue, query)
-        case protocol.Telling(reference) | protocol.SideBySide(reference):
-            from bakeoff_core.queries import side_by_side
+        case protocol.ChooseLineup(reference):
+            from bakeoff_core.queries.side_by_side import lineup
 
-            run = StoredRun(db, catalogue.find(reference))
-            return (
-                side_by_side.lineup(run, query)
-                if isinstance(query, protocol.Telling)
-                else side_by_side.lines(run, query)
-            )
+            return lineup(StoredRun(db, catalogue.find(reference)), query)
+        case protocol.ReadLines(reference):
+            from bakeoff_core.queries.side_by_side import lines
+
+            return batch(lines(StoredRun(db, catalogue.find(reference)), query), len(query.slots))
         case protocol.Show(reference, wanted):
             run = StoredRun(db, catalogue.find(reference))
             names = [trial.name for trial in run.chosen(wanted)] if wanted else None
@@ -103,10 +99,9 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
 
 
 def _proposals(run: StoredRun) -> Proposals:
-    reasons = {trial.name: wording.clipped(trial.reason, _LONGEST_REASON) for trial in run.trials if trial.reason}
+    reasons = {trial.name: trial.reason for trial in run.trials if trial.reason}
     examples = _worked_examples(run, run.card.best_variant or {})
-    shown = [[("case", each.id), *case_fields(each, full=False)] for each in examples[:_MOST_EXAMPLES]]
-    return Proposals(reasons, shown, len(examples))
+    return Proposals(reasons, batch(examples, _MOST_EXAMPLES), len(examples))
 
 
 def _worked_examples(run: StoredRun, variant: Json) -> list[Case]:
@@ -219,8 +214,7 @@ def _sample(run: StoredRun, query: protocol.Sample) -> Rows:
     chosen = [trial for trial in run.chosen(query.trials) if trial is not baseline]
     if not chosen:
         raise InvalidInput(f"{run.name} has no such Trial to label. A pairwise question needs one but the baseline.")
-    places = {result.name: place for place, result in enumerate(run.card.results)}
-    trial = min(chosen, key=lambda each: (each is not run.favourite, places.get(each.name, math.inf)))
+    trial = min(chosen, key=lambda each: (each is not run.favourite, run.place(each)))
     slots = _answered(run, trial, query.metric)
     if query.pairwise:
         slots &= _answered(run, baseline, "errors") if baseline else set()

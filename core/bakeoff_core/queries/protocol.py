@@ -3,7 +3,7 @@
 A `run` is a reference: "" for the latest, or a name, a name's prefix, a tag, NAME@NUMBER, NAME@TAG or *@TAG.
 """
 
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -11,10 +11,10 @@ from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.records.stored import RunSummary
 
 MOST_ROWS = 1000
-MOST_RESULTS_ABREAST = 100_000
-MOST_TRIALS_ABREAST = 10
+MOST_LINEUP_RESULTS = 100_000
+MOST_LINEUP_TRIALS = 10
 MOST_SLOTS = 5000
-LONGEST_TEXT = 5000
+EMPTY_IMAGE = "data:image/png;base64,="
 
 R = TypeVar("R")
 Limit = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
@@ -26,6 +26,12 @@ class Query(Struct, Generic[R], tag=True, omit_defaults=True):
 
     answer: ClassVar[Any] = None
     writes: ClassVar[bool] = False  # Whether it takes more than the right to read.
+
+
+class Reader(Protocol):
+    """Answers queries, from the local store or a cluster's."""
+
+    def ask(self, query: Query[R], /) -> R: ...
 
 
 class Filter(Struct, frozen=True, omit_defaults=True):
@@ -68,7 +74,7 @@ class Proposals(Struct):
     """What a prompt optimizer said and chose. It may quote cases, so no scorecard holds it."""
 
     reasons: dict[str, str] = {}  # By Trial.
-    examples: list[list[tuple[str, str]]] = []  # The winner's first worked examples: each one's columns, in brief.
+    cases: list[Case] = []  # The winner's first worked examples.
     all_examples: int = 0
 
 
@@ -155,7 +161,7 @@ class Worst(Query[Rows]):
     limit: Limit = 10
 
 
-class Sample(Query[Rows]):
+class Sample(Query[Rows], tag="Sample"):
     """One Trial's outputs at repeat 0 that a metric applies to, in a random order that is the same each time."""
 
     answer: ClassVar[Any] = Rows
@@ -192,53 +198,46 @@ class Dataset(Query[list[Case]]):
 class Lineup(Struct):
     trials: list[str]  # The baseline first, then the gate's candidate or the best, then the others by rank.
     all_trials: int
-    metric: str
     slots: list[int]
     all_slots: int
 
 
-class Telling(Query[Lineup]):
+class ChooseLineup(Query[Lineup]):
     """What is most worth seeing side by side: the worst slots, and those on which Trials differ most, by turns."""
 
     answer: ClassVar[Any] = Lineup
 
     run: str
+    metric: str
     trials: Filter = Filter()
 
 
-class Cell(Struct, array_like=True):
-    """A result, in words."""
+class Evidence(Struct, array_like=True):
+    """One result, as in a Row."""
 
-    value: float | None
-    state: Literal["", "error", "missing", "truncated"]
-    text: str  # The output, or why there is none.
-    scores: list[tuple[str, float | None, str]]  # Each metric's name, value and reason.
-    used: str
-    trajectory: str
-    thinking: str = ""
+    output: Output | None
+    missing: str | None
+    measures: dict[str, float | None]
+    reasons: dict[str, str]
 
 
 class Line(Struct, array_like=True):
-    """One case at one repeat. An image is a whole data URI."""
+    """One case at one repeat, with each Trial's result."""
 
-    case: str
-    repeat: int
-    inputs: list[tuple[str, str]]
-    hidden: list[tuple[str, str]]
-    cells: list[Cell | None]
-    cut: bool  # Whether a text was too long, or an image was left out.
+    case: Case
+    slot: int
+    results: list[Evidence | None]
 
 
-class SideBySide(Query[list[Line | None]]):
+class ReadLines(Query[list[Line | None]]):
     """A line for each of the first slots, or None where the case is gone. Ask again for the rest."""
 
     answer: ClassVar[Any] = list[Line | None]
 
     run: str
-    trials: Annotated[list[str], Meta(max_length=MOST_TRIALS_ABREAST)]
-    metric: str
+    trials: Annotated[list[str], Meta(max_length=MOST_LINEUP_TRIALS)]
     slots: Annotated[list[Count], Meta(max_length=MOST_SLOTS)]
-    images: bool = True
+    largest_image: Count  # In characters. A case's image that is larger comes as EMPTY_IMAGE.
 
 
 class Change(Struct):
@@ -319,5 +318,5 @@ class Prune(Query[list[RunSummary]]):
 
 
 AnyQuery = (
-    ListRuns | Show | Best | Describe | Worst | Sample | Results | Dataset | Telling | SideBySide | Compare | Prune
+    ListRuns | Show | Best | Describe | Worst | Sample | Results | Dataset | ChooseLineup | ReadLines | Compare | Prune
 )

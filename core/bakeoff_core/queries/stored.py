@@ -9,9 +9,8 @@ import msgspec
 import sqlalchemy as sa
 
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.queries.protocol import Filter, Row
+from bakeoff_core.queries.protocol import Evidence, Filter, Row
 from bakeoff_core.queries.references import reference_to
-from bakeoff_core.records.evidence import Output
 from bakeoff_core.records.stored import RunRecord, RunSummary, TrialRecord
 from bakeoff_core.spec import ExperimentSpec, Scorecard, Variant
 from bakeoff_core.spec.metrics import RESERVED
@@ -19,12 +18,8 @@ from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.store import cases, runs, schema, trials
 from bakeoff_core.store.results import Measures
 
-# As in a Row: output, missing, measures, reasons.
-Evidence = tuple[Output | None, str | None, Measures, dict[str, str]]
-
 INTERRUPTED = "What finished is kept, and the same command goes on from there."
-
-_AT_A_TIME = 100
+AT_A_TIME = 100
 _IN_BULK = 10_000
 _results = schema.results
 # A Trial that shows an earlier run has an empty result for each case that that run never had. Nobody reads those.
@@ -132,8 +127,15 @@ class StoredRun:
         raise InvalidInput(f"No such Trial of {self.name} uses the model {model!r}. {hint}")
 
     def best_of(self, wanted: Filter) -> TrialRecord:
-        places = {result.name: place for place, result in enumerate(self.card.results)}
-        return min(self.chosen(wanted), key=lambda trial: places.get(trial.name, len(places)))
+        return min(self.chosen(wanted), key=self.place)
+
+    def place(self, trial: TrialRecord) -> int:
+        """In the scorecard's ranking."""
+        return self._places.get(trial.name, len(self._places))
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {result.name: place for place, result in enumerate(self.card.results)}
 
     def require_metric(self, metric: str) -> None:
         if metric not in (known := [*self.metrics, *RESERVED]):
@@ -177,18 +179,20 @@ class StoredRun:
 
     def evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, Evidence]:
         found = self.db.execute(_at, {"trial": trial.id, "slots": slots}).all()
-        return {slot: (output, missing, measures or {}, why or {}) for slot, output, missing, measures, why in found}
+        return {
+            slot: Evidence(output, missing, measures or {}, why or {}) for slot, output, missing, measures, why in found
+        }
 
     def rows(self, trial: TrialRecord, slots: Sequence[int]) -> Iterator[Row]:
         """Those of these slots that have a result, in the order given."""
         repeats = self.summary.repeats
-        for start in range(0, len(slots), _AT_A_TIME):
-            some = list(slots[start : start + _AT_A_TIME])
+        for start in range(0, len(slots), AT_A_TIME):
+            some = list(slots[start : start + AT_A_TIME])
             stored = self.evidence(trial, some)
             bodies = cases.at(self.db, self.summary.id, {slot // repeats for slot in stored})
             for slot in some:
                 if (evidence := stored.get(slot)) and (case := bodies.get(slot // repeats)):
-                    yield Row(trial.name, trial.variant, case, slot, slot % repeats, *evidence)
+                    yield Row(trial.name, trial.variant, case, slot, slot % repeats, *msgspec.structs.astuple(evidence))
 
 
 def _names(trial: TrialRecord) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """Single results, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from bakeoff_core import wording
@@ -102,10 +102,10 @@ def _result_fields(row: Row, *, full: bool) -> Iterator[tuple[str, str]]:
         yield "trajectory", trajectory(steps, full=full)
     elif any(step.get("tool_calls") or step.get("agent") for step in steps):
         yield "trajectory", f"{wording.count(len(steps), 'message')}; --full shows them"
-    unknown = [f"{name} not known" for name in (row.output.unknown if row.output else ())]
-    if full and (spent := ", ".join(filter(None, [used(row.measures), *unknown]))):
+    if full and (spent := used(row.measures, row.output.unknown if row.output else ())):
         yield "used", spent
 
 
-def used(measures: dict[str, float | None]) -> str:
-    return ", ".join([f"{name} {wording.figure(name, value)}" for name in UNBOUNDED if (value := measures.get(name))])
+def used(measures: dict[str, float | None], unknown: Iterable[str]) -> str:
+    figures = [f"{name} {wording.figure(name, value)}" for name in UNBOUNDED if (value := measures.get(name))]
+    return ", ".join([*figures, *(f"{name} not known" for name in unknown)])

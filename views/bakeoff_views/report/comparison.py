@@ -7,7 +7,7 @@ from bakeoff_core.queries.protocol import CaseChange, Change, Comparison, Pair, 
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec.metrics import RESERVED
 from bakeoff_core.spec.scorecard import Difference
-from bakeoff_views.report import cases
+from bakeoff_views.report import cases, edits
 from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Table, Tone, left_out
 
 _MOST_CHANGES = 12
@@ -48,12 +48,7 @@ def _changes(changes: list[Change], same: list[str], *, full: bool) -> Iterator[
     if said:
         yield Paragraph(" ".join(said))
     shown = changes[: None if full else _MOST_CHANGES]
-    if short := [wording.change(c.path, c.before, c.after) for c in shown if wording.is_short(c.before, c.after)]:
-        yield Bullets(short)
-    for change in shown:
-        if not wording.is_short(change.before, change.after):
-            yield Heading(change.path, level=3)
-            yield wording.patch(change.before, change.after)
+    yield from edits.blocks((change.path, change.before, change.after) for change in shown)
     yield from left_out(len(changes), len(shown), "changes", "--full shows them all.")
 
 

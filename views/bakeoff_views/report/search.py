@@ -8,7 +8,8 @@ from bakeoff_core.queries.protocol import Proposals
 from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.scorecard import Scorecard, SearchResult, TrialResult
 from bakeoff_core.wording import NOTHING
-from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Table, left_out
+from bakeoff_views.report import cases, edits
+from bakeoff_views.report.blocks import Block, Fields, Heading, Paragraph, Table, left_out
 from bakeoff_views.report.trials import MOST_ROWS, MOST_TRIALS, filled_table, mean, note, short_name
 
 
@@ -46,22 +47,17 @@ def _winner(card: Scorecard, search: SearchResult) -> Iterator[Block]:
     changes = [(path, search.original.get(path), value) for path, value in best.params.items()]
     changes = [each for each in changes if each[1] != each[2]]
     yield Paragraph("The winner changes:" if changes else f"Nothing beat {search.variant} as written, so keep it.")
-    if short := [wording.change(*each) for each in changes if wording.is_short(*each[1:])]:
-        yield Bullets(short)
-    for path, before, after in changes:
-        if not wording.is_short(before, after):
-            yield Heading(path, level=3)
-            yield wording.patch(before, after)
+    yield from edits.blocks(changes)
 
 
 def _examples(proposals: Proposals | None) -> Iterator[Block]:
     if proposals is None:
         return
-    for number, fields in enumerate(proposals.examples, 1):
+    for number, case in enumerate(proposals.cases, 1):
         yield Heading(f"The winner's worked example {number}", level=3)
-        yield Fields(fields)
+        yield Fields([("case", case.id), *cases.case_fields(case, full=False)])
     yield from left_out(
-        proposals.all_examples, len(proposals.examples), "worked examples", "`--output yaml` has them all."
+        proposals.all_examples, len(proposals.cases), "worked examples", "`--output yaml` has them all."
     )
 
 
@@ -93,7 +89,7 @@ def _lineage(card: Scorecard, chosen: Sequence[TrialResult], reasons: dict[str, 
         rows = [[short_name(each), _named(card, each.parent), _score(each.search_score)] for each in shown]
         yield Heading("Proposals", level=3)
         table = filled_table(["Trial", "parent", "search score"], rows)
-        yield replace(table, notes=[reasons.get(each.name, "") for each in shown])
+        yield replace(table, notes=[wording.clipped(reasons.get(each.name, ""), 500) for each in shown])
         yield from left_out(len(proposed), len(shown), "proposals", "Choose another with --trial.")
 
 

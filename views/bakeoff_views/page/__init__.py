@@ -1,5 +1,5 @@
 """A run as one HTML page, which needs no network and no other file."""
 
-from bakeoff.page.document import render, save
+from bakeoff_views.page.document import render, save
 
 __all__ = ["render", "save"]

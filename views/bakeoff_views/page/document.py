@@ -13,19 +13,18 @@ import jinja2
 import msgspec
 from markupsafe import Markup, escape
 
-from bakeoff.page import cases, charts, intervals
-from bakeoff.readers import Reader
 from bakeoff_core import wording
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.queries.protocol import Describe, Filter, Outline, Shown
+from bakeoff_core.queries.protocol import Describe, Filter, Outline, Reader, Shown
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult
+from bakeoff_views.page import cases, charts, intervals
 from bakeoff_views.report import agreement, gate, headline, scorecard, search, trials
 from bakeoff_views.report.blocks import Block, Heading, Paragraph, printable
 
 MOST_TRIALS = 200
 _START = "<!doctype html>\n<!-- bakeoff report -->\n"
-_ASSETS = files("bakeoff.page") / "assets"
+_ASSETS = files("bakeoff_views.page") / "assets"
 
 
 def render(reader: Reader, shown: Shown, wanted: Filter) -> str:
@@ -37,7 +36,7 @@ def render(reader: Reader, shown: Shown, wanted: Filter) -> str:
     first = trials.leading(card, measured, trials.MOST_TRIALS)
     comparable = first if wanted else trials.alike(first)
     figures = {"cost": charts.cost_against_quality(card, measured), "progress": charts.progress(card, measured)}
-    side_by_side = cases.read(reader, run, wanted, card)
+    side_by_side = cases.read(reader, shown.run, wanted, card)
 
     scripts = [_asset("theme.js"), _asset("cases.js")]
     taken_ids = []
