@@ -1,8 +1,9 @@
-"""The docs stay true: generated pages are current, links lead somewhere, and the README's commands run."""
+"""The docs stay true: generated pages are current, links lead somewhere, and the examples print what is shown."""
 
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -44,7 +45,41 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in README] == []
+    pages = [page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md")]
+    assert [page for page in pages if f"({page})" not in README] == []
+
+
+@pytest.mark.parametrize("details", sorted((ROOT / "docs/details").glob("*.md")), ids=lambda page: page.name)
+def test_a_guide_and_its_details_link_to_each_other(details):
+    assert f"(details/{details.name}" in (ROOT / "docs" / details.name).read_text()
+    assert f"(../{details.name}" in details.read_text()
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def assert_printed(shown, printed):
+    """A page may leave lines out with "...", and the terminal's width decides where a line breaks."""
+    for part in shown.split("...\n"):
+        assert " ".join(part.split()) in " ".join(printed.split())
+
+
+def test_the_results_guide_shows_what_is_printed(tmp_path, monkeypatch):
+    enter(tmp_path, monkeypatch)
+    shutil.copytree(ROOT / "examples/quickstart", "examples/quickstart")
+    run, cases, diff, _list_with_an_age = blocks("results.md", "text")
+    for block in (run, cases, diff):
+        command, shown = block.removeprefix("$ bakeoff ").split("\n", 1)
+        assert_printed(shown.partition("Saved as")[0], bakeoff(*shlex.split(command)).stdout)
+
+
+def test_the_metrics_guide_shows_what_is_printed(tmp_path, monkeypatch):
+    enter(tmp_path, monkeypatch)
+    Path("experiment.yaml").write_text(blocks("metrics.md", "yaml")[0])
+    scorecard, failure = blocks("metrics.md", "text")
+    assert_printed(scorecard, bakeoff("run", "experiment.yaml").stdout)
+    assert_printed(failure, bakeoff("cases", "--failing").stdout)
 
 
 def test_the_readmes_local_commands_run(tmp_path):
