@@ -9,7 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from bakeoff.cli import app
 from hack import reference
 from tests.client.commandline import bakeoff, enter
 from tests.stub_model import StubModel
@@ -59,10 +61,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-def assert_printed(shown, printed):
-    """A page may leave lines out with "...", and the terminal's width decides where a line breaks."""
+def assert_prints(command, shown):
+    """The pages show a terminal of 110 columns, and leave lines out with three dots."""
+    printed = CliRunner().invoke(app, command, env={"COLUMNS": "110"}, catch_exceptions=False).stdout
     for part in shown.split("...\n"):
-        assert " ".join(part.split()) in " ".join(printed.split())
+        assert part in printed
 
 
 def test_the_results_guide_shows_what_is_printed(tmp_path, monkeypatch):
@@ -71,15 +74,15 @@ def test_the_results_guide_shows_what_is_printed(tmp_path, monkeypatch):
     run, cases, diff, _list_with_an_age = blocks("results.md", "text")
     for block in (run, cases, diff):
         command, shown = block.removeprefix("$ bakeoff ").split("\n", 1)
-        assert_printed(shown.partition("Saved as")[0], bakeoff(*shlex.split(command)).stdout)
+        assert_prints(command, shown.partition("Saved as")[0])
 
 
 def test_the_metrics_guide_shows_what_is_printed(tmp_path, monkeypatch):
     enter(tmp_path, monkeypatch)
     Path("experiment.yaml").write_text(blocks("metrics.md", "yaml")[0])
     scorecard, failure = blocks("metrics.md", "text")
-    assert_printed(scorecard, bakeoff("run", "experiment.yaml").stdout)
-    assert_printed(failure, bakeoff("cases", "--failing").stdout)
+    assert_prints("run experiment.yaml", scorecard)
+    assert_prints("cases --failing", failure)
 
 
 def test_the_readmes_local_commands_run(tmp_path):
