@@ -20,7 +20,7 @@ from bakeoff_core.prices import price_of
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec
 from bakeoff_core.spec.experiment import Budget
 from bakeoff_core.spec.resolve import possible_variants
-from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_core.spec.variants import Facts, ModelSettings, Tool
 from bakeoff_core.store import StoreError
 from bakeoff_core.wording import count, some
 from bakeoff_llm import check_model
@@ -170,12 +170,11 @@ def _through_litellm(settings: ModelSettings) -> Finding:
 
 
 def _other_keys(spec: ExperimentSpec, judges: Sequence[JudgeSpec]) -> Iterator[Finding]:
-    variants = list(possible_variants(spec))
-    tools = [tool for each in variants for tool in each.tools] + [tool for each in judges for tool in each.tools]
-    senders = [*(variant.http for variant in variants), *(tool.mcp for tool in tools)]
-    needed = {name: "A header" for sender in senders if sender for name in sender.headers_from_env.values()}
-    if any(tool.builtin for tool in tools):
-        needed["SERPER_API_KEY"] = "The tool serper"
+    users: list[Facts | Tool] = [
+        *(each.facts for each in possible_variants(spec)),
+        *(tool for each in judges for tool in each.tools),
+    ]
+    needed = {variable: purpose for user in users for variable, purpose in user.key_variables.items()}
     for variable, purpose in needed.items():
         try:
             read_key(variable, purpose)

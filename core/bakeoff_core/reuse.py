@@ -45,7 +45,7 @@ def addresses_of(models: Iterable[ModelSettings], addresses: Mapping[str, str]) 
 
 
 def runs_user_code(variant: Variant) -> bool:
-    return bool(variant.python) or any(tool.python for tool in variant.tools)
+    return variant.facts.runs_user_code
 
 
 def model_can_change_unseen(settings: ModelSettings, redirected: Collection[str]) -> bool:
@@ -56,40 +56,45 @@ def model_can_change_unseen(settings: ModelSettings, redirected: Collection[str]
     return bool(settings.base_url) or provider in _SELF_HOSTED or provider in redirected
 
 
-def can_change_unseen(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> bool:
+def _can_change_unseen(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> bool:
     """Whether a resolved variant's outputs may last for one run only."""
     if variant.version is not None:
         return False
+    if variant.facts.reuse != "unchanged":
+        return True
     models = models_of(spec, variant)
     # Only the pod that loaded the dataset was asked what is redirected, and it may have been another variant's.
     if models and variant.runner and (variant.runner.env_from or variant.runner.image):
         return True
     own_variables = (str(each.get("name")) for each in variant.runner.env) if variant.runner else ()
     redirected = [*snapshot.redirected, *redirected_providers(own_variables)]
-    return bool(variant.python or variant.http or variant.tools) or any(
-        model_can_change_unseen(model, redirected) for model in models
-    )
+    return any(model_can_change_unseen(model, redirected) for model in models)
+
+
+def is_reusable(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> bool:
+    """Whether later runs may reuse a resolved variant's outputs."""
+    facts = variant.facts
+    # A file that came with an edit to the space was not read at the start, so nothing vouches for its content.
+    all_read = all(name in snapshot.files for name in facts.prompt_files)
+    return facts.reuse != "never" and all_read and not _can_change_unseen(spec, variant, snapshot)
 
 
 def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> str:
     """Equal for two resolved variants that give the same outputs for the same inputs."""
-    runner = runner_of(spec, variant.name)
-    settings = variant.filled(exclude={"name", "runner"})
-    anchor_models = [model.filled() for model in models_of(spec, variant) if variant.anchor]
-    for model in filter(None, (settings["chat"], *(settings["team"] or {}).get("agents", ()), *anchor_models)):
-        model["price"] = None  # It changes what an output cost, and not the output.
+    runner, facts = runner_of(spec, variant.name), variant.facts
+    unpriced = variant.model_copy(update={variant.kind: variant.settings.without_prices()}) if facts.models else variant
     return digest(
-        settings,
-        anchor_models,
+        unpriced.filled(exclude={"name", "runner"}),
+        [model.filled() | {"price": None} for model in models_of(spec, variant) if facts.borrows_model],
         [snapshot.files.get(reference) for reference in variant.reads],
-        runner.behaviour() if variant.python or variant.tools else runner.env,
+        runner.behaviour() if facts.uses_environment else runner.env,
         snapshot.redirected,
         variant.runner.env_from if variant.runner else [],
         spec.dataset.images,
         spec.dataset.turns,
         # Worked examples carry other cases' text and answers.
-        snapshot.digest if variant.chat and variant.chat.examples else None,
-        *([snapshot.withheld] if variant.anchor == "zeroShot" and snapshot.withheld else []),
+        snapshot.digest if facts.example_ids else None,
+        *([snapshot.withheld] if facts.borrows_model and snapshot.withheld else []),
     )
 
 

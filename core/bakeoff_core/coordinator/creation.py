@@ -11,7 +11,7 @@ from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.records.stored import RunRecord, RunSummary, TrialRecord
-from bakeoff_core.reuse import can_change_unseen, output_key, price_key
+from bakeoff_core.reuse import is_reusable, output_key, price_key
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.resolve import resolve
 from bakeoff_core.spec.variants import Recorded
@@ -42,10 +42,7 @@ def draft(run: RunState, new: NewTrial, taken: Collection[str] = ()) -> TrialRec
         return record
     record.point = digest(variant.filled(exclude={"runner"}))
     record.provenance.prices = price_key(spec, variant)
-    free = variant.recorded or variant.anchor in ("majority", "oracle")
-    # A file that came with an edit to the space was not read at the start, so nothing vouches for its content.
-    unread = variant.chat and any(reference not in snapshot.files for reference in variant.reads)
-    if not (free or unread or can_change_unseen(spec, variant, snapshot)):
+    if is_reusable(spec, variant, snapshot):
         record.key = output_key(spec, variant, snapshot)
     return record
 

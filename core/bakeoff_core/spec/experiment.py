@@ -86,7 +86,7 @@ class ExperimentSpec(Model):
         if self.search:
             _known("search.variant", self.search.variant, variants, "variant")
             tuned = self.variant(self.search.variant or variants[0])
-            if tuned.matrix or tuned.anchor or tuned.recorded:
+            if tuned.matrix or not tuned.facts.is_live_contestant:
                 raise ValueError(f"search.variant: {tuned.name} has a matrix, or nothing to tune; name another variant")
             if self.dataset.traffic:
                 raise ValueError("search: live traffic cannot be searched; export it, and search that file")
@@ -118,7 +118,7 @@ class ExperimentSpec(Model):
     @property
     def weights(self) -> dict[str, float]:
         """The metrics that make up `score`. One that skips a contestant would rank them by different yardsticks."""
-        contestants = [variant.name for variant in self.variants if not variant.anchor]
+        contestants = [variant.name for variant in self.variants if variant.facts.role != "anchor"]
         return {m.name: m.weight for m in self.metrics if m.weight and all(map(m.measures, contestants))}
 
 

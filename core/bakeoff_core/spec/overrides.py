@@ -97,9 +97,9 @@ def _stand_in(written: ExperimentSpec, changed: ExperimentSpec) -> bool:
     assert changed.gate
     if changed.gate.candidate and changed.gate.candidate != written.gate.candidate:
         named = changed.variant(changed.gate.candidate.split("[")[0])
-        if named.anchor or named.recorded or named.name == changed.baseline_name:
+        if not named.facts.is_live_contestant or named.name == changed.baseline_name:
             return True
-    return any((each.anchor or each.recorded) and each not in written.variants for each in changed.variants)
+    return any(not each.facts.is_live_contestant and each not in written.variants for each in changed.variants)
 
 
 def _other_baseline(written: ExperimentSpec, changed: ExperimentSpec) -> bool:
@@ -110,7 +110,7 @@ def _other_baseline(written: ExperimentSpec, changed: ExperimentSpec) -> bool:
     edited = {field for field in before | after if before.get(field) != after.get(field)}
     edited -= set(old.written()[old.kind]) if edited else set()
     # A default that changes the baseline is fair only if it changes every rival too.
-    rivals = [each for each in changed.variants if not (each.anchor or each.earlier_run)]
+    rivals = [each for each in changed.variants if each.facts.role == "contestant"]
     return bool(edited) and any(each.kind != old.kind or edited & set(each.written()[old.kind]) for each in rivals)
 
 

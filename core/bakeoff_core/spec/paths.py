@@ -52,3 +52,12 @@ def set_paths(root: Json, values: Mapping[str, Any]) -> Json:
             container = container[key]
         container[_key(container, last, path)] = copy.deepcopy(value)
     return root
+
+
+def merged(under: Json, over: Json) -> Json:
+    """Mappings merge; anything else in `over` replaces. A schema is one value, so it is replaced whole."""
+    result = dict(under)
+    for key, value in over.items():
+        mergeable = isinstance(value, dict) and isinstance(under.get(key), dict) and key != "responseSchema"
+        result[key] = merged(under[key], value) if mergeable else value
+    return result

@@ -12,21 +12,12 @@ from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.experiment import ExperimentSpec
-from bakeoff_core.spec.paths import get_path, set_paths
+from bakeoff_core.spec.paths import get_path, merged, set_paths
+from bakeoff_core.spec.problems import explain
 from bakeoff_core.spec.runner import Runner
 from bakeoff_core.spec.variants import ModelSettings, Variant
 
 MAX_DECLARED_TRIALS = 10_000
-_PROMPTS = ("prompt", "promptFile", "messages", "replay")
-
-
-def merged(under: Json, over: Json) -> Json:
-    """Mappings merge; anything else in `over` replaces. A schema is one value, so it is replaced whole."""
-    result = dict(under)
-    for key, value in over.items():
-        mergeable = isinstance(value, dict) and isinstance(under.get(key), dict) and key != "responseSchema"
-        result[key] = merged(under[key], value) if mergeable else value
-    return result
 
 
 def with_defaults(spec: ExperimentSpec, name: str) -> Json:
@@ -37,14 +28,8 @@ def with_defaults(spec: ExperimentSpec, name: str) -> Json:
     variant = spec.variant(name)
     body, kind = variant.model_copy(update={"matrix": {}}).written(), variant.kind  # A matrix may be long to write.
     del body["matrix"]
-    if defaults := spec.defaults.written().get(kind):
-        if kind == "chat" and any(body[kind].get(field) for field in _PROMPTS):
-            defaults = {field: value for field, value in defaults.items() if field not in _PROMPTS}
-        body[kind] = merged(defaults, body[kind])
-    if kind == "team" and spec.defaults.chat:
-        model = spec.defaults.chat.settings().written()
-        agents = body[kind].get("agents", [])
-        body[kind]["agents"] = [agent if agent.get("model") else merged(model, agent) for agent in agents]
+    model = spec.defaults.chat.settings().written() if spec.defaults.chat else {}
+    body[kind] = variant.settings.over_defaults(body[kind], spec.defaults.written().get(kind) or {}, model)
     return body
 
 
@@ -59,8 +44,6 @@ def resolve(spec: ExperimentSpec, name: str, params: Mapping[str, Any] | None = 
     try:
         variant = Variant.model_validate(set_paths(body, params or {}))
     except ValidationError as error:
-        from bakeoff_core.spec.manifests import explain
-
         raise InvalidInput(explain(error, Variant, where)) from None
     if lack := _lack(spec, variant):
         raise InvalidInput(f"{where}: {lack}")
@@ -70,21 +53,9 @@ def resolve(spec: ExperimentSpec, name: str, params: Mapping[str, Any] | None = 
 def _lack(spec: ExperimentSpec, variant: Variant) -> str | None:
     if any(not model.model for model in variant.models):
         return "no `model` is set. Name one here or in `defaults.chat`."
-    if chat := variant.chat:
-        prompts = sum(each not in (None, False) for each in (chat.prompt, chat.prompt_file, chat.messages, chat.replay))
-        if prompts > 1 or not (prompts or chat.history or spec.dataset.turns):
-            return "set exactly one of chat.prompt, chat.promptFile, chat.messages and chat.replay."
-    if variant.team and not (variant.team.task and variant.team.agents):
-        return "a team needs a `task` and at least one of `agents`."
-    if variant.python and not variant.python.function:
-        return "set python.function, as module:name."
-    if variant.http and not variant.http.url.startswith(("http://", "https://")):
-        return "set http.url to an http:// or https:// address."
-    if variant.anchor == "zeroShot" and not zero_shot_model(spec):
+    if variant.facts.borrows_model and not zero_shot_model(spec):
         return "the zeroShot anchor needs a model. Set `defaults.chat.model`, or add a chat variant."
-    if variant.anchor in ("majority", "oracle") and not spec.dataset.expected:
-        return f"the {variant.anchor} anchor needs `dataset.expected`."
-    return None
+    return variant.settings.lack(spec.dataset)
 
 
 def zero_shot_model(spec: ExperimentSpec) -> ModelSettings | None:
@@ -97,8 +68,8 @@ def zero_shot_model(spec: ExperimentSpec) -> ModelSettings | None:
 
 def models_of(spec: ExperimentSpec, variant: Variant) -> list[ModelSettings]:
     """The models that a resolved variant calls."""
-    model = zero_shot_model(spec) if variant.anchor == "zeroShot" else None
-    return [model] if model else variant.models
+    model = zero_shot_model(spec) if variant.facts.borrows_model else None
+    return [model] if model else list(variant.models)
 
 
 def runner_of(spec: ExperimentSpec, name: str | None) -> Runner:
@@ -141,15 +112,16 @@ def value_as_written(spec: ExperimentSpec, name: str, path: str) -> Any:
 
 
 def _adds_a_key(spec: ExperimentSpec, name: str, path: str) -> bool:
-    """A sampler may add to `extra` or to `python.config`, but for what looks like a slip for a key that is there."""
+    """A sampler may add to `extra` or to `config`, unless the key looks like a misspelling of one that is there."""
     parent, _, key = path.rpartition(".")
-    python = spec.search and spec.search.sampled and parent == "python.config" and spec.variant(name).python
-    return ".extra." in path or bool(python and not get_close_matches(key, value_as_written(spec, name, parent)))
+    if ".extra." in path:
+        return True
+    in_config = spec.search and spec.search.sampled and parent == f"{spec.variant(name).kind}.config"
+    return bool(in_config and not get_close_matches(key, value_as_written(spec, name, parent)))
 
 
 def searched_prompt_file(spec: ExperimentSpec) -> str | None:
-    chat = resolve(spec, spec.searched).chat if spec.searched else None
-    return chat.prompt_file if chat else None
+    return next(iter(resolve(spec, spec.searched).facts.prompt_files), None) if spec.searched else None
 
 
 def possible_variants(spec: ExperimentSpec) -> Iterator[Variant]:

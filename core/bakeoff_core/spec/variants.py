@@ -1,16 +1,18 @@
-"""The things that an Experiment compares.
+"""The things that an Experiment compares. Each kind states its own facts, and other code asks only for those.
 
 Fields that `defaults` can supply are optional here; `resolve` checks that the merged variant is complete.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
+import msgspec
 from pydantic import Field, model_validator
 
 from bakeoff_core.spec.base import Duration, FunctionName, Json, Model, Name, Variable, added, require_unique
+from bakeoff_core.spec.dataset import Dataset
+from bakeoff_core.spec.paths import merged
 from bakeoff_core.spec.runner import Runner
-
-KINDS = ("chat", "team", "python", "http", "recorded", "anchor")
 
 
 class Price(Model):
@@ -38,26 +40,6 @@ class ModelSettings(Model):
         )
 
 
-class Message(Model):
-    """One message of a conversation."""
-
-    role: Literal["system", "developer", "user", "assistant"] = Field(description="Who speaks.")
-    content: str = Field(description="A template.")
-
-
-class Chat(ModelSettings):
-    """One prompt to one model."""
-
-    system: str | None = Field(None, description="A template for the system message.")
-    prompt: str | None = Field(None, description="A template for the user's message.")
-    prompt_file: str | None = Field(None, description="A file that holds the prompt's template.")
-    messages: list[Message] | None = Field(None, description="A whole conversation, in place of `prompt`.")
-    examples: list[str] = Field([], description="Ids of cases to send first as worked examples, with their answers.")
-    history: str | None = Field(None, description="A column of messages to send first.")
-    replay: bool = Field(False, description="Send a captured request as it came, to this model. No tool is executed.")
-    response_schema: Json | None = Field(None, description="A JSON Schema that the reply must follow.")
-
-
 class McpServer(Model):
     """An MCP server, all of whose tools are offered."""
 
@@ -77,6 +59,120 @@ class Tool(Model):
         self.chosen(("builtin", "mcp", "python"))
         return self
 
+    @property
+    def key_variables(self) -> dict[str, str]:
+        """The environment variables that hold its keys, each with what needs it."""
+        if self.mcp:
+            return dict.fromkeys(self.mcp.headers_from_env.values(), "A header")
+        return {"SERPER_API_KEY": "The tool serper"} if self.builtin else {}
+
+
+class Facts(msgspec.Struct, frozen=True, kw_only=True):
+    """What the rest of bakeoff may know about a variant. Each default is the safe assumption."""
+
+    role: Literal["contestant", "anchor", "earlierRun"] = "contestant"
+    # When a later run may reuse its outputs: only under the same `version`, or whenever its settings are the same.
+    reuse: Literal["never", "versioned", "unchanged"] = "never"
+    is_own_code: bool = True  # The user's program gives the output. The files that its settings mention are packed.
+    is_free: bool = False  # It calls nothing.
+    is_recorded: bool = False  # Its outputs were made before this run.
+    borrows_model: bool = False  # It asks the Experiment's default model.
+    models: Sequence[ModelSettings] = ()
+    model_hints: Sequence[str] = ()  # Names of models that it seems to call, for filters.
+    tools: Sequence[Tool] = ()
+    functions: Sequence[str] = ()  # Python functions, as module:name.
+    prompt_files: Sequence[str] = ()  # Templates, which must exist.
+    program_files: Sequence[str] = ()  # Names that may be files of its program. An edit to one ends reuse.
+    key_variables: Mapping[str, str] = {}  # The environment variables that it needs, each with what needs it.
+    templates: Sequence[str | None] = ()  # Those that a model is shown.
+    reads_other_columns: bool = True  # Ones that neither `templates` nor `history_column` names.
+    history_column: str | None = None
+    output_columns: Mapping[str, str] = {}  # By field. They hold its outputs, so no other variant sees them.
+    example_ids: Sequence[str] = ()  # The cases that it is shown with their answers.
+
+    @property
+    def is_live_contestant(self) -> bool:
+        return self.role == "contestant" and not self.is_recorded
+
+    @property
+    def runs_user_code(self) -> bool:
+        return self.is_own_code or bool(self.functions)
+
+    @property
+    def uses_environment(self) -> bool:
+        """Whether any variable or package of its runner can change its outputs."""
+        return self.is_own_code or bool(self.tools)
+
+
+class VariantKind:
+    """The settings of one kind of variant. The module of the same name in bakeoff_runners.variants runs it."""
+
+    def facts(self) -> Facts:
+        return Facts()
+
+    def lack(self, dataset: Dataset) -> str | None:
+        """What is still missing when the defaults are merged in, and how to give it."""
+        return None
+
+    def unmeasured(self, dataset: Dataset) -> set[str]:
+        """Which of cost and latency its outputs never have."""
+        return set()
+
+    def over_defaults(self, written: Any, defaults: Json, model: Json) -> Any:
+        """Its settings as written, over its kind's defaults. `model` is the model fields of `defaults.chat`."""
+        return merged(defaults, written) if defaults else written
+
+    def without_prices(self) -> Self:
+        """A price changes what an output cost, and not the output."""
+        return self
+
+
+class Message(Model):
+    """One message of a conversation."""
+
+    role: Literal["system", "developer", "user", "assistant"] = Field(description="Who speaks.")
+    content: str = Field(description="A template.")
+
+
+class Chat(ModelSettings, VariantKind):
+    """One prompt to one model."""
+
+    system: str | None = Field(None, description="A template for the system message.")
+    prompt: str | None = Field(None, description="A template for the user's message.")
+    prompt_file: str | None = Field(None, description="A file that holds the prompt's template.")
+    messages: list[Message] | None = Field(None, description="A whole conversation, in place of `prompt`.")
+    examples: list[str] = Field([], description="Ids of cases to send first as worked examples, with their answers.")
+    history: str | None = Field(None, description="A column of messages to send first.")
+    replay: bool = Field(False, description="Send a captured request as it came, to this model. No tool is executed.")
+    response_schema: Json | None = Field(None, description="A JSON Schema that the reply must follow.")
+
+    def facts(self) -> Facts:
+        return Facts(
+            reuse="unchanged",
+            is_own_code=False,
+            models=[self],
+            prompt_files=[self.prompt_file] if self.prompt_file else [],
+            templates=[self.system, self.prompt, *(message.content for message in self.messages or ())],
+            reads_other_columns=self.replay,
+            history_column=self.history,
+            example_ids=self.examples,
+        )
+
+    def lack(self, dataset: Dataset) -> str | None:
+        prompts = sum(each not in (None, False) for each in (self.prompt, self.prompt_file, self.messages, self.replay))
+        if prompts > 1 or not (prompts or self.history or dataset.turns):
+            return "set exactly one of chat.prompt, chat.promptFile, chat.messages and chat.replay."
+        return None
+
+    def over_defaults(self, written: Json, defaults: Json, model: Json) -> Json:
+        prompts = ("prompt", "promptFile", "messages", "replay")
+        if any(map(written.get, prompts)):
+            defaults = {field: value for field, value in defaults.items() if field not in prompts}
+        return merged(defaults, written)
+
+    def without_prices(self) -> Self:
+        return self.model_copy(update={"price": None})
+
 
 class Agent(ModelSettings):
     """A member of a team. Without a model, it takes the model fields of `defaults.chat`."""
@@ -86,7 +182,7 @@ class Agent(ModelSettings):
     tools: list[Tool] = Field([], max_length=64, description="What it may call.")
 
 
-class Team(Model):
+class Team(Model, VariantKind):
     """Agents that work on one task."""
 
     mode: Literal["sequence", "supervisor", "vote"] = Field(
@@ -101,12 +197,44 @@ class Team(Model):
         require_unique((agent.name for agent in self.agents), "agents")
         return self
 
+    def facts(self) -> Facts:
+        tools = [tool for agent in self.agents for tool in agent.tools]
+        return Facts(
+            reuse="versioned" if tools else "unchanged",
+            is_own_code=False,
+            models=self.agents,
+            tools=tools,
+            functions=[tool.python for tool in tools if tool.python],
+            key_variables={name: purpose for tool in tools for name, purpose in tool.key_variables.items()},
+            templates=[self.task, *(agent.system for agent in self.agents)],
+            reads_other_columns=False,
+        )
 
-class Python(Model):
+    def lack(self, dataset: Dataset) -> str | None:
+        return None if self.task and self.agents else "a team needs a `task` and at least one of `agents`."
+
+    def over_defaults(self, written: Json, defaults: Json, model: Json) -> Json:
+        team = merged(defaults, written)
+        if model:
+            team["agents"] = [each if each.get("model") else merged(model, each) for each in team.get("agents", [])]
+        return team
+
+    def without_prices(self) -> Self:
+        return self.model_copy(update={"agents": [agent.model_copy(update={"price": None}) for agent in self.agents]})
+
+
+class Python(Model, VariantKind):
     """Your own code."""
 
     function: FunctionName | None = Field(None, description="module:name of a function (case, config), or an object.")
     config: Json = Field({}, description="Passed to it as `config`.")
+
+    def facts(self) -> Facts:
+        hints = [value for key, value in self.config.items() if "model" in key.lower() and isinstance(value, str)]
+        return Facts(reuse="versioned", functions=[self.function] if self.function else [], model_hints=hints)
+
+    def lack(self, dataset: Dataset) -> str | None:
+        return None if self.function else "set python.function, as module:name."
 
 
 class Expect(Model):
@@ -123,7 +251,7 @@ class Expect(Model):
         return self
 
 
-class Http(Model):
+class Http(Model, VariantKind):
     """A service."""
 
     url: str = Field("", description="Where to send each case. A template, whose values are URL-encoded.")
@@ -136,8 +264,19 @@ class Http(Model):
     )
     expect: Expect | None = added(None, description="Wait out replies that come from another release.")
 
+    def facts(self) -> Facts:
+        keys = dict.fromkeys(self.headers_from_env.values(), "A header")
+        return Facts(reuse="versioned", is_own_code=False, key_variables=keys)
 
-class Recorded(Model):
+    def lack(self, dataset: Dataset) -> str | None:
+        is_address = self.url.startswith(("http://", "https://"))
+        return None if is_address else "set http.url to an http:// or https:// address."
+
+    def unmeasured(self, dataset: Dataset) -> set[str]:
+        return {"cost"}
+
+
+class Recorded(Model, VariantKind):
     """Outputs that exist already."""
 
     column: str | None = Field(None, description="A column of the dataset.")
@@ -160,6 +299,41 @@ class Recorded(Model):
         """Those that it names, by field."""
         named = {"column": self.column, "errorColumn": self.error_column, "latencyColumn": self.latency_column}
         return {field: name for field, name in named.items() if name}
+
+    def facts(self) -> Facts:
+        return Facts(
+            role="earlierRun" if self.run else "contestant",
+            is_own_code=False,
+            is_free=True,
+            is_recorded=True,
+            reads_other_columns=False,
+            output_columns=self.columns,
+        )
+
+    def unmeasured(self, dataset: Dataset) -> set[str]:
+        if not self.column or dataset.traffic:
+            return set()
+        return {"cost"} if self.latency_column else {"cost", "latency"}
+
+
+class Anchor(VariantKind):
+    """In a manifest it is only a name."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.asks_model = name, name == "zeroShot"
+
+    def facts(self) -> Facts:
+        return Facts(
+            role="anchor",
+            reuse="unchanged" if self.asks_model else "never",
+            is_own_code=False,
+            is_free=not self.asks_model,
+            borrows_model=self.asks_model,
+            reads_other_columns=False,
+        )
+
+    def lack(self, dataset: Dataset) -> str | None:
+        return None if self.asks_model or dataset.expected else f"the {self.name} anchor needs `dataset.expected`."
 
 
 class Defaults(Model):
@@ -196,7 +370,15 @@ class Variant(Model):
 
     @property
     def kind(self) -> str:
-        return self.chosen(KINDS)
+        return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+    @property
+    def settings(self) -> VariantKind:
+        return Anchor(self.anchor) if self.anchor else getattr(self, self.kind)
+
+    @property
+    def facts(self) -> Facts:
+        return self.settings.facts()
 
     @property
     def earlier_run(self) -> str | None:
@@ -207,16 +389,18 @@ class Variant(Model):
         return bool(self.runner and self.runner.image)
 
     @property
-    def models(self) -> list[ModelSettings]:
-        """The models that it is declared to call."""
-        return [self.chat] if self.chat else list(self.team.agents) if self.team else []
+    def models(self) -> Sequence[ModelSettings]:
+        return self.facts.models
 
     @property
-    def tools(self) -> list[Tool]:
-        return [tool for agent in self.team.agents for tool in agent.tools] if self.team else []
+    def tools(self) -> Sequence[Tool]:
+        return self.facts.tools
 
     @property
     def reads(self) -> list[str]:
-        """The files and functions that it names."""
-        named = [self.chat and self.chat.prompt_file, self.python and self.python.function]
-        return [each for each in (*named, *(tool.python for tool in self.tools)) if isinstance(each, str)]
+        """The files and functions whose content its outputs depend on."""
+        facts = self.facts
+        return [*facts.prompt_files, *facts.program_files, *facts.functions]
+
+
+KINDS = tuple(field for field in Variant.model_fields if field not in ("name", "version", "matrix", "runner"))
