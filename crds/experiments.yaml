@@ -1198,6 +1198,9 @@ spec:
                           description: Falls from 1 at nothing to 0 at this.
                           minimum: 0
                       type: object
+                      x-kubernetes-validations:
+                      - rule: '[has(self.atMost), has(self.zeroAt)].exists_one(x, x)'
+                        message: set exactly one of atMost, zeroAt
                     cost:
                       description: The case cost little enough, in dollars.
                       properties:
@@ -1211,6 +1214,9 @@ spec:
                           description: Falls from 1 at nothing to 0 at this.
                           minimum: 0
                       type: object
+                      x-kubernetes-validations:
+                      - rule: '[has(self.atMost), has(self.zeroAt)].exists_one(x, x)'
+                        message: set exactly one of atMost, zeroAt
                     value:
                       description: The output is itself the score.
                       properties: {}

@@ -212,6 +212,11 @@ spec:
                         type: string
                         description: The sheet to read, in a workbook that has several.
                     type: object
+                    x-kubernetes-validations:
+                    - rule: '[has(self.cases), has(self.path), has(self.url)].exists_one(x, x)'
+                      message: set exactly one of cases, path, url
+                    - rule: '!has(self.cases) || size(self.cases) > 0'
+                      message: '`cases` is empty; add at least one row'
                   minKappa:
                     maximum: 1
                     minimum: -1

@@ -170,10 +170,8 @@ def _through_litellm(settings: ModelSettings) -> Finding:
 
 
 def _other_keys(spec: ExperimentSpec, judges: Sequence[JudgeSpec]) -> Iterator[Finding]:
-    users: list[Facts | Tool] = [
-        *(each.facts for each in possible_variants(spec)),
-        *(tool for each in judges for tool in each.tools),
-    ]
+    users: list[Facts | Tool] = [variant.facts for variant in possible_variants(spec)]
+    users += (tool for judge in judges for tool in judge.tools)
     needed = {variable: purpose for user in users for variable, purpose in user.key_variables.items()}
     for variable, purpose in needed.items():
         try:

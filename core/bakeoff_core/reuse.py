@@ -104,7 +104,7 @@ def price_key(spec: ExperimentSpec, variant: Variant) -> str:
 
 def timed_metrics(spec: ExperimentSpec) -> set[str]:
     """Those whose values depend on how long an output took."""
-    checks = {metric.name for metric in spec.metrics if metric.latency}
+    checks = {metric.name for metric in spec.metrics if "latency" in metric.check.reads}
     return {"latency", *checks, *([SCORE] if checks & spec.weights.keys() else [])}
 
 

@@ -13,7 +13,7 @@ def models_called(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec]) -> list
     named = [
         *(model for variant in possible_variants(spec) for model in models_of(spec, variant)),
         *judges.values(),
-        *(metric.similarity for metric in spec.metrics),
+        *(model for metric in spec.metrics for model in metric.check.models),
         proposer,
     ]
     return [each for each in named if isinstance(each, ModelSettings) and each.model]

@@ -6,12 +6,13 @@ from typing import Any
 
 from bakeoff_core.analysis.space import Space
 from bakeoff_core.digests import digest
-from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.evidence import Calibration, Usage
 from bakeoff_core.records.stored import Definition
 from bakeoff_core.reuse import compares_latency
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec
 from bakeoff_core.spec.credentials import without_signatures
+from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.spec.resolve import possible_variants, runner_of
 
 # Triggers that measure afresh, reusing nothing. Any other trigger starts a run that pays only for what it lacks.
@@ -76,11 +77,4 @@ def check_spec(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec]) -> None:
             "spec.gate.rules: latency cannot be compared with an earlier run's, as providers' speeds change. "
             "Use `atMost`, or make the baseline a variant that runs beside the candidate."
         )
-    for metric in spec.metrics:
-        if metric.judge:
-            if metric.judge.name not in judges:
-                raise InvalidInput(
-                    f"spec.metrics.{metric.name}.judge.name: there is no Judge {metric.judge.name!r}. "
-                    f"{suggest(metric.judge.name, judges) if judges else 'Give its manifest too.'}"
-                )
-            judges[metric.judge.name].question_for(metric)
+    questions_asked(spec.metrics, judges)

@@ -42,7 +42,7 @@ RULES: dict[str, list[Rule]] = {
         _names_a_variant("baseline"),
         _names_a_variant("search.variant", "search"),
     ],
-    "Table": [_one_of(("cases", "path", "url")), _HAS_ROWS],
+    "TableSource": [_one_of(("cases", "path", "url")), _HAS_ROWS],
     "Dataset": [_one_of(("cases", "path", "url", "traffic")), _HAS_ROWS],
     "FileSource": [
         _one_of(("config_map", "claim")),
@@ -60,7 +60,8 @@ RULES: dict[str, list[Rule]] = {
         _one_of(CHECKS),
         (f"!(self.name in {list(RESERVED)})", f"{', '.join(RESERVED)} are always measured; choose another name"),
     ],
-    "Ceiling": [_one_of(("at_most", "zero_at"))],
+    "Latency": [_one_of(("at_most", "zero_at"))],
+    "Cost": [_one_of(("at_most", "zero_at"))],
     "Rule": [
         _one_of(TESTS, "dyn(self)"),
         (
