@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
-from bakeoff_core.capture.protocol import LARGEST_DELIVERY, ROUTE, SOURCE_LABEL, Delivery, Receipt
+from bakeoff_core.records.traffic import LARGEST_DELIVERY, ROUTE, SOURCE_LABEL, Delivery, Receipt
 from bakeoff_core.records.wire import Refused
 from bakeoff_core.store import StoreError, captures, expiry
 from bakeoff_operator.activity import PROGRESS_SECONDS

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from bakeoff_core import stats
-from bakeoff_core.analysis.tally import measure
+from bakeoff_core.analysis.measures import measure
 from bakeoff_core.batches import batch
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.handlers import answer

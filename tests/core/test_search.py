@@ -55,7 +55,7 @@ def test_tpe_finds_what_matters_in_a_mixed_space(sim):
 def test_no_more_than_parallel_trials_run_at_once(sim):
     runner = Runner(sim.open(searching({K: {"min": 1, "max": 12}}, parallel=3), 200), peak_at_six)
     most = 0
-    while runner.report(appetite=500).tasks or runner.tasks:
+    while runner.report(prefetch=500).tasks or runner.tasks:
         most = max(most, len({task.trial for task in runner.tasks}))
         runner.evaluate(7)
     assert most == 3

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from bakeoff_core.capture.protocol import captured, share_of
+from bakeoff_core.records.traffic import captured, share_of
 from bakeoff_core.coordinator import Setup
 from bakeoff_core.records.evidence import Output, Snapshot
 from bakeoff_core.records.wire import Fail, FinishLoad, Hello

@@ -14,7 +14,7 @@ import pytest
 from aiohttp import web
 
 from bakeoff_core.capture import Recorder
-from bakeoff_core.capture.protocol import Receipt
+from bakeoff_core.records.traffic import Receipt
 from bakeoff_gateway.server import Gateway
 from bakeoff_gateway.settings import GatewaySettings
 

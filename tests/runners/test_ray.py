@@ -165,7 +165,7 @@ async def test_a_wrong_address_is_named(run):
 @pytest.mark.parametrize(("cases", "held"), [(100, [4, 3, 3, 3, 3]), (10, [2] * 5), (5, [1] * 5)])
 def test_every_actor_gets_work(store, cases, held):
     live = Simulation(store).open(spec_of("a"), cases)
-    assert [len(Runner(live, None).report(seats=5).tasks) for _ in range(5)] == held
+    assert [len(Runner(live, None).report(actors=5).tasks) for _ in range(5)] == held
 
 
 def test_a_lost_actor_frees_its_cases_and_not_its_allowance(store):

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis import rules
 from bakeoff_core.analysis.layout import known
 from bakeoff_core.analysis.space import Coordinates
 from bakeoff_core.analysis.state import RunState, TrialState
-from bakeoff_core.planner.sampling import Observation
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import SCORE, UNBOUNDED, direction
 
@@ -66,11 +66,11 @@ class Contest:
         """For each absolute gate rule, how far the Trial's plain value is past it."""
 
         def past(rule: Rule) -> float:
-            result = rules.judge(rule, trial, None, self.cases, alpha=0.5)
+            result = rules.evaluate_rule(rule, trial, None, self.cases, alpha=0.5)
             if result.value is None or result.threshold is None:
                 return 1.0
             gap = abs(result.value - result.threshold)
-            return -gap if result.verdict == "Passed" else gap
+            return -gap if result.verdict == GateVerdict.PASSED else gap
 
         def compute() -> dict[str, float]:
             return {rules.describe(rule): past(rule) for rule in self.constraints}
@@ -83,8 +83,8 @@ class Contest:
         def compute() -> str | None:
             if trial.finished(self.cases):
                 return next((rule for rule, gap in self.excess(trial).items() if gap > 0), None)
-            results = (rules.judge(rule, trial, None, self.cases, alpha=0.025) for rule in self.constraints)
-            return next((result.rule for result in results if result.verdict == "Failed"), None)
+            results = (rules.evaluate_rule(rule, trial, None, self.cases, alpha=0.025) for rule in self.constraints)
+            return next((result.rule for result in results if result.verdict == GateVerdict.FAILED), None)
 
         return trial.tally.cached("broken", compute) if self.constraints else None
 
@@ -124,12 +124,10 @@ class Contest:
         objective, value = self.run.objective, math.nan
         if objective:
             gap = self.shared_gap(trial, leader, cases) if leader else None
-            own = (
-                self.value(trial, objective, cases)
-                if gap is None or not leader
-                else leader.mean(objective, cases) + gap
-            )
-            value = -direction(objective) * own
+            if leader and gap is not None:
+                value = -direction(objective) * (leader.mean(objective, cases) + gap)
+            else:
+                value = -direction(objective) * self.value(trial, objective, cases)
         value = math.inf if math.isnan(value) else round(value, 12)
         return self.broken_rule(trial) is not None, value, trial is not self.baseline, trial.record.number
 
@@ -147,21 +145,3 @@ class Contest:
             return best
         # Missing results can make a circle in which each beats the last. The comparison with the baseline settles it.
         return min(eligible, key=lambda trial: self.rank(trial, cases, self.baseline))
-
-    def observations(self, estimates: dict[TrialState, float]) -> list[Observation]:
-        """What Optuna is told. A raced Trial's score is its fair estimate, not the mean of its own few cases."""
-        assert self.run.spec.search
-        seen = []
-        for trial in self.contestants:
-            if not (places := self.places(trial)):
-                continue
-            values = None
-            if trial.record.failure is None and (trial in estimates or trial.finished(self.cases)):
-                values = [
-                    estimates[trial]
-                    if metric == SCORE and trial in estimates
-                    else self.value(trial, metric, self.cases)
-                    for metric in self.run.spec.search.pareto
-                ]
-            seen.append(Observation(places[0], values, self.excess(trial) if values else {}, running=trial.busy))
-        return seen

@@ -9,11 +9,12 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.contest import Contest
-from bakeoff_core.analysis.history import Look, Seen, Split
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
-from bakeoff_core.records.stored import WRITTEN, Provenance
+from bakeoff_core.records.looks import Look, Seen, Split
+from bakeoff_core.records.stored import WRITTEN
 from bakeoff_core.reuse import ANY_FILE, output_key
 from bakeoff_core.spec.gate import alpha_divisor
 from bakeoff_core.spec.resolve import resolve
@@ -132,9 +133,9 @@ class Looks:
             return look
         gate = card and card.gate
         if card and gate and gate.candidate:
-            passed = card.verdict == "Passed"
+            passed = card.verdict == GateVerdict.PASSED
             # A rule that could not be judged left no chance to pass, and a loosened gate's pass proves nothing.
-            decided = any(rule.verdict != "Passed" and rule.value is not None for rule in gate.rules)
+            decided = any(rule.verdict != GateVerdict.PASSED and rule.value is not None for rule in gate.rules)
             if decided or (passed and not self.run.record.status.loosened):
                 return replace(look, attempt=gate.attempt, passed=passed)
         own = next((each for each in self.history.looks if (each.run, each.split) == (look.run, look.split)), look)
@@ -184,7 +185,7 @@ class Looks:
         # An edit to the dataset does not make a candidate with worked examples another one.
         snapshot = replace(run.record.snapshot, digest="")
         key = output_key(run.spec, resolve(run.spec, record.variant, record.params), snapshot)
-        provenance = record.provenance or Provenance()
+        provenance = record.provenance
         reads = {name: content for name, content in provenance.reads.items() if name != ANY_FILE and content != WRITTEN}
         return Seen(key, reads, sorted(provenance.models))
 

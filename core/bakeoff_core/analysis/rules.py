@@ -1,54 +1,16 @@
-"""Judges one gate rule. Whatever is unknown counts against passing, and against failing too."""
+"""Evaluates one gate rule, and puts its evidence into words."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-import numpy as np
-
-from bakeoff_core import stats
-from bakeoff_core.analysis.correction import Correction
-from bakeoff_core.analysis.layout import Flags, Floats, Layout, known
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
+from bakeoff_core.analysis.bounds import UNCORRECTED, Bounds, Corrections, Undecidable, absolute, relative, value_range
+from bakeoff_core.analysis.estimates import finite
+from bakeoff_core.analysis.layout import Flags, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
-from bakeoff_core.records import notes
 from bakeoff_core.spec.gate import Rule
-from bakeoff_core.spec.metrics import UNBOUNDED, direction
-from bakeoff_core.spec.scorecard import RuleResult, Verdict
+from bakeoff_core.spec.metrics import UNBOUNDED
+from bakeoff_core.spec.scorecard import RuleResult
 from bakeoff_core.wording import precisely
-
-# Keeps a mean of exactly 0.9 from failing `atLeast: 0.9` by rounding.
-_SLACK = 1e-12
-
-
-class Undecidable(Exception):
-    """Why a rule cannot be judged, and what to do about it."""
-
-
-class Corrections(NamedTuple):
-    """People's labels for each side of a rule, each with its metric's share of the rule's own."""
-
-    candidate: list[tuple[float, Correction]]
-    baseline: list[tuple[float, Correction]]
-
-
-_UNCORRECTED = Corrections([], [])
-
-
-@dataclass(frozen=True)
-class _Bounds:
-    """A quantity, its bounds, and the threshold that it must be above (sign 1) or below (sign -1)."""
-
-    value: float
-    low: float
-    high: float
-    threshold: float
-    sign: int
-    units_needed: int | None = None
-
-    @property
-    def verdict(self) -> Verdict:
-        worst, best = sorted(self.sign * (bound - self.threshold) for bound in (self.low, self.high))
-        return "Passed" if worst >= -_SLACK else "Failed" if best < -_SLACK else "Inconclusive"
 
 
 def describe(rule: Rule) -> str:
@@ -61,14 +23,14 @@ def describe(rule: Rule) -> str:
     return f"{subject} no worse than the baseline by more than {amount}"
 
 
-def judge(
+def evaluate_rule(
     rule: Rule,
     candidate: TrialState,
     baseline: TrialState | None,
     cases: range,
     alpha: float,
     counted: Flags | None = None,
-    corrections: Corrections = _UNCORRECTED,
+    corrections: Corrections = UNCORRECTED,
     next_alpha: float | None = None,
 ) -> RuleResult:
     """`counted` says which slots take part, if not all do. `next_alpha` is the level of a try with more cases.
@@ -76,14 +38,14 @@ def judge(
     A relative rule needs a baseline with no `flaw_of`.
     """
 
-    def at(level: float) -> _Bounds:
+    def at(level: float) -> Bounds:
         if not rule.relative:
-            return _absolute(rule, ours, level, corrections)
+            return absolute(rule, ours, level, corrections)
         assert baseline
-        return _relative(rule, ours, _span(rule, baseline, cases, counted), level, corrections)
+        return relative(rule, ours, value_range(rule, baseline, cases, counted), level, corrections)
 
     try:
-        ours = _span(rule, candidate, cases, counted)
+        ours = value_range(rule, candidate, cases, counted)
         evidence = at(alpha)
     except Undecidable as cause:
         return undecided(rule, str(cause))
@@ -100,9 +62,11 @@ def judge(
         message += f" It is measured on {measured:,} of the {len(cases):,} cases."
     if labels := sum(correction.count for side in corrections for _, correction in side):
         message += f" The Judge's scores are corrected by {labels:,} labels from people."
-        message += " More labels would narrow the bounds." if verdict == "Inconclusive" else ""
+        message += " More labels would narrow the bounds." if verdict == GateVerdict.INCONCLUSIVE else ""
     needed = None
-    if verdict == "Inconclusive":
+    if verdict == GateVerdict.INCONCLUSIVE and _asks_for_certainty(rule):
+        message += " No number of cases can show that. To demand it of these cases alone, set `gate.confidence: 0.5`."
+    elif verdict == GateVerdict.INCONCLUSIVE:
         if candidate.tally.missing or (rule.relative and baseline and baseline.tally.missing):
             message += " Missing results count against passing."
         if candidate.tally.errors and rule.at_most is not None and rule.metric != "errors":
@@ -125,8 +89,12 @@ def judge(
     )
 
 
+def _asks_for_certainty(rule: Rule) -> bool:
+    return rule.metric not in UNBOUNDED and (rule.at_least == 1 or rule.at_most == 0)
+
+
 def undecided(rule: Rule, cause: str) -> RuleResult:
-    return RuleResult(rule=describe(rule), verdict="Inconclusive", message=cause)
+    return RuleResult(rule=describe(rule), verdict=GateVerdict.INCONCLUSIVE, message=cause)
 
 
 def flaw_of(baseline: TrialState | None, candidate: TrialState, cases: range) -> str | None:
@@ -140,166 +108,3 @@ def flaw_of(baseline: TrialState | None, candidate: TrialState, cases: range) ->
     if errors.sum() > TOLERATED * len(errors):
         return f"The baseline failed on {errors.mean():.0%} of its cases, so matching it proves nothing."
     return None
-
-
-def finite(bound: float) -> float | None:
-    return bound if math.isfinite(bound) else None
-
-
-def _share(rule: Rule) -> float:
-    return float(rule.statistic[1:]) / 100
-
-
-@dataclass(frozen=True)
-class _Span:
-    """A Trial's values by slot, and the lowest and the highest that each can be, given what is unknown."""
-
-    layout: Layout
-    cases: range
-    values: Floats
-    lowest: Floats
-    highest: Floats
-
-    @property
-    def units(self) -> tuple[Floats, Floats]:
-        return self.layout.by_unit(self.lowest, self.cases), self.layout.by_unit(self.highest, self.cases)
-
-    @property
-    def mean(self) -> float:
-        return float(known(self.layout.by_unit(self.values, self.cases)).mean())
-
-
-def _span(rule: Rule, trial: TrialState, cases: range, counted: Flags | None) -> _Span:
-    tally, metric = trial.tally, rule.metric
-
-    def by_slot(name: str, missing: float = math.nan) -> Floats:
-        values = tally.by_slot(name, cases, missing)
-        return values if counted is None else np.where(counted, values, np.nan)
-
-    values, errors = by_slot(metric), by_slot("errors", missing=1)
-    if not len(measured := known(values)):
-        raise Undecidable(f"{trial.name} has no {metric}: {_why_unknown(trial, metric)}.")
-    if metric not in UNBOUNDED:
-        low, high = by_slot(metric, missing=0), by_slot(metric, missing=1)
-        # A failed output scores 0, which is no merit under a rule that wants the score low.
-        high = high if rule.at_most is None else np.where((errors == 1) & ~np.isnan(high), 1, high)
-        return _Span(tally.layout, cases, values, low, high)
-    # A case that failed is often quick and cheap, which is no merit. So it is as unknown as one that was lost.
-    unknown = (errors == 1) | (np.isnan(values) & ~np.isnan(errors))
-    if unknown.sum() > TOLERATED * len(known(errors)):
-        cause = "they failed" if (errors == 1).sum() * 2 > unknown.sum() else _why_unknown(trial, metric)
-        raise Undecidable(f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs: {cause}.")
-    return _Span(tally.layout, cases, values, np.where(unknown, 0, values), np.where(unknown, measured.max(), values))
-
-
-def _why_unknown(trial: TrialState, metric: str) -> str:
-    noted = trial.tally.notes
-    if metric not in UNBOUNDED:
-        return "no case has it"
-    if trial.logged:
-        return "it was not recorded; a log gives only times, through `latencyColumn`"
-    if metric == "latency":
-        if ("latency", notes.CONTENTION) in noted:
-            return "its cases waited for one another in the runner; set `limits.concurrency: 1`"
-        return "it was not timed"
-    if ("cost", notes.NOT_REPORTED) in noted:
-        return "its usage was not reported; return it in `bakeoff.Result(usage=...)`, as 0 if it spends nothing"
-    if ("cost", notes.UNREADABLE) in noted:
-        return "its usage could not be read; give it as `input_tokens`, `output_tokens` and `usd`"
-    if metric == "cost" and "tokens" in trial.tally.metrics:
-        return "its price is unknown; set `price`"
-    return "its server reported no usage"
-
-
-def _mean(
-    lowest: Floats, highest: Floats, alpha: float, limits: tuple[float, float], threshold: float, sign: int
-) -> _Bounds:
-    lowest, highest = known(lowest), known(highest)
-    if not len(lowest):
-        raise Undecidable("The candidate and the baseline have no case in common.")
-
-    def interval(values: Floats) -> stats.Interval:
-        if alpha >= 0.5 or math.isfinite(limits[0]):
-            return stats.bounded_interval(values, alpha, lowest=limits[0], highest=limits[1])
-        return stats.unbounded_interval(values, alpha)
-
-    below = interval(lowest)
-    above = below if np.array_equal(lowest, highest) else interval(highest)
-    evidence = _Bounds((below if sign > 0 else above).mean, below.low, above.high, threshold, sign)
-    if evidence.verdict != "Inconclusive":
-        return evidence
-    needed = stats.cases_to_decide(
-        lowest if sign > 0 else highest, threshold, alpha, lowest=limits[0], highest=limits[1]
-    )
-    return replace(evidence, units_needed=needed)
-
-
-def _percentile(rule: Rule, span: _Span, alpha: float) -> tuple[float, float, float]:
-    """Of single outputs, as a unit's mean would hide its slow ones. The bounds are only as sure as the units allow."""
-    share, lowest, highest = _share(rule), span.lowest, span.highest
-    units = span.layout.effective_units(lowest, span.cases)
-    lowest, highest = np.sort(known(lowest)), np.sort(known(highest))
-    value = float(np.quantile(highest, share))
-    if alpha >= 0.5:
-        return value, float(np.quantile(lowest, share)), value
-    # Cut into as many parts as there are units, each stands for its least value below and its greatest above.
-    starts = np.arange(units) * len(lowest) // units
-    low = stats.percentile_interval(lowest[starts], share, alpha).low
-    high = stats.percentile_interval(highest[-1 - starts], share, alpha).high
-    return value, max(low, 0), high
-
-
-def _corrected(evidence: _Bounds, corrections: list[tuple[float, Correction]], alpha: float) -> _Bounds:
-    """Moves it by each Judge's bias. The labels are a sample of their own, so the margins add as squares."""
-    if not corrections:
-        return evidence
-    value, below, above = evidence.value, evidence.value - evidence.low, evidence.high - evidence.value
-    for share, correction in corrections:
-        bias = correction.bias(alpha)
-        low, high = sorted(share * (end - bias.mean) for end in (bias.low, bias.high))
-        value, below, above = value + share * bias.mean, math.hypot(below, low), math.hypot(above, high)
-    return _Bounds(value, value - below, value + above, evidence.threshold, evidence.sign)
-
-
-def _absolute(rule: Rule, span: _Span, alpha: float, corrections: Corrections) -> _Bounds:
-    threshold, sign = float(rule.limit), 1 if rule.at_most is None else -1
-    if rule.statistic != "mean":
-        evidence = _Bounds(*_percentile(rule, span, alpha), threshold, sign)
-        if evidence.verdict != "Inconclusive":
-            return evidence
-        # A p95 is within a limit when 95% of the outputs are, and that share is a mean.
-        within = known(span.highest) <= threshold
-        return replace(evidence, units_needed=stats.cases_to_decide(within, _share(rule), alpha))
-    limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (0.0, 1.0)
-    if sign > 0 and [share for share, _ in corrections.candidate] == [1]:  # The corrected score itself.
-        found = corrections.candidate[0][1].interval(alpha)
-        return _Bounds(found.mean, found.low, found.high, threshold, sign)
-    return _corrected(_mean(*span.units, alpha, limits, threshold, sign), corrections.candidate, alpha)
-
-
-def _relative(rule: Rule, candidate: _Span, baseline: _Span, alpha: float, corrections: Corrections) -> _Bounds:
-    """Bounds `candidate - scale * baseline`, so that a relative margin carries the baseline's own uncertainty."""
-    sign, margin = direction(rule.metric), rule.limit
-    toward = sign if rule.max_regression is None else -sign
-    scale, threshold = (
-        (max(1 + toward * float(margin[:-1]) / 100, 0), 0.0) if isinstance(margin, str) else (1, toward * margin)
-    )
-    if rule.statistic != "mean":
-        each = alpha if alpha >= 0.5 else alpha / 2
-        ours, theirs = _percentile(rule, candidate, each), _percentile(rule, baseline, each)
-        reference = theirs[0]
-        scaled = [scale * value if scale else 0 for value in theirs]
-        evidence = _Bounds(ours[0] - scaled[0], ours[1] - scaled[2], ours[2] - scaled[1], threshold, sign)
-    else:
-        (our_low, our_high), (their_low, their_high) = candidate.units, baseline.units
-        limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (-scale, 1.0)
-        evidence = _mean(our_low - scale * their_high, our_high - scale * their_low, alpha, limits, threshold, sign)
-        against = [(-scale * share, correction) for share, correction in corrections.baseline]
-        evidence = _corrected(evidence, [*corrections.candidate, *against], alpha)
-        reference = baseline.mean + sum(share * each.bias(alpha).mean for share, each in corrections.baseline)
-    if isinstance(margin, str) and rule.min_improvement is not None and reference == 0 and scale != 1:
-        raise Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
-    # Shown as a plain difference, against the margin in the metric's own units.
-    shift = (scale - 1) * reference
-    value, low, high = (each + shift for each in (evidence.value, evidence.low, evidence.high))
-    return _Bounds(value, low, high, threshold + shift, sign, evidence.units_needed)

@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bakeoff_core.analysis.layout import Floats, Layout
-from bakeoff_core.records.evidence import Result
-from bakeoff_core.spec.metrics import SCORE
 
 OPEN, PRODUCED, FINAL = 0, 1, 2
 # In an array, NaN is "not evaluated, or not applicable", and this is "lost to a fault".
@@ -16,45 +14,6 @@ _MISSING = -math.inf
 _LOST = "errors"  # Every output has this measure, so where it is missing the output is.
 
 T = TypeVar("T")
-
-
-def measure(result: Result, weights: Mapping[str, float]) -> dict[str, float | None] | None:
-    """Every metric of a final result, the reserved ones too. None is missing."""
-    if not result.final:
-        return None
-    output = result.output
-    if result.missing is not None or result.scores is None:
-        return {_LOST: None}
-    if output is None:  # An earlier run never had this case, so nothing applies to it.
-        return {}
-    measures = {name: score.value for name, score in result.scores.items()}
-    if not weights.keys().isdisjoint(measures):
-        measures[SCORE] = _weighted_mean(measures, weights)
-    measures["errors"] = float(output.error is not None)
-    # An output that was never timed was only recorded, and nobody knows what it cost.
-    if output.latency is not None:
-        measures["latency"] = output.latency
-    usage = output.usage
-    # With no token counted, the count is 0 only if nothing went unreported.
-    ran = output.latency is not None or "latency" in output.unknown or usage.calls
-    if usage.tokens or (ran and not usage.unpriced):
-        if "tokens" not in output.unknown:
-            measures["tokens"] = usage.tokens
-        if usage.cost is not None and "cost" not in output.unknown:
-            measures["cost"] = usage.cost
-    return measures
-
-
-def _weighted_mean(measures: Mapping[str, float | None], weights: Mapping[str, float]) -> float | None:
-    """Of the metrics that apply. It is missing if any of them is."""
-    parts, shares = [], []
-    for name, weight in weights.items():
-        if name in measures:
-            if (value := measures[name]) is None:
-                return None
-            parts.append(weight * value)
-            shares.append(weight)
-    return sum(parts) / sum(shares)
 
 
 class Tally:

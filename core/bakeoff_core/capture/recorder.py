@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from bakeoff_core.capture.protocol import LARGEST_CASE, LARGEST_DELIVERY, MOST_CASES, share_of
+from bakeoff_core.records.traffic import LARGEST_CASE, LARGEST_DELIVERY, MOST_CASES, share_of
 from bakeoff_core.capture.redaction import Redactor
 from bakeoff_core.capture.sinks import Sink
 from bakeoff_core.records.evidence import Case

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
-from bakeoff_core.capture.protocol import ROUTE, Delivery, Receipt
+from bakeoff_core.records.traffic import ROUTE, Delivery, Receipt
 from bakeoff_core.records.evidence import Case
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core import wording
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
@@ -16,7 +17,7 @@ _MOST_FINDINGS = 3
 
 
 def identical_outputs(db: sa.Connection, run: RunState, step: Plan) -> Iterator[str]:
-    if step.phase != "Succeeded" or run.layout is None or run.layout.search_size < _FEWEST_CASES:
+    if step.phase != Phase.SUCCEEDED or run.layout is None or run.layout.search_size < _FEWEST_CASES:
         return
     cases = run.layout.search
     by_scores: dict[bytes, list[TrialState]] = {}

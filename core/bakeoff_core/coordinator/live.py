@@ -10,6 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
+from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.coordinator import dispatch, looks, provenance, resuming
 from bakeoff_core.coordinator.handlers import leasing, loading, proposals
 from bakeoff_core.coordinator.ledger import Ledger
@@ -33,11 +35,12 @@ from bakeoff_core.records.wire import (
     Request,
     SearchCases,
 )
-from bakeoff_core.scorecard import summing
+from bakeoff_core.scorecard.progress import progress
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.scorecard import Progress
 from bakeoff_core.spec.trial import TrialSpec
 from bakeoff_core.store import Store, StoreError, call_cache, leases, runs, trials
+from bakeoff_core.spec.reasons import Reason
 
 _SAVE_EVERY = 5.0
 
@@ -114,7 +117,7 @@ class LiveRun:
             if self._ledger is None and (ended := self._stored_end()):
                 return ended
             with self._open() as (db, ledger):
-                ledger.release(db, alive)
+                leasing.release(db, ledger, alive)
             # The sums hold no transaction, so that other runs go on meanwhile.
             with self._store.read() as db:
                 view = View(ledger.scorecard(db), [trial.record for trial in ledger.run.trials], _pools(ledger))
@@ -126,12 +129,12 @@ class LiveRun:
     def release(self, alive: Collection[str]) -> None:
         """As `refresh`, without the sums."""
         with self._open() as (db, ledger):
-            ledger.release(db, alive)
+            leasing.release(db, ledger, alive)
 
     def progress(self) -> Progress:
         """Far cheaper than `refresh`, and as of the last report."""
         with self._lock:
-            return summing.progress(self._ledger.run, self._ledger.step) if self._ledger else Progress()
+            return progress(self._ledger.run, self._ledger.step) if self._ledger else Progress()
 
     def adopt(self, wanted: Sequence[TrialSpec]) -> list[str | None]:
         """Lets hand-made Trials join, and applies `stop`. Gives each one's name in the scorecard.
@@ -140,9 +143,9 @@ class LiveRun:
         """
         with self._lock:
             ended = self._stored_end() if self._ledger is None else None
-            known = (
-                ended.trials if ended else [trial.record for trial in self._ledger.run.trials] if self._ledger else []
-            )
+            known = ended.trials if ended else []
+            if self._ledger:
+                known = [trial.record for trial in self._ledger.run.trials]
             variants = {variant["name"] for variant in self.record.definition.spec["variants"]}
             by_params = {digest(record.variant, record.params): record for record in known}
             found = [by_params.get(digest(spec.variant, whole_floats_as_ints(spec.params))) for spec in wanted]
@@ -173,7 +176,7 @@ class LiveRun:
             if edited:
                 # Whatever happens next, the old verdict no longer stands.
                 with self._store.write() as db:
-                    runs.update(db, self.id, definition=definition, phase="Running", verdict=None, ended_at=None)
+                    runs.update(db, self.id, definition=definition, phase=Phase.RUNNING, verdict=None, ended_at=None)
                 self._forget()
 
     def go_on(self, triggers: Mapping[str, str]) -> None:
@@ -204,13 +207,13 @@ class LiveRun:
                 trial.record.key = None
             ledger.change(db, unsound)
             self.record.status.superseded = True
-            ledger.stop(db, "Superseded", "A service that it called was changed before it finished.")
+            ledger.stop(db, Reason.SUPERSEDED, "A service that it called was changed before it finished.")
             ledger.save_status(db)
         self.refresh()
 
     def supersede(self) -> None:
         with self._lock:
-            if self.record.phase not in ("Succeeded", "Failed"):
+            if self.record.phase not in COMPLETE_PHASES:
                 with self._open() as (db, ledger):
                     self.record.status.superseded = True
                     ledger.save_status(db)
@@ -266,7 +269,7 @@ class LiveRun:
 
 def _pools(ledger: Ledger) -> dict[Pool, int]:
     run, step = ledger.run, ledger.step
-    if step.phase not in ("Pending", "Running"):
+    if step.phase not in ACTIVE_PHASES:
         return {}
     if step.halted:
         return {lease.pool: 1 for lease in ledger.live_leases if lease.tasks}
@@ -287,14 +290,12 @@ def _adopt(
     joinable: Sequence[bool],
 ) -> list[TrialRecord | None]:
     before = len(ledger.run.trials)
-    adopted = [
-        ledger.by_id[record.id]
-        if record
-        else ledger.add_trial(db, NewTrial(spec.variant, spec.params, "manual"))
-        if can
-        else None
-        for spec, record, can in zip(wanted, found, joinable, strict=True)
-    ]
+    adopted: list[TrialState | None] = []
+    for spec, known, can_join in zip(wanted, found, joinable, strict=True):
+        if known:
+            adopted.append(ledger.by_id[known.id])
+        else:
+            adopted.append(ledger.add_trial(db, NewTrial(spec.variant, spec.params, "manual")) if can_join else None)
     stopped = {trial for spec, trial in zip(wanted, adopted, strict=True) if spec.stop}
     changed = [trial for trial in set(adopted) if trial and trial.record.stop != (trial in stopped)]
     for trial in changed:
@@ -302,8 +303,8 @@ def _adopt(
     ledger.change(db, changed)
     if changed or len(ledger.run.trials) > before:
         record = ledger.run.record
-        record.phase, record.verdict, record.ended_at = "Running", None, None
-        runs.update(db, record.id, phase="Running", verdict=None, ended_at=None)
+        record.phase, record.verdict, record.ended_at = Phase.RUNNING, None, None
+        runs.update(db, record.id, phase=Phase.RUNNING, verdict=None, ended_at=None)
     return [trial.record if trial else None for trial in adopted]
 
 
@@ -322,5 +323,5 @@ def _fail(db: sa.Connection, ledger: Ledger, caller: Caller, request: Fail) -> N
     # The next proposals would meet an account's fault too, and the search would end as if it had looked.
     alone = origin == "manual" or (origin == "search" and request.reason not in resuming.ACCOUNT_FAULTS)
     if not alone:
-        reason = request.reason if request.reason.isascii() and request.reason.isalpha() else "RunnerFailed"
+        reason = request.reason if request.reason.isascii() and request.reason.isalpha() else Reason.RUNNER_FAILED
         ledger.stop(db, reason[:64], f"{trial.name}: {message}" if trial else message)

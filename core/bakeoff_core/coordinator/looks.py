@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import sqlalchemy as sa
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.history import History
 from bakeoff_core.analysis.looks import Looks
 from bakeoff_core.analysis.state import RunState
@@ -16,7 +17,7 @@ from bakeoff_core.store import cases, looks
 
 def recall(db: sa.Connection, run: RunState, step: Plan) -> History:
     """Only a verdict and a holdout's figures depend on it, so no other scorecard pays for it."""
-    if step.phase != "Succeeded" or not (run.spec.gate or run.spec.search):
+    if step.phase != Phase.SUCCEEDED or not (run.spec.gate or run.spec.search):
         return History()
     return history(db, run.record.experiment_id, cases.keys(db, run.record.id))
 

@@ -46,19 +46,19 @@ def total_spent(leases: Iterable[Lease]) -> Usage:
 
 
 def share(limits: Limits, own: Lease, live: Collection[Lease], expected: int, unserved: int) -> tuple[int, float]:
-    """A runner's cases in flight, and its portion of the rate: an even share, as far as others have let go of it.
+    """A runner's cases in flight, and its share of the rate: an even share, as far as others have let go of it.
 
     It is divided among at least the `expected` runners. What does not divide evenly goes to those that came first.
     A little room is left for the `unserved` pools, or a variant whose calls hang would keep them from starting at all.
     """
     others = [lease for lease in live if lease is not own]
-    hungry = [lease.worker for lease in live if lease.hungry or lease is own]
-    concurrency, rivals = limits.concurrency, max(len(hungry), expected)
-    even = len(range(hungry.index(own.worker), concurrency, rivals))
+    working = [lease.worker for lease in live if lease.has_work or lease is own]
+    concurrency, rivals = limits.concurrency, max(len(working), expected)
+    even = len(range(working.index(own.worker), concurrency, rivals))
     # With more runners than cases, the turn goes to whoever finds one free.
     free = concurrency - sum(lease.concurrency for lease in others)
     cases = min(max(min(even, free - min(unserved, concurrency // 4)), 1), free)
     if limits.requests_per_minute is None:
         return max(cases, 0), 0.0
-    portion = min(1 / min(rivals, concurrency), 1 - sum(lease.portion for lease in others))
-    return (cases, portion) if cases > 0 and portion > 1e-6 else (0, 0.0)
+    rate_share = min(1 / min(rivals, concurrency), 1 - sum(lease.rate_share for lease in others))
+    return (cases, rate_share) if cases > 0 and rate_share > 1e-6 else (0, 0.0)

@@ -1,11 +1,12 @@
 """Turns captured requests into a run's cases, and tells their source what the run asks for."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from bakeoff_core.analysis.state import RunState
+from bakeoff_core.coordinator import recording
+from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.coordinator.setup import FRESH_TRIGGERS
 from bakeoff_core.errors import suggest
 from bakeoff_core.records.evidence import Case, Result
@@ -13,9 +14,7 @@ from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.spec.dataset import TRAFFIC_OUTCOMES, Traffic
 from bakeoff_core.store import captures, cases, expiry, runs
 from bakeoff_core.store.captures import Subscription
-
-if TYPE_CHECKING:
-    from bakeoff_core.coordinator.ledger import Ledger
+from bakeoff_core.spec.reasons import Reason
 
 _BATCH = 2000
 _MOST_COLUMNS = 1000
@@ -24,7 +23,7 @@ _BATCH_CHARACTERS = 16 * 2**20
 _LEAST_GROWTH = 0.005
 
 
-def collect(db: sa.Connection, ledger: "Ledger") -> None:
+def collect(db: sa.Connection, ledger: Ledger) -> None:
     """Takes the run's share of what has been captured since it last looked, up to the planned count."""
     run, traffic = ledger.run, ledger.run.spec.dataset.traffic
     if not run.record.namespace and run.now - ledger.last_sweep > expiry.SWEEP_SECONDS:
@@ -56,7 +55,7 @@ def _wish(run: RunState, traffic: Traffic, before: Subscription) -> Subscription
     return before._replace(keep=traffic.keep, until=run.record.created_at + traffic.wait_at_most, wanted=wanted)
 
 
-def _take(db: sa.Connection, ledger: "Ledger", wish: Subscription) -> Subscription:
+def _take(db: sa.Connection, ledger: Ledger, wish: Subscription) -> Subscription:
     run, record = ledger.run, ledger.run.record
     assert run.layout
     assert record.snapshot
@@ -89,11 +88,11 @@ def _lacking(columns: Collection[str], named: Collection[str], source: str) -> t
     if (column := next((column for column in named if column not in columns), None)) is None:
         return None
     if column in TRAFFIC_OUTCOMES:
-        return "NoResponse", (
+        return Reason.NO_RESPONSE, (
             f"The requests from {source} have no `{column}`: a mirror never sees production's answer. "
             "Use a `chat.replay` variant with production's model as the baseline, or run the gateway as a proxy."
         )
-    return "InvalidSpec", f"The requests from {source} have no column {column!r}. {suggest(column, columns)}"
+    return Reason.INVALID_SPEC, f"The requests from {source} have no column {column!r}. {suggest(column, columns)}"
 
 
 def _hiding(case: Case, named: Collection[str]) -> Case:
@@ -101,14 +100,14 @@ def _hiding(case: Case, named: Collection[str]) -> Case:
     return Case(case.id, case.key, case.inputs, case.hidden | hidden, case.group)
 
 
-def _settle(db: sa.Connection, ledger: "Ledger", wish: Subscription) -> Subscription:
+def _settle(db: sa.Connection, ledger: Ledger, wish: Subscription) -> Subscription:
     """A case that expired before its turn is missing, and what was in flight when it expired is erased too."""
     run, status = ledger.run, ledger.run.record.status
     end = wish.erased * run.spec.repeats
     for trial in run.trials:
         if not trial.halted:
             slots = range(trial.tally.prefix, end)
-            ledger.record(db, [Result(trial.record.id, slot, missing=expiry.DELETED) for slot in slots])
+            recording.record(db, ledger, [Result(trial.record.id, slot, missing=expiry.DELETED) for slot in slots])
     expiry.erase_memos(db, run.record.id)
     if wish.settled < wish.erased:
         expiry.erase_derived(db, run.record.id, range(wish.settled, wish.erased))

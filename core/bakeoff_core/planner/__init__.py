@@ -1,4 +1,1 @@
-"""The one planner, shared by the operator and the local engine. Everything here is pure.
-
-`planning.plan` says what should exist next, and `scoring.scorecard` gives the result so far.
-"""
+"""The one planner, shared by the operator and the local engine. It says what should exist next, and does no I/O."""

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.records.stored import Origin
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.scorecard import RunPhase
+from bakeoff_core.spec.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,8 @@ class NewTrial:
 
 @dataclass
 class Plan:
-    phase: RunPhase = "Running"
-    reason: str = "Evaluating"
+    phase: RunPhase = Phase.RUNNING
+    reason: str = Reason.EVALUATING
     message: str = ""
     halted: bool = False  # Hand out no more work. What is in flight may still land.
     new: list[NewTrial] = field(default_factory=list)

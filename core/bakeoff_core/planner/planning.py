@@ -1,5 +1,6 @@
 """The planner: from a run as it stands, to what should happen next. It does no I/O."""
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
 from bakeoff_core.digests import digest
@@ -7,27 +8,27 @@ from bakeoff_core.planner import race_targets, sampling
 from bakeoff_core.planner.plan import NewTrial, Plan
 from bakeoff_core.spec.resolve import declared_points
 from bakeoff_core.spec.scorecard import RunPhase
+from bakeoff_core.spec.reasons import Reason
 
 MOST_GRID_TRIALS = 10_000
-ALL_OUTPUTS_FAILED, TRIAL_FAILED = "AllOutputsFailed", "TrialFailed"
-_STOPPING: tuple[RunPhase, str, str] = ("Running", "Stopping", "Waiting for the calls in flight.")
+_STOPPING: tuple[RunPhase, str, str] = (Phase.RUNNING, Reason.STOPPING, "Waiting for the calls in flight.")
 
 
 def plan(run: RunState) -> Plan:
     """Apply its changes and ask again, until it has none."""
     status = run.record.status
     if run.layout is None:
-        step = Plan("Pending", "LoadingDataset", "Waiting for a runner to load the dataset.")
+        step = Plan(Phase.PENDING, Reason.LOADING_DATASET, "Waiting for a runner to load the dataset.")
     elif not run.trials:
         step = Plan(new=[NewTrial(name, params, "declared") for name, params in declared_points(run.spec)])
     else:
         step = _next_step(Contest(run), propose=not (status.failure or status.superseded or _pause(run)))
     if status.failure:
-        return _halt(step, "Failed", *status.failure)
-    if step.phase in ("Succeeded", "Failed") or step.reason == ALL_OUTPUTS_FAILED:
+        return _halt(step, Phase.FAILED, *status.failure)
+    if step.phase in COMPLETE_PHASES or step.reason == Reason.ALL_OUTPUTS_FAILED:
         return step
     if status.superseded:
-        return _halt(step, "Failed", "Superseded", "Its Experiment was changed or deleted before it finished.")
+        return _halt(step, Phase.FAILED, Reason.SUPERSEDED, "Its Experiment was changed or deleted before it finished.")
     if pause := _pause(run):
         return _halt(step, *(_STOPPING if run.in_flight else pause))
     return step
@@ -36,12 +37,12 @@ def plan(run: RunState) -> Plan:
 def _pause(run: RunState) -> tuple[RunPhase, str, str] | None:
     budget, status = run.spec.budget, run.record.status
     if run.spec.suspend:
-        return "Suspended", "Suspended", "Set `suspend: false` to go on."
+        return Phase.SUSPENDED, Reason.SUSPENDED, "Set `suspend: false` to go on."
     if budget.time is not None and status.seconds >= budget.time:
-        return "Stalled", "BudgetExhausted", f"Its `budget.time` of {budget.time:g} s is up. Raise it to go on."
+        return Phase.STALLED, Reason.BUDGET_EXHAUSTED, f"Its `budget.time` of {budget.time:g} s is up. Raise it to go on."
     if status.exhausted == digest(budget.filled()):
         caps = ", ".join(f"{name}: {cap:g}" for name, cap in budget.filled().items() if cap is not None)
-        return "Stalled", "BudgetExhausted", f"The budget ({caps}) has no room for another call. Raise it to go on."
+        return Phase.STALLED, Reason.BUDGET_EXHAUSTED, f"The budget ({caps}) has no room for another call. Raise it to go on."
     return None
 
 
@@ -75,7 +76,7 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
     on_search_cases = any(trial.busy and trial.tally.cases < len(contest.cases) for trial in run.trials)
     searching = run.spec.search is not None and step.search_stopped is None
     if run.collecting:
-        step.reason = "CollectingTraffic"
+        step.reason = Reason.COLLECTING_TRAFFIC
         step.message = f"{run.layout.size:,} of {run.layout.planned:,} cases have come."
     elif not (step.changes or on_search_cases or searching):
         _conclude(contest, step)
@@ -86,7 +87,7 @@ def _failure(run: RunState) -> tuple[RunPhase, str, str] | None:
     """A proposal may fail alone. A variant that somebody asked for may not, or the table would hide a contestant."""
     for trial in run.trials:
         if trial.record.failure and trial.record.origin == "declared" and trial.role != "earlierRun":
-            return "Failed", TRIAL_FAILED, f"{trial.name}: {trial.record.failure}"
+            return Phase.FAILED, Reason.TRIAL_FAILED, f"{trial.name}: {trial.record.failure}"
     return None
 
 
@@ -125,7 +126,7 @@ def _search(contest: Contest, step: Plan, propose: bool) -> None:
     elif left <= 0:
         step.search_stopped = f"It reached its {len(contest.searched):,} `trials`."
     elif propose and (count := min(left, race_targets.room(contest, step))) > 0:
-        seen = contest.observations(step.estimates) if search.algorithm == "tpe" else []
+        seen = sampling.observations(contest, step.estimates) if search.algorithm == "tpe" else []
         points = sampling.propose(run.spec, space, seen, tried, count)
         step.new = [NewTrial(run.spec.searched, params, "search") for params in points]
         if not points:
@@ -142,17 +143,17 @@ def _conclude(contest: Contest, step: Plan) -> None:
         if trial:
             step.extend(trial, run.layout.size)
     if step.changes or any(trial.busy for trial in run.trials):
-        step.reason, step.message = "Confirming", "Measuring the winner and the baseline on the holdout."
+        step.reason, step.message = Reason.CONFIRMING, "Measuring the winner and the baseline on the holdout."
         return
     if failure := _failure(run):
         step.phase, step.reason, step.message = failure
     elif run.layout.size < run.layout.planned and not run.spec.gate:
-        step.phase, step.reason = "Failed", "TooLittleTraffic"
+        step.phase, step.reason = Phase.FAILED, Reason.TOO_LITTLE_TRAFFIC
         step.message = f"Only {run.layout.size:,} of the planned {run.layout.planned:,} cases came within `waitAtMost`."
     elif not run.spec.gate and _only_errors(contest):  # A gate fails or doubts such a candidate by itself.
-        _halt(step, "Stalled", ALL_OUTPUTS_FAILED, "Every output is an error.")
+        _halt(step, Phase.STALLED, Reason.ALL_OUTPUTS_FAILED, "Every output is an error.")
     else:
-        step.phase, step.reason = "Succeeded", "Finished"
+        step.phase, step.reason = Phase.SUCCEEDED, Reason.FINISHED
 
 
 def _only_errors(contest: Contest) -> bool:

@@ -30,13 +30,13 @@ def race(contest: Contest, racers: Racers, step: Plan) -> None:
             step.extend(trial, layout.search_size)
         elif not trial.record.target:
             step.extend(trial, layout.cases_in(racing.first_rung(layout.search_units)))
-    advancing = _heat(contest, racers, step)
+    advancing = _advancing(contest, racers, step)
     if len(contest.candidates) > 1:
         # The gate needs the best of its own candidates to finish, even if the baseline leads them all.
         candidates = {trial: racers[trial] for trial in contest.candidates if trial in racers}
-        for trial, units in _heat(contest, candidates, step).items():
+        for trial, units in _advancing(contest, candidates, step).items():
             advancing[trial] = max(units, advancing.get(trial, 0))
-    for trial in racers.keys() - step.estimates.keys():  # Those that break a rule, and so were in no heat.
+    for trial in racers.keys() - step.estimates.keys():  # Those that break a rule, and so were not raced.
         if len(_scores(trial)) and not math.isnan(mean := trial.mean(SCORE, contest.cases)):
             step.estimates[trial] = mean
     left, searched = room(contest, step), set(contest.searched)
@@ -51,7 +51,7 @@ def room(contest: Contest, step: Plan) -> int:
     return search.parallel - sum(t.busy or t in step.targets for t in contest.searched) if search else 0
 
 
-def _heat(contest: Contest, racers: Racers, step: Plan) -> dict[TrialState, int]:
+def _advancing(contest: Contest, racers: Racers, step: Plan) -> dict[TrialState, int]:
     """Notes their estimates, and gives the units that each should advance to."""
     layout = contest.run.layout
     assert layout

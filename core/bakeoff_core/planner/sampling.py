@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.space import Axis, Coordinates, Space
+from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.metrics import direction
+from bakeoff_core.spec.metrics import SCORE, direction
+from bakeoff_core.stats import pareto_front
 
 if TYPE_CHECKING:
     from optuna import Study
@@ -38,6 +41,24 @@ class Observation:
     @property
     def scored(self) -> bool:
         return self.values is not None and not any(map(math.isnan, self.values))
+
+
+def observations(contest: Contest, estimates: Mapping[TrialState, float]) -> list[Observation]:
+    """What Optuna is told. A raced Trial's score is its fair estimate, not the mean of its own few cases."""
+    search = contest.run.spec.search
+    assert search
+
+    def value(trial: TrialState, metric: str) -> float:
+        raced = metric == SCORE and trial in estimates
+        return estimates[trial] if raced else contest.value(trial, metric, contest.cases)
+
+    seen = []
+    for trial in contest.contestants:
+        if places := contest.places(trial):
+            scored = trial.record.failure is None and (trial in estimates or trial.finished(contest.cases))
+            values = [value(trial, metric) for metric in search.pareto] if scored else None
+            seen.append(Observation(places[0], values, contest.excess(trial) if scored else {}, running=trial.busy))
+    return seen
 
 
 def propose(
@@ -94,16 +115,9 @@ def _thinned(spec: ExperimentSpec, seen: Sequence[Observation]) -> Sequence[Obse
         gains = np.array([seen[index].values for index in scored]) * list(map(direction, spec.search.pareto))
         gains[[max(seen[index].excess.values(), default=0) > 0 for index in scored]] = -np.inf
         best = np.argsort(-gains, axis=0, kind="stable")[:_BEST].ravel()
-        kept.update(scored[row] for row in (*best, *itertools.islice(_front(gains), _OTHERS)))
+        front = (equal[0] for equal in itertools.islice(pareto_front(gains), _OTHERS))
+        kept.update(scored[row] for row in (*best, *front))
     return [seen[index] for index in sorted(kept)]
-
-
-def _front(gains: np.ndarray) -> Iterator[int]:
-    """The rows that no other beats or equals on every column, at one pass for each."""
-    left = np.lexsort(-gains.T)
-    while len(left):
-        yield left[0]
-        left = left[(gains[left] > gains[left[0]]).any(axis=1)]
 
 
 def importances(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> dict[str, float]:
@@ -146,7 +160,6 @@ def _distributions(space: Space) -> dict[str, "BaseDistribution"]:
 
 def _study(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> "Study":
     import optuna
-    from optuna.trial import TrialState
 
     assert spec.search
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -158,7 +171,7 @@ def _study(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> "
         # A paused Trial is told as complete, with its fair estimate: Optuna would rank it by how long it ran.
         if (scored := each.scored) or each.running:
             trial = optuna.trial.create_trial(
-                state=TrialState.COMPLETE if scored else TrialState.RUNNING,
+                state=optuna.trial.TrialState["COMPLETE" if scored else "RUNNING"],
                 values=each.values if scored else None,
                 params={
                     path: axis.index(at) if _by_index(axis) else int(at) if axis.whole else at

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from bakeoff_core import wording
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.records import notes
-from bakeoff_core.scorecard.metric_findings import are_many
+from bakeoff_core.scorecard.findings.metrics import are_many
 from bakeoff_core.store.schema import results
 
 _LONGEST = 200

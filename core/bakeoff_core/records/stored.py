@@ -108,8 +108,8 @@ class Lease(Struct):
     spent: Usage = field(default_factory=Usage)
     ceiling: Amount = Amount()
     concurrency: int = 0
-    portion: float = 0.0  # Of the rate limit.
-    hungry: bool = False  # It has work, or would have with a share of the limits.
+    rate_share: float = 0.0
+    has_work: bool = False  # It has work, or would have with a share of the limits.
     live: bool = True
 
     @property

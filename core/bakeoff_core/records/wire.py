@@ -205,14 +205,14 @@ class Report(Request[Grant]):
     memos: dict[str, Any] = {}
     holding: list[tuple[int, int]] = []  # The (trial, slot) of each task that it has and is not posting now.
     running: int = 0
-    appetite: int = 0  # How many tasks it would like to hold beyond its concurrency, so as never to wait for more.
+    prefetch: int = 0  # How many tasks it would like to hold beyond its concurrency, so as never to wait for more.
     funds: Funds = field(default_factory=Funds)
     throttled: float = 0.0  # Seconds that a 429 asked for.
     calls: Annotated[dict[str, Calls], Meta(max_length=MOST_TARGETS + 1)] = {}  # By target, since it started.
     outdated: list[str] = []  # Those of its Assignment's `reads` that are no longer so where it runs.
     scoring_reads: dict[str, str] = {}  # The project's files that the code of checks has read.
     leaving: bool = False
-    seats: int = 1  # How many actors its Ray driver runs, so that the first to ask leaves the others their part.
+    actors: int = 1  # How many actors its Ray driver runs, so that the first to ask leaves the others their part.
     lost: bool = False  # From the driver of an actor that died: its lease lapses now.
 
 

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis import pairing, rules
+from bakeoff_core.analysis.bounds import Corrections, Undecidable
 from bakeoff_core.analysis.correction import ENOUGH_LABELS, Correction, HumanScores
 from bakeoff_core.analysis.layout import Flags
 from bakeoff_core.analysis.looks import Looks
-from bakeoff_core.analysis.rules import Corrections, Undecidable
 from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.records import notes
@@ -16,21 +17,23 @@ from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.scorecard import GateResult, RuleResult, Verdict
 
+_WORST_FIRST: tuple[Verdict, ...] = (GateVerdict.FAILED, GateVerdict.INCONCLUSIVE, GateVerdict.PASSED)
+
 
 def decide(run: RunState, step: Plan, human: HumanScores) -> tuple[Verdict | None, GateResult | None]:
     """It looks once, when the work has ended: looking as cases arrive would triple the false passes."""
     gate, candidate = run.spec.gate, step.candidate
-    if gate is None or step.phase in ("Pending", "Running"):
+    if gate is None or step.phase in ACTIVE_PHASES:
         return None, None
     if obstacle := _obstacle(run, step):
-        return "Inconclusive", GateResult(rules=[rules.undecided(rule, obstacle) for rule in gate.rules])
+        return GateVerdict.INCONCLUSIVE, GateResult(rules=[rules.undecided(rule, obstacle) for rule in gate.rules])
     assert candidate
     level = Looks(run).level(candidate)
     evidence = _Evidence(run, candidate, level.cases, human)
     alpha, next_alpha = (each.alpha(gate.confidence) for each in (level, replace(level, attempt=level.attempt + 1)))
-    results = [evidence.judge(rule, alpha, next_alpha) for rule in gate.rules]
+    results = [evidence.evaluate(rule, alpha, next_alpha) for rule in gate.rules]
     verdicts = {result.verdict for result in results}
-    verdict: Verdict = "Failed" if "Failed" in verdicts else "Inconclusive" if "Inconclusive" in verdicts else "Passed"
+    verdict = next(each for each in _WORST_FIRST if each in verdicts)
     return verdict, GateResult(
         candidate=candidate.name, comparisons=level.comparisons, attempt=level.attempt, rules=results
     )
@@ -38,7 +41,7 @@ def decide(run: RunState, step: Plan, human: HumanScores) -> tuple[Verdict | Non
 
 def _obstacle(run: RunState, step: Plan) -> str | None:
     layout = run.layout
-    if step.phase != "Succeeded" or layout is None:
+    if step.phase != Phase.SUCCEEDED or layout is None:
         return "The run did not finish."
     if layout.size < layout.planned:
         return f"Only {layout.size:,} of the planned {layout.planned:,} cases came within `waitAtMost`."
@@ -58,7 +61,7 @@ class _Evidence:
     def __init__(self, run: RunState, candidate: TrialState, cases: range, human: HumanScores) -> None:
         self.run, self.candidate, self.baseline, self.cases, self.human = run, candidate, run.baseline, cases, human
 
-    def judge(self, rule: Rule, alpha: float, next_alpha: float) -> RuleResult:
+    def evaluate(self, rule: Rule, alpha: float, next_alpha: float) -> RuleResult:
         # A pairwise question is won wherever the baseline fails, so even an absolute rule on it leans on the baseline.
         compares = rule.relative or rule.metric in self.run.pairwise
         if compares and self.baseline and self.baseline.absent:
@@ -69,7 +72,9 @@ class _Evidence:
             corrections = self._corrections(rule)
         except Undecidable as cause:
             return rules.undecided(rule, str(cause))
-        result = rules.judge(rule, self.candidate, self.baseline, self.cases, alpha, counted, corrections, next_alpha)
+        result = rules.evaluate_rule(
+            rule, self.candidate, self.baseline, self.cases, alpha, counted, corrections, next_alpha
+        )
         if self.cases.start and not self.candidate.tally.layout.holdout:
             remarks.append(f"The {self.cases.start:,} cases that searches used are left out.")
         return result.model_copy(update={"message": " ".join([result.message, *remarks])})
@@ -79,7 +84,7 @@ class _Evidence:
         if tally.errors + tally.missing > TOLERATED * tally.done:
             return rules.undecided(rule, f"There is no earlier run to compare with, and {name} often failed.")
         message = "Skipped, as `ifNone` asks: there is no earlier run to compare with."
-        return RuleResult(rule=rules.describe(rule), verdict="Passed", message=message)
+        return RuleResult(rule=rules.describe(rule), verdict=GateVerdict.PASSED, message=message)
 
     def _comparable(self, rule: Rule) -> tuple[Flags, list[str]]:
         """The slots on which the candidate may be compared with the baseline, and what to say of them."""
@@ -118,9 +123,8 @@ class _Evidence:
         for metric in self._parts(rule):
             if metric not in self.run.pairwise or baseline is None:
                 continue
-            asked = ~np.isnan(candidate.tally.by_slot(metric, cases)) & ~candidate.noted(
-                metric, notes.SAME_ANSWER, cases
-            )
+            asked = ~np.isnan(candidate.tally.by_slot(metric, cases))
+            asked &= ~candidate.noted(metric, notes.SAME_ANSWER, cases)
             for trial in (candidate, baseline):
                 asked &= trial.tally.by_slot("errors", cases) == 0
             flipped = candidate.noted(metric, notes.ORDER_DECIDED, cases).sum()

@@ -2,32 +2,31 @@
 
 import math
 
-import msgspec
 import numpy as np
 
-from bakeoff_core.analysis import estimates
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
+from bakeoff_core.analysis import aggregates, estimates
 from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.correction import FEWEST_LABELS, Correction, HumanScores
 from bakeoff_core.analysis.layout import known
 from bakeoff_core.analysis.looks import Looks
 from bakeoff_core.analysis.state import RunState, TrialState
-from bakeoff_core.planner import sampling
 from bakeoff_core.planner.plan import Plan
-from bakeoff_core.scorecard import caveats, gate
-from bakeoff_core.scorecard.anchors import Anchors
-from bakeoff_core.scorecard.findings import findings
+from bakeoff_core.scorecard import gate
+from bakeoff_core.scorecard.findings import comparisons
+from bakeoff_core.scorecard.findings.anchors import Anchors
+from bakeoff_core.scorecard.findings.general import findings
+from bakeoff_core.scorecard.progress import progress, trial_phase
+from bakeoff_core.scorecard.search import search_result
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
-from bakeoff_core.spec.resolve import resolve, searched_prompt_file, value_as_written
+from bakeoff_core.spec.resolve import resolve
 from bakeoff_core.spec.scorecard import (
     DatasetSummary,
     Difference,
     MetricResult,
-    Progress,
     Scorecard,
-    SearchResult,
     Spent,
-    TrialPhase,
     TrialResult,
 )
 
@@ -89,12 +88,12 @@ class _Table:
                 holdout=len(layout.holdout),
             ),
             "progress": progress(run, self.step),
-            "search": self._search(best),
+            "search": search_result(self.contest, self.step, best),
             "findings": [
                 *findings(run, self.step, best, [*anchors.doubts_about_the_ceiling(), *about_floor]),
-                *caveats.about_the_holdout(run, self.earlier_turns),
-                *caveats.about_times(run),
-                *caveats.about_copies(run),
+                *comparisons.about_the_holdout(run, self.earlier_turns),
+                *comparisons.about_times(run),
+                *comparisons.about_copies(run),
             ],
             "tied_with_floor": bool(about_floor),
             "results": [self._result(trial) for trial in ordered],
@@ -127,9 +126,9 @@ class _Table:
         return failed, unfinished, trial not in self.confirmed, estimate, rank
 
     def _comparisons(self, cases: range) -> int:
-        return (
-            len(self.rivals) if cases == self.layout.search else len(self.rivals & self.confirmed) + self.earlier_turns
-        )
+        if cases == self.layout.search:
+            return len(self.rivals)
+        return len(self.rivals & self.confirmed) + self.earlier_turns
 
     def _difference(self, trial: TrialState, other: TrialState, metric: str, cases: range, k: int) -> Difference | None:
         return estimates.difference(trial, other, metric, cases, k, timed=metric in self.run.timed)
@@ -143,34 +142,16 @@ class _Table:
         k = self._comparisons(cases)
         version = (best.name, best.tally.done, objective, cases, k)
         gap = trial.tally.cached("gap", lambda: self._difference(best, trial, objective, cases, k), version)
-        bound = None if gap is None else gap.low if direction(objective) > 0 else gap.high
+        if gap is None:
+            return True
+        bound = gap.low if direction(objective) > 0 else gap.high
         return bound is None or direction(objective) * bound <= 0
-
-    def _phase(self, trial: TrialState) -> tuple[TrialPhase, str | None]:
-        record, contest = trial.record, self.contest
-        if record.failure:
-            return "Failed", record.failure
-        if contest.retired(trial):
-            return "Pruned", "The space no longer holds it."
-        if self.step.phase == "Failed" and self.step.halted and (trial.busy or not trial.finished(self.layout.search)):
-            return "Pruned", "The run ended first."
-        if trial.busy or self.run.collecting:
-            working = trial.tally.done and not self.step.halted
-            return "Running" if working else "Paused" if trial.tally.done else "Pending", None
-        if trial.finished(self.layout.search) or not self.layout.size:
-            return "Succeeded", (rule := contest.broken_rule(trial)) and f"It breaks the gate's rule: {rule}."
-        if record.stop:
-            return "Pruned", "It was stopped."
-        if not self.step.decided:
-            return "Running" if trial.asked else "Paused" if trial.tally.done else "Pending", None
-        if rule := contest.broken_rule(trial):
-            return "Pruned", f"It breaks the gate's rule: {rule}."
-        return "Pruned", "It could not lead." if trial in self.step.estimates else "The optimizer did not choose it."
 
     def _result(self, trial: TrialState) -> TrialResult:
         record, tally, layout, cases = trial.record, trial.tally, self.layout, self._cases(trial)
-        phase, message = self._phase(trial)
+        phase, message = trial_phase(self.contest, self.step, trial)
         search_score = self.step.estimates.get(trial, trial.mean(SCORE, layout.search))
+        has_search_score = (self.run.spec.search or self.run.racing) and not math.isnan(search_score)
         errors = tally.by_slot("errors", cases, missing=0)
         return TrialResult(
             name=record.name,
@@ -181,9 +162,7 @@ class _Table:
             role=trial.role,
             number=record.number,
             split=("holdout" if trial in self.confirmed else "search") if layout.holdout else None,
-            search_score=search_score
-            if (self.run.spec.search or self.run.racing) and not math.isnan(search_score)
-            else None,
+            search_score=search_score if has_search_score else None,
             vs_best=self.contest.shared_gap(trial, self.best, cases) if self.best else None,
             parent=record.parent,
             cases=len(known(layout.by_case(errors))),
@@ -191,20 +170,18 @@ class _Table:
             missing=tally.missing,
             truncated=tally.truncated,
             metrics=self._metrics(trial, cases),
-            slices=tally.cached("slices", lambda: estimates.slice_results(trial, cases), cases)
-            if layout.slices
-            else [],
+            slices=tally.cached("slices", lambda: aggregates.slice_results(trial, cases), cases),
         )
 
     def _metrics(self, trial: TrialState, cases: range) -> dict[str, MetricResult]:
         order = [SCORE, *(metric.name for metric in self.run.spec.metrics), *RESERVED[1:]]
         names = sorted(trial.tally.metrics, key=lambda name: (order.index(name.split(".")[0]), name))
         baseline, k = self.baseline, self._comparisons(cases)
-        if self.step.phase == "Running" and self.run.spec.search and cases == self.layout.search:
+        if self.step.phase == Phase.RUNNING and self.run.spec.search and cases == self.layout.search:
             k = max(k, self.run.spec.search.trials)  # Or each new Trial would have all the others summed again.
 
         def one(name: str) -> MetricResult | None:
-            found = trial.tally.cached(("metric", name), lambda: estimates.metric_result(trial, name, cases), cases)
+            found = trial.tally.cached(("metric", name), lambda: aggregates.metric_result(trial, name, cases), cases)
             if found is None or baseline is None or trial is baseline:
                 return found
             return found.model_copy(update={"vs_baseline": self._difference(trial, baseline, name, cases, k)})
@@ -218,7 +195,7 @@ class _Table:
             objective = self.run.objective
             decisive = {objective, *(self.run.spec.weights if objective == SCORE else ())}
             metrics = {
-                name: estimates.as_chosen(found, trial, name, cases, among) if name in decisive else found
+                name: aggregates.as_chosen(found, trial, name, cases, among) if name in decisive else found
                 for name, found in metrics.items()
             }
         return {name: self._corrected(trial, name, found, cases) for name, found in metrics.items()}
@@ -231,54 +208,3 @@ class _Table:
         if correction.count < FEWEST_LABELS:
             return found
         return found.model_copy(update={"corrected": estimates.as_estimate(correction.interval())})
-
-    def _search(self, best: TrialState | None) -> SearchResult | None:
-        run, contest, step = self.run, self.contest, self.step
-        search, searched = run.spec.search, run.spec.searched
-        if search is None or searched is None:
-            return None
-        changed = best.record.params if best and best.record.variant == searched else {}
-        original = {
-            path: contest.space.as_written(path) if contest.space else value_as_written(run.spec, searched, path)
-            for path in changed
-        }
-        if "chat.prompt" in original and run.record.snapshot and (file := searched_prompt_file(run.spec)):
-            original["chat.prompt"] = run.record.snapshot.prompts.get(file)
-        importances = {}
-        if contest.space and step.phase != "Running":
-            importances = sampling.importances(run.spec, contest.space, contest.observations(step.estimates))
-        return SearchResult(
-            variant=searched,
-            algorithm=search.algorithm,
-            trials=len(contest.searched),
-            stopped=step.search_stopped,
-            front=_front(contest, search.pareto) if len(search.pareto) > 1 else [],
-            importances=importances,
-            original=original,
-            ledger=msgspec.to_builtins(run.conclusion.ledger) if run.conclusion else [],
-        )
-
-
-def _front(contest: Contest, objectives: list[str]) -> list[str]:
-    trials = [t for t in contest.contestants if t.finished(contest.cases) and not contest.broken_rule(t)]
-    gains = np.array([[direction(name) * contest.value(t, name, contest.cases) for name in objectives] for t in trials])
-    gains = np.nan_to_num(gains, nan=-np.inf).reshape(len(trials), len(objectives))
-    beaten = [((gains >= own).all(axis=1) & (gains > own).any(axis=1)).any() for own in gains]
-    return [trials[index].name for index in np.argsort(-gains[:, 0], kind="stable") if not beaten[index]]
-
-
-def progress(run: RunState, step: Plan) -> Progress:
-    if run.layout is None:
-        return Progress()
-    layout = run.layout
-
-    def planned(trial: TrialState) -> int:
-        target = 0 if trial.halted else layout.planned if run.collecting else trial.record.target
-        return max(target * layout.repeats, trial.tally.done)
-
-    pruned = [trial for trial in step.estimates if step.decided and not trial.finished(layout.search)]
-    return Progress(
-        done=sum(trial.tally.done for trial in run.trials),
-        planned=sum(map(planned, run.trials)),
-        saved=sum(layout.search_size * layout.repeats - trial.tally.done for trial in pruned),
-    )

@@ -2,6 +2,7 @@
 
 from bakeoff_core.stats.intervals import Interval, bounded_interval, percentile_interval, unbounded_interval
 from bakeoff_core.stats.judges import Agreement, agreement, corrected_interval
+from bakeoff_core.stats.pareto import pareto_front
 from bakeoff_core.stats.repeats import pass_all_k, pass_at_k
 from bakeoff_core.stats.sizing import cases_to_decide, decidable_margin
 
@@ -13,6 +14,7 @@ __all__ = [
     "cases_to_decide",
     "corrected_interval",
     "decidable_margin",
+    "pareto_front",
     "pass_all_k",
     "pass_at_k",
     "percentile_interval",

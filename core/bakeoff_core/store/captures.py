@@ -9,8 +9,7 @@ from bakeoff_core.records.evidence import Case
 from bakeoff_core.store.database import Store, put
 from bakeoff_core.store.schema import captures, experiments, runs, subscriptions
 
-if TYPE_CHECKING:
-    from bakeoff_core.capture.protocol import Receipt
+from bakeoff_core.records.traffic import DEFAULT_KEEP, Receipt, share_of
 
 # A capture with less than this much of its `keep` left could be deleted before it has been evaluated.
 _RESERVE = 0.1
@@ -94,10 +93,8 @@ def subscribers(db: sa.Connection, namespace: str, source: str) -> list[str]:
 
 def receive(
     store: Store, namespace: str, source: str, cases: Sequence[Case], *, now: float, always: bool = False
-) -> "Receipt":
+) -> Receipt:
     """Stores the cases that a run asks for or, with `always`, all of them. One that is sent twice counts once."""
-    from bakeoff_core.capture.protocol import DEFAULT_KEEP, Receipt, share_of  # Most runs have no use for redaction.
-
     rows = []
     with store.write() if cases else store.read() as db:
         wishes = asking(db, namespace, source, now)

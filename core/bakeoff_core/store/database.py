@@ -17,6 +17,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.store import folders, schema
 from bakeoff_core.store.claims import Claim
 from bakeoff_core.store.folders import FILE_NAME as FILE_NAME
+from bakeoff_core.spec.reasons import Reason
 
 _version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
@@ -47,7 +48,7 @@ class Store:
                     self.engine = self._for_reading(self.folder) if self.read_only else _sqlite(self.folder)
                 except OSError as error:
                     message = f"The store's folder {self.folder} cannot be used: {error.strerror}."
-                    raise StoreError("StoreUnavailable", message) from None
+                    raise StoreError(Reason.STORE_UNAVAILABLE, message) from None
         self._upgrade()
 
     def __enter__(self) -> Self:
@@ -76,7 +77,7 @@ class Store:
         """Keeps any other process from coordinating this Experiment meanwhile."""
         self._require_writable()
         key = digest(namespace, name)[:15]
-        taken = StoreError("AlreadyRunning", f"Another process is running {name} in this store. Wait for it to end.")
+        taken = StoreError(Reason.ALREADY_RUNNING, f"Another process is running {name} in this store. Wait for it to end.")
         if self.folder:
             from filelock import FileLock, Timeout
 
@@ -142,12 +143,12 @@ class Store:
     def _require_writable(self) -> None:
         if self.read_only:
             message = f"The store{self._place} is read-only. Make it writable, or set BAKEOFF_STORE to another folder."
-            raise StoreError("StoreReadOnly", message)
+            raise StoreError(Reason.STORE_READ_ONLY, message)
 
     def _require_claims(self, db: sa.Connection) -> None:
         if not all(claim.is_current(db) for claim in self._claims.copy()):
             message = "The connection to the store was lost, and another process has taken over this work."
-            raise StoreError("ClaimLost", message)
+            raise StoreError(Reason.CLAIM_LOST, message)
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
@@ -180,8 +181,8 @@ class Store:
             cause = str(error.orig).strip().partition("\n")[0]
             if "disk is full" in cause or "No space left" in cause:
                 message = f"The store's disk is full ({cause}). Enlarge it, or free room with `bakeoff prune`."
-                raise StoreError("StoreFull", message) from None
-            raise StoreError("StoreUnavailable", f"The store{self._place} cannot be used: {cause}") from None
+                raise StoreError(Reason.STORE_FULL, message) from None
+            raise StoreError(Reason.STORE_UNAVAILABLE, f"The store{self._place} cannot be used: {cause}") from None
 
     @property
     def _place(self) -> str:
@@ -201,7 +202,7 @@ def migrate(db: sa.Connection) -> None:
         command.upgrade(settings, "head")
     except util.CommandError:
         message = f"The store has format {_revision(db)}, from a later bakeoff. Upgrade bakeoff to open it."
-        raise StoreError("StoreTooNew", message) from None
+        raise StoreError(Reason.STORE_TOO_NEW, message) from None
 
 
 def _sqlite(folder: Path) -> sa.Engine:

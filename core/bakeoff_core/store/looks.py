@@ -5,8 +5,8 @@ from collections.abc import Collection
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.analysis.history import Look
 from bakeoff_core.digests import digest
+from bakeoff_core.records.looks import Look
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import looks
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.records.stored import RunSummary
 from bakeoff_core.store import runs, schema
 from bakeoff_core.store.database import Store
@@ -30,7 +31,7 @@ def prune(
     newer: Counter[tuple[object, ...]] = Counter()
     doomed = []
     for run in found:
-        is_a = {"any": True, "finished": run.phase == "Succeeded", "passed": runs.can_be_last_passed(run)}
+        is_a = {"any": True, "finished": run.phase == Phase.SUCCEEDED, "passed": runs.can_be_last_passed(run)}
         kinds = [kind for kind, holds in is_a.items() if holds]
         protected = protect is None or (run.namespace, run.name) in protect
         needed = bool(run.tags) or (protected and any(not newer[run.experiment_id, kind] for kind in kinds))

@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.records.stored import Definition, RunRecord, RunStatus, RunSummary
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.store.database import put
@@ -33,7 +34,7 @@ def find(
 
 
 def can_be_last_passed(run: RunSummary) -> bool:
-    return run.verdict == "Passed" and not run.status.loosened
+    return run.verdict == GateVerdict.PASSED and not run.status.loosened
 
 
 def start(
@@ -49,7 +50,7 @@ def start(
     ).one()
     values |= {"experiment_id": experiment, "number": number, "epoch": epoch or number}
     values.setdefault("status", RunStatus())
-    run: int = db.execute(runs.insert().values(phase="Pending", **values).returning(runs.c.id)).one()[0]
+    run: int = db.execute(runs.insert().values(phase=Phase.PENDING, **values).returning(runs.c.id)).one()[0]
     db.execute(documents.insert().values(run_id=run, definition=definition))
     return run
 

@@ -179,7 +179,7 @@ class _Driver:
     async def _relay(self, seat: _Seat, number: int, content: bytes) -> None:
         request: Request[Any] = _requests.decode(content)
         if isinstance(request, Report):
-            request.seats = len(self._seats)
+            request.actors = len(self._seats)
             seat.report = request
             seat.losses = 0 if request.results else seat.losses
         answer: Any = await self._link.send(request)

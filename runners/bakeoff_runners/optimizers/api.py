@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from bakeoff_core.analysis.tally import measure
+from bakeoff_core.analysis.measures import measure
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Case, Result
 from bakeoff_core.records.wire import Evaluate, Feedback, Link

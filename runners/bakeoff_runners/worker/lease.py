@@ -95,7 +95,7 @@ class Worker:
             memos,
             holding=[(each.trial, each.slot) for each in held],
             running=len(self._running),
-            appetite=len(self._finished),
+            prefetch=len(self._finished),
             funds=self.allowance.funds(upcoming=min(len(self._queue), 2 * self._grant.concurrency)),
             throttled=self.allowance.take_throttled(),
             calls=self._calls,

@@ -18,6 +18,7 @@ from bakeoff_runners.worker import sources
 from bakeoff_runners.worker.evaluation import Evaluator
 from bakeoff_runners.worker.lease import Worker
 from bakeoff_runners.worker.preparation import prepare, upload
+from bakeoff_core.spec.reasons import Reason
 
 
 async def join(link: Link, folder: Path) -> Assignment | None:
@@ -32,7 +33,7 @@ async def join(link: Link, folder: Path) -> Assignment | None:
         try:
             await upload(link, *await asyncio.to_thread(prepare, spec, judges, folder))
         except InvalidInput as error:
-            await link.send(Fail("InvalidSpec", str(error)))
+            await link.send(Fail(Reason.INVALID_SPEC, str(error)))
     return None
 
 
@@ -57,7 +58,7 @@ async def work(link: Link, folder: Path, *, idle_seconds: float | None = None) -
     except Fatal as fault:
         await link.send(Fail(fault.reason, fault.message))
     except InvalidInput as error:
-        await link.send(Fail("InvalidSpec", str(error)))
+        await link.send(Fail(Reason.INVALID_SPEC, str(error)))
 
 
 async def _together(lease: Coroutine[Any, Any, None], job: Coroutine[Any, Any, None]) -> None:

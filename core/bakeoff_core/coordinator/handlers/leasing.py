@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Collection
 
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import dispatch, provenance, shares, traffic
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
+from bakeoff_core.coordinator import dispatch, provenance, recording, shares, traffic
 from bakeoff_core.coordinator.handlers.tasks import make_tasks
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest
@@ -14,12 +16,13 @@ from bakeoff_core.records.evidence import Result
 from bakeoff_core.records.stored import Lease
 from bakeoff_core.records.wire import LEASE_SECONDS, Amount, Caller, Grant, Pool, Refused, Report
 from bakeoff_core.store import call_cache, leases, runs
+from bakeoff_core.spec.reasons import Reason
 
 MOST_TASKS = 2000
 LONGEST_PAUSE = 300.0
 _BYTES_AHEAD = 16 * 2**20  # Of the cases that a runner holds and has not begun.
 # For a runner that holds no case, such as a prompt optimizer between its evaluations.
-_IDLE_PORTION = 0.05
+_IDLE_RATE_SHARE = 0.05
 
 
 def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) -> Grant:
@@ -46,11 +49,11 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
     lease.sequence, lease.live, lease.spent = report.sequence, True, report.funds.spent
     lease.tasks = lease.tasks.intersection(report.holding)
     ledger.lapse(db, ledger.overdue())
-    ledger.record(db, mine)
+    recording.record(db, ledger, mine)
     if not known:
         _check_sources(db, ledger, caller.pool, report)
     if caller.pool.role != "produce":
-        ledger.note_scoring_reads(db, report.scoring_reads)
+        recording.note_scoring_reads(db, ledger, report.scoring_reads)
         call_cache.keep(db, run.record, report.memos)
     ledger.paused_until = max(ledger.paused_until, run.now + min(report.throttled, LONGEST_PAUSE))
     _count_time(db, ledger)
@@ -58,7 +61,7 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
     grant = Grant(case_timeout=run.spec.limits.case_timeout, pause=max(ledger.paused_until - run.now, 0))
     _fund(db, ledger, lease, report, grant)
     traffic.collect(db, ledger)
-    ledger.stale |= ledger.step.halted or ledger.step.reason == "CollectingTraffic"
+    ledger.stale |= ledger.step.halted or ledger.step.reason == Reason.COLLECTING_TRAFFIC
     ledger.advance(db)
     if report.leaving:
         lease.ceiling = Amount()
@@ -69,6 +72,18 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
     if lease != before:  # An idle runner's asking writes nothing.
         leases.save(db, run.record.id, lease)
     return grant
+
+
+def release(db: sa.Connection, ledger: Ledger, alive: Collection[str] | None) -> None:
+    """Lets go of what runners hold that are overdue or known to be gone, and plans again."""
+    ledger.lapse(db, ledger.overdue())
+    if alive is not None:
+        ledger.lapse(db, [lease for lease in ledger.live_leases if lease.owner not in alive])
+        if ledger.loader and ledger.loader[0] not in alive:
+            ledger.loader = None
+    traffic.collect(db, ledger)
+    ledger.stale = True
+    ledger.advance(db)
 
 
 def note_spend(db: sa.Connection, run: int, caller: Caller, report: Report) -> None:
@@ -97,7 +112,7 @@ def _check_sources(db: sa.Connection, ledger: Ledger, pool: Pool, report: Report
         read.append(run.record.status.scoring_reads)
     if run.record.ended_at is None and provenance.any_outdated(read, report.outdated):
         message = "A file that it read, or a model's address, has changed since the run began. Run it again."
-        ledger.stop(db, provenance.SOURCE_CHANGED, message)
+        ledger.stop(db, Reason.SOURCE_CHANGED, message)
 
 
 def _count_time(db: sa.Connection, ledger: Ledger) -> None:
@@ -128,15 +143,15 @@ def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant
 
 def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant) -> None:
     run, limits = ledger.run, ledger.run.spec.limits
-    seats = report.seats
-    concurrency, portion = shares.share(limits, lease, ledger.live_leases, seats, _unserved(ledger, lease))
+    actors = report.actors
+    concurrency, rate_share = shares.share(limits, lease, ledger.live_leases, actors, _unserved(ledger, lease))
     case_bytes = run.record.snapshot.case_bytes if run.record.snapshot else 0
-    ahead = min(report.appetite, _BYTES_AHEAD // max(case_bytes, 1))
+    ahead = min(report.prefetch, _BYTES_AHEAD // max(case_bytes, 1))
     open_work = False
     while not ledger.step.halted and run.layout and lease.pool.role != "optimize":
         want = min(concurrency + ahead - len(lease.tasks), MOST_TASKS) if concurrency else 0
-        if seats > 1 and want > 0:
-            want = min(want, _even_part(ledger, lease, seats, want) - len(lease.tasks))
+        if actors > 1 and want > 0:
+            want = min(want, _even_part(ledger, lease, actors, want) - len(lease.tasks))
         waiting = dispatch.open_work(run, lease.pool, ledger.held, ledger.outages.paused(run.now))
         work = list(itertools.islice(waiting, max(want, 1)))
         open_work = bool(work)
@@ -147,7 +162,7 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, gra
         lease.tasks = lease.tasks | {(task.trial, task.slot) for task in tasks}
         if not settled:
             break
-        ledger.record(db, settled)
+        recording.record(db, ledger, settled)
         ledger.advance(db)
     grant.trials = {id_: ledger.brief(db, id_) for id_ in {task.trial for task in grant.tasks}}
     holding = [ledger.by_id[id_] for id_ in {id_ for id_, _ in lease.tasks}]
@@ -155,13 +170,13 @@ def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, gra
     grant.busy = any(each.tasks for each in ledger.live_leases if each.pool == lease.pool)
     grant.done = _no_more_work(ledger, lease.pool)
 
-    # What it cannot use now is left for the others. What it is using cannot be taken back.
-    lease.hungry = bool(lease.tasks) or open_work or report.funds.committed != Amount.of(report.funds.spent)
+    # Release unused concurrency so that other runners can take it. What is in use cannot be taken back.
+    lease.has_work = bool(lease.tasks) or open_work or report.funds.committed != Amount.of(report.funds.spent)
     grant.concurrency = min(concurrency, len(lease.tasks))
     lease.concurrency = max(grant.concurrency, report.running)
-    lease.portion = (portion or lease.portion) if lease.hungry else 0
+    lease.rate_share = (rate_share or lease.rate_share) if lease.has_work else 0
     if limits.requests_per_minute:
-        grant.requests_per_minute = limits.requests_per_minute * (lease.portion or _IDLE_PORTION)
+        grant.requests_per_minute = limits.requests_per_minute * (lease.rate_share or _IDLE_RATE_SHARE)
 
 
 def _unserved(ledger: Ledger, lease: Lease) -> int:
@@ -174,17 +189,17 @@ def _unserved(ledger: Ledger, lease: Lease) -> int:
     return len(pools - {lease.pool, *(each.pool for each in ledger.live_leases if each.concurrency)})
 
 
-def _even_part(ledger: Ledger, lease: Lease, seats: int, want: int) -> int:
+def _even_part(ledger: Ledger, lease: Lease, actors: int, want: int) -> int:
     """Of its pool's remaining tasks, so that no actor sits on the last ones while another has none."""
-    enough = min((len(lease.tasks) + want) * seats, 10 * MOST_TASKS)
+    enough = min((len(lease.tasks) + want) * actors, 10 * MOST_TASKS)
     held = sum(len(each.tasks) for each in ledger.live_leases if each.pool == lease.pool)
     waiting = sum(1 for _ in itertools.islice(dispatch.open_work(ledger.run, lease.pool, ledger.held), enough))
-    return math.ceil((held + waiting) / seats)
+    return math.ceil((held + waiting) / actors)
 
 
 def _no_more_work(ledger: Ledger, pool: Pool) -> bool:
     run = ledger.run
-    if ledger.step.halted or ledger.step.phase in ("Succeeded", "Failed"):
+    if ledger.step.halted or ledger.step.phase in COMPLETE_PHASES:
         return True
     if pool.role == "optimize":
         return run.conclusion is not None

@@ -1,4 +1,4 @@
-"""The prompt optimizers' one seam: ask for these parameters on these cases, and get scores and feedback."""
+"""Answers prompt optimizers, which ask for some parameters on some cases, and get scores and feedback."""
 
 import sqlalchemy as sa
 

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.analysis.tally import PRODUCED
+from bakeoff_core.coordinator import provenance
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.coordinator.reusing import Reusable, Wanted, restored
 from bakeoff_core.records.evidence import Case, Output, Result
@@ -89,7 +90,8 @@ def _reused(
     found = ledger.earlier(db, trial).find(db, wanted, outdated, ledger.run.now)
     if found and compares_latency(ledger.run.spec) and trial.role == "contestant":
         found = _timed_together(db, ledger, found, wanted, outdated)
-    ledger.note_reused(db, trial, found.values())
+    if provenance.note_reused(trial.record.provenance, found.values(), ledger.files):
+        trials.save_provenance(db, trial.record)
     return {slot: each.output for slot, each in found.items()}
 
 

@@ -1,13 +1,14 @@
-"""What a reader should know before trusting the table."""
+"""Gathers the findings, and has those about the run as a whole."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core import wording
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
-from bakeoff_core.scorecard.metric_findings import about_metrics, about_unknown_measures
-from bakeoff_core.scorecard.reuse_findings import about_reuse
+from bakeoff_core.scorecard.findings.metrics import about_metrics, about_unknown_measures
+from bakeoff_core.scorecard.findings.reuse import about_reuse
 from bakeoff_core.spec.resolve import resolve
 
 _some = partial(wording.some, most=5)
@@ -20,7 +21,7 @@ def findings(run: RunState, step: Plan, best: TrialState | None, about_anchors: 
         yield "There is one case, so the results hold for this task only, and its repeats are the units."
     if winner and best and winner is not best:
         yield f"{winner.name} led the search but did not beat {best.name} on the holdout, so {best.name} stays."
-    elif spec.search and step.phase == "Succeeded" and best and best is run.baseline:
+    elif spec.search and step.phase == Phase.SUCCEEDED and best and best is run.baseline:
         yield f"The search found nothing better than the baseline, so {best.name} stays."
     for count, what in (
         ("errors", "failed on some cases, which score 0"),

@@ -1,0 +1,215 @@
+"""The bounds on what a gate rule measures. Whatever is unknown counts against passing, and against failing too."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
+from bakeoff_core import stats
+from bakeoff_core.analysis.correction import Correction
+from bakeoff_core.analysis.layout import Flags, Floats, Layout, known
+from bakeoff_core.analysis.state import TOLERATED, TrialState
+from bakeoff_core.records import notes
+from bakeoff_core.spec.gate import Rule
+from bakeoff_core.spec.metrics import UNBOUNDED, direction
+from bakeoff_core.spec.scorecard import Verdict
+
+# Keeps a mean of exactly 0.9 from failing `atLeast: 0.9` by rounding.
+_SLACK = 1e-12
+
+
+class Undecidable(Exception):
+    """Why a rule cannot be judged, and what to do about it."""
+
+
+class Corrections(NamedTuple):
+    """People's labels for each side of a rule, each with its metric's share of the rule's own."""
+
+    candidate: list[tuple[float, Correction]]
+    baseline: list[tuple[float, Correction]]
+
+
+UNCORRECTED = Corrections([], [])
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """A quantity, its bounds, and the threshold that it must be above (sign 1) or below (sign -1)."""
+
+    value: float
+    low: float
+    high: float
+    threshold: float
+    sign: int
+    units_needed: int | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        worst, best = sorted(self.sign * (bound - self.threshold) for bound in (self.low, self.high))
+        if worst >= -_SLACK:
+            return GateVerdict.PASSED
+        return GateVerdict.FAILED if best < -_SLACK else GateVerdict.INCONCLUSIVE
+
+
+def _share(rule: Rule) -> float:
+    return float(rule.statistic[1:]) / 100
+
+
+@dataclass(frozen=True)
+class ValueRange:
+    """A Trial's values by slot, and the lowest and the highest that each can be, given what is unknown."""
+
+    layout: Layout
+    cases: range
+    values: Floats
+    lowest: Floats
+    highest: Floats
+
+    @property
+    def units(self) -> tuple[Floats, Floats]:
+        return self.layout.by_unit(self.lowest, self.cases), self.layout.by_unit(self.highest, self.cases)
+
+    @property
+    def mean(self) -> float:
+        return float(known(self.layout.by_unit(self.values, self.cases)).mean())
+
+
+def value_range(rule: Rule, trial: TrialState, cases: range, counted: Flags | None) -> ValueRange:
+    tally, metric = trial.tally, rule.metric
+
+    def by_slot(name: str, missing: float = math.nan) -> Floats:
+        values = tally.by_slot(name, cases, missing)
+        return values if counted is None else np.where(counted, values, np.nan)
+
+    values, errors = by_slot(metric), by_slot("errors", missing=1)
+    if not len(measured := known(values)):
+        raise Undecidable(f"{trial.name} has no {metric}: {_why_unknown(trial, metric)}.")
+    if metric not in UNBOUNDED:
+        low, high = by_slot(metric, missing=0), by_slot(metric, missing=1)
+        # A failed output scores 0, which is no merit under a rule that wants the score low.
+        high = high if rule.at_most is None else np.where((errors == 1) & ~np.isnan(high), 1, high)
+        return ValueRange(tally.layout, cases, values, low, high)
+    # A case that failed is often quick and cheap, which is no merit. So it is as unknown as one that was lost.
+    unknown = (errors == 1) | (np.isnan(values) & ~np.isnan(errors))
+    if unknown.sum() > TOLERATED * len(known(errors)):
+        cause = "they failed" if (errors == 1).sum() * 2 > unknown.sum() else _why_unknown(trial, metric)
+        raise Undecidable(f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs: {cause}.")
+    return ValueRange(
+        tally.layout, cases, values, np.where(unknown, 0, values), np.where(unknown, measured.max(), values)
+    )
+
+
+def _why_unknown(trial: TrialState, metric: str) -> str:
+    noted = trial.tally.notes
+    if metric not in UNBOUNDED:
+        return "no case has it"
+    if trial.logged:
+        return "it was not recorded; a log gives only times, through `latencyColumn`"
+    if metric == "latency":
+        if ("latency", notes.CONTENTION) in noted:
+            return "its cases waited for one another in the runner; set `limits.concurrency: 1`"
+        return "it was not timed"
+    if ("cost", notes.NOT_REPORTED) in noted:
+        return "its usage was not reported; return it in `bakeoff.Result(usage=...)`, as 0 if it spends nothing"
+    if ("cost", notes.UNREADABLE) in noted:
+        return "its usage could not be read; give it as `input_tokens`, `output_tokens` and `usd`"
+    if metric == "cost" and "tokens" in trial.tally.metrics:
+        return "its price is unknown; set `price`"
+    return "its server reported no usage"
+
+
+def _mean(
+    lowest: Floats, highest: Floats, alpha: float, limits: tuple[float, float], threshold: float, sign: int
+) -> Bounds:
+    lowest, highest = known(lowest), known(highest)
+    if not len(lowest):
+        raise Undecidable("The candidate and the baseline have no case in common.")
+
+    def interval(values: Floats) -> stats.Interval:
+        if alpha >= 0.5 or math.isfinite(limits[0]):
+            return stats.bounded_interval(values, alpha, lowest=limits[0], highest=limits[1])
+        return stats.unbounded_interval(values, alpha)
+
+    below = interval(lowest)
+    above = below if np.array_equal(lowest, highest) else interval(highest)
+    evidence = Bounds((below if sign > 0 else above).mean, below.low, above.high, threshold, sign)
+    if evidence.verdict != GateVerdict.INCONCLUSIVE:
+        return evidence
+    needed = stats.cases_to_decide(
+        lowest if sign > 0 else highest, threshold, alpha, lowest=limits[0], highest=limits[1]
+    )
+    return replace(evidence, units_needed=needed)
+
+
+def _percentile(rule: Rule, span: ValueRange, alpha: float) -> tuple[float, float, float]:
+    """Of single outputs, as a unit's mean would hide its slow ones. The bounds are only as sure as the units allow."""
+    share, lowest, highest = _share(rule), span.lowest, span.highest
+    units = span.layout.effective_units(lowest, span.cases)
+    lowest, highest = np.sort(known(lowest)), np.sort(known(highest))
+    value = float(np.quantile(highest, share))
+    if alpha >= 0.5:
+        return value, float(np.quantile(lowest, share)), value
+    # Cut into as many parts as there are units, each stands for its least value below and its greatest above.
+    starts = np.arange(units) * len(lowest) // units
+    low = stats.percentile_interval(lowest[starts], share, alpha).low
+    high = stats.percentile_interval(highest[-1 - starts], share, alpha).high
+    return value, max(low, 0), high
+
+
+def _corrected(evidence: Bounds, corrections: list[tuple[float, Correction]], alpha: float) -> Bounds:
+    """Moves it by each Judge's bias. The labels are a sample of their own, so the margins add as squares."""
+    if not corrections:
+        return evidence
+    value, below, above = evidence.value, evidence.value - evidence.low, evidence.high - evidence.value
+    for share, correction in corrections:
+        bias = correction.bias(alpha)
+        low, high = sorted(share * (end - bias.mean) for end in (bias.low, bias.high))
+        value, below, above = value + share * bias.mean, math.hypot(below, low), math.hypot(above, high)
+    return Bounds(value, value - below, value + above, evidence.threshold, evidence.sign)
+
+
+def absolute(rule: Rule, span: ValueRange, alpha: float, corrections: Corrections) -> Bounds:
+    threshold, sign = float(rule.limit), 1 if rule.at_most is None else -1
+    if rule.statistic != "mean":
+        evidence = Bounds(*_percentile(rule, span, alpha), threshold, sign)
+        if evidence.verdict != GateVerdict.INCONCLUSIVE:
+            return evidence
+        # A p95 is within a limit when 95% of the outputs are, and that share is a mean.
+        within = known(span.highest) <= threshold
+        return replace(evidence, units_needed=stats.cases_to_decide(within, _share(rule), alpha))
+    limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (0.0, 1.0)
+    if sign > 0 and [share for share, _ in corrections.candidate] == [1]:  # The corrected score itself.
+        found = corrections.candidate[0][1].interval(alpha)
+        return Bounds(found.mean, found.low, found.high, threshold, sign)
+    return _corrected(_mean(*span.units, alpha, limits, threshold, sign), corrections.candidate, alpha)
+
+
+def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: float, corrections: Corrections) -> Bounds:
+    """Bounds `candidate - scale * baseline`, so that a relative margin carries the baseline's own uncertainty."""
+    sign, margin = direction(rule.metric), rule.limit
+    toward = sign if rule.max_regression is None else -sign
+    if isinstance(margin, str):
+        scale, threshold = max(1 + toward * float(margin[:-1]) / 100, 0), 0.0
+    else:
+        scale, threshold = 1, toward * margin
+    if rule.statistic != "mean":
+        each = alpha if alpha >= 0.5 else alpha / 2
+        ours, theirs = _percentile(rule, candidate, each), _percentile(rule, baseline, each)
+        reference = theirs[0]
+        scaled = [scale * value if scale else 0 for value in theirs]
+        evidence = Bounds(ours[0] - scaled[0], ours[1] - scaled[2], ours[2] - scaled[1], threshold, sign)
+    else:
+        (our_low, our_high), (their_low, their_high) = candidate.units, baseline.units
+        limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (-scale, 1.0)
+        evidence = _mean(our_low - scale * their_high, our_high - scale * their_low, alpha, limits, threshold, sign)
+        against = [(-scale * share, correction) for share, correction in corrections.baseline]
+        evidence = _corrected(evidence, [*corrections.candidate, *against], alpha)
+        reference = baseline.mean + sum(share * each.bias(alpha).mean for share, each in corrections.baseline)
+    if isinstance(margin, str) and rule.min_improvement is not None and reference == 0 and scale != 1:
+        raise Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
+    # Shown as a plain difference, against the margin in the metric's own units.
+    shift = (scale - 1) * reference
+    value, low, high = (each + shift for each in (evidence.value, evidence.low, evidence.high))
+    return Bounds(value, low, high, threshold + shift, sign, evidence.units_needed)
