@@ -6,9 +6,9 @@ import pytest
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from bakeoff_core.records.traffic import captured, share_of
 from bakeoff_core.coordinator import Setup
 from bakeoff_core.records.evidence import Output, Snapshot
+from bakeoff_core.records.traffic import captured, share_of
 from bakeoff_core.records.wire import Fail, FinishLoad, Hello
 from bakeoff_core.store import Store, captures, cases, expiry, runs, schema
 from tests.simulation import MISSING, Runner, Simulation, spec_of

@@ -7,8 +7,8 @@ import pytest
 from aiohttp.test_utils import TestServer
 
 from bakeoff_core.capture import OperatorSink, captured
-from bakeoff_core.records.traffic import SOURCE_LABEL, Receipt
 from bakeoff_core.coordinator import Setup
+from bakeoff_core.records.traffic import SOURCE_LABEL, Receipt
 from bakeoff_operator.context import Context
 from bakeoff_operator.evidence import Evidence
 from bakeoff_operator.settings import AUDIENCE, Settings

@@ -14,9 +14,9 @@ from msgspec import UNSET, Raw
 from bakeoff.decorator.branches import Branch
 from bakeoff.decorator.copies import Arguments
 from bakeoff_core.capture import LocalSink, Recorder, Redactor, captured, conversation_of, operator_from_environment
-from bakeoff_core.records.traffic import DEFAULT_KEEP, LARGEST_CASE
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.traffic import DEFAULT_KEEP, LARGEST_CASE
 from bakeoff_runners.usercode.types import Result
 from bakeoff_runners.usercode.values import encoded, plain
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core import stats
 from bakeoff_core.analysis.correction import Correction
 from bakeoff_core.analysis.layout import Flags, Floats, Layout, known
@@ -14,6 +13,7 @@ from bakeoff_core.analysis.state import TOLERATED, TrialState
 from bakeoff_core.records import notes
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import UNBOUNDED, direction
+from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import Verdict
 
 # Keeps a mean of exactly 0.9 from failing `atLeast: 0.9` by rounding.

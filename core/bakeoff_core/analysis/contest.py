@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis import rules
 from bakeoff_core.analysis.layout import known
 from bakeoff_core.analysis.space import Coordinates
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import SCORE, UNBOUNDED, direction
+from bakeoff_core.spec.reasons import GateVerdict
 
 
 class Contest:

@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
@@ -17,6 +16,7 @@ from bakeoff_core.records.looks import Look, Seen, Split
 from bakeoff_core.records.stored import WRITTEN
 from bakeoff_core.reuse import ANY_FILE, output_key
 from bakeoff_core.spec.gate import alpha_divisor
+from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.resolve import resolve
 from bakeoff_core.spec.scorecard import Scorecard
 

@@ -2,13 +2,13 @@
 
 import math
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.bounds import UNCORRECTED, Bounds, Corrections, Undecidable, absolute, relative, value_range
 from bakeoff_core.analysis.estimates import finite
 from bakeoff_core.analysis.layout import Flags, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import UNBOUNDED
+from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import RuleResult
 from bakeoff_core.wording import precisely
 

@@ -16,6 +16,7 @@ from bakeoff_core.records.stored import Conclusion, RunRecord, TrialRecord
 from bakeoff_core.reuse import timed_metrics
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.spec.metrics import SCORE
 
 # Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
@@ -108,7 +109,8 @@ class RunState:
     @cached_property
     def pairwise(self) -> set[str]:
         """The metrics that depend on the baseline's outputs."""
-        names = {m.name for m in self.spec.metrics if m.judge and self.judges[m.judge.name].question_for(m).pairwise}
+        questions = questions_asked(self.spec.metrics, self.judges)
+        names = {name for name, asked in questions.items() if asked.question.pairwise}
         return names | {SCORE} if names & self.spec.weights.keys() else names
 
     @cached_property

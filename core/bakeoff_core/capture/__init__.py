@@ -5,10 +5,11 @@ if recorder.wants(conversation := conversation_of(session_id)):
     recorder.offer(lambda: captured(conversation, inputs, {"response": answer, "latency": seconds}), size)
 """
 
-from bakeoff_core.records.traffic import captured, conversation_of
+from bakeoff_core.capture.key import conversation_of
 from bakeoff_core.capture.recorder import Recorder, Unusable
 from bakeoff_core.capture.redaction import Redactor
 from bakeoff_core.capture.sinks import LocalSink, OperatorSink, Sink, operator_from_environment
+from bakeoff_core.records.traffic import captured
 
 __all__ = [
     "LocalSink",

@@ -8,7 +8,9 @@ import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 
 KEY_VARIABLE = "BAKEOFF_REDACTION_KEY"
@@ -33,6 +35,14 @@ def shared_key() -> bytes | None:
     except OSError as error:
         _log.warning("No key can be kept (%s), so each process makes up other values. Set %s.", error, KEY_VARIABLE)
         return None
+
+
+def conversation_of(*marks: Any) -> str:
+    """A name for the conversation that these JSON values identify. With none, a conversation of one turn."""
+    if not marks:
+        return secrets.token_hex(16)
+    # Keyed, as a mark may be an address, or a message from which a detail was taken out.
+    return hashlib.blake2b(digest(*marks).encode(), key=shared_key() or b"", digest_size=16).hexdigest()
 
 
 def _read_or_make(path: Path) -> bytes:

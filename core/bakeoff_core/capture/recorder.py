@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from bakeoff_core.records.traffic import LARGEST_CASE, LARGEST_DELIVERY, MOST_CASES, share_of
 from bakeoff_core.capture.redaction import Redactor
 from bakeoff_core.capture.sinks import Sink
 from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.traffic import LARGEST_CASE, LARGEST_DELIVERY, MOST_CASES, share_of
 
 # A capture that was wanted and is lost.
 DROPS = ("queue_full", "too_large", "unreadable", "unknown_encoding", "undelivered", "unwanted", "shutdown")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
-from bakeoff_core.records.traffic import ROUTE, Delivery, Receipt
 from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.traffic import ROUTE, Delivery, Receipt
 
 if TYPE_CHECKING:
     from bakeoff_core.store import Store

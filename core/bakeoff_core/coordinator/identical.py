@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core import wording
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.planner.plan import Plan
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.store import results
 
 _FEWEST_CASES = 5

@@ -9,6 +9,7 @@ from bakeoff_core.analysis.correction import HumanScores, Labels
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import HumanLabel
+from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.store import cases, results
 
 _MOST_TRIALS_SEARCHED = 20
@@ -16,12 +17,11 @@ _MOST_TRIALS_SEARCHED = 20
 
 def human_scores(db: sa.Connection, run: RunState) -> HumanScores:
     samples = defaultdict(list)
-    for metric in run.spec.metrics:
-        if metric.judge and (calibration := run.record.definition.calibrations.get(metric.judge.name)):
-            question = run.judges[metric.judge.name].question_for(metric)
-            for label in calibration.labels:
-                if label.question == question.name:
-                    samples[label.trial, metric.name].append(label)
+    for metric, asked in questions_asked(run.spec.metrics, run.judges).items():
+        calibration = run.record.definition.calibrations.get(asked.judge_name)
+        for label in calibration.labels if calibration else ():
+            if label.question == asked.question.name:
+                samples[label.trial, metric].append(label)
     by_name = {trial.name: trial for trial in run.trials}
     found = {key: _sample(db, run, by_name[key[0]], labels) for key, labels in samples.items() if key[0] in by_name}
     # Labels are of outputs, so they follow a Trial that was renamed.

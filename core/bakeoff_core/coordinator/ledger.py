@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.analysis.tally import Tally
@@ -21,8 +20,8 @@ from bakeoff_core.records.stored import Lease, RunRecord, TrialRecord
 from bakeoff_core.records.wire import LEASE_SECONDS, TrialBrief
 from bakeoff_core.scorecard import summing
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Scorecard
+from bakeoff_core.spec.reasons import Phase, Reason
 from bakeoff_core.store import cases, leases, results, runs, trials
-from bakeoff_core.spec.reasons import Reason
 
 
 class Ledger:

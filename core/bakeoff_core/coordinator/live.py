@@ -10,7 +10,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.coordinator import dispatch, looks, provenance, resuming
 from bakeoff_core.coordinator.handlers import leasing, loading, proposals
@@ -37,10 +36,10 @@ from bakeoff_core.records.wire import (
 )
 from bakeoff_core.scorecard.progress import progress
 from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, Phase, Reason
 from bakeoff_core.spec.scorecard import Progress
 from bakeoff_core.spec.trial import TrialSpec
 from bakeoff_core.store import Store, StoreError, call_cache, leases, runs, trials
-from bakeoff_core.spec.reasons import Reason
 
 _SAVE_EVERY = 5.0
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.history import History
 from bakeoff_core.analysis.looks import Looks
 from bakeoff_core.analysis.state import RunState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.spec import ExperimentSpec, Scorecard
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.resolve import possible_variants
 from bakeoff_core.store import cases, looks
 

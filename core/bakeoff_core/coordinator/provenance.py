@@ -4,14 +4,12 @@ from collections.abc import Collection, Iterable, Mapping
 
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.coordinator.reusing import Reusable
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Output
 from bakeoff_core.records.stored import WRITTEN, Provenance, RunRecord
 from bakeoff_core.reuse import ANY_FILE
 from bakeoff_core.store import trials
-from bakeoff_core.spec.reasons import Reason
 
 _MIXED = "mixed"  # In place of a digest. No file has it, so nothing that read the file is reused.
 _NOTE_EVERY = 600.0  # How often the time of a model's last answer is brought up to date.

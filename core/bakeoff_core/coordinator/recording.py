@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.measures import measure
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.analysis.tally import FINAL, PRODUCED
@@ -12,6 +11,7 @@ from bakeoff_core.coordinator import causes, provenance
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Output, Result
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.store import results, trials
 

@@ -10,15 +10,15 @@ from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.coordinator.setup import Setup
 from bakeoff_core.digests import digest
 from bakeoff_core.planner.plan import NewTrial
-from bakeoff_core.planner.planning import ALL_OUTPUTS_FAILED, TRIAL_FAILED
 from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.reuse import compares_latency
 from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.store import results, runs, trials
 
-ACCOUNT_FAULTS = ("AuthenticationFailed", "MissingKey", "QuotaExhausted", "RepeatedRejection")
+ACCOUNT_FAULTS = (Reason.AUTHENTICATION_FAILED, Reason.MISSING_KEY, Reason.QUOTA_EXHAUSTED, Reason.REPEATED_REJECTION)
 # These say nothing against the results so far.
-_PASSING_FAULTS = (*ACCOUNT_FAULTS, TRIAL_FAILED, "ProposerUnavailable", "UnexpectedReply")
+_PASSING_FAULTS = (*ACCOUNT_FAULTS, Reason.TRIAL_FAILED, Reason.PROPOSER_UNAVAILABLE, Reason.UNEXPECTED_REPLY)
 
 # Leave it as it stands, open it again after a stop, or start another.
 Course = Literal["keep", "resume", "start"]
@@ -39,7 +39,7 @@ def course(db: sa.Connection, last: RunRecord | None, setup: Setup, *, reopen_fi
     asked_again = bool(pulled) or not reopen_finished or digest(setup.definition) != digest(last.definition)
     if reason in _PASSING_FAULTS and last.snapshot:
         return "resume" if asked_again else "keep"
-    if last.status.failure or reason == ALL_OUTPUTS_FAILED:
+    if last.status.failure or reason == Reason.ALL_OUTPUTS_FAILED:
         return "start" if asked_again else "keep"
     if pulled or (last.phase in ("Succeeded", "Failed") and not reopen_finished):
         return "start"
@@ -63,7 +63,7 @@ def _mixes_times(db: sa.Connection, last: RunRecord, setup: Setup) -> bool:
 def reopen(db: sa.Connection, ledger: Ledger, triggers: Mapping[str, str]) -> None:
     run, record = ledger.run, ledger.run.record
     # The first cases to meet such a rejection were taken for the inputs' fault.
-    errors_too = record.status.failure is not None and record.status.failure[0] == "RepeatedRejection"
+    errors_too = record.status.failure is not None and record.status.failure[0] == Reason.REPEATED_REJECTION
     for trial in run.trials:
         made = trial.record
         if made.failure and trial.role != "earlierRun":  # Only invalid parameters are sure to fail again.

@@ -2,12 +2,11 @@
 
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.planner import planning
 from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.spec import Scorecard
-from bakeoff_core.spec.reasons import Reason
+from bakeoff_core.spec.reasons import Phase, Reason
 
 
 def current_scorecard(db: sa.Connection, run: RunRecord, now: float) -> Scorecard:

@@ -12,9 +12,9 @@ from bakeoff_core.errors import suggest
 from bakeoff_core.records.evidence import Case, Result
 from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.spec.dataset import TRAFFIC_OUTCOMES, Traffic
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.store import captures, cases, expiry, runs
 from bakeoff_core.store.captures import Subscription
-from bakeoff_core.spec.reasons import Reason
 
 _BATCH = 2000
 _MOST_COLUMNS = 1000

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.records.stored import Origin
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Phase, Reason
 from bakeoff_core.spec.scorecard import RunPhase
-from bakeoff_core.spec.reasons import Reason
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """The planner: from a run as it stands, to what should happen next. It does no I/O."""
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.planner import race_targets, sampling
 from bakeoff_core.planner.plan import NewTrial, Plan
+from bakeoff_core.spec.reasons import COMPLETE_PHASES, Phase, Reason
 from bakeoff_core.spec.resolve import declared_points
 from bakeoff_core.spec.scorecard import RunPhase
-from bakeoff_core.spec.reasons import Reason
 
 MOST_GRID_TRIALS = 10_000
 _STOPPING: tuple[RunPhase, str, str] = (Phase.RUNNING, Reason.STOPPING, "Waiting for the calls in flight.")
@@ -39,10 +38,18 @@ def _pause(run: RunState) -> tuple[RunPhase, str, str] | None:
     if run.spec.suspend:
         return Phase.SUSPENDED, Reason.SUSPENDED, "Set `suspend: false` to go on."
     if budget.time is not None and status.seconds >= budget.time:
-        return Phase.STALLED, Reason.BUDGET_EXHAUSTED, f"Its `budget.time` of {budget.time:g} s is up. Raise it to go on."
+        return (
+            Phase.STALLED,
+            Reason.BUDGET_EXHAUSTED,
+            f"Its `budget.time` of {budget.time:g} s is up. Raise it to go on.",
+        )
     if status.exhausted == digest(budget.filled()):
         caps = ", ".join(f"{name}: {cap:g}" for name, cap in budget.filled().items() if cap is not None)
-        return Phase.STALLED, Reason.BUDGET_EXHAUSTED, f"The budget ({caps}) has no room for another call. Raise it to go on."
+        return (
+            Phase.STALLED,
+            Reason.BUDGET_EXHAUSTED,
+            f"The budget ({caps}) has no room for another call. Raise it to go on.",
+        )
     return None
 
 

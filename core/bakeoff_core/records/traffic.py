@@ -1,12 +1,10 @@
 """What a source and the store say to each other, and which conversations a sample holds."""
 
-import hashlib
 import secrets
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from bakeoff_core.capture.key import shared_key
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Case
 
@@ -27,14 +25,6 @@ class Delivery(Struct):
 class Receipt(Struct):
     sample: float  # The largest share of conversations that a run now asks for.
     unwanted: int = 0  # Cases that no run asked for any longer, and that were not stored.
-
-
-def conversation_of(*marks: Any) -> str:
-    """A name for the conversation that these JSON values identify. With none, a conversation of one turn."""
-    if not marks:
-        return secrets.token_hex(16)
-    # Keyed, as a mark may be an address, or a message from which a detail was taken out.
-    return hashlib.blake2b(digest(*marks).encode(), key=shared_key() or b"", digest_size=16).hexdigest()
 
 
 def share_of(conversation: str) -> float:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis import pairing, rules
 from bakeoff_core.analysis.bounds import Corrections, Undecidable
 from bakeoff_core.analysis.correction import ENOUGH_LABELS, Correction, HumanScores
@@ -15,6 +14,7 @@ from bakeoff_core.planner.plan import Plan
 from bakeoff_core.records import notes
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, GateVerdict, Phase
 from bakeoff_core.spec.scorecard import GateResult, RuleResult, Verdict
 
 _WORST_FIRST: tuple[Verdict, ...] = (GateVerdict.FAILED, GateVerdict.INCONCLUSIVE, GateVerdict.PASSED)

@@ -1,9 +1,9 @@
 """How far a run, and each of its Trials, has come."""
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import (
     Progress,
     TrialPhase,

@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.planner import sampling
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.spec.metrics import direction
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.resolve import searched_prompt_file, value_as_written
 from bakeoff_core.spec.scorecard import (
     SearchResult,

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.analysis import aggregates, estimates
 from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.correction import FEWEST_LABELS, Correction, HumanScores
@@ -20,6 +19,7 @@ from bakeoff_core.scorecard.progress import progress, trial_phase
 from bakeoff_core.scorecard.search import search_result
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.resolve import resolve
 from bakeoff_core.spec.scorecard import (
     DatasetSummary,

@@ -1,15 +1,14 @@
 """Captured requests, which wait here for the runs that subscribe to their source."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.traffic import DEFAULT_KEEP, Receipt, share_of
 from bakeoff_core.store.database import Store, put
 from bakeoff_core.store.schema import captures, experiments, runs, subscriptions
-
-from bakeoff_core.records.traffic import DEFAULT_KEEP, Receipt, share_of
 
 # A capture with less than this much of its `keep` left could be deleted before it has been evaluated.
 _RESERVE = 0.1

@@ -14,10 +14,10 @@ import sqlalchemy as sa
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.store import folders, schema
 from bakeoff_core.store.claims import Claim
 from bakeoff_core.store.folders import FILE_NAME as FILE_NAME
-from bakeoff_core.spec.reasons import Reason
 
 _version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
@@ -77,7 +77,9 @@ class Store:
         """Keeps any other process from coordinating this Experiment meanwhile."""
         self._require_writable()
         key = digest(namespace, name)[:15]
-        taken = StoreError(Reason.ALREADY_RUNNING, f"Another process is running {name} in this store. Wait for it to end.")
+        taken = StoreError(
+            Reason.ALREADY_RUNNING, f"Another process is running {name} in this store. Wait for it to end."
+        )
         if self.folder:
             from filelock import FileLock, Timeout
 

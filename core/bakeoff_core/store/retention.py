@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.records.stored import RunSummary
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.store import runs, schema
 from bakeoff_core.store.database import Store
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.records.stored import Definition, RunRecord, RunStatus, RunSummary
 from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.reasons import GateVerdict, Phase
 from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import documents, experiments, runs
 

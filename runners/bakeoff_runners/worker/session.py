@@ -9,6 +9,7 @@ from typing import Any
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.wire import Assignment, Fail, Hello, Link
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm import ModelClient
 from bakeoff_llm.faults import Fatal, OutOfBudget
 from bakeoff_runners.checks import Scorer
@@ -18,7 +19,6 @@ from bakeoff_runners.worker import sources
 from bakeoff_runners.worker.evaluation import Evaluator
 from bakeoff_runners.worker.lease import Worker
 from bakeoff_runners.worker.preparation import prepare, upload
-from bakeoff_core.spec.reasons import Reason
 
 
 async def join(link: Link, folder: Path) -> Assignment | None:

@@ -7,7 +7,6 @@ from collections.abc import Collection
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core.coordinator import dispatch, provenance, recording, shares, traffic
 from bakeoff_core.coordinator.handlers.tasks import make_tasks
 from bakeoff_core.coordinator.ledger import Ledger
@@ -15,8 +14,8 @@ from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Result
 from bakeoff_core.records.stored import Lease
 from bakeoff_core.records.wire import LEASE_SECONDS, Amount, Caller, Grant, Pool, Refused, Report
+from bakeoff_core.spec.reasons import COMPLETE_PHASES, Reason
 from bakeoff_core.store import call_cache, leases, runs
-from bakeoff_core.spec.reasons import Reason
 
 MOST_TASKS = 2000
 LONGEST_PAUSE = 300.0

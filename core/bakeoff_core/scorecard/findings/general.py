@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, GateVerdict, Phase, Reason
 from bakeoff_core import wording
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.scorecard.findings.metrics import about_metrics, about_unknown_measures
 from bakeoff_core.scorecard.findings.reuse import about_reuse
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.resolve import resolve
 
 _some = partial(wording.some, most=5)
@@ -51,7 +51,8 @@ def _about_prices(run: RunState) -> Iterator[str]:
     if proposer and proposer.command:
         yield "What the proposer's command spends is unknown."
     unreported = any(measure == "cost" for trial in run.trials for measure, _ in trial.tally.notes)
-    calls_models = run.judges or any(each.models for each in spec.variants) or any(m.similarity for m in spec.metrics)
+    checks_call = run.judges or any(metric.check.models for metric in spec.metrics)
+    calls_models = checks_call or any(variant.models for variant in spec.variants)
     if calls_models or not (unreported or (proposer and proposer.command)):
         yield "The cost is unknown, since a model has no known price or reported no usage. Set its `price`."
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from bakeoff_core import wording
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.records import notes
-from bakeoff_core.spec.metrics import Metric
+from bakeoff_core.spec.metrics import Alternatives, Metric
 
 # "Many" is at least this number, and at least this share.
 _FEWEST = 3
@@ -78,7 +78,7 @@ def _about_lists(metrics: list[Metric], trials: list[TrialState]) -> Iterator[st
     if listed := [metric for metric in metrics if any(_count(trial, metric.name, notes.ANY_OF) for trial in trials)]:
         names = wording.some([metric.name for metric in listed])
         finding = f"On {names}, a list of expected answers is read as alternatives: any one of them is right."
-        if not all(metric.number or metric.math for metric in listed):
+        if any(isinstance(metric.check, Alternatives) for metric in listed):
             finding += " To ask for every one, set `match: all` in the check."
         yield finding
 
