@@ -18,6 +18,12 @@ from bakeoff_core.spec.scorecard import Verdict
 
 # Keeps a mean of exactly 0.9 from failing `atLeast: 0.9` by rounding.
 _SLACK = 1e-12
+_UNKNOWN_USAGE = {
+    notes.NOT_REPORTED: "its usage was not reported; return it in `bakeoff.Result(usage=...)`, as 0 if it is free",
+    notes.UNREADABLE: "its usage could not be read; give it as `input_tokens`, `output_tokens` and `usd`",
+    notes.RETRIED: "attempts that failed part-way reported no usage",
+    notes.OTHER_THREAD: "`bakeoff.chat` was called from a thread that several cases share",
+}
 
 
 class Undecidable(Exception):
@@ -111,10 +117,9 @@ def _why_unknown(trial: TrialState, metric: str) -> str:
         if ("latency", notes.CONTENTION) in noted:
             return "its cases waited for one another in the runner; set `limits.concurrency: 1`"
         return "it was not timed"
-    if ("cost", notes.NOT_REPORTED) in noted:
-        return "its usage was not reported; return it in `bakeoff.Result(usage=...)`, as 0 if it spends nothing"
-    if ("cost", notes.UNREADABLE) in noted:
-        return "its usage could not be read; give it as `input_tokens`, `output_tokens` and `usd`"
+    for note, cause in _UNKNOWN_USAGE.items():
+        if ("cost", note) in noted:
+            return cause
     if metric == "cost" and "tokens" in trial.tally.metrics:
         return "its price is unknown; set `price`"
     return "its server reported no usage"

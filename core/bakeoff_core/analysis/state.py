@@ -18,6 +18,7 @@ from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.variants import Facts
 
 # Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
 TOLERATED = 0.05
@@ -37,8 +38,12 @@ class TrialState:
         return self.record.name
 
     @cached_property
+    def facts(self) -> Facts:
+        return self.variant.facts
+
+    @cached_property
     def role(self) -> Literal["contestant", "anchor", "earlierRun"]:
-        return "anchor" if self.variant.anchor else "earlierRun" if self.variant.earlier_run else "contestant"
+        return self.facts.role
 
     @cached_property
     def absent(self) -> bool:
@@ -48,7 +53,7 @@ class TrialState:
     @property
     def logged(self) -> bool:
         """It shows what a log or live traffic recorded."""
-        return self.variant.recorded is not None and not self.variant.earlier_run
+        return self.facts.is_recorded and self.role == "contestant"
 
     @property
     def halted(self) -> bool:

@@ -64,7 +64,7 @@ def open_work(run: RunState, pool: Pool, held: Held, paused: Collection[int] = (
         if t.record.variant in served and t.record.id not in paused and (t.busy or (t.asked and not t.halted))
     ]
     # Each python Trial has a process of its own, so they go as many at a time as a runner keeps processes.
-    turns = {t: place // MOST_PROCESSES for place, t in enumerate(t for t in waiting if t.variant.python)}
+    turns = {t: place // MOST_PROCESSES for place, t in enumerate(t for t in waiting if t.facts.is_own_code)}
     heads: list[tuple[int, int, int, TrialState | Iterator[int]]] = [
         (turns.get(t, 0), t.tally.prefix, t.record.id, t) for t in waiting
     ]
@@ -81,7 +81,7 @@ def open_work(run: RunState, pool: Pool, held: Held, paused: Collection[int] = (
 
 def brief(db: sa.Connection, run: RunState, trial: TrialState) -> TrialBrief:
     variant = resolve(run.spec, trial.record.variant, trial.record.params)
-    ids = variant.chat.examples if variant.chat else []
+    ids = variant.facts.example_ids
     named = cases.named(db, run.record.id, ids) if ids else {}
     return TrialBrief(
         trial.name, variant.written(), trial is run.baseline, [named[id_][1] for id_ in ids if id_ in named]

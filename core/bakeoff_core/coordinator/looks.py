@@ -56,7 +56,7 @@ def tuned_on(db: sa.Connection, experiment: int, spec: ExperimentSpec) -> set[st
 def worked_examples(spec: ExperimentSpec) -> set[str]:
     """The ids of the cases that a search's variants are shown with their answers."""
     variants = possible_variants(spec) if spec.search and spec.search.holdout else ()
-    return {id_ for variant in variants if variant.chat for id_ in variant.chat.examples}
+    return {id_ for variant in variants for id_ in variant.facts.example_ids}
 
 
 def tuned_first(keys: Sequence[str], groups: Sequence[str | None], tuned: Collection[str]) -> tuple[list[int], int]:

@@ -23,7 +23,7 @@ def record(db: sa.Connection, ledger: Ledger, batch: Iterable[Result]) -> None:
     against = run.baseline if run.pairwise else None
     for result in batch:
         trial, output = ledger.by_id[result.trial], result.output
-        if output and not trial.variant.recorded:
+        if output and not trial.facts.is_recorded:
             if result.reused and _is_superseded(trial, output):
                 continue
             if not (result.reused or output.made_in) and _note_fresh(db, ledger, trial, output):

@@ -20,3 +20,5 @@ FORMS = (FORM_STRICT, FORM_NUMBER, FORM_PUNCTUATION, FORM_SENTENCE)
 NOT_REPORTED = "NotReported"  # The variant did not give its trajectory, or its usage.
 UNREADABLE = "Unreadable"  # It gave one in a shape that could not be read.
 CONTENTION = "Contention"  # Over a tenth of the time went to waiting for our event loop or the interpreter.
+RETRIED = "Retried"  # An earlier attempt at the case got answers that we did not see, and then failed.
+OTHER_THREAD = "OtherThread"  # `bakeoff.chat` was called from a thread that several cases shared.

@@ -110,7 +110,7 @@ def _check_sources(db: sa.Connection, ledger: Ledger, pool: Pool, report: Report
     if pool.role != "produce":
         read.append(run.record.status.scoring_reads)
     if run.record.ended_at is None and provenance.any_outdated(read, report.outdated):
-        message = "A file that it read, or a model's address, has changed since the run began. Run it again."
+        message = "A file or an environment variable that it read has changed since the run began. Run it again."
         ledger.stop(db, Reason.SOURCE_CHANGED, message)
 
 

@@ -105,7 +105,7 @@ def _timed_together(
         judged = run.layout.holdout or run.layout.search
         return {slot: each for slot, each in found.items() if slot // run.spec.repeats not in judged}
     for other in run.trials:
-        if other.role == "contestant" and not (other.halted or other.variant.recorded):
+        if other.facts.is_live_contestant and not other.halted:
             theirs = ledger.earlier(db, other).find(db, {slot: wanted[slot] for slot in found}, outdated, run.now)
             found = {
                 slot: each

@@ -39,16 +39,25 @@ _UNKNOWN = {
         "The cost of {} is unknown, as the reported usage could not be read. "
         "Give `usage` as a mapping of input_tokens, output_tokens and usd."
     ),
+    ("cost", notes.RETRIED): (
+        "The cost and the trajectory of {} are unknown on some cases, as the function failed part-way and was called "
+        "again, and what it had done by then was not seen. Retry the failing request inside the function."
+    ),
+    ("cost", notes.OTHER_THREAD): (
+        "The cost and the trajectory of {} are unknown on some cases, as `bakeoff.chat` was called from a thread that "
+        "several cases share. Run the work in its case's `contextvars.copy_context()`, or set `limits.concurrency: 1`."
+    ),
 }
 
 
 def about_metrics(run: RunState) -> Iterator[str]:
     trials = [trial for trial in run.trials if trial.role != "anchor" and trial.tally.notes]
     yield from _about_lists(run.spec.metrics, trials)
+    unexplained = [t for t in trials if not (_count(t, "cost", notes.RETRIED) or _count(t, "cost", notes.OTHER_THREAD))]
     for metric in run.spec.metrics:
         yield from _about_extraction(metric, trials)
         yield from _about_form(metric, trials)
-        if unseen := _counted(trials, metric.name, notes.NO_TRAJECTORY):
+        if unseen := _counted(unexplained, metric.name, notes.NO_TRAJECTORY):
             yield (
                 f"{metric.name} is missing for {unseen}, which gave no trajectory that could be read. From Python, "
                 "return `bakeoff.Result(output, trajectory=messages)`; `trajectory=[]` says that no tool was called."
@@ -56,9 +65,8 @@ def about_metrics(run: RunState) -> Iterator[str]:
 
 
 def about_unknown_measures(run: RunState) -> Iterator[str]:
-    own_code = [trial for trial in run.trials if trial.variant.python]
     for (measure, note), sentence in _UNKNOWN.items():
-        if affected := _counted(own_code, measure, note):
+        if affected := _counted([trial for trial in run.trials if not trial.logged], measure, note):
             yield sentence.format(affected)
 
 

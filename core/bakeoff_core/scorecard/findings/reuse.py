@@ -23,8 +23,8 @@ def about_reuse(run: RunState) -> Iterator[str]:
         ids = wording.some(sorted(mixed[0].record.provenance.models), most=5)
         yield f"More than one model answered under the same name for {mixed[0].name}: {ids}."
     if record.number > record.epoch:
-        unseen = {t.record.variant: t.variant for t in run.trials if t.record.key is None and t.tally.done}
-        if paid := [name for name, each in unseen.items() if not each.recorded and each.anchor in (None, "zeroShot")]:
+        unseen = {t.record.variant: t.facts for t in run.trials if t.record.key is None and t.tally.done}
+        if paid := [name for name, each in unseen.items() if each.reuse != "never"]:
             names = wording.some(paid, most=5)
             yield f"{names} reused no outputs, as your own code or model can change unseen. Set `version`."
 

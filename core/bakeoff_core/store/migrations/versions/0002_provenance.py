@@ -36,7 +36,7 @@ def _describe_trials(db: sa.Connection, run: int, created_at: float) -> None:
         with suppress(ValueError):  # A Trial with invalid parameters has no outputs.
             variant = resolve(spec, name, json.loads(params))
             provenance = {
-                "reads": {reuse.ANY_FILE: str(created_at)} if reuse.runs_user_code(variant) else {},
+                "reads": {reuse.ANY_FILE: str(created_at)} if variant.facts.runs_user_code else {},
                 "prices": reuse.price_key(spec, variant),
                 "untraced": bool(variant.python or variant.http or variant.recorded),
             }
