@@ -125,3 +125,26 @@ def test_a_scale_has_round_ends_around_the_intervals(metric, low, high, labels):
 
 def test_a_missing_bound_runs_to_the_edge():
     assert Scale(0.5, 1).bar(0.75, 0.6, None) == Bar(50, 20, 100)
+
+
+SLOW = Output(1.0, latency=9.0)
+QUICK_ENOUGH = {"rules": [{"metric": "latency", "statistic": "p95", "atMost": 2}]}
+FLOOR = {"name": "floor", "anchor": "majority"}
+LABELLED = {"path": "cases.csv", "expected": "label"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "new", "said", "tag"),
+    [
+        (spec_of("old", "new"), 1, "new wins clearly", "best"),
+        (spec_of("old", "new"), 0.01, "No clear winner", "first"),
+        (spec_of("old", "new", gate=QUICK_ENOUGH), SLOW, "new comes first but breaks a rule", "first"),
+        (spec_of("old", "new", FLOOR, dataset=LABELLED), 1, "No clear winner", "first"),
+    ],
+)
+def test_the_tag_on_the_winner_agrees_with_the_headline(store, spec, new, said, tag):
+    Simulation(store).run(spec, 80, by_name(old=[0] * 80, new=[new] * 80, floor=[1] * 80))
+    html, data = rendered(store)
+    assert said in html
+    assert re.findall(r'class="tag best">(\w+)', html) == [tag]
+    assert data["tag"] == tag  # The charts' legend.

@@ -4,12 +4,15 @@ import base64
 import io
 import json
 import os
+import random
 import shutil
 
 import pytest
 from PIL import Image
 
 from tests.client.commandline import bakeoff, enter, resource, save
+from tests.client.test_page import rendered
+from tests.simulation import MISSING, Simulation, spec_of
 from tests.stub_model import Fault, StubModel
 
 HOSTILE = "</script><script>window.ran=1</script><img src=x onerror='window.ran=1'><!-- =1+1 \x1b[31m"
@@ -158,3 +161,38 @@ def test_it_fits_a_phone(tab):
     tab.set_viewport_size({"width": 360, "height": 700})
     tab.wait_for_selector("#cost .main-svg[width^='3']", state="attached")
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
+
+
+SEARCH = {"algorithm": "grid", "space": {"python.config.skill": {"values": [0.3, 0.9]}}, "holdout": 0.3}
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        spec_of("old", "mid", "new"),
+        spec_of("old", "new", repeats=3),
+        spec_of("old", search=SEARCH, race={"enabled": False}),
+    ],
+    ids=["three Trials", "repeats", "holdout"],
+)
+def test_better_and_worse_cases_are_those_that_the_leaderboard_counts(tab, store, spec):
+    def answer(variant, row, repeat):
+        skill = variant["python"].get("config", {}).get("skill", 0.5)
+        draw = random.Random(f"{variant['name']} {skill} {row} {repeat}").random()
+        return MISSING if row % 20 == repeat == 1 else draw < skill
+
+    Simulation(store).run(spec, 100, answer)
+    page = tab.context.browser.new_page(offline=True)
+    page.set_content(rendered(store)[0])
+    on_leaderboard = [
+        [int(count) for count in cell.split("/")]
+        for cell in page.locator("#leaderboard [data-label='fixed/broke']").all_text_contents()
+    ]
+
+    def counts(title):
+        for option in page.locator("[name=only] option", has_text=title).all():
+            page.select_option("[name=only]", option.get_attribute("value"))
+            yield int(page.text_content("#count").split()[-1])
+
+    assert on_leaderboard
+    assert list(map(list, zip(counts("Better than"), counts("Worse than"), strict=True))) == on_leaderboard

@@ -1,8 +1,6 @@
 """Two runs, or two Trials, case by case."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +8,17 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from bakeoff_core.analysis import estimates
-from bakeoff_core.analysis.layout import Floats, Layout, known
+from bakeoff_core.analysis.case_changes import fixed_and_broke
+from bakeoff_core.analysis.layout import Floats, known
 from bakeoff_core.batches import BATCH_BYTES, batch
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.queries import changes
-from bakeoff_core.queries.protocol import CaseChange, Compare, Comparison, MetricChange, Pair, Row
+from bakeoff_core.queries.protocol import CaseChange, Compare, Comparison, MetricChange, Pair
 from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
+from bakeoff_core.queries.values import TrialValues
 from bakeoff_core.records.stored import RunSummary, TrialRecord
 from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
-from bakeoff_core.store import cases
 
 MOST_PAIRS = 5
 MOST_GONE = 0.2  # Of the earlier cases. With more gone, the rest say too little about them.
@@ -36,17 +35,16 @@ def compare(db: sa.Connection, catalogue: Catalogue, query: Compare) -> Comparis
         before.run.require_metric(query.metric)
         after.run.require_metric(query.metric)
     trials, added, removed = _pair_up(before, after, query)
-    old, new = _Cases(before.run), _Cases(after.run)
     places = {id_: position for position, id_ in enumerate(before.run.case_ids)}
     origins = np.array([places.get(id_, -1) for id_ in after.run.case_ids], np.intp)
     shown: list[_Pairing] = []
     compared = regressed = thinned = 0
     for first, second in trials:
-        pairing = _Pairing(_Values(old, first), _Values(new, second), origins, query.metric)
+        pairing = _Pairing(TrialValues(before.run, first), TrialValues(after.run, second), origins, query.metric)
         compared += pairing.pair.cases > 0
         regressed += pairing.pair.broke + pairing.pair.lost > 0
         thinned += pairing.is_thinned
-        shown = sorted([*shown, pairing], key=_Pairing.interest)[:MOST_PAIRS]
+        shown = sorted([*shown, pairing], key=_Pairing.order)[:MOST_PAIRS]
     shared, same = changes.between(changes.of_run(before.run), changes.of_run(after.run))
     pairs = [pairing.in_full(len(trials), query.limit) for pairing in shown]
     summaries = before.run.summary, after.run.summary
@@ -110,63 +108,10 @@ def _pair_up(
     return pairs, [name for name in new if name not in old], [name for name in old if name not in new]
 
 
-@dataclass
-class _Cases:
-    run: StoredRun
-
-    @cached_property
-    def layout(self) -> Layout:
-        run = self.run
-        return Layout(run.spec, len(run.case_ids), cases.strata(run.db, run.summary.id))
-
-
-class _Values:
-    """One Trial's numbers. NaN is no value."""
-
-    def __init__(self, of: _Cases, trial: TrialRecord) -> None:
-        self.run, self.layout, self.trial = of.run, of.layout, trial
-        slots, self._measures = self.run.measures(trial)
-        self._slots = np.array(slots, np.intp)
-        self.metrics: set[str] = set().union(*self._measures)
-
-    def by_case(self, metric: str) -> Floats:
-        return self.layout.by_case(self._spread([each.get(metric) for each in self._measures]))
-
-    def missing(self, metric: str) -> NDArray[np.bool_]:
-        """The cases of which a fault lost a value."""
-        lost = [each["errors"] is None or each.get(metric, 0) is None for each in self._measures]
-        return self.layout.by_case(self._spread(lost)) > 0
-
-    def inapplicable(self, metric: str) -> NDArray[np.bool_]:
-        """The cases that were scored, but not by this metric."""
-        left_out = [each["errors"] is not None and metric not in each for each in self._measures]
-        return self.layout.by_case(self._spread(left_out)) >= 1
-
-    @cached_property
-    def timed_in(self) -> Floats:
-        """By case. It is equal for two times that were taken together."""
-        slots, numbers = self.run.timed_in(self.trial)
-        spread = np.full(self.layout.size * self.layout.repeats, np.nan)
-        spread[slots] = numbers
-        return self.layout.by_case(spread)
-
-    def row(self, metric: str, position: int, *, worst: bool) -> Row:
-        """The case's worst or best repeat."""
-        repeats = self.layout.repeats
-        rows = self.run.rows(self.trial, range(position * repeats, (position + 1) * repeats))
-        values = ((value, row) for row in rows if (value := row.measures.get(metric)) is not None)
-        return (min if worst else max)(values, key=lambda each: direction(metric) * each[0])[1]
-
-    def _spread(self, values: object) -> Floats:
-        spread = np.full(self.layout.size * self.layout.repeats, np.nan)
-        spread[self._slots] = np.array(values, float)
-        return spread
-
-
 class _Pairing:
     """`origins` gives each of the later run's cases its position in the earlier, or -1."""
 
-    def __init__(self, before: _Values, after: _Values, origins: NDArray[np.intp], metric: str | None) -> None:
+    def __init__(self, before: TrialValues, after: TrialValues, origins: NDArray[np.intp], metric: str | None) -> None:
         self.before, self.after, self.origins = before, after, origins
         self.metric = metric or (SCORE if SCORE in before.metrics | after.metrics else "errors")
         old = self._earlier(self.metric)
@@ -178,20 +123,20 @@ class _Pairing:
         had = len(known(before.by_case(self.metric)))
         gone = had - len(known(old[~after.inapplicable(self.metric)]))
         self.is_thinned = gone > MOST_GONE * had
-        self.gains = direction(self.metric) * (after.by_case(self.metric) - old)
-        broke = self.gains < -estimates.NOISE
+        self.gaps = after.by_case(self.metric) - old
+        fixed, broke = fixed_and_broke(self.metric, self.gaps)
         self.pair = Pair(
             before.trial.name,
             after.trial.name,
             self.metric,
-            cases=len(known(self.gains)),
-            fixed=int((self.gains > estimates.NOISE).sum()),
+            cases=len(known(self.gaps)),
+            fixed=int(fixed.sum()),
             broke=int(broke.sum()),
             lost=int((after.missing(self.metric) & ~np.isnan(old) & ~broke).sum()),
             gone=gone,
         )
 
-    def interest(self) -> tuple[bool, bool, int]:
+    def order(self) -> tuple[bool, bool, int]:
         pair = self.pair
         worse = pair.broke or pair.lost or self.is_thinned
         return not worse, self.after.trial is not self.after.run.favourite, -pair.broke - pair.fixed
@@ -201,7 +146,8 @@ class _Pairing:
         pair.changes, pair.same = changes.between(*(changes.of_trial(side.run, side.trial) for side in (before, after)))
         names = [name for name in (SCORE, *after.run.metrics, *RESERVED[1:]) if name in before.metrics & after.metrics]
         pair.metrics = [found for name in names if (found := self._metric_change(name, comparisons))]
-        if (times := next((each for each in pair.metrics if each.name == "latency"), None)) and self._times_apart():
+        times = next((each for each in pair.metrics if each.name == "latency"), None)
+        if times and self._times_apart():
             pair.metrics.remove(times)
             pair.times_apart = times.before, times.after
         pair.broken_cases = self._examples(-1, min(limit, pair.broke))
@@ -241,6 +187,6 @@ class _Pairing:
                 self.before.row(self.metric, int(self.origins[position]), worst=sign > 0),
                 self.after.row(self.metric, int(position), worst=sign < 0),
             )
-            for position in np.argsort(-sign * self.gains, kind="stable")[:limit]
+            for position in np.argsort(-sign * direction(self.metric) * self.gaps, kind="stable")[:limit]
         )
         return batch(moved, limit, BATCH_BYTES // MOST_PAIRS)

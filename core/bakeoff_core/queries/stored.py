@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.queries.protocol import Evidence, Filter, Row
 from bakeoff_core.queries.references import reference_to
@@ -147,6 +148,11 @@ class StoredRun:
         table = schema.cases
         found = dict(zip(*self._in_bulk(table.c.position, table.c.id, table.c.run_id == self.summary.id), strict=True))
         return list(map(found.__getitem__, range(len(found))))
+
+    @cached_property
+    def layout(self) -> Layout:
+        size = len(self.case_ids)  # Live traffic may add cases while this reads.
+        return Layout(self.spec, size, (each for each in cases.strata(self.db, self.summary.id) if each[0] < size))
 
     def measures(self, trial: TrialRecord) -> tuple[list[int], list[Measures]]:
         """The slots that are scored, and their numbers."""

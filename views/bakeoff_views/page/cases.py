@@ -38,8 +38,9 @@ class TrialColumn(Struct):
 class Cases(Struct):
     columns: list[TrialColumn]
     metric: str
-    repeats: bool
+    repeats: int
     lines: list[msgspec.Raw]
+    changes: list[dict[str, list[int]]]  # As in a Lineup.
     cuts: list[str]  # What was left out, in words.
 
 
@@ -55,12 +56,11 @@ def read(reader: Reader, summary: RunSummary, wanted: Filter, card: Scorecard) -
         for line in filter(None, found):
             if size < MOST_BYTES:
                 writer = _LineWriter(metric, largest_image)
-                lines.append(msgspec.Raw(msgspec.json.encode(writer.line(line, summary.repeats))))
+                lines.append(msgspec.Raw(msgspec.json.encode(writer.line(line))))
                 size += len(lines[-1])
                 cut += writer.cut
 
-    repeats = summary.repeats > 1
-    unit, cuts = "repeats of cases" if repeats else "cases", []
+    unit, cuts = "repeats of cases" if summary.repeats > 1 else "cases", []
     if len(lines) < lineup.all_slots:
         cuts.append(
             f"This page holds {len(lines):,} of {lineup.all_slots:,} {unit}: the worst, and those on which Trials "
@@ -75,7 +75,7 @@ def read(reader: Reader, summary: RunSummary, wanted: Filter, card: Scorecard) -
         cuts.append(f"`bakeoff export {run}` has everything.")
     names = {result.name: trials.short_name(result) for result in card.results}
     columns = [TrialColumn(printable(names.get(name, name)), name == card.baseline) for name in lineup.trials]
-    return Cases(columns, printable(metric), repeats, lines, cuts)
+    return Cases(columns, printable(metric), summary.repeats, lines, lineup.changes, cuts)
 
 
 class _LineWriter:
@@ -84,9 +84,9 @@ class _LineWriter:
     def __init__(self, metric: str, largest_image: int) -> None:
         self.metric, self.largest_image, self.cut = metric, largest_image, False
 
-    def line(self, line: Line, repeats: int) -> tuple[Any, ...]:
+    def line(self, line: Line) -> tuple[Any, ...]:
         case, cells = line.case, [each and self._cell(each) for each in line.results]
-        return self._text(case.id), line.slot % repeats, self._fields(case.inputs), self._fields(case.hidden), cells
+        return self._text(case.id), line.slot, self._fields(case.inputs), self._fields(case.hidden), cells
 
     def _text(self, value: Any) -> str:
         text = wording.as_text(value)

@@ -10,10 +10,12 @@ from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult
 from bakeoff_views.report import trials
 from bakeoff_views.report.blocks import printable
+from bakeoff_views.report.model import Report
 
 _AXES = {"cost": "Cost per case", "tokens": "Tokens per case", "latency": "Time per case"}
 _MOST_LABELS = 6
-_FINISHED = ("best", "baseline", "finished")
+_LABELLED = ("best", "baseline")
+_FINISHED = (*_LABELLED, "finished")
 
 
 class Point(Struct):
@@ -37,27 +39,29 @@ class Chart(Struct):
     line_title: str
 
 
-def cost_against_quality(card: Scorecard, results: list[TrialResult]) -> list[Chart]:
+def cost_against_quality(report: Report) -> list[Chart]:
     """One for each kind of cost that was measured."""
-    found = []
+    card, found = report.card, []
     for metric, title in _AXES.items():
-        priced = [each for each in results if metric in each.metrics and _quality(card, each)]
+        priced = [each for each in report.measured if metric in each.metrics and _quality(card, each)]
         if len(priced) < 2 or not any(each.metrics[metric].mean for each in priced):
             continue
         points = []
         for each in priced:
             x = each.metrics[metric].mean
-            points.append(_point(card, each, x, f"{metric} {wording.figure(metric, x)}", len(priced) <= _MOST_LABELS))
+            points.append(_point(report, each, x, f"{metric} {wording.figure(metric, x)}", len(priced) <= _MOST_LABELS))
         line = _records([each for each in points if each.group in _FINISHED])
         found.append(Chart(metric, title, _y_title(card), points, line, "best for the price"))
     return found
 
 
-def progress(card: Scorecard, results: list[TrialResult]) -> list[Chart]:
-    tried = [each for each in results if card.search and each.variant == card.search.variant and _quality(card, each)]
+def progress(report: Report) -> list[Chart]:
+    card = report.card
+    searched = card.search and card.search.variant
+    tried = [each for each in report.measured if each.variant == searched and _quality(card, each)]
     if len(tried) < 2:
         return []
-    points = [_point(card, each, each.number, f"Trial {each.number}", labelled=False) for each in tried]
+    points = [_point(report, each, each.number, f"Trial {each.number}", labelled=False) for each in tried]
     # A pruned Trial may have led for a while, but its estimate never counts above a finished Trial's score.
     ceiling = max((each.y for each in points if each.group in _FINISHED), default=-1)
     leaders = [each for each in points if each.group in (*_FINISHED, "pruned") and each.y <= ceiling]
@@ -84,21 +88,22 @@ def _y_title(card: Scorecard) -> str:
     return f"{SCORE} on the search's cases" if card.dataset.holdout else SCORE
 
 
-def _point(card: Scorecard, result: TrialResult, x: float, where: str, labelled: bool) -> Point:
-    quality, group = _quality(card, result), _group(card, result)
+def _point(report: Report, result: TrialResult, x: float, where: str, labelled: bool) -> Point:
+    card = report.card
+    quality, group = _quality(card, result), "best" if result.name == report.winner else _group(card, result)
     assert quality
     name = _inert(trials.short_name(result))
     details = [f"{_y_title(card)} {wording.figure(SCORE, quality[0])}", where, _inert(trials.note(result))]
     hover = "<br>".join(filter(None, [name, *details]))
-    return Point(x, *quality, group, name if labelled or group in ("best", "baseline") else "", hover)
+    return Point(x, *quality, group, name if labelled or group in _LABELLED else "", hover)
 
 
 def _group(card: Scorecard, result: TrialResult) -> str:
-    if result.name == card.best and card.phase == "Succeeded":
-        return "best"
     if result.phase != "Succeeded":
         return "pruned" if result.phase == "Pruned" else "unfinished"
-    return "baseline" if result.name == card.baseline else "anchor" if result.role == "anchor" else "finished"
+    if result.name == card.baseline:
+        return "baseline"
+    return "anchor" if result.role == "anchor" else "finished"
 
 
 def _records(points: list[Point]) -> list[tuple[float, float]]:

@@ -17,12 +17,16 @@ from bakeoff_core import wording
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.protocol import Describe, Filter, Outline, Reader, Shown
 from bakeoff_core.queries.references import reference_to
-from bakeoff_core.spec.scorecard import Scorecard, TrialResult
+from bakeoff_core.spec.metrics import SCORE, direction
+from bakeoff_core.spec.scorecard import Scorecard
 from bakeoff_views.page import cases, charts, intervals
+from bakeoff_views.page.intervals import Scale
 from bakeoff_views.report import agreement, gate, headline, scorecard, search, trials
 from bakeoff_views.report.blocks import Block, Heading, Paragraph, printable
+from bakeoff_views.report.model import Report
 
-MOST_TRIALS = 200
+_MOST_TRIALS = 200
+_MOST_SLICES = 100
 _START = "<!doctype html>\n<!-- bakeoff report -->\n"
 _ASSETS = files("bakeoff_views.page") / "assets"
 
@@ -30,12 +34,9 @@ _ASSETS = files("bakeoff_views.page") / "assets"
 def render(reader: Reader, shown: Shown, wanted: Filter) -> str:
     card, run = Scorecard.model_validate_json(shown.scorecard), reference_to(shown.run)
     outline = reader.ask(Describe(run))
-    chosen = [result for result in card.results if shown.trials is None or result.name in shown.trials]
-    measured = [result for result in chosen if result.metrics]
-    ranked = trials.leading(card, measured, MOST_TRIALS)
-    first = trials.leading(card, measured, trials.MOST_TRIALS)
-    comparable = first if wanted else trials.alike(first)
-    figures = {"cost": charts.cost_against_quality(card, measured), "progress": charts.progress(card, measured)}
+    report = Report(card, shown.trials)
+    standings, slices = report.standings(_MOST_TRIALS), report.slices[:_MOST_SLICES]
+    figures = {"cost": charts.cost_against_quality(report), "progress": charts.progress(report)}
     side_by_side = cases.read(reader, shown.run, wanted, card)
 
     scripts = [_asset("theme.js"), _asset("cases.js")]
@@ -52,17 +53,21 @@ def render(reader: Reader, shown: Shown, wanted: Filter) -> str:
         card=card,
         run=shown.run,
         started=f"{datetime.fromtimestamp(shown.run.created_at, UTC):%Y-%m-%d %H:%M} UTC",
-        tiles=list(_tiles(card)),
-        boards=intervals.leaderboards(card, ranked),
-        left_out=len(measured) - len(ranked),
-        rules=intervals.rules(card),
-        slices=intervals.slices(card, comparable),
-        tables=list(_tables(card, comparable, chosen)),
-        search=list(search.details(card, card.search, chosen, shown.proposals)) if card.search else [],
+        report=report,
+        tiles=list(_tiles(report)),
+        boards=report.leaderboards(standings) if card.ranked_by else {},
+        scale=Scale.around(card.ranked_by or SCORE, (row.estimate for row in standings if row.estimate)),
+        baseline_row=next((row for row in standings if row.estimate and row.result.name == card.baseline), None),
+        left_out=len(report.measured) - len(standings),
+        rules=[(rule, intervals.of_rule(rule)) for rule in card.gate.rules] if card.gate else [],
+        slices=slices,
+        slice_scale=Scale.around(SCORE, (each for pair in slices for each in pair if each)),
+        tables=list(scorecard.tables(report, with_slices=False)),
+        search=list(search.details(card, card.search, report.chosen, shown.proposals)) if card.search else [],
         judges=list(_judges(outline)),
         figures=figures,
         cases=side_by_side,
-        data=_json({"charts": figures, "cases": side_by_side}),
+        data=_json({"charts": figures, "cases": side_by_side, "tag": report.tag}),
         taken_ids=taken_ids,
         style=Markup(style),
         scripts=list(map(Markup, scripts)),
@@ -93,7 +98,8 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "headline": headline, "gate": gate, "search_summary": search.summary}
+    environment.globals |= {"wording": wording, "headline": headline, "gate": gate, "trials": trials}
+    environment.globals |= {"search_summary": search.summary, "direction": direction}
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["with_code"] = _with_code
     return environment.get_template("page.html")
@@ -117,7 +123,8 @@ def _json(value: Any) -> Markup:
     return Markup(msgspec.json.encode(value).replace(b"<", rb"\u003c").decode())
 
 
-def _tiles(card: Scorecard) -> Iterator[tuple[str, str, str]]:
+def _tiles(report: Report) -> Iterator[tuple[str, str, str]]:
+    card = report.card
     dataset, spent, progress = card.dataset, card.spent, card.progress
     yield "Cases", f"{dataset.cases:,}", f"{dataset.holdout:,} held out" if dataset.holdout else ""
     pruned = sum(result.phase == "Pruned" for result in card.results)
@@ -127,17 +134,9 @@ def _tiles(card: Scorecard) -> Iterator[tuple[str, str, str]]:
     else:
         yield "Outputs", f"{progress.done:,}", f"of {progress.planned:,} asked for"
     if progress.saved:
-        share = progress.saved / (progress.saved + progress.done)
-        yield "Racing skipped", f"{share:.0%}", wording.count(progress.saved, "output")
+        yield "Racing skipped", report.skipped, wording.count(progress.saved, "output")
     if not spent.nothing:
         yield "Spent", wording.dollars(spent.usd), wording.usage(spent)
-
-
-def _tables(card: Scorecard, comparable: list[TrialResult], chosen: list[TrialResult]) -> Iterator[Block]:
-    if comparable:
-        for section in (scorecard.metrics, scorecard.corrected, scorecard.repeats, scorecard.costs):
-            yield from section(card, comparable)
-    yield from scorecard.faults(chosen)
 
 
 def _judges(outline: Outline) -> Iterator[Block]:

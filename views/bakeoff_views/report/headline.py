@@ -1,5 +1,7 @@
 """Who won, and how surely, in a few sentences."""
 
+from enum import Enum, auto
+
 from bakeoff_core import wording
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, UNBOUNDED, direction
 from bakeoff_core.spec.scorecard import Estimate, MetricResult, Scorecard, TrialResult
@@ -7,6 +9,32 @@ from bakeoff_views.report.blocks import Tone
 
 # With fewer cases than this, a tie says more about the dataset than about the variants.
 _FEW_CASES = 30
+
+
+class Win(Enum):
+    """How far `card.best` has won. The headline, its tone and the page's tag all follow from this."""
+
+    NONE = auto()
+    BREAKS_A_RULE = auto()
+    BEHIND = auto()  # A Trial that may not be chosen did better.
+    TIED = auto()
+    CLEAR = auto()
+
+
+def win_of(card: Scorecard) -> Win:
+    best = card.result(card.best)
+    if card.phase != "Succeeded" or best is None or card.ranked_by not in best.metrics:
+        return Win.NONE
+    # A finished Trial has a message only if it breaks a rule.
+    if best.message or (card.verdict == "Failed" and card.gate and card.gate.candidate == best.name):
+        return Win.BREAKS_A_RULE
+    if any(_ahead(card, rival, best) for rival in _rivals(card)):
+        return Win.BEHIND
+    return Win.TIED if card.tied or card.tied_with_floor else Win.CLEAR
+
+
+def _rivals(card: Scorecard) -> list[TrialResult]:
+    return [result for result in card.results if result.name != card.best and result.role != "anchor"]
 
 
 def headline(card: Scorecard) -> str:
@@ -29,12 +57,14 @@ def _sentences(card: Scorecard) -> list[str]:
             return ["There is no winner: every output was an error."]
         return [f"There is no winner: no contestant finished with a result for {metric}."]
     found = best.metrics[metric]
-    standing = f"{metric} {wording.figure(metric, found.mean)} ({_interval(wording.bounds(metric, found))})"
-    standing += f" on {_evidence(card, best, found)}"
+    interval = wording.bounds(metric, found)
+    if found.low is not None and found.high is not None:
+        interval = f"95% interval {interval}"
+    standing = f"{metric} {wording.figure(metric, found.mean)} ({interval}) on {_evidence(card, best, found)}"
     over_cases = ""
     if found.case_mean is not None and wording.figure(metric, found.case_mean) != wording.figure(metric, found.mean):
         over_cases = f"Each group counts once; over single cases it is {wording.figure(metric, found.case_mean)}."
-    rivals = [result for result in card.results if result is not best and result.role != "anchor"]
+    rivals = _rivals(card)
     if not rivals:
         return [f"{best.name} has {standing}.", over_cases, "There is no other contestant to compare it with."]
     sentences = [f"{_claim(card, best, rivals)}: {standing}.", over_cases, _against_baseline(card, best, metric)]
@@ -68,18 +98,7 @@ def tied(card: Scorecard) -> list[str]:
 def tone(card: Scorecard) -> Tone:
     if card.phase in ("Failed", "Stalled"):
         return "bad"
-    best = card.result(card.best)
-    doubts = card.tied or card.tied_with_floor or best is None or _fails_the_gate(card, best)
-    return "good" if card.phase == "Succeeded" and not doubts else "unsure"
-
-
-def _fails_the_gate(card: Scorecard, best: TrialResult) -> bool:
-    """A finished Trial has a message only if it breaks a rule."""
-    return bool(best.message or (card.verdict == "Failed" and card.gate and card.gate.candidate == best.name))
-
-
-def _interval(bounds: str) -> str:
-    return bounds if bounds.startswith("no") else f"95% interval {bounds}"
+    return "good" if win_of(card) is Win.CLEAR else "unsure"
 
 
 def _evidence(card: Scorecard, best: TrialResult, found: MetricResult) -> str:
@@ -92,11 +111,12 @@ def _evidence(card: Scorecard, best: TrialResult, found: MetricResult) -> str:
 
 def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str:
     name = f"{best.name}, the baseline," if best.name == card.baseline else best.name
-    if _fails_the_gate(card, best):
+    win = win_of(card)
+    if win is Win.BREAKS_A_RULE:
         return f"{name} comes first but breaks a rule of the gate"
-    if any(_ahead(card, rival, best) for rival in rivals):
+    if win is Win.BEHIND:
         return f"{name} is the best that may be chosen"
-    if card.tied or card.tied_with_floor:
+    if win is Win.TIED:
         return f"No clear winner. {name} comes first"
     if best.split == "holdout" and not any(rival.split == "holdout" for rival in rivals):
         return f"{name} stays"
@@ -140,7 +160,9 @@ def _unfinished(card: Scorecard) -> list[str]:
     }[card.phase]
     cause = "" if card.reason == card.phase else f" ({card.reason})"
     message = wording.clipped(card.message, 2000).strip()
-    sentences = [f"The run {state}{cause}.", message if message.endswith((".", "?")) else message and f"{message}."]
+    if message and not message.endswith((".", "?")):
+        message += "."
+    sentences = [f"The run {state}{cause}.", message]
     if outputs := card.spent.evaluated + card.spent.reused:
         sentences.append(f"The results are partial, from {wording.count(outputs, 'output')}.")
     return sentences

@@ -1,7 +1,6 @@
 """A scorecard, as a report that fits 80 columns however large the run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 from bakeoff_core import wording
@@ -12,21 +11,15 @@ from bakeoff_core.wording import NOTHING
 from bakeoff_views.report import gate, search
 from bakeoff_views.report.blocks import Block, Bullets, Heading, Paragraph, Table, left_out
 from bakeoff_views.report.headline import headline, tone
+from bakeoff_views.report.model import Report, Standing
 from bakeoff_views.report.trials import (
     MOST_ROWS,
     MOST_TRIALS,
-    alike,
-    by_split,
     coverage,
     filled_table,
-    focus_of,
-    introduced,
-    label,
-    leading,
     mean,
     note,
     own_metrics,
-    paired_slices,
     short_name,
 )
 
@@ -46,44 +39,59 @@ def blocks(card: Scorecard, only: Sequence[str] | None = None, proposals: Propos
     if card.findings:
         yield Heading("Findings")
         yield Bullets(card.findings)
-    chosen = [result for result in card.results if only is None or result.name in only]
-    measured = [result for result in chosen if result.metrics]
-    if shown := leading(card, measured, MOST_TRIALS):
-        yield from _ranking(card, shown)
-        yield from left_out(len(measured), len(shown), "Trials")
-        for section in (metrics, corrected, repeats, _slices, costs):
-            yield from section(card, shown if only else alike(shown))
-    yield from faults(chosen)
-    yield from search.blocks(card, chosen, proposals)
-    yield from _spend(card)
+    report = Report(card, only)
+    if rows := report.standings(MOST_TRIALS):
+        yield from _ranking(report, rows)
+        yield from left_out(len(report.measured), len(rows), "Trials")
+    yield from tables(report, with_slices=True)
+    yield from search.blocks(card, report.chosen, proposals)
+    yield from _spend(report)
 
 
-def _ranking(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
-    if (metric := card.ranked_by) is None:
-        if any(map(note, shown)):
-            yield Table(["Trial", ""], [[label(card, each), note(each)] for each in shown], prose=(0, 1))
+def tables(report: Report, *, with_slices: bool) -> Iterator[Block]:
+    """What follows the leaderboard. The page draws the slices in its own way."""
+    if report.comparable:
+        yield from _metrics(report)
+        yield from _corrected(report.comparable)
+        yield from _repeats(report.comparable)
+        if with_slices:
+            yield from _slices(report)
+        yield from _costs(report.comparable)
+    yield from _faults(report.chosen)
+
+
+def _ranking(report: Report, standings: list[Standing]) -> Iterator[Block]:
+    def label(row: Standing) -> str:
+        return short_name(row.result) + (f" ({', '.join(row.marks)})" if row.marks else "")
+
+    if (metric := report.card.ranked_by) is None:
+        if any(note(row.result) for row in standings):
+            yield Table(["Trial", ""], [[label(row), note(row.result)] for row in standings], prose=(0, 1))
         return
-    for title, results in by_split(card, shown).items():
-        rows = []
-        for result in results:
-            found = result.metrics.get(metric)
-            gap = found.vs_baseline if found else None
-            against = [wording.difference(metric, gap), wording.fixed_and_broke(metric, gap)]
-            rows.append([label(card, result), wording.estimate(metric, found), *against])
+    for title, board in report.leaderboards(standings).items():
+        rows, notes = [], []
+        for row in board:
+            against = [wording.difference(metric, row.gap), wording.fixed_and_broke(metric, row.gap)]
+            rows.append([label(row), wording.estimate(metric, row.estimate), *against])
+            notes.append("; ".join(filter(None, [note(row.result), coverage(row.result, [metric])])))
         yield Heading(title)
-        table = filled_table(["Trial", f"{metric} (95%)", "vs baseline", "fixed/broke"], rows)
-        yield replace(table, notes=[_noted(each, metric) for each in results])
+        yield filled_table(["Trial", f"{metric} (95%)", "vs baseline", "fixed/broke"], rows, notes)
 
 
-def _noted(result: TrialResult, metric: str) -> str:
-    return "; ".join(filter(None, [note(result), coverage(result, [metric])]))
+def _introduced(card: Scorecard, focus: TrialResult) -> str:
+    """Its name and, unless it is the best, why it is singled out."""
+    if card.best in (None, focus.name) or focus.role != "contestant" or focus.name == card.baseline:
+        return short_name(focus)
+    is_candidate = card.gate and card.gate.candidate == focus.name
+    return short_name(focus) + (" (the gate's candidate)" if is_candidate else " (a challenger)")
 
 
-def metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
+def _metrics(report: Report) -> Iterator[Block]:
+    card, shown = report.card, report.comparable
     names = own_metrics(shown)
     if not names or (len(names) == 1 and card.ranked_by in (SCORE, names[0])):
         return
-    focus, baseline = focus_of(card, shown)
+    focus, baseline = report.focus
     if len(shown) > (2 if baseline else 1):
         widths = accumulate(max(len(name), len("0.000")) + 2 for name in names)
         columns = names[: max(sum(width <= _ROOM_FOR_METRICS for width in widths), 1)]
@@ -93,20 +101,19 @@ def metrics(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         # What holds for all of them is said once, in the next table.
         yield Table(["Trial", *columns], means, notes=covered if len(set(covered)) > 1 else [])
         yield from left_out(len(names), len(columns), "metrics")
-    own = own_metrics([focus])
+    own = [(name, focus.metrics[name]) for name in own_metrics([focus])]
     rows = [
         [name, wording.estimate(name, found), mean(baseline, name), wording.difference(name, found.vs_baseline)]
-        for name in own[:MOST_ROWS]
-        if (found := focus.metrics[name])
+        for name, found in own[:MOST_ROWS]
     ]
     if rows:
-        yield Heading(f"Metrics of {introduced(card, focus)}")
-        table = filled_table(["Metric", "mean (95%)", "baseline", "vs baseline"], rows)
-        yield replace(table, notes=[coverage(focus, [name]) for name in own[:MOST_ROWS]])
+        yield Heading(f"Metrics of {_introduced(card, focus)}")
+        notes = [coverage(focus, [name]) for name, _ in own[:MOST_ROWS]]
+        yield filled_table(["Metric", "mean (95%)", "baseline", "vs baseline"], rows, notes)
         yield from left_out(len(own), len(rows), "metrics")
 
 
-def corrected(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
+def _corrected(shown: list[TrialResult]) -> Iterator[Block]:
     rows = [
         [short_name(result), name, wording.figure(name, found.mean), wording.estimate(name, found.corrected)]
         for result in shown
@@ -119,7 +126,7 @@ def corrected(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
         yield from left_out(len(rows), MOST_ROWS, "scores")
 
 
-def repeats(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
+def _repeats(shown: list[TrialResult]) -> Iterator[Block]:
     passing = (name for name in (SCORE, *own_metrics(shown)) for each in shown if name in each.metrics)
     metric = next((name for name in passing if any(_passes(each, name) for each in shown)), None)
     if metric is None:
@@ -128,10 +135,10 @@ def repeats(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
     most = min(len(any_of) for any_of, _ in passes.values())
     ks = sorted({min(2, most), (most + 1) // 2, most} - {1})
     header = ["Trial", "pass@1", *(f"pass{sign}{k}" for sign in "@^" for k in ks)]
-    rows = [
-        [name, *(f"{value:.2f}" for value in (both[0][0], *(by_k[k - 1] for by_k in both for k in ks)))]
-        for name, both in passes.items()
-    ]
+    rows = []
+    for name, (any_of, all_of) in passes.items():
+        rates = [any_of[0], *(any_of[k - 1] for k in ks), *(all_of[k - 1] for k in ks)]
+        rows.append([name, *(f"{rate:.2f}" for rate in rates)])
     yield Heading(f"Repeats of {metric}")
     yield Table(header, rows)
     yield Paragraph("pass@k: at least one of k tries passes. pass^k: all k pass.", "quiet")
@@ -142,8 +149,7 @@ def _passes(result: TrialResult, metric: str) -> tuple[list[float], list[float]]
     return (found.pass_at_k, found.pass_all_k) if found and found.pass_at_k and found.pass_all_k else None
 
 
-def _slices(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
-    focus, baseline = focus_of(card, shown)
+def _slices(report: Report) -> Iterator[Block]:
     rows = [
         [
             f"{each.column}: {wording.clipped(each.value, 60) or '(empty)'}",
@@ -151,15 +157,15 @@ def _slices(card: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
             wording.estimate(SCORE, each),
             wording.estimate(SCORE, theirs),
         ]
-        for each, theirs in paired_slices(focus, baseline)
+        for each, theirs in report.slices
     ]
     if rows:
-        yield Heading(f"Slices of {introduced(card, focus)}, worst first")
+        yield Heading(f"Slices of {_introduced(report.card, report.focus[0])}, worst first")
         yield filled_table(["Slice", "cases", "score (95%)", "baseline"], rows[:MOST_ROWS])
         yield from left_out(len(rows), MOST_ROWS, "slices")
 
 
-def costs(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
+def _costs(shown: list[TrialResult]) -> Iterator[Block]:
     def used(metric: str) -> bool:
         return any(metric in each.metrics and each.metrics[metric].mean for each in shown)
 
@@ -173,15 +179,14 @@ def costs(_: Scorecard, shown: list[TrialResult]) -> Iterator[Block]:
             *(f"{lost:,}" if lost else NOTHING for lost in (result.errors, result.missing)),
         ]
 
-    table = filled_table(
-        ["Trial", "cost", "tokens", "p50 time", "p95 time", "errors", "missing"], list(map(row, shown))
-    )
+    header = ["Trial", "cost", "tokens", "p50 time", "p95 time", "errors", "missing"]
+    table = filled_table(header, list(map(row, shown)), [coverage(each, UNBOUNDED) for each in shown])
     if len(table.header) > 1:
         yield Heading("Cost and time per case")
-        yield replace(table, notes=[coverage(each, UNBOUNDED) for each in shown])
+        yield table
 
 
-def faults(results: list[TrialResult]) -> Iterator[Block]:
+def _faults(results: list[TrialResult]) -> Iterator[Block]:
     failed = [result for result in results if result.phase == "Failed"]
     if failed:
         yield Heading("Failed Trials")
@@ -189,12 +194,12 @@ def faults(results: list[TrialResult]) -> Iterator[Block]:
         yield from left_out(len(failed), _MOST_NOTES, "failed Trials")
 
 
-def _spend(card: Scorecard) -> Iterator[Block]:
-    spent, progress = card.spent, card.progress
+def _spend(report: Report) -> Iterator[Block]:
+    spent, progress = report.card.spent, report.card.progress
     if not (spent.calls or spent.evaluated or spent.reused):
         return
     text = "No calls were made." if spent.nothing else f"Spent: {wording.spend(spent)}."
     text += f" Outputs: {spent.evaluated:,} evaluated, {spent.reused:,} reused."
     if progress.saved:
-        text += f" Racing skipped {progress.saved:,} ({progress.saved / (progress.saved + progress.done):.0%})."
+        text += f" Racing skipped {progress.saved:,} ({report.skipped})."
     yield Paragraph(text)

@@ -1,7 +1,6 @@
 """How a search went, and what its winner changes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from bakeoff_core import wording
 from bakeoff_core.queries.protocol import Proposals
@@ -69,9 +68,9 @@ def _front(card: Scorecard, search: SearchResult) -> Iterator[Block]:
             [short_name(each), *(_score(each.search_score) if name == SCORE else mean(each, name) for name in columns)]
             for each in front
         ]
-        held_out = "its figures other than score are from the holdout"
-        notes = ["; ".join(filter(None, [note(each), held_out * (each.split == "holdout")])) for each in front]
-        yield replace(filled_table(["Trial", *columns], rows), notes=notes)
+        remarks = {"holdout": "its figures other than score are from the holdout"}
+        notes = ["; ".join(filter(None, [note(each), remarks.get(each.split or "")])) for each in front]
+        yield filled_table(["Trial", *columns], rows, notes)
         yield from left_out(len(search.front), len(front), "Trials on the front")
 
 
@@ -88,8 +87,8 @@ def _lineage(card: Scorecard, chosen: Sequence[TrialResult], reasons: dict[str, 
     if shown := sorted(proposed[:MOST_ROWS], key=lambda each: each.number):
         rows = [[short_name(each), _named(card, each.parent), _score(each.search_score)] for each in shown]
         yield Heading("Proposals", level=3)
-        table = filled_table(["Trial", "parent", "search score"], rows)
-        yield replace(table, notes=[wording.clipped(reasons.get(each.name, ""), 500) for each in shown])
+        notes = [wording.clipped(reasons.get(each.name, ""), 500) for each in shown]
+        yield filled_table(["Trial", "parent", "search score"], rows, notes)
         yield from left_out(len(proposed), len(shown), "proposals", "Choose another with --trial.")
 
 

@@ -6,19 +6,16 @@ const data = JSON.parse(document.getElementById("data").textContent);
   if (!form) return;
   const AT_A_TIME = 10;
   const NOISE = 1e-12;
-  const { columns, metric, repeats } = data.cases;
-  const lines = data.cases.lines.map(([id, repeat, inputs, hidden, cells]) => ({ id, repeat, inputs, hidden, cells }));
+  const { columns, metric, repeats, changes } = data.cases;
+  const lines = data.cases.lines.map(([id, slot, inputs, hidden, cells]) => ({ id, slot, inputs, hidden, cells }));
   const [VALUE, STATE, TEXT, SCORES, USED, TRAJECTORY, THINKING] = [0, 1, 2, 3, 4, 5, 6];
 
   const isImage = (text) => /^data:image\/(png|jpeg|gif|webp|bmp);base64,[A-Za-z0-9+/=]+$/.test(text);
   const isFault = (cell) => ["error", "missing"].includes(cell[STATE]) || cell[SCORES].some((each) => each[1] === null);
-  const gain = (line, at) => (line.cells[at]?.[VALUE] ?? NaN) - (line.cells[0]?.[VALUE] ?? NaN);
 
   const FILTERS = {
     all: () => true,
     differing: (row) => row.spread > NOISE,
-    fixed: (row) => chosen.some((at) => gain(row.line, at) > NOISE),
-    broke: (row) => chosen.some((at) => gain(row.line, at) < -NOISE),
     failing: (row) => row.faults || row.cells.some((cell) => cell[SCORES].some((each) => each[1] < 1)),
     faults: (row) => row.faults,
   };
@@ -46,8 +43,12 @@ const data = JSON.parse(document.getElementById("data").textContent);
   function update() {
     const asked = new FormData(form);
     const words = asked.get("words").toLowerCase().split(/\s+/).filter(Boolean);
-    const wanted = FILTERS[asked.get("only")];
-    chosen = asked.getAll("trial").map(Number);
+    const [only, column] = asked.get("only").split(":");
+    const changed = new Set(changes[column - 1]?.[only]);
+    const wanted = FILTERS[only] ?? ((row) => changed.has(row.line.slot));
+    // A comparison always shows its Trial and the baseline.
+    const compared = column ? [0, Number(column)] : [];
+    chosen = [...new Set([...compared, ...asked.getAll("trial").map(Number)])].sort((a, b) => a - b);
     found = lines
       .map(summarize)
       .filter((row) => row.cells.length && wanted(row) && words.every((word) => mentions(row, word)))
@@ -84,7 +85,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
     const made = element(
       "article",
       "line",
-      element("h3", "", `Case ${line.id}${repeats ? `, repeat ${line.repeat}` : ""}`),
+      element("h3", "", `Case ${line.id}${repeats > 1 ? `, repeat ${line.slot % repeats}` : ""}`),
       element("dl", "fields", ...line.inputs.flatMap(field("")), ...line.hidden.flatMap(field("withheld"))),
       element("div", "cells", ...chosen.map((at) => drawCell(columns[at], line.cells[at]))),
     );

@@ -30,7 +30,7 @@
     const xs = chart.points.map((point) => point.x);
     const rightEdge = Math.max(...xs) * 0.75;
     return {
-      name: group,
+      name: group === "best" ? data.tag : group,
       mode: "markers+text",
       x: each((point) => point.x),
       y: each((point) => point.y),
