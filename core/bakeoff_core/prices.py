@@ -5,12 +5,14 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
 
-from bakeoff_core.completions import PRICE_TERMS
 from bakeoff_core.reuse import model_can_change_unseen
 from bakeoff_core.spec.variants import ModelSettings, Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
+
+# The fields of a request that choose among a model's prices. A reply says which ones applied.
+PRICE_TERMS = ("service_tier", "speed", "inference_geo")
 
 _MILLION = 1_000_000
 _INPUT_RATES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "input_image_mtok")

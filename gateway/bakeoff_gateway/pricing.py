@@ -1,11 +1,9 @@
 """What production paid for a reply, where its upstream is a provider with list prices."""
 
-import msgspec
-
-from bakeoff_core.completions import PRICE_TERMS, Tokens
-from bakeoff_core.prices import tariff_of
+from bakeoff_core.prices import PRICE_TERMS, tariff_of
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_llm.protocol import Tokens
 
 
 def provider_at(upstream: str | None) -> str | None:
@@ -19,12 +17,10 @@ def provider_at(upstream: str | None) -> str | None:
         return None
 
 
-def priced(usage: Json, provider: str, request: Json, service_tier: str | None) -> Json:
+def priced(usage: Json, tokens: Tokens, provider: str, request: Json) -> Json:
     """With `usd`, unless the price is unknown or the upstream gave its own `cost`."""
-    tokens = msgspec.convert(usage, Tokens)
-    tokens.service_tier = service_tier or tokens.service_tier
     asked = {name: request[name] for name in PRICE_TERMS if name in request}
-    tariff = tariff_of(ModelSettings(model=f"{provider}/{request.get('model')}", extra=asked), tokens.terms())
-    if tariff is None or tokens.prompt_tokens is None or tokens.completion_tokens is None or "cost" in usage:
+    tariff = tariff_of(ModelSettings(model=f"{provider}/{request.get('model')}", extra=asked), tokens.price_terms)
+    if tariff is None or not tokens.output_counted or "cost" in usage:
         return usage
-    return usage | {"usd": tariff.cost(*tokens.counts())}
+    return usage | {"usd": tokens.cost(tariff)}

@@ -8,6 +8,8 @@ from aiohttp import web
 
 from bakeoff_core.capture import Recorder, Unusable, conversation_of
 from bakeoff_gateway import chat
+from bakeoff_llm.apis import chat_api_at
+from bakeoff_llm.apis.base import ChatApi
 
 SKIPS = ("not_chat", "not_asked", "not_sampled", "upstream_error", "interrupted")
 
@@ -22,7 +24,8 @@ class Tap:
 
     def open(self, request: web.BaseRequest) -> "Copy | None":
         """A copy of this exchange, unless its headers already rule it out. No header is ever kept."""
-        if request.method != "POST" or not request.path.rstrip("/").endswith("/chat/completions"):
+        api = chat_api_at(request.path)
+        if request.method != "POST" or api is None:
             self.recorder.skip("not_chat")
         elif not self.recorder.sample:
             self.recorder.skip("not_asked")
@@ -30,15 +33,15 @@ class Tap:
             named = request.headers.get(self._header)
             conversation = conversation_of(ascii(named)) if named else None
             if conversation is None or self.recorder.wants(conversation):
-                return Copy(self, conversation, request.headers.get("Content-Encoding", ""))
+                return Copy(self, api, conversation, request.headers.get("Content-Encoding", ""))
         return None
 
 
 class Copy:
     """One exchange, as it passes. It ends in exactly one offer, skip or drop, and then holds nothing."""
 
-    def __init__(self, tap: Tap, conversation: str | None, encoding: str) -> None:
-        self._tap, self._conversation, self._encoding = tap, conversation, encoding
+    def __init__(self, tap: Tap, api: type[ChatApi], conversation: str | None, encoding: str) -> None:
+        self._tap, self._api, self._conversation, self._encoding = tap, api, conversation, encoding
         self._open = True
         self._request: bytes | None = None
         self._bytes = bytearray()  # The request until it is whole, and then the reply.
@@ -65,7 +68,7 @@ class Copy:
             self._bytes.clear()
             self._hold(len(self._request) - self._size)
             if self._open and self._conversation is None:
-                self._conversation = chat.conversation_in(self._request)
+                self._conversation = conversation_of(*self._api.opening(self._request))
                 if not recorder.wants(self._conversation):
                     self._release()
         except Exception as error:
@@ -83,12 +86,9 @@ class Copy:
             self._end(self._tap.recorder.skip, "interrupted")
         elif self._open:
             encoding, seconds = self._headers.get("Content-Encoding", ""), self._ended - self._began
-            reply = (
-                None
-                if mirrored
-                else chat.UpstreamReply(bytes(self._bytes), encoding, streamed, seconds, self._tap.provider)
-            )
-            self._tap.recorder.offer(partial(chat.case_of, self._conversation, self._request, reply), self._size)
+            reply = chat.UpstreamReply(bytes(self._bytes), encoding, streamed, seconds, self._tap.provider)
+            make_case = partial(chat.case_of, self._conversation, self._request, None if mirrored else reply, self._api)
+            self._tap.recorder.offer(make_case, self._size)
             self._release()
 
     def _hold(self, size: int) -> None:

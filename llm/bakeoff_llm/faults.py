@@ -1,5 +1,7 @@
 """Failures, typed by what happens next."""
 
+TIMEOUT = "Timeout"  # The kind of an attempt that got no answer in time. The text of its error starts with it.
+
 
 class VariantError(Exception):
     """The variant's own fault: the case scores 0 and counts in `errors`."""
@@ -15,6 +17,10 @@ class Unavailable(Exception):
 
 class Outage(Unavailable):
     """The server could not be reached, or turned everyone away. In a cluster the run pauses, and tries again."""
+
+
+class Rejected(Exception):
+    """A refusal that may be due to the settings or to this one input. The model client finds out which."""
 
 
 class Fatal(Exception):

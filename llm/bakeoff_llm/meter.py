@@ -8,20 +8,6 @@ from bakeoff_core.records.evidence import Usage
 class Meter:
     """Give one to every call that is made for a case."""
 
-    __slots__ = (
-        "_held",
-        "_held_since",
-        "_started",
-        "_waited",
-        "by_model",
-        "models",
-        "reads",
-        "thinking",
-        "truncated",
-        "unknown",
-        "usage",
-    )
-
     def __init__(self) -> None:
         self.usage = Usage()
         self.by_model: dict[str, Usage] = {}  # Of the replies that had token counts, by the model's name in the spec.
@@ -68,8 +54,6 @@ class Meter:
 
 
 class _Wait:
-    __slots__ = ("_meter",)
-
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
 

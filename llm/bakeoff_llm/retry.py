@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.wire import Amount
 from bakeoff_llm.allowance import Allowance
-from bakeoff_llm.faults import Outage, Unavailable, VariantError
+from bakeoff_llm.faults import TIMEOUT, Outage, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.meter import Meter
 
@@ -70,11 +70,8 @@ async def send_with_retries(
     reserved = Amount.of(worst) if worst else _ONE_CALL
     backoff: Backoff | None = None
     while True:
-        meter.hold(perf_counter())
-        try:
+        with meter.waiting():
             await allowance.reserve(reserved)
-        finally:
-            meter.release()
         # A lost attempt is no part of what the variant costs, though the budget must allow for it.
         outcome, metered, charged = "Cancelled", _A_CALL, worst or _A_CALL
         started = perf_counter()
@@ -85,7 +82,7 @@ async def send_with_retries(
             charged = used or worst or metered
             return answer
         except TimeoutError:
-            outcome, detail = "Timeout", f"{target} gave no answer in {allowance.case_timeout:g} s"
+            outcome, detail = TIMEOUT, f"{target} gave no answer in {allowance.case_timeout:g} s"
             if own_silence:
                 raise VariantError(f"{outcome}: {detail}") from None
             failure = Transient(outcome, f"{detail} (limits.caseTimeout)")
@@ -122,7 +119,7 @@ class Backoff:
             count, spent = self._throttles, self._throttles > 10 * len(RETRY_DELAYS)
         else:
             self._failures += 1
-            self._silences += failure.kind == "Timeout"
+            self._silences += failure.kind == TIMEOUT
             count, spent = self._failures, self._failures > len(RETRY_DELAYS) or self._silences >= _MOST_SILENCES
         if not spent:
             delay = failure.retry_after or RETRY_DELAYS[min(count, len(RETRY_DELAYS)) - 1]

@@ -1,4 +1,4 @@
-"""Which transport serves a model's name, at what address and with which key."""
+"""The address and the key of a model that is called directly."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.keys import read_key
+from bakeoff_llm.variables import filled_url
 
 if TYPE_CHECKING:
     from yarl import URL
@@ -22,7 +23,7 @@ _OWN_PROTOCOL = (
 
 
 class Route(NamedTuple):
-    """An OpenAI-compatible endpoint."""
+    """An endpoint that is called directly."""
 
     base: str
     model: str  # As the endpoint knows it.
@@ -31,8 +32,6 @@ class Route(NamedTuple):
     def url(self, resource: str) -> "URL":
         """Raises ValueError. People often give the whole address of chat completions as the base."""
         from yarl import URL
-
-        from bakeoff_llm.variables import filled_url
 
         base = URL(filled_url(self.base))
         if base.scheme not in ("http", "https") or not base.host:
@@ -48,7 +47,7 @@ def is_ollama(settings: ModelSettings) -> bool:
 
 
 def direct_route(settings: ModelSettings) -> Route | None:
-    """None for a model that LiteLLM has to call."""
+    """To an OpenAI-compatible endpoint. None if the model has none."""
     provider, slash, name = settings.model.partition("/")
     if not slash:
         provider, name = "openai" if _OPENAI_NAME.match(settings.model) else "", settings.model

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from functools import lru_cache
 
 from bakeoff_core.records.wire import LATENCY_BOUNDS, CallOutcome, Calls, calls_to
+from bakeoff_llm.faults import TIMEOUT
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.retry import Attempt
 
@@ -12,7 +13,7 @@ from bakeoff_llm.retry import Attempt
 _OUTCOMES: dict[str, CallOutcome] = {
     "ok": "ok",
     "RateLimited": "throttled",
-    "Timeout": "timeout",
+    TIMEOUT: "timeout",
     "Cancelled": "cancelled",
     "Fatal": "rejected",
     "Rejected": "rejected",

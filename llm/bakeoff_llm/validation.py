@@ -7,8 +7,9 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.prices import Tariff, tariff_of
 from bakeoff_core.spec.experiment import Budget
 from bakeoff_core.spec.variants import ModelSettings
-from bakeoff_llm.routes import direct_route, is_ollama
-from bakeoff_llm.transports import NEEDS_LITELLM
+from bakeoff_llm.apis import chat_api_for
+from bakeoff_llm.litellm_adapter import NEEDS_LITELLM
+from bakeoff_llm.routes import is_ollama
 
 _NOT_EXTRA = {
     name: advice
@@ -47,7 +48,7 @@ def check_model(settings: ModelSettings, budget: Budget, where: str, *, embeddin
         raise InvalidInput(f"{where}: an embedding model takes no `temperature` or `maxTokens`. Remove them.")
     capped = [name for name in ("usd", "tokens") if getattr(budget, name) is not None]
     check_cappable(settings, tariff_of(settings) if "usd" in capped else None, capped, where, embedding=embedding)
-    if direct_route(settings) is None and find_spec("litellm") is None:
+    if chat_api_for(settings).route(settings) is None and find_spec("litellm") is None:
         raise InvalidInput(f"{where}.model: {settings.model} {NEEDS_LITELLM}")
 
 

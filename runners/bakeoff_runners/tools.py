@@ -3,9 +3,8 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import msgspec
@@ -19,6 +18,7 @@ from bakeoff_llm.faults import Fatal, VariantError
 from bakeoff_llm.keys import read_key, scrub
 from bakeoff_llm.retry import send_with_retries
 from bakeoff_llm.web import JSON_HEADERS, transient
+from bakeoff_runners.spans import RunTool, traced_tool
 from bakeoff_runners.templates import as_text
 from bakeoff_runners.usercode.supervisor import UserCode
 from bakeoff_runners.usercode.types import Result
@@ -35,7 +35,7 @@ class Offer(NamedTuple):
     name: str
     description: str
     parameters: Json
-    run: Callable[[Json, Meter], Awaitable[str]]
+    run: RunTool
 
 
 def one_text(name: str) -> Json:
@@ -60,14 +60,12 @@ class Toolbox:
 
     async def offers(self, meter: Meter) -> list[Offer]:
         if self._offers is None:
-            meter.hold(perf_counter())
-            try:
+            with meter.waiting():
                 async with self._opening:
                     if self._offers is None:
                         offers = [each for tool in self._tools for each in await self._open(tool)]
-                        self._offers = list(map(spans.tool, offers)) if (spans := self._models.spans) else offers
-            finally:
-                meter.release()
+                        spans = self._models.spans
+                        self._offers = [each._replace(run=traced_tool(spans, each.run, each.name)) for each in offers]
         return self._offers
 
     async def _open(self, tool: Tool) -> list[Offer]:

@@ -10,9 +10,9 @@ from bakeoff_core.spec.experiment import Budget
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm import Meter, ModelClient, check_model, retry, web
 from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.apis.chat_completions import response_format
 from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
-from bakeoff_llm.protocol import response_format
-from bakeoff_llm.transports import import_litellm
+from bakeoff_llm.litellm_adapter import import_litellm
 from bakeoff_runners.variants.turn import output_of
 from tests.stub_model import Fault, Raw, Say, StubModel, embedding, tool_call
 

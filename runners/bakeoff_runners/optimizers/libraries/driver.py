@@ -13,6 +13,7 @@ import msgspec
 from bakeoff_core.records.wire import Conclude
 from bakeoff_core.spec.resolve import resolve
 from bakeoff_llm.faults import Fatal
+from bakeoff_llm.litellm_adapter import litellm_variables
 from bakeoff_runners.optimizers.api import Candidate, Seam
 from bakeoff_runners.optimizers.libraries.messages import Brief, End, ProposerRequest, Scores, Try, line
 from bakeoff_runners.optimizers.proposer import Propose
@@ -26,7 +27,7 @@ _LONGEST_SILENCE = 600.0
 async def library(algorithm: str) -> AsyncIterator[asyncio.subprocess.Process]:
     with tempfile.TemporaryDirectory() as cache:
         # A replay must take the same steps, also where a library walks a set.
-        settings = {"PYTHONHASHSEED": "0", "DSPY_CACHEDIR": cache, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        settings = {"PYTHONHASHSEED": "0", "DSPY_CACHEDIR": cache} | litellm_variables()
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "bakeoff_runners.optimizers.libraries", algorithm),
             stdin=PIPE,
