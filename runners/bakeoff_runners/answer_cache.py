@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from bakeoff_core.digests import digest
 from bakeoff_core.reuse import TRUSTED_SECONDS, addresses_here, addresses_of, model_can_change_unseen
-from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_core.spec import JudgeSpec
+from bakeoff_core.spec.metrics import ModelCheckSettings
 from bakeoff_llm import Meter
 from bakeoff_llm.faults import Fatal
 from bakeoff_runners.context import Memos
@@ -31,6 +32,16 @@ class AnswerSource:
         return digest(self.key, request)
 
 
+def answer_source(model: ModelCheckSettings | JudgeSpec, run: int | str, redirected: Collection[str]) -> AnswerSource:
+    """What can change unseen is trusted for one run."""
+    tools = [tool.filled() for tool in model.tools] if isinstance(model, JudgeSpec) else []
+    has_version = model.version is not None
+    unseen = not has_version and (bool(tools) or model_can_change_unseen(model, redirected))
+    settings = model.settings().filled() | {"price": None, "apiKeyEnv": None}
+    key = digest(settings, model.version, tools, list(redirected), run if unseen else None)
+    return AnswerSource(key, digest(addresses_of([model], addresses_here())), trusted=has_version or unseen)
+
+
 class AnswerCache:
     """Memos, with equal requests that are in flight together sharing one call. A failure is never kept."""
 
@@ -38,12 +49,8 @@ class AnswerCache:
         self._memos, self._run, self._redirected = memos, run, redirected
         self._in_flight: dict[str, asyncio.Future[tuple[Any, Exception | None]]] = {}
 
-    def source(self, model: ModelSettings, version: str | None, tools: Collection[Any] = ()) -> AnswerSource:
-        """What can change unseen is trusted for one run."""
-        unseen = version is None and (bool(tools) or model_can_change_unseen(model, self._redirected))
-        settings = model.settings().filled() | {"price": None, "apiKeyEnv": None}
-        key = digest(settings, version, list(tools), list(self._redirected), self._run if unseen else None)
-        return AnswerSource(key, digest(addresses_of([model], addresses_here())), trusted=version is not None or unseen)
+    def source(self, model: ModelCheckSettings | JudgeSpec) -> AnswerSource:
+        return answer_source(model, self._run, self._redirected)
 
     async def once(self, source: AnswerSource, request: Any, buy: Buy) -> Any:
         key = source.memo_key(request)

@@ -239,7 +239,7 @@ async def test_math_compares_what_expressions_mean():
 
 
 async def test_math_that_does_not_end_is_stopped(monkeypatch):
-    monkeypatch.setattr("bakeoff_runners.checks.calls.MATH_SECONDS", 1.5)
+    monkeypatch.setattr("bakeoff_runners.checks.kinds.functions.MATH_SECONDS", 1.5)
     async with scoring({"math": {}}) as score:
         assert (await score("9^{9^{9^{9}}}", case("5")))["m"].value is None
         monkeypatch.undo()

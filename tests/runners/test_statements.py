@@ -1,6 +1,6 @@
 import pytest
 
-from bakeoff_runners.checks import statements
+from bakeoff_runners.text import statements
 from bakeoff_runners.text.choices import Choices, picks
 
 OPTIONS = "A. London\nB. Paris\nC. Rome\nD. Berlin"

@@ -1,89 +1,105 @@
-"""The checks that call something: an embedding model, math-verify, a user's function or a Judge."""
+"""What the checks that call something share."""
 
-import asyncio
-import math
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from abc import abstractmethod
+from collections.abc import Callable, Collection
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
-from bakeoff_core.errors import suggest
-from bakeoff_core.records.evidence import Output, Score
+from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.records.evidence import Score
+from bakeoff_core.reuse import redirected_here
+from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.judge import Question
-from bakeoff_core.spec.metrics import Similarity
-from bakeoff_llm import Meter
-from bakeoff_llm.faults import FailedAssertion
-from bakeoff_runners.answer_cache import AnswerCache
-from bakeoff_runners.checks.builtin import PASS, as_score, fail, graded
-from bakeoff_runners.checks.outputs import require_trajectory
-from bakeoff_runners.checks.selection import NothingExtracted, Selection, Subject
+from bakeoff_core.spec.metrics import ModelCheckSettings
+from bakeoff_llm import check_model
+from bakeoff_runners.answer_cache import AnswerCache, Buy
+from bakeoff_runners.checks.base import Check, Settings
+from bakeoff_runners.checks.selection import Subject
 from bakeoff_runners.context import Context
-from bakeoff_runners.templates import Template
-from bakeoff_runners.text import numerals
-from bakeoff_runners.text.values import as_text, folded, quoted
-from bakeoff_runners.usercode import types as user
-from bakeoff_runners.usercode.supervisor import UserCode
+from bakeoff_runners.usercode.sources import check_function
 
-if TYPE_CHECKING:
-    from bakeoff_runners.judges.client import JudgeClient
-
+T = TypeVar("T")
 PLUGIN_GROUP = "bakeoff.checks"
-MATH_SECONDS = 5.0
 
 
-class Rival(NamedTuple):
-    """The baseline's side of a case."""
+class Connections:
+    """The cache, processes and clients that a Scorer's checks share."""
 
-    output: Output | None
-    is_self: bool
+    def __init__(self, context: Context, exits: AsyncExitStack) -> None:
+        self.exits = exits
+        # A variant's own variables also redirect the Judges that score it.
+        self.answers = AnswerCache(context.memos, context.run, redirected_here())
+        self._opened: dict[str, Any] = {}
 
-
-CallingCheck = Callable[[Subject, Rival], Awaitable[Score]]
-
-
-def similarity(given: Similarity, context: Context, answers: AnswerCache) -> CallingCheck:
-    settings, source = given.settings(), answers.source(given, given.version)
-
-    async def cosine(texts: list[str], meter: Meter) -> float:
-        left, right = await context.models.embed(settings, texts, meter=meter)
-        value = sum(a * b for a, b in zip(left, right, strict=True)) / (math.hypot(*left) * math.hypot(*right))
-        if not math.isfinite(value):
-            raise ValueError("the embedding holds values that are not numbers")
-        return value
-
-    async def check(subject: Subject, _: Rival) -> Score:
-        texts = [as_text(subject.value), subject.expected]
-        if not texts[0].strip():
-            return fail("the output is empty")
-        # The cosine is kept, not the vectors, which would be most of the store.
-        value = 1.0 if texts[0] == texts[1] else await answers.once(source, texts, partial(cosine, texts))
-        return graded(max(value, 0.0), given.at_least, "similarity")
-
-    return check
+    async def shared(self, name: str, build: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        """Opens it for the first check that asks."""
+        if name not in self._opened:
+            self._opened[name] = await self.exits.enter_async_context(build())
+        opened: T = self._opened[name]
+        return opened
 
 
-def equivalence(process: UserCode) -> CallingCheck:
-    one_at_a_time = asyncio.Lock()  # So that the time limit is each output's own.
+class CallingCheck(Check[Settings]):
+    """A check that calls a function, a process or a model."""
 
-    async def equal(output: str, expected: str) -> bool | None:
-        got, wanted = folded(output), folded(expected)
-        if (number := numerals.alone(wanted)) is not None and (given := numerals.alone(got)) is not None:
-            return given == number
-        async with one_at_a_time:
-            function = "bakeoff_runners.checks.equivalence:equal"
-            answer: bool | None = await process.call(function, output, expected, meter=Meter(), timeout=MATH_SECONDS)
-            return answer
+    @property
+    def pairwise(self) -> bool:
+        """Whether it compares with `subject.baseline`."""
+        return False
 
-    async def check(subject: Subject, _: Rival) -> Score:
-        output = as_text(subject.value)
-        if output.strip() == subject.expected.strip():
-            return PASS
-        if (right := await equal(output, subject.expected)) is None:
-            return Score(None, f"The expected value {quoted(subject.expected)} cannot be read as mathematics.")
-        return PASS if right else fail(f"expected {quoted(subject.expected)}")
+    def validate(self, columns: Collection[str], folder: Path) -> None:
+        for function in self.settings.functions:
+            check_function(function, f"{self.where}.function", folder)
 
-    return check
+    async def open(self, context: Context, connections: Connections) -> None:
+        self.context, self.answers = context, connections.answers
+
+    @abstractmethod
+    async def score(self, subject: Subject) -> Score: ...
+
+
+class ModelCheck(CallingCheck[Settings]):
+    """A check that pays a model. `bakeoff estimate` reads its requests, so it sees what a run would send."""
+
+    role: Literal["check", "judge", "embeddings"] = "check"
+    example_model = "a model, such as openai/gpt-5.4-mini"
+    reply_tokens = (1, 500)  # A low and a high guess.
+
+    @property
+    def model(self) -> ModelCheckSettings | JudgeSpec:
+        assert isinstance(self.settings, ModelCheckSettings)
+        return self.settings
+
+    @property
+    def label(self) -> str:
+        """What a forecast says that the metric pays for."""
+        return self.role
+
+    def validate(self, columns: Collection[str], folder: Path) -> None:
+        super().validate(columns, folder)
+        if not self.model.model:
+            raise InvalidInput(f"{self.where}.model: name {self.example_model}.")
+        check_model(self.model, self.spec.budget, self.where, embedding=self.role == "embeddings")
+
+    async def open(self, context: Context, connections: Connections) -> None:
+        await super().open(context, connections)
+        self._source = self.answers.source(self.model)
+
+    @abstractmethod
+    def requests(self, subject: Subject) -> list[Any]:
+        """What it asks the model. Each answer is stored under its request."""
+
+    def messages(self, request: Any) -> list[Json]:
+        """A request as messages, to count its tokens."""
+        return list(request)
+
+    def needs_call(self, subject: Subject) -> bool:
+        return True
+
+    async def answer(self, request: Any, buy: Buy) -> Any:
+        """The stored answer, or else the one that `buy` gets."""
+        return await self.answers.once(self._source, request, buy)
 
 
 def plugin_function(name: str) -> str:
@@ -94,58 +110,3 @@ def plugin_function(name: str) -> str:
     if name not in offered:
         raise ValueError(f"no installed package offers {name!r} under {PLUGIN_GROUP}. {suggest(name, offered)}")
     return offered[name]
-
-
-def python(function: str, config: Json, context: Context) -> CallingCheck:
-    async def check(subject: Subject, _: Rival) -> Score:
-        output = subject.output
-        sample = user.Sample(
-            case=subject.case.columns,
-            expected=subject.expected,
-            output=subject.value,
-            trajectory=output.trajectory,
-            usage=output.usage,
-            unknown=frozenset(output.unknown),
-        )
-        meter, timeout = Meter(), context.spec.limits.case_timeout
-        try:
-            given = await context.code.apply(function, (sample,), config, meter=meter, timeout=timeout)
-        except FailedAssertion as failed:
-            return fail(str(failed))
-        finally:
-            context.scoring_reads.update(meter.reads)
-        if given is None:
-            return Score(None, "The check returned None. If it only asserts, end it with `return True`.")
-        return as_score(given.value, given.reason) if isinstance(given, user.Score) else as_score(given)
-
-    return check
-
-
-def judge(
-    bench: "JudgeClient", question: Question, selection: Selection, examples: list[Json], sees_trajectory: bool
-) -> CallingCheck:
-    from bakeoff_runners.judges.prompts import Answer, Exhibit
-
-    ask = Template(question.ask)
-
-    async def check(subject: Subject, rival: Rival) -> Score:
-        if question.pairwise and rival.is_self:
-            return Score(0.5)
-        if sees_trajectory:
-            require_trajectory(subject.output)
-        other = None
-        if question.pairwise:
-            if rival.output is None:
-                return Score(None, "The baseline has no output to compare with.")
-            with suppress(NothingExtracted):
-                if rival.output.error is None:
-                    other = Answer.of(rival.output, selection.part(rival.output.value))
-            if other is None:
-                return Score(1.0, "the baseline failed on this case")
-            if sees_trajectory:
-                require_trajectory(rival.output)
-        exhibit = Exhibit(subject.case.inputs, subject.expected, Answer.of(subject.output, subject.value), other)
-        ruling = await bench.rule(question, ask.render(subject.case.columns), exhibit, examples)
-        return Score(ruling.value, ruling.reason, ruling.note)
-
-    return check

@@ -1,16 +1,15 @@
 """What a metric reads: which rows, which expected value, and which part of an output."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from bakeoff_core.errors import suggest
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Output
-from bakeoff_core.spec import ExperimentSpec, Variant
-from bakeoff_core.spec.metrics import Metric
+from bakeoff_core.spec.metrics import Alternatives, Metric
+from bakeoff_llm.faults import Unavailable
 from bakeoff_llm.thinking import split_thinking
-from bakeoff_runners.templates import Template
 from bakeoff_runners.text import values
 from bakeoff_runners.text.choices import Choices
 from bakeoff_runners.text.patterns import captures
@@ -18,19 +17,13 @@ from bakeoff_runners.text.patterns import captures
 _EMPTY_OR_FALSE = frozenset(("", "[]", "{}", "false"))
 _OFF = _EMPTY_OR_FALSE | {"0", "0.0", "no", "n", "off", "null"}
 
-# The checks that need `expected`, and the form in which each takes it.
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "exact": lambda cell: cell,
-    "contains": lambda cell: [values.as_text(cell)],
-    "number": values.one_number,
-    "math": values.as_text,
-    "fuzzy": values.as_text,
-    "similarity": values.as_text,
-    "fields": values.expected_fields,
-    "recall": values.expected_items,
-    "precision": values.expected_items,
-}
-_OF_ONE_VALUE = ("exact", "contains", "number", "math", "fuzzy", "similarity")
+
+class ExpectedForm(NamedTuple):
+    """How a check takes the right answer."""
+
+    read: Callable[[Any], Any]  # Of the cell. It raises ValueError with the end of a sentence.
+    any_of: bool = False  # A list holds acceptable answers, unless the settings say `match: all`.
+    reads_lists: bool = True  # An output that is a list is compared with the whole list.
 
 
 class NothingExtracted(ValueError):
@@ -44,45 +37,30 @@ class Subject(NamedTuple):
     output: Output
     value: Any  # The output's value, or the part that `extract` picked.
     expected: Any
+    baseline: "Subject | None" = None  # For a pairwise check.
+
+    @property
+    def is_part(self) -> bool:
+        return bool(self.value != self.output.value)
 
 
 def cell(case: Case, column: str) -> Any:
     return case.hidden[column] if column in case.hidden else case.inputs.get(column)
 
 
-def template_columns(metric: Metric) -> set[str]:
-    text = metric.contains and metric.contains.text
-    return set(Template(text).columns) if text else set()
-
-
-def unmeasurable(spec: ExperimentSpec, metric: Metric) -> list[str]:
-    """The variants that it covers, but whose kind never has the latency or the cost that it checks."""
-    if not (metric.latency or metric.cost):
-        return []
-
-    def lacks_it(variant: Variant) -> bool:
-        if (recorded := variant.recorded) and recorded.column and not spec.dataset.traffic:
-            return not (metric.latency and recorded.latency_column)
-        return bool(variant.http and metric.cost)
-
-    return [each.name for each in spec.variants if metric.measures(each.name) and lacks_it(each)]
-
-
 class Selection:
-    def __init__(self, metric: Metric, default_expected: str | None) -> None:
-        self.column = metric.expected or default_expected
-        self._reader, self._takes_any = _reading(metric)
-        self._reads_lists = not (metric.number or metric.math)
+    def __init__(
+        self, metric: Metric, default: str | None, form: ExpectedForm | None = None, answer_columns: Collection[str] = ()
+    ) -> None:
+        self.column = metric.expected or default
+        self._reader, any_of, self._reads_lists = form or (None, False, False)
+        self._takes_any = any_of and not (isinstance(metric.check, Alternatives) and metric.check.match == "all")
         self._when, self._extract = metric.when, metric.extract
         self._path = _compile_path(metric.extract.path) if metric.extract and metric.extract.path else None
         self._choices = Choices(metric.extract.one_of) if metric.extract and metric.extract.one_of else None
         # In a column of flags "no" and 0 mean false. In the column that is compared, they are answers.
-        is_compared = metric.when == self.column or metric.when in template_columns(metric)
+        is_compared = metric.when == self.column or metric.when in answer_columns
         self._not_applicable = _EMPTY_OR_FALSE if is_compared else _OFF
-
-    @property
-    def needs_expected(self) -> bool:
-        return self._reader is not None
 
     def applies(self, case: Case) -> bool:
         if self._when is None:
@@ -108,16 +86,32 @@ class Selection:
                 usable.append(self._read(each))
         return usable or [self._read(listed[0])], True
 
+    def subjects(self, case: Case, output: Output) -> tuple[list[Subject], str]:
+        """The output against each acceptable answer, and a note for its score. Raises NothingExtracted, Unavailable."""
+        value, note = self._noted_part(output.value) if self._extract else (output.value, "")
+        try:
+            answers, are_alternatives = self.answers(case, value)
+        except ValueError as error:
+            raise Unavailable(f"The column {self.column!r} {error}.") from None
+        if are_alternatives:
+            return [Subject(case, output, value, answer) for answer in answers], note or notes.ANY_OF
+        return [Subject(case, output, value, answers[0])], note
+
     def has_no_answer(self, case: Case) -> bool:
         return self.column is not None and values.as_text(cell(case, self.column)).strip() in ("", "[]", "{}")
 
-    def part(self, value: Any) -> Any:
-        """The part of an output to check. Raises NothingExtracted."""
-        return self.noted_part(value)[0]
+    def paired(self, subject: Subject, baseline: Output) -> Subject | None:
+        """The subject with the baseline's output beside it. None if the baseline gave nothing to compare."""
+        if baseline.error is not None:
+            return None
+        try:
+            value, _ = self._noted_part(baseline.value)
+        except NothingExtracted:
+            return None
+        return subject._replace(baseline=subject._replace(output=baseline, value=value))
 
-    def noted_part(self, value: Any) -> tuple[Any, str]:
-        """With the note that its score should carry, if any."""
-        return self._in_text(self._at_path(value, values.find_json)) if self._extract else (value, "")
+    def _noted_part(self, value: Any) -> tuple[Any, str]:
+        return self._in_text(self._at_path(value, values.find_json))
 
     def _cell(self, case: Case) -> Any:
         value = cell(case, self.column) if self.column else None
@@ -160,16 +154,6 @@ class Selection:
         if self._choices and (value := self._choices.picked(values.as_text(value))) is None:
             raise NothingExtracted("does not pick one of the labels")
         return value, note
-
-
-def _reading(metric: Metric) -> tuple[Callable[[Any], Any] | None, bool]:
-    """How its check takes `expected`, and whether any one answer of a list will do."""
-    asks_for_all = getattr(getattr(metric, metric.kind), "match", None) == "all"
-    if metric.contains and metric.contains.text is not None:
-        return None, False
-    if metric.contains and (asks_for_all or metric.contains.negate):
-        return values.expected_texts, False
-    return _READERS.get(metric.kind), metric.kind in _OF_ONE_VALUE and not asks_for_all
 
 
 def _compile_path(path: str) -> Any:

@@ -38,7 +38,7 @@ class JudgeClient:
         self.judge = judge
         self.meter = Meter()  # The usage of all its verdicts.
         self._models, self._answers = models, answers
-        self._source = answers.source(judge, judge.version, [tool.filled() for tool in judge.tools])
+        self._source = answers.source(judge)
         self._toolbox = Toolbox(judge.tools, code)
         self._takes_schemas = True
         self.rule = models.spans.rulings(self._rule, judge) if models.spans else self._rule
@@ -51,14 +51,13 @@ class JudgeClient:
 
     async def _rule(self, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]) -> JudgeVerdict:
         """`ask` is the question as rendered for this case. Raises Unavailable if there is no verdict."""
-        shown = prompts.material(self.judge, exhibit)
+        orders = prompts.in_each_order(self.judge, exhibit)
         if not question.pairwise:
-            answer, reason = await self._verdict(question, ask, shown, examples)
+            answer, reason = await self._verdict(question, ask, orders[0], examples)
             return JudgeVerdict(answer, worth(question, answer), f"{answer}: {reason}")
-        swapped = prompts.material(self.judge, exhibit.swapped())
-        if swapped == shown:
+        if prompts.are_the_same(orders):
             return JudgeVerdict("tie", 0.5, "the two answers are the same", ("tie", "tie"), notes.SAME_ANSWER)
-        first, second = await all_of(self._verdict(question, ask, each, examples) for each in (shown, swapped))
+        first, second = await all_of(self._verdict(question, ask, each, examples) for each in orders)
         by_order = _OUTPUT_FIRST[first.answer], _OTHER_FIRST[second.answer]
         value = sum(worth(question, outcome) for outcome in by_order) / 2
         reason = (

@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from bakeoff_runners.checks import statements
-from bakeoff_runners.text import texts
+from bakeoff_runners.text import statements, texts
 
 _FILLER = r"(?:[\W_]|(?i:option|choice|letter|therefore|clearly|actually|boxed|text|是|为)){0,20}?"
 # "A" and "I" start sentences too, and "no" goes before nouns.
