@@ -9,10 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from bakeoff.readers import Reader
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.queries.protocol import Describe, Filter, Row, Sample
+from bakeoff_core.queries.protocol import Describe, Filter, Reader, Row, Sample
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec import Experiment, Judge
 from bakeoff_core.spec.judge import Question
@@ -42,13 +41,12 @@ class Topic:
 
 
 def choose_topic(bundle: Bundle, judge: str | None, question: str | None, run: str | None = None) -> Topic:
-    topics = [
-        Topic(experiment, metric, found, found.spec.question_for(metric), path.parent)
-        for experiment, _ in bundle.experiments
-        for metric in experiment.spec.metrics
-        if metric.judge and metric.judge.name in bundle.judges
-        for found, path in [bundle.judges[metric.judge.name]]
-    ]
+    topics = []
+    for experiment, _ in bundle.experiments:
+        for metric in experiment.spec.metrics:
+            if metric.judge and metric.judge.name in bundle.judges:
+                found, path = bundle.judges[metric.judge.name]
+                topics.append(Topic(experiment, metric, found, found.spec.question_for(metric), path.parent))
     if not topics:
         raise InvalidInput("Give the manifests of an Experiment and of a Judge that one of its metrics names.")
     name = (run or "").partition("@")[0]

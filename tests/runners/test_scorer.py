@@ -4,7 +4,7 @@ import pytest
 
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Output, Score
-from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_core.spec.metrics import ModelCheckSettings
 from bakeoff_llm.faults import Fatal, OutOfBudget
 from bakeoff_runners.answer_cache import AnswerCache, all_of
 from tests.runners.scoring import Memos, case, scoring
@@ -101,7 +101,7 @@ async def test_another_takes_over_when_a_shared_request_is_cancelled():
         started.set()
         await asyncio.Event().wait()
 
-    source = answers.source(ModelSettings(model="openai/judge"), None)
+    source = answers.source(ModelCheckSettings(model="openai/judge"))
     first = asyncio.create_task(answers.once(source, "request", hang))
     second = asyncio.create_task(answers.once(source, "request", lambda _: asyncio.sleep(0, "answer")))
     await started.wait()

@@ -1,8 +1,8 @@
 """What the metrics that call a model would use: Judges, their calibration, and embeddings."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import cast
+from collections.abc import Sequence
+from typing import Any
 
 from bakeoff.estimating.figures import Span, mean, total
 from bakeoff.estimating.history import StoredRuns
@@ -12,109 +12,90 @@ from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.judge import Question
-from bakeoff_core.spec.metrics import Metric
-from bakeoff_runners.answer_cache import AnswerCache
-from bakeoff_runners.checks.selection import NothingExtracted, Selection
-from bakeoff_runners.context import Memos
+from bakeoff_core.spec.metrics import Metric, ModelCheckSettings
+from bakeoff_llm.faults import Unavailable
+from bakeoff_runners.answer_cache import answer_source
+from bakeoff_runners.checks import checks_of
+from bakeoff_runners.checks.calls import ModelCheck
+from bakeoff_runners.checks.selection import NothingExtracted, Subject
 from bakeoff_runners.judges import prompts
 from bakeoff_runners.judges.client import MAX_TOOL_STEPS
 from bakeoff_runners.judges.labels import Labelled
-from bakeoff_runners.judges.prompts import Answer, Exhibit
-from bakeoff_runners.templates import Template
-from bakeoff_runners.text.values import as_text
-
-_VERDICT_TOKENS = (20, 120)
 
 
 class PaidMetric:
-    """A metric with a `judge` or a `similarity`."""
+    """A metric whose check calls a model."""
 
     def __init__(self, metric: Metric, run: RunState, history: StoredRuns) -> None:
         assert run.record.snapshot
-        self.metric, self._history = metric, history
-        self.selection = Selection(metric, run.spec.dataset.expected)
-        answers = AnswerCache(
-            cast(Memos, None), run.record.number, run.record.snapshot.redirected
-        )  # For its keys alone.
-        self._question: Question | None = None
-        if metric.judge:
-            self._judge = judge = run.judges[metric.judge.name]
-            self._question = judge.question_for(metric)
-            self._ask = Template(self._question.ask)
-            calibration = run.record.definition.calibrations.get(metric.judge.name)
-            self._examples = calibration.examples.get(self._question.name, []) if calibration else []
-            self._caller = RequestSizer(judge)
-            self._source = answers.source(judge, judge.version, [tool.filled() for tool in judge.tools])
-        else:
-            assert metric.similarity
-            self._caller = RequestSizer(metric.similarity.model_copy(update={"max_tokens": 1}))
-            self._source = answers.source(metric.similarity, metric.similarity.version)
-
-    @property
-    def pairwise(self) -> bool:
-        return bool(self._question and self._question.pairwise)
+        [check] = [each for each in _model_checks(run) if each.metric is metric]
+        self._check, self._history = check, history
+        self.metric, self.selection, self.pairwise = check.metric, check.selection, check.pairwise
+        self.label, self.kind = f"{check.metric.name} ({check.label})", check.role
+        self._source = answer_source(check.model, run.record.number, run.record.snapshot.redirected)
+        self._caller = _Caller(check.model, check.reply_tokens)
 
     def of_new_output(self, sample: Sequence[Case], output: Span) -> Span:
         """For one applicable case. Only the output tokens of `output` count."""
-        shown = output.times(2, 2) if self.pairwise else output
-        unwritten = Answer("")
+        sides = 2 if self.pairwise else 1
+        shown = output.times(sides, sides)
         spans = [
-            self._call(self._requests(case, unwritten, unwritten)[0], shown)
+            total(self._caller.call(self._check.messages(request), shown) for request in self._unwritten(case))
             for case in sample
             if self.selection.applies(case)
         ]
-        one = mean(spans) if spans else self._call([], shown)
-        return one.times(2, 2) if self.pairwise else one
+        return mean(spans) if spans else self._caller.call([], shown).times(sides, sides)
+
+    def _unwritten(self, case: Case) -> list[Any]:
+        """The requests about an output that has no text yet."""
+        subjects = [Subject(case, Output(""), "", answer) for answer in self.selection.answers(case)[0]]
+        if self.pairwise:
+            subjects = [each._replace(baseline=each) for each in subjects]
+        return [request for subject in subjects for request in self._check.requests(subject)]
 
     def of_stored_output(self, case: Case, output: Output, baseline: Output | None) -> dict[str, Span | None]:
         """Each request by its memo's key, with None for one whose answer is stored."""
         try:
-            answer = Answer.of(output, self.selection.part(output.value))
-            other = Answer.of(baseline, self.selection.part(baseline.value)) if baseline else None
-        except NothingExtracted:
+            subjects, _ = self.selection.subjects(case, output)
+        except (NothingExtracted, Unavailable):
             return {}
-        requests = self._requests(case, answer, other)
-        if self._question is None:
-            texts = [each["content"] for each in requests[0]]
-            keyed = {} if texts[0] == texts[1] else {self._source.memo_key(texts): requests[0]}
-        elif self.pairwise and requests[0] == requests[1]:
-            keyed = {}
-        else:
-            keyed = {self._source.memo_key(messages): messages for messages in requests}
-        return {key: None if self._history.holds(key) else self._call(sent, None) for key, sent in keyed.items()}
-
-    def _requests(self, case: Case, answer: Answer, other: Answer | None) -> list[list[Json]]:
-        expected = self.selection.expected(case)
-        if self._question is None:
-            return [[{"content": as_text(answer.output)}, {"content": expected}]]
-        exhibit = Exhibit(case.inputs, expected, answer, other if self.pairwise else None)
-        return _orders(self._judge, self._question, self._ask.render(case.columns), exhibit, self._examples)
-
-    def _call(self, messages: list[Json], unseen: Span | None) -> Span:
-        if self._question is None:
-            return self._caller.call(messages, (0, 0), unseen)
-        return _verdict(self._judge, self._caller, messages, unseen)
+        if self.pairwise and baseline:
+            subjects = list(filter(None, (self.selection.paired(each, baseline) for each in subjects)))
+        uses = {}
+        for subject in filter(self._check.needs_call, subjects):
+            for request in self._check.requests(subject):
+                key = self._source.memo_key(request)
+                uses[key] = (
+                    None if self._history.holds(key) else self._caller.call(self._check.messages(request), Span())
+                )
+        return uses
 
 
-def _orders(
-    judge: JudgeSpec, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]
-) -> list[list[Json]]:
-    exhibits = [exhibit, exhibit.swapped()] if question.pairwise else [exhibit]
-    return [prompts.messages(judge, question, ask, prompts.material(judge, each), examples) for each in exhibits]
+def _model_checks(run: RunState) -> list[ModelCheck[Any]]:
+    checks = checks_of(run.spec, run.judges, run.record.definition.calibrations)
+    return [check for check in checks if isinstance(check, ModelCheck)]
 
 
-def _verdict(judge: JudgeSpec, caller: RequestSizer, messages: list[Json], unseen: Span | None) -> Span:
-    if not judge.tools:
-        return caller.call(messages, _VERDICT_TOKENS, unseen)
-    found = text_of_size(0, TOKENS_A_TOOL_RESULT * MAX_TOOL_STEPS / 2, math.inf)
-    return caller.call(messages, _VERDICT_TOKENS, found + (unseen or Span())).times(1, MAX_TOOL_STEPS + 1)
+def paid_metrics(run: RunState, history: StoredRuns) -> list[PaidMetric]:
+    return [PaidMetric(check.metric, run, history) for check in _model_checks(run)]
+
+
+class _Caller:
+    def __init__(self, model: ModelCheckSettings | JudgeSpec, reply_tokens: tuple[int, int]) -> None:
+        self._has_tools = isinstance(model, JudgeSpec) and bool(model.tools)
+        self._reply_tokens = reply_tokens
+        # An embedding has no reply, so even its worst case has an end.
+        self._sizer = RequestSizer(model if any(reply_tokens) else model.model_copy(update={"max_tokens": 1}))
+
+    def call(self, messages: list[Json], unseen: Span) -> Span:
+        if not self._has_tools:
+            return self._sizer.call(messages, self._reply_tokens, unseen)
+        tool_results = text_of_size(0, TOKENS_A_TOOL_RESULT * MAX_TOOL_STEPS / 2, math.inf)
+        return self._sizer.call(messages, self._reply_tokens, tool_results + unseen).times(1, MAX_TOOL_STEPS + 1)
 
 
 def calibration(judge: JudgeSpec, labels: Sequence[Labelled]) -> Span:
-    caller = RequestSizer(judge)
-    requests: Mapping[str, list[Json]] = {
-        digest(sent): sent for row in labels for sent in _orders(judge, row.question, row.ask, row.exhibit, [])
-    }
-    once = total(_verdict(judge, caller, sent, None) for sent in requests.values())
+    caller = _Caller(judge, prompts.VERDICT_TOKENS)
+    requests = (sent for row in labels for sent in prompts.requests(judge, row.question, row.ask, row.exhibit, []))
+    once = total(caller.call(sent, Span()) for sent in {digest(sent): sent for sent in requests}.values())
     return once.times(1, 2 if judge.calibration and judge.calibration.tune else 1)

@@ -11,6 +11,17 @@ _HOW_TO_GIVE_ONE = (
     "A Python variant gives one with `bakeoff.Result(output, trajectory=messages)`; `trajectory=[]` says that it "
     "called no tool."
 )
+_WHY_UNKNOWN = {
+    notes.UNREADABLE: f"could not be read. {_HOW_TO_GIVE_ONE}",
+    notes.RETRIED: (
+        "is unknown: an earlier attempt failed part-way, and what it did was not seen. "
+        "Retry the failing request inside the function."
+    ),
+    notes.OTHER_THREAD: (
+        "is unknown: `bakeoff.chat` was called from a thread that several cases share. "
+        "Run the work in its case's `contextvars.copy_context()`, or set `limits.concurrency: 1`."
+    ),
+}
 _BLOCKS_THAT_CALL = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "tool_call")
 
 
@@ -18,8 +29,8 @@ class UnknownTrajectory(Exception):
     """A check needs the trajectory, and the variant gave none that can be read."""
 
     def __init__(self, note: str) -> None:
-        cause = "could not be read" if note == notes.UNREADABLE else "was not reported"
-        self.score = Score(None, f"The trajectory {cause}. {_HOW_TO_GIVE_ONE}", notes.NO_TRAJECTORY)
+        cause = _WHY_UNKNOWN.get(note, f"was not reported. {_HOW_TO_GIVE_ONE}")
+        self.score = Score(None, f"The trajectory {cause}", notes.NO_TRAJECTORY)
 
 
 def set_thinking_aside(output: Output) -> None:

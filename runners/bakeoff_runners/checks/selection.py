@@ -50,11 +50,17 @@ def cell(case: Case, column: str) -> Any:
 
 class Selection:
     def __init__(
-        self, metric: Metric, default: str | None, form: ExpectedForm | None = None, answer_columns: Collection[str] = ()
+        self,
+        metric: Metric,
+        default: str | None,
+        form: ExpectedForm | None = None,
+        answer_columns: Collection[str] = (),
     ) -> None:
         self.column = metric.expected or default
-        self._reader, any_of, self._reads_lists = form or (None, False, False)
-        self._takes_any = any_of and not (isinstance(metric.check, Alternatives) and metric.check.match == "all")
+        asks_for_all = isinstance(metric.check, Alternatives) and metric.check.match == "all"
+        self._reader = form.read if form else None
+        self._takes_any = bool(form and form.any_of and not asks_for_all)
+        self._reads_lists = bool(form and form.reads_lists)
         self._when, self._extract = metric.when, metric.extract
         self._path = _compile_path(metric.extract.path) if metric.extract and metric.extract.path else None
         self._choices = Choices(metric.extract.one_of) if metric.extract and metric.extract.one_of else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.evidence import Case
-from bakeoff_core.spec import ExperimentSpec, Variant
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_llm.faults import VariantError
 from bakeoff_runners.checks.base import Check, Judges, blaming
 from bakeoff_runners.checks.kinds import checks_of
@@ -20,7 +20,7 @@ def hidden_columns(spec: ExperimentSpec) -> set[str]:
     from bakeoff_runners.datasets.derived import answer_columns  # Datasets import this package.
 
     named = {spec.dataset.expected}
-    named |= {name for variant in spec.variants if variant.recorded for name in variant.recorded.columns.values()}
+    named |= {name for variant in spec.variants for name in variant.facts.output_columns.values()}
     for check in checks_of(spec, {}, {}):
         named |= {check.metric.expected, check.metric.when, *check.answer_columns}
     return answer_columns(spec.dataset, named)
@@ -28,14 +28,10 @@ def hidden_columns(spec: ExperimentSpec) -> set[str]:
 
 def unmeasurable(check: Check[Any]) -> list[str]:
     """The variants that it covers, but whose kind never has the latency or the cost that it reads."""
-
-    def unmeasured(variant: Variant) -> set[str]:
-        if (recorded := variant.recorded) and recorded.column and not check.spec.dataset.traffic:
-            return {"cost"} if recorded.latency_column else {"cost", "latency"}
-        return {"cost"} if variant.http else set()
-
     covered = [variant for variant in check.spec.variants if check.metric.measures(variant.name)]
-    return [variant.name for variant in covered if unmeasured(variant).intersection(check.reads)]
+    return [
+        variant.name for variant in covered if variant.settings.unmeasured(check.spec.dataset).intersection(check.reads)
+    ]
 
 
 def check_metrics(

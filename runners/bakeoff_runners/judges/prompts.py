@@ -72,7 +72,9 @@ def are_the_same(orders: list[Material]) -> bool:
     return len(orders) == 2 and orders[0] == orders[1]
 
 
-def requests(judge: JudgeSpec, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]) -> list[list[Json]]:
+def requests(
+    judge: JudgeSpec, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]
+) -> list[list[Json]]:
     return [messages(judge, question, ask, shown, examples) for shown in in_each_order(judge, exhibit)]
 
 

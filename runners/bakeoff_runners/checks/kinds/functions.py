@@ -40,7 +40,9 @@ class FunctionCheck(calls.CallingCheck[metrics.PythonCheck | metrics.PluginCheck
         )
         meter, timeout = Meter(), self.spec.limits.case_timeout
         try:
-            given = await context.code.apply(self.function, (sample,), self.settings.config, meter=meter, timeout=timeout)
+            given = await context.code.apply(
+                self.function, (sample,), self.settings.config, meter=meter, timeout=timeout
+            )
         except FailedAssertion as failed:
             return fail(str(failed))
         finally:
@@ -90,5 +92,7 @@ class MathCheck(calls.CallingCheck[metrics.NoSettings], kind="math"):
             return got == wanted
         async with self._one_at_a_time:
             function = "bakeoff_runners.checks.equivalence:equal"
-            equal: bool | None = await self._process.call(function, output, expected, meter=Meter(), timeout=MATH_SECONDS)
+            equal: bool | None = await self._process.call(
+                function, output, expected, meter=Meter(), timeout=MATH_SECONDS
+            )
             return equal
