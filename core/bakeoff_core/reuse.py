@@ -44,10 +44,6 @@ def addresses_of(models: Iterable[ModelSettings], addresses: Mapping[str, str]) 
     return {name: address for name, address in addresses.items() if name.startswith(prefixes)}
 
 
-def runs_user_code(variant: Variant) -> bool:
-    return variant.facts.runs_user_code
-
-
 def model_can_change_unseen(settings: ModelSettings, redirected: Collection[str]) -> bool:
     """Whether the weights behind the name are the user's own to swap."""
     provider, slash, _ = settings.model.partition("/")

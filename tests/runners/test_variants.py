@@ -10,9 +10,8 @@ from bakeoff_llm import retry
 from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.faults import Fatal, Unavailable
 from bakeoff_runners.templates import Template
-from bakeoff_runners.variants import check_variant, function_digests
+from bakeoff_runners.variants import check_images_are_used, check_variant, code_digests
 from bakeoff_runners.variants.turn import message
-from bakeoff_runners.variants.validation import check_images_are_used
 from tests.runners.producing import case, produce, spec_of
 from tests.stub_model import Fault, Raw, Say, StubModel, tool_call
 
@@ -152,9 +151,9 @@ def test_digests_follow_local_imports_without_running_them(tmp_path):
         (tmp_path / name).write_text(text)
     variants = [resolve(spec_of({"python": {"function": "app:f"}}), "v")]
     for name, text in files.items():
-        before = function_digests(variants, tmp_path)
+        before = code_digests(variants, tmp_path)
         (tmp_path / name).write_text(f"{text}\n# edited")
-        assert (function_digests(variants, tmp_path) != before) == (name != "unused.py")
+        assert (code_digests(variants, tmp_path) != before) == (name != "unused.py")
 
 
 def test_a_message_s_images_are_freed_without_the_collector():

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from bakeoff.estimating.figures import Cap, Span, Use
+from bakeoff.estimating.figures import Cap
 from bakeoff_core.spec import ExperimentSpec
+from bakeoff_runners.forecasting import Span, Use
 
 
 def wall_time(spec: ExperimentSpec, use: Use) -> float:

@@ -1,70 +1,12 @@
-"""The figures of an estimate. NaN is a figure that is unknown, and infinity one that has no bound."""
+"""The figures of an estimate."""
 
-import math
-from collections.abc import Callable, Iterable
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
-
-class Use(Struct, frozen=True, rename="camel"):
-    calls: float = 0
-    input_tokens: float = 0
-    output_tokens: float = 0
-    usd: float = 0
-    seconds: float = 0  # Of work, as if one case ran at a time.
-
-    @property
-    def tokens(self) -> float:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: "Use") -> "Use":
-        return Use(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
-
-    def __mul__(self, times: float) -> "Use":
-        """What never happens costs nothing, even at an unknown price."""
-        return Use(*(each * times if each and times else 0 for each in astuple(self)))
-
-
-UNBOUNDED = Use(*[math.inf] * 5)
-
-
-class Span(Struct, frozen=True):
-    """From `low` to `high` is likely. `worst` is what a budget would have to reserve, retries aside."""
-
-    low: Use = Use()
-    high: Use = Use()
-    worst: Use = Use()
-
-    def __add__(self, other: "Span") -> "Span":
-        return Span(self.low + other.low, self.high + other.high, self.worst + other.worst)
-
-    def times(self, fewest: float, most: float) -> "Span":
-        return Span(self.low * fewest, self.high * most, self.worst * most)
-
-
-UNPRICED = Span(*[Use(usd=math.nan)] * 3)
-
-
-def total(spans: Iterable[Span]) -> Span:
-    return sum(spans, Span())
-
-
-def mean(spans: Iterable[Span]) -> Span:
-    listed = list(spans)
-    return total(listed).times(1 / len(listed), 1 / len(listed)) if listed else Span()
-
-
-def any_of(spans: Iterable[Span]) -> Span:
-    """Covers each of them."""
-    listed = list(spans) or [Span()]
-
-    def extreme(pick: Callable[[tuple[float, ...]], float], end: str) -> Use:
-        columns = zip(*(astuple(getattr(span, end)) for span in listed), strict=True)
-        return Use(*(math.nan if any(map(math.isnan, column)) else pick(column) for column in columns))
-
-    return Span(extreme(min, "low"), extreme(max, "high"), extreme(max, "worst"))
+from bakeoff_runners.forecasting import Span as Span
+from bakeoff_runners.forecasting import mean as mean
+from bakeoff_runners.forecasting import total as total
 
 
 class ForecastLine(Struct):

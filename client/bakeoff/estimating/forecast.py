@@ -14,12 +14,11 @@ import sqlalchemy as sa
 from bakeoff.engine import LocalRun
 from bakeoff.estimating import scoring
 from bakeoff.estimating.budgets import affordable, caps, wall_time
-from bakeoff.estimating.figures import UNPRICED, Forecast, ForecastLine, OptimizerForecast, Span, any_of, total
+from bakeoff.estimating.figures import Forecast, ForecastLine, OptimizerForecast
 from bakeoff.estimating.history import StoredRuns
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach
 from bakeoff.estimating.scoring import PaidMetric
-from bakeoff.estimating.sizes import RequestSizer, Sizer, text_of_size
 from bakeoff.jobs import ExperimentSource
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.looks import Level, Looks
@@ -42,10 +41,14 @@ from bakeoff_core.store import Store
 from bakeoff_core.wording import count, some
 from bakeoff_runners.checks.selection import Selection
 from bakeoff_runners.datasets import read_table
+from bakeoff_runners.forecasting import UNPRICED, RequestSizer, Span, Use, any_of, text_of_size, total
 from bakeoff_runners.judges.labels import read_labels
+from bakeoff_runners.variants import RUNNERS
+from bakeoff_runners.variants.sizing import CaseSizer
 
 _SAMPLE, _SMALLEST_SAMPLE, _SAMPLED_IN_ALL = 200, 4, 10_000  # Cases whose requests are written out and sized.
 _MOST_CORNERS = 128
+_TOKENS_AN_OPTIMIZER_ADDS = 500
 _STORED_TEXT = text_of_size(0, 500, math.inf)  # An output that no model of ours writes.
 
 
@@ -111,7 +114,7 @@ class _Forecast:
         self.job, self.spec, self.cases, self.history = job, job.experiment.spec, cases, history
         assert run.layout
         self.run, self.layout = run, run.layout
-        self.sizer = Sizer(self.spec, snapshot, cases, job.folder)
+        self.snapshot, self.by_id = snapshot, {case.id: case for case in cases}
         self.size = self.layout.planned
         self.search_size = self.layout.search_size if cases else self.size
         self.paid = [PaidMetric(each, self.run, history) for each in self.spec.metrics if each.judge or each.similarity]
@@ -147,10 +150,11 @@ class _Forecast:
             )
         lines += self._metric_lines()
         capped = total(line.use for line in lines)
-        if services := [line for line in by_variant.values() if spec.variant(line.name).http and line.use.high.calls]:
+        unpriced = [each.name for each in spec.variants if "cost" in each.settings.unmeasured(spec.dataset)]
+        if services := [by_variant[name] for name in unpriced if by_variant[name].use.high.calls]:
             names = some([line.name for line in services])
             self.notes.append(f"What the service behind {names} spends is unknown, and no budget caps it.")
-            tuned = spec.searched and spec.variant(spec.searched).http
+            tuned = spec.searched in unpriced
             for line in (*services, *(line for line in lines if tuned and line.kind in ("search", "holdout"))):
                 line.use += UNPRICED
         whole = total(line.use for line in (*lines, *calibrations))
@@ -182,11 +186,13 @@ class _Forecast:
         return Looks(replace(self.run, trials=trials)).expected_level()
 
     async def _rate(self, trial: TrialRecord, variant: Variant, sample: Sequence[Case], is_baseline: bool) -> _Rate:
-        measured = self.history.measured(trial)
-        if variant.python and not measured:
+        measured, facts = self.history.measured(trial), variant.facts
+        if facts.is_own_code and not measured:
             self.notes.append("What your own code calls, and how long it takes, is unknown until it has run once.")
-        output = await self.sizer.case(variant, sample, measured)
-        text = output if variant.models or variant.anchor == "zeroShot" else _STORED_TEXT
+        sizer = CaseSizer(self.spec, self.snapshot, self.job.folder, sample, measured)
+        examples = [self.by_id[id_] for id_ in facts.example_ids]
+        output = await RUNNERS[variant.kind].forecast(variant.settings, sizer, examples)
+        text = output if facts.models or facts.borrows_model else _STORED_TEXT
         metrics = {}
         for paid in self.paid:
             if paid.metric.measures(variant.name) and not (paid.pairwise and is_baseline):
@@ -199,7 +205,7 @@ class _Forecast:
             return Span(), 0
         variant, repeats = resolve(self.spec, trial.variant, trial.params), self.spec.repeats
         fewest = most = (self.size if is_baseline else self.search_size) * repeats
-        competes = not (variant.anchor or variant.earlier_run)
+        competes = variant.facts.role == "contestant"
         named = self.spec.gate and self.spec.gate.candidate == trial.name
         if self.run.racing and competes and not (is_baseline or named):
             fewest, self.raced = self._first_rung * repeats, True
@@ -273,7 +279,7 @@ class _Forecast:
         spec, search = self.spec, self.spec.search
         assert search
         seen = preview(spec, self.cases, self.job.folder)
-        grown = _Rate(self.sizer.grown(resolve(spec, spec.searched or ""), first.output), first.metrics)
+        grown = _Rate(_grown(resolve(spec, spec.searched or ""), first.output), first.metrics)
         self.contestants.append(grown)
         asking = Span()
         if search.proposer and seen.proposer_calls:
@@ -318,6 +324,14 @@ class _Forecast:
             yield f"The budget does not cover {some([line.name for line in calibrations])}."
         if self.spec.dataset.traffic:
             yield "The size of live requests is unknown, and so is the wait for them."
+
+
+def _grown(variant: Variant, start: Span) -> Span:
+    """A case of a prompt optimizer's candidate, whose text or worked examples make each request longer."""
+    if not variant.models:
+        return start
+    sizer = RequestSizer(variant.models[0])
+    return start + Span(Use(), sizer.reading(_TOKENS_AN_OPTIMIZER_ADDS) * start.high.calls, sizer.reading(math.inf))
 
 
 def _corners(space: Space) -> Iterator[Json]:

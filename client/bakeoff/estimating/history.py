@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -16,15 +15,11 @@ from bakeoff_core.records.evidence import Case, Output, Snapshot
 from bakeoff_core.records.stored import RunRecord, RunStatus, TrialRecord
 from bakeoff_core.spec import Variant
 from bakeoff_core.store import call_cache, results, runs, trials
+from bakeoff_runners.variants.sizing import Measured
 
 _CHUNK = 2000
 _MEASURED = 200
 _AFTER_EVERY_RUN = 2**31 - 1
-
-
-class Measured(NamedTuple):
-    outputs: list[Output]
-    unchanged: bool  # Whether they came from the same settings, and not only from the same name.
 
 
 class StoredRuns:

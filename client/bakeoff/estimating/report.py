@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from bakeoff.estimating.figures import Cap, Forecast, OptimizerForecast, Reach, Span
+from bakeoff.estimating.figures import Cap, Forecast, OptimizerForecast, Reach
 from bakeoff.estimating.reach import USUAL_DISAGREEMENT
 from bakeoff_core.wording import NOTHING, clipped, count, dollars, some
+from bakeoff_runners.forecasting import Span
 from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Table, Tone
 
 _FITS: dict[str, tuple[str, Tone]] = {

@@ -86,6 +86,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     key_variables: Mapping[str, str] = {}  # The environment variables that it needs, each with what needs it.
     templates: Sequence[str | None] = ()  # Those that a model is shown.
     reads_other_columns: bool = True  # Ones that neither `templates` nor `history_column` names.
+    needs_columns_named: bool = False  # An image is of no use to it unless a template names the column.
     history_column: str | None = None
     output_columns: Mapping[str, str] = {}  # By field. They hold its outputs, so no other variant sees them.
     example_ids: Sequence[str] = ()  # The cases that it is shown with their answers.
@@ -105,7 +106,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class VariantKind:
-    """The settings of one kind of variant. The module of the same name in bakeoff_runners.variants runs it."""
+    """The settings of one kind of variant. Its KindRunner, in bakeoff_runners.variants, runs it."""
 
     def facts(self) -> Facts:
         return Facts()
@@ -154,6 +155,7 @@ class Chat(ModelSettings, VariantKind):
             prompt_files=[self.prompt_file] if self.prompt_file else [],
             templates=[self.system, self.prompt, *(message.content for message in self.messages or ())],
             reads_other_columns=self.replay,
+            needs_columns_named=True,
             history_column=self.history,
             example_ids=self.examples,
         )
@@ -208,6 +210,7 @@ class Team(Model, VariantKind):
             key_variables={name: purpose for tool in tools for name, purpose in tool.key_variables.items()},
             templates=[self.task, *(agent.system for agent in self.agents)],
             reads_other_columns=False,
+            needs_columns_named=True,
         )
 
     def lack(self, dataset: Dataset) -> str | None:
@@ -266,7 +269,7 @@ class Http(Model, VariantKind):
 
     def facts(self) -> Facts:
         keys = dict.fromkeys(self.headers_from_env.values(), "A header")
-        return Facts(reuse="versioned", is_own_code=False, key_variables=keys)
+        return Facts(reuse="versioned", is_own_code=False, key_variables=keys, needs_columns_named=True)
 
     def lack(self, dataset: Dataset) -> str | None:
         is_address = self.url.startswith(("http://", "https://"))
@@ -330,6 +333,7 @@ class Anchor(VariantKind):
             is_free=not self.asks_model,
             borrows_model=self.asks_model,
             reads_other_columns=False,
+            needs_columns_named=not self.asks_model,
         )
 
     def lack(self, dataset: Dataset) -> str | None:

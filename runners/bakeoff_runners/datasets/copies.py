@@ -29,7 +29,7 @@ def group_copies(cases: Sequence[Case], spec: ExperimentSpec) -> None:
     """Groups that have a row in common become one, named as the first of them in the alphabet."""
     compared = _compared(cases, spec.dataset)
     telling = [name for name in compared if name not in spec.dataset.slices]
-    if all(variant.recorded or variant.anchor in ("majority", "oracle") for variant in spec.variants):
+    if all(variant.facts.is_free for variant in spec.variants):
         # No variant reads an input, so the other columns may be only tags, or outputs that are not compared now.
         named = [name for name in telling if is_input(name) or _are_texts(case.inputs[name] for case in cases)]
         telling = named or (telling if _decide_the_answer(cases, telling, spec.dataset.expected) else [])

@@ -7,27 +7,28 @@ from pathlib import Path
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.evidence import Case
-from bakeoff_core.spec import ExperimentSpec, Variant
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.resolve import possible_variants
+from bakeoff_core.spec.variants import Facts
 from bakeoff_llm.faults import VariantError
 from bakeoff_runners.datasets.names import tells_answer
+from bakeoff_runners.prompt_files import read_prompt_file
 from bakeoff_runners.templates import Template
-from bakeoff_runners.variants.chat import read_prompt_file
 
 
 class Prompted:
     def __init__(self, spec: ExperimentSpec, folder: Path) -> None:
         self._dataset = spec.dataset
-        variants: list[Variant] = []
+        variants: list[Facts] = []
         with suppress(InvalidInput):  # Here and below, the check of each variant says where the fault is.
-            variants += possible_variants(spec)
+            variants += (variant.facts for variant in possible_variants(spec))
         self._templates: list[Template] = []
         for source in sorted({source for variant in variants for source in _sources(variant, folder) if source}):
             with suppress(InvalidInput):
                 self._templates.append(Template(source))
         self.columns = {name for template in self._templates for name in template.columns}
-        self.histories = {variant.chat.history for variant in variants if variant.chat and variant.chat.history}
-        self._reads_others = any(each.python or each.http or (each.chat and each.chat.replay) for each in variants)
+        self.histories = {variant.history_column for variant in variants if variant.history_column}
+        self._reads_others = any(variant.reads_other_columns for variant in variants)
 
     def withheld(self, inputs: Collection[str]) -> list[str]:
         """What the zeroShot anchor must not print. A column that no prompt shows may hold a second answer."""
@@ -54,11 +55,8 @@ def _prints_null(template: Template, case: Case, name: str) -> bool:
         return False
 
 
-def _sources(variant: Variant, folder: Path) -> Iterator[str | None]:
-    if chat := variant.chat:
-        yield from (chat.system, chat.prompt, *(message.content for message in chat.messages or ()))
-        if chat.prompt_file:
-            with suppress(InvalidInput):  # It may be in the variant's own image.
-                yield read_prompt_file(chat.prompt_file, folder)
-    if team := variant.team:
-        yield from (team.task, *(agent.system for agent in team.agents))
+def _sources(variant: Facts, folder: Path) -> Iterator[str | None]:
+    yield from variant.templates
+    for name in variant.prompt_files:
+        with suppress(InvalidInput):  # It may be in the variant's own image.
+            yield read_prompt_file(name, folder)

@@ -1,6 +1,78 @@
-"""Turns a variant into something that produces an output for a case."""
+"""Checks, runs and forecasts variants of any kind."""
 
-from bakeoff_runners.variants.producers import Producer, open_variant
-from bakeoff_runners.variants.validation import check_variant, function_digests
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
 
-__all__ = ["Producer", "check_variant", "function_digests", "open_variant"]
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records.evidence import Case, Snapshot
+from bakeoff_core.records.wire import TrialBrief
+from bakeoff_core.spec import ExperimentSpec, Variant
+from bakeoff_core.spec.variants import Python
+from bakeoff_runners.context import Context
+from bakeoff_runners.usercode.project_files import file_digest
+from bakeoff_runners.usercode.sources import source_digest
+from bakeoff_runners.variants.anchors import AnchorRunner
+from bakeoff_runners.variants.base import KindRunner, Producer
+from bakeoff_runners.variants.chat import ChatRunner
+from bakeoff_runners.variants.http import HttpRunner
+from bakeoff_runners.variants.python import PythonVariant
+from bakeoff_runners.variants.recorded import RecordedRunner
+from bakeoff_runners.variants.team import TeamRunner
+from bakeoff_runners.variants.turn import Answerer
+from bakeoff_runners.variants.validation import VariantChecker
+
+
+class PythonRunner(KindRunner[Python]):
+    def open(self, python: Python, context: Context, stack: AsyncExitStack, examples: Sequence[Case]) -> Answerer:
+        return PythonVariant(python, context)
+
+
+RUNNERS: dict[str, KindRunner[Any]] = {
+    "chat": ChatRunner(),
+    "team": TeamRunner(),
+    "python": PythonRunner(),
+    "http": HttpRunner(),
+    "recorded": RecordedRunner(),
+    "anchor": AnchorRunner(),
+}
+
+
+async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStack) -> Producer:
+    variant = Variant.model_validate(brief.variant)
+    return RUNNERS[variant.kind].producer(variant.settings, context, stack, brief.examples)
+
+
+def check_variant(
+    variant: Variant,
+    spec: ExperimentSpec,
+    visible: Collection[str],
+    hidden: Collection[str],
+    folder: Path,
+    snapshot: Snapshot | None = None,
+) -> set[str]:
+    """Raises InvalidInput for a resolved variant that could not run. Returns the columns that its templates name."""
+    checker = VariantChecker(spec, visible, hidden, folder, snapshot or Snapshot("", 0), variant.has_own_image)
+    RUNNERS[variant.kind].check(variant.settings, checker, f"spec.variants.{variant.name}.{variant.kind}")
+    return checker.named
+
+
+def check_images_are_used(spec: ExperimentSpec, named: set[str]) -> None:
+    """`named` are the columns that any variant's templates name. One variant may go without, as a control."""
+    only_templates = all(each.facts.needs_columns_named for each in spec.variants)
+    unused = set(spec.dataset.images) - named - {spec.dataset.expected}
+    if unused and only_templates and not any("inputs" in metric.check.reads for metric in spec.metrics):
+        raise InvalidInput(
+            f"spec.dataset.images: no variant is sent {min(unused)!r}. Name it in a prompt, as {{{{ {min(unused)} }}}}."
+        )
+
+
+def code_digests(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
+    """A digest for each function and each program's file that the variants name, and that can be found."""
+    all_facts = [variant.facts for variant in variants]
+    functions = sorted({name for facts in all_facts for name in facts.functions})
+    files = sorted({name for facts in all_facts for name in facts.program_files if (folder / name).is_file()})
+    found = {name: source_digest(name, folder) for name in functions}
+    found |= {name: file_digest(name, folder) for name in files}
+    return {name: value for name, value in found.items() if value}

@@ -1,42 +1,65 @@
 """The `chat` variant."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from contextlib import AsyncExitStack
+from functools import lru_cache, partial
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from bakeoff_core.digests import digest
-from bakeoff_core.records.evidence import Case, Snapshot
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records.evidence import Case
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import Chat, ModelSettings
-from bakeoff_core.textfiles import MIB, decode, read_bytes
-from bakeoff_llm import Meter, Reply
+from bakeoff_llm import Meter, Reply, check_model
 from bakeoff_llm.faults import Unavailable, VariantError
 from bakeoff_llm.protocol import REPLAYED
 from bakeoff_runners.context import Context
-from bakeoff_runners.templates import Template, as_text
+from bakeoff_runners.forecasting import Span
+from bakeoff_runners.prompt_files import prompt_text
+from bakeoff_runners.prompt_files import read_prompt_file as read_prompt_file
+from bakeoff_runners.templates import Template, as_text, check_column
 from bakeoff_runners.text.values import is_blank, parse_cell, parse_json, quoted
-from bakeoff_runners.variants.turn import message, output_of, without_images
-
-_LARGEST_PROMPT = 16 * MIB
+from bakeoff_runners.variants.base import KindRunner
+from bakeoff_runners.variants.sizing import CaseSizer
+from bakeoff_runners.variants.turn import Answerer, message, output_of, without_images
+from bakeoff_runners.variants.validation import VariantChecker
 
 T = TypeVar("T")
 
 
-def read_prompt_file(name: str, folder: Path) -> str:
-    return decode(read_bytes(folder / name, _LARGEST_PROMPT), name)
+class ChatRunner(KindRunner[Chat]):
+    splits_thinking = True
 
+    def check(self, chat: Chat, checker: VariantChecker, where: str) -> None:
+        check_model(chat, checker.spec.budget, where)
+        checker.template(chat.system, f"{where}.system", images=False)
+        checker.template(chat.prompt, f"{where}.prompt")
+        if chat.prompt_file:
+            checker.template(checker.prompt_file(chat.prompt_file, f"{where}.promptFile"), chat.prompt_file)
+        for at, each in enumerate(chat.messages or ()):
+            checker.template(each.content, f"{where}.messages[{at}].content", images=each.role == "user")
+        if chat.messages == []:
+            raise InvalidInput(f"{where}.messages: list at least one message.")
+        if chat.history:
+            check_column(chat.history, f"{where}.history", checker.visible, checker.hidden)
+        if chat.replay:
+            check_column("messages", f"{where}.replay", checker.visible, checker.hidden)
+            if chat.history or checker.spec.dataset.turns:
+                unused = "`history`" if chat.history else "`dataset.turns`"
+                raise InvalidInput(f"{where}.replay: it sends only the captured messages. Remove {unused}.")
+        if chat.response_schema is not None and "response_format" in chat.extra:
+            raise InvalidInput(f"{where}: set `responseSchema` or `extra.response_format`, not both.")
+        asks = chat.prompt or chat.prompt_file or any(each.role == "user" for each in chat.messages or ())
+        if chat.examples and not asks:
+            raise InvalidInput(f"{where}.examples: worked examples need a prompt to be shown in.")
 
-def prompt_text(name: str, folder: Path, snapshot: Snapshot) -> str:
-    """The text that the run began with. The first read puts it in the snapshot, with the digest of the same bytes."""
-    if name not in snapshot.prompts:
-        content = read_bytes(folder / name, _LARGEST_PROMPT)
-        snapshot.prompts[name] = decode(content, name)
-        snapshot.files[name] = digest(content)
-    return snapshot.prompts[name]
+    def open(self, chat: Chat, context: Context, stack: AsyncExitStack, examples: Sequence[Case]) -> Answerer:
+        return ChatVariant(chat, context, examples)
+
+    async def forecast(self, chat: Chat, sizer: CaseSizer, examples: Sequence[Case]) -> Span:
+        return await sizer.of_model_calls([chat], partial(sizer.listen, ChatVariant(chat, sizer.context, examples)))
 
 
 class ChatVariant:

@@ -1,17 +1,22 @@
 """The `http` variant."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import math
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Usage
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.credentials import VARIABLE
 from bakeoff_core.spec.variants import Expect, Http
 from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.faults import Fatal, Outage, VariantError
@@ -19,8 +24,14 @@ from bakeoff_llm.keys import read_headers, scrub
 from bakeoff_llm.retry import send_with_retries
 from bakeoff_llm.variables import filled_secrets, filled_url
 from bakeoff_llm.web import JSON_HEADERS, Response, transient
+from bakeoff_runners.context import Context
+from bakeoff_runners.forecasting import Span, Use
 from bakeoff_runners.templates import Template, as_text
+from bakeoff_runners.variants.base import KindRunner
 from bakeoff_runners.variants.http_replies import is_page, output_in, values_at
+from bakeoff_runners.variants.sizing import CaseSizer
+from bakeoff_runners.variants.turn import Answerer
+from bakeoff_runners.variants.validation import VariantChecker
 
 if TYPE_CHECKING:
     from yarl import URL
@@ -29,13 +40,52 @@ _URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0  # Seconds between requests, while another release answers.
 
 
-def map_leaves(body: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+def _map_leaves(body: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     """A JSON body, with each value of one type changed."""
     if isinstance(body, dict):
-        return {key: map_leaves(value, kind, change) for key, value in body.items()}
+        return {key: _map_leaves(value, kind, change) for key, value in body.items()}
     if isinstance(body, list):
-        return [map_leaves(value, kind, change) for value in body]
+        return [_map_leaves(value, kind, change) for value in body]
     return change(body) if isinstance(body, kind) else body
+
+
+class HttpRunner(KindRunner[Http]):
+    def check(self, http: Http, checker: VariantChecker, where: str) -> None:
+        import jmespath
+
+        checker.template(VARIABLE.sub("", http.url), f"{where}.url")
+        try:
+            address = urlsplit(_origin_of(http.url))
+            user, _, host = address.netloc.rpartition("@")
+            if "{" in VARIABLE.sub("", user) + host or not address.hostname or address.port == 0:
+                raise ValueError("its host must be written out, so that no case decides where requests go")
+        except ValueError as error:
+            raise InvalidInput(f"{where}.url: {error}.") from None
+        _map_leaves(http.body, str, lambda source: checker.template(VARIABLE.sub("", source), f"{where}.body"))
+        for name in (*http.headers, *http.headers_from_env):
+            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not http.headers.get(name, "").isprintable():
+                raise InvalidInput(f"{where}.headers: {name!r} must be one word, with a value of one line.")
+            if "{{" in http.headers.get(name, ""):
+                raise InvalidInput(f"{where}.headers.{name}: a header is not a template. Use `url` or `body`.")
+        for field, path in {"output": http.output, "expect.path": http.expect and http.expect.path}.items():
+            try:
+                jmespath.compile(path or "@")
+            except (ValueError, RecursionError) as error:
+                raise InvalidInput(f"{where}.{field}: not JMESPath, such as answer.text. {error}") from None
+        if (turns := checker.spec.dataset.turns) and turns not in checker.named:
+            raise InvalidInput(
+                f"{where}: a service gets one request for each case, so it cannot follow `dataset.turns`. "
+                f"Name the column {turns!r} in `body` to send it all the turns, or use a python variant."
+            )
+
+    def open(self, http: Http, context: Context, stack: AsyncExitStack, examples: Sequence[Case]) -> Answerer:
+        return HttpVariant(http, context.models)
+
+    async def forecast(self, http: Http, sizer: CaseSizer, examples: Sequence[Case]) -> Span:
+        """One request. No budget sees what the service spends."""
+        worst = Use(1, seconds=math.inf)
+        seen = sizer.as_measured(Span(high=worst, worst=worst))
+        return Span(Use(1, seconds=seen.low.seconds), Use(1, seconds=seen.high.seconds), worst)
 
 
 class HttpVariant:
@@ -46,9 +96,9 @@ class HttpVariant:
         self._http, self._models = http, models
         # Secrets go into the templates' own text, so that no case can ask for one.
         self._url = Template(filled_url(http.url), url=True)
-        self._body = map_leaves(filled_secrets(http.body), str, Template)
+        self._body = _map_leaves(filled_secrets(http.body), str, Template)
         self._parse_url = URL
-        self._host = origin_of(http.url).rpartition("/")[2].rpartition("@")[2]
+        self._host = _origin_of(http.url).rpartition("/")[2].rpartition("@")[2]
         self._path = jmespath.compile(http.output) if http.output else None
         self._expected_path = jmespath.compile(http.expect.path) if http.expect and http.expect.path else None
         given = ({} if http.body is None else JSON_HEADERS, http.headers, read_headers(http.headers_from_env))
@@ -58,7 +108,7 @@ class HttpVariant:
 
     async def __call__(self, case: Case, meter: Meter, trajectory: list[Json]) -> Any:
         url = self._parse_url(quote(self._url.render(case.inputs), safe=_URL_PUNCTUATION), encoded=True)
-        body = map_leaves(self._body, Template, lambda template: template.value(case.inputs))
+        body = _map_leaves(self._body, Template, lambda template: template.value(case.inputs))
         data = None if self._body is None else msgspec.json.encode(body)
 
         meter.usage.unpriced = 1  # What the service spends on a case is unknown, which is not to say free.
@@ -126,7 +176,7 @@ class HttpVariant:
         return f"{self._host} answered {response.status}: {scrub(response.text, 500)}"
 
 
-def origin_of(url: str) -> str:
+def _origin_of(url: str) -> str:
     """The scheme, host and port of a URL that may be a template."""
     scheme, _, rest = url.partition("://")
     return f"{scheme}://{rest.replace('?', '/').partition('/')[0]}"

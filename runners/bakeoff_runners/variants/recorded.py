@@ -2,19 +2,25 @@
 
 import math
 import re
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Output, Usage
-from bakeoff_core.spec.dataset import Dataset
+from bakeoff_core.spec.dataset import BranchColumns, Dataset
 from bakeoff_core.spec.variants import Recorded
 from bakeoff_llm.faults import Unavailable
 from bakeoff_llm.thinking import thinking_in
 from bakeoff_runners.checks.outputs import set_thinking_aside
+from bakeoff_runners.context import Context
+from bakeoff_runners.templates import check_column
 from bakeoff_runners.text.values import as_text, is_blank
 from bakeoff_runners.usercode.values import usage_of
+from bakeoff_runners.variants.base import KindRunner, Producer
 from bakeoff_runners.variants.turn import output_of
+from bakeoff_runners.variants.validation import VariantChecker
 
 _NO_ERROR = re.compile(r"\s*(0+([.,]0*)?|false|no|none|null|nan|\[\]|\{\})?\s*", re.IGNORECASE)
 # In these formats a cell that was never filled in is blank. In the others it is null, and "" is an empty answer.
@@ -22,16 +28,27 @@ _HAS_NO_NULL = re.compile(r"\.(csv|tsv|xlsx)(\.gz)?$", re.IGNORECASE)
 _NO_TRAJECTORY = {"trajectory": notes.NOT_REPORTED}
 
 
+class RecordedRunner(KindRunner[Recorded]):
+    def check(self, recorded: Recorded, checker: VariantChecker, where: str) -> None:
+        if recorded.column and (recorded.variant or recorded.if_none):
+            raise InvalidInput(f"{where}: `variant` and `ifNone` go with `run`. Remove them, as this reads a column.")
+        for field, column in recorded.columns.items():
+            check_column(column, f"{where}.{field}", [*checker.visible, *checker.hidden])
+
+    def producer(self, recorded: Recorded, context: Context, stack: AsyncExitStack, _: Sequence[Case]) -> Producer:
+        """Its usage and latency are the recorded ones."""
+        return RecordedVariant(recorded, context.spec.dataset)
+
+
 class RecordedVariant:
     def __init__(self, recorded: Recorded, dataset: Dataset) -> None:
         self._column, self._error, self._latency = recorded.column, recorded.error_column, recorded.latency_column
         self._blank_is_null = bool(_HAS_NO_NULL.search(dataset.path or (dataset.url or "").partition("?")[0]))
         self._usage = None
-        if dataset.traffic and (column := recorded.column):
-            # A captured shadow's columns are response.ID, latency.ID and so on, and production's have no suffix.
-            suffix = column.removeprefix("response") if column.startswith("response.") else ""
-            self._error = self._error or (f"error{suffix}" if column.startswith("response") else None)
-            self._latency, self._usage = self._latency or f"latency{suffix}", f"usage{suffix}"
+        if dataset.traffic and recorded.column:
+            branch = BranchColumns.beside(recorded.column)
+            self._error = self._error or (branch.error if branch.response == recorded.column else None)
+            self._latency, self._usage = self._latency or branch.latency, branch.usage
 
     async def __call__(self, case: Case, repeat: int) -> Output:
         if self._column is None:

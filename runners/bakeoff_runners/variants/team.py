@@ -1,22 +1,30 @@
 """The `team` variant."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from importlib.util import find_spec
 from weakref import WeakKeyDictionary
 
 from bakeoff_core.digests import digest
+from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import Agent, Team
-from bakeoff_llm import Meter
+from bakeoff_llm import Meter, check_model
 from bakeoff_runners.answer_cache import all_of
 from bakeoff_runners.context import Context
+from bakeoff_runners.forecasting import TOKENS_A_TOOL_RESULT, Span, any_of, text_of_size, total
+from bakeoff_runners.mcp_session import NEEDS_MCP
 from bakeoff_runners.templates import Template, as_text
 from bakeoff_runners.text.values import folded
 from bakeoff_runners.tools import Offer, Steps, Toolbox, converse, one_text
-from bakeoff_runners.variants.turn import message, without_images
+from bakeoff_runners.variants.base import KindRunner
+from bakeoff_runners.variants.sizing import CaseSizer
+from bakeoff_runners.variants.turn import Answerer, message, without_images
+from bakeoff_runners.variants.validation import VariantChecker
 
 _toolboxes: WeakKeyDictionary[AsyncExitStack, dict[str, Toolbox]] = WeakKeyDictionary()
 
@@ -27,6 +35,51 @@ def _toolbox(agent: Agent, context: Context, stack: AsyncExitStack) -> Toolbox:
         shared[key] = Toolbox(agent.tools, context.code)
         stack.push_async_exit(shared[key].__aexit__)
     return shared[key]
+
+
+class TeamRunner(KindRunner[Team]):
+    splits_thinking = True
+
+    def check(self, team: Team, checker: VariantChecker, where: str) -> None:
+        if checker.spec.dataset.turns:
+            raise InvalidInput(
+                f"{where}: a team answers one task, so it cannot follow `dataset.turns`. "
+                "Remove `turns` and name that column in `task`, or use a chat or python variant."
+            )
+        checker.template(team.task, f"{where}.task")
+        if team.mode != "supervisor" and team.max_steps < len(team.agents):
+            raise InvalidInput(f"{where}.maxSteps: {len(team.agents)} agents need at least as many steps. Raise it.")
+        for agent in team.agents:
+            here = f"{where}.agents.{agent.name}"
+            check_model(agent, checker.spec.budget, here)
+            checker.template(agent.system, f"{here}.system", images=False)
+            if "tools" in agent.extra:
+                raise InvalidInput(f"{here}.extra: an agent can run only the tools in its `tools`. List them there.")
+            for tool in agent.tools:
+                if tool.python:
+                    checker.function(tool.python, f"{here}.tools")
+                elif tool.mcp and not checker.has_own_image and find_spec("mcp") is None:
+                    raise InvalidInput(f"{here}.tools: {NEEDS_MCP}")
+
+    def open(self, team: Team, context: Context, stack: AsyncExitStack, examples: Sequence[Case]) -> Answerer:
+        return TeamVariant(team, context, stack)
+
+    async def forecast(self, team: Team, sizer: CaseSizer, examples: Sequence[Case]) -> Span:
+        agents = [agent.model_copy(update={"tools": []}) for agent in team.agents]  # So that none is opened.
+        without_tools = team.model_copy(update={"agents": agents, "max_steps": len(agents)})
+        shortest = TeamVariant(without_tools, sizer.context, AsyncExitStack())
+        if team.mode != "supervisor" and not team.facts().tools:
+            return await sizer.of_model_calls(agents, partial(sizer.listen, shortest))
+        each_alone = TeamVariant(without_tools.model_copy(update={"mode": "vote"}), sizer.context, AsyncExitStack())
+        # Each step reads all that came before it, and nothing bounds what a tool returns.
+        earlier = text_of_size(0, (sizer.reply[1] + TOKENS_A_TOOL_RESULT) * (team.max_steps - 1) / 2, math.inf)
+
+        async def steps(case: Case) -> list[Span]:
+            fewest = total(await sizer.listen(shortest, case))
+            most = any_of(await sizer.listen(each_alone, case, earlier)).times(0, team.max_steps)
+            return [Span(fewest.low, most.high, most.worst)]
+
+        return await sizer.of_model_calls(agents, steps)
 
 
 class TeamVariant:

@@ -7,13 +7,14 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.evidence import Result
 from bakeoff_core.records.wire import Assignment, Fail, Task, TrialBrief
 from bakeoff_core.redact_messages import unquoted
-from bakeoff_core.reuse import addresses_here, addresses_of, runs_user_code
+from bakeoff_core.reuse import addresses_here, addresses_of
 from bakeoff_core.spec import Variant
 from bakeoff_core.spec.resolve import models_of
 from bakeoff_llm.faults import Fatal, Outage, OutOfBudget, Unavailable
 from bakeoff_runners.checks import Scorer
 from bakeoff_runners.context import Context
-from bakeoff_runners.variants import Producer, check_variant, open_variant
+from bakeoff_runners.variants import check_variant, open_variant
+from bakeoff_runners.variants.base import Producer
 
 
 class Evaluator:
@@ -65,7 +66,7 @@ class Evaluator:
                 # A proposal or a hand-made Trial was not there to be checked when the dataset was loaded.
                 hidden = set(context.snapshot.columns) - visible
                 variant, addresses = Variant.model_validate(trial.variant), addresses_here()
-                if not runs_user_code(variant):
+                if not variant.facts.runs_user_code:
                     addresses = addresses_of(models_of(context.spec, variant), addresses)
                 self._untold_addresses[task.trial] = addresses
                 check_variant(variant, context.spec, visible, hidden, context.folder, context.snapshot)

@@ -13,8 +13,7 @@ from bakeoff_core.spec.dataset import TRAFFIC_COLUMNS, TRAFFIC_OUTCOMES
 from bakeoff_core.spec.resolve import possible_variants
 from bakeoff_runners.checks import check_metrics, hidden_columns
 from bakeoff_runners.datasets import load_cases
-from bakeoff_runners.variants import check_variant, function_digests
-from bakeoff_runners.variants.validation import check_images_are_used
+from bakeoff_runners.variants import check_images_are_used, check_variant, code_digests
 
 _BYTES_A_MESSAGE = 2**20
 
@@ -56,17 +55,17 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
         from bakeoff_runners.optimizers.validation import check_search
 
         check_search(spec, visible, hidden, folder)
-    snapshot.files |= function_digests(variants, folder)
+    snapshot.files |= code_digests(variants, folder)
     snapshot.redirected = redirected_here()
     return snapshot, cases
 
 
 def _check_examples(variant: Variant, spec: ExperimentSpec, cases: list[Case]) -> None:
-    if variant.chat and variant.chat.examples:
-        where = f"spec.variants.{variant.name}.chat.examples"
+    if examples := variant.facts.example_ids:
+        where = f"spec.variants.{variant.name}.{variant.kind}.examples"
         if not spec.dataset.expected:
             raise InvalidInput(f"{where}: worked examples need `dataset.expected`, the column of their answers.")
-        if unknown := set(variant.chat.examples) - {case.id for case in cases}:
+        if unknown := set(examples) - {case.id for case in cases}:
             raise InvalidInput(f"{where}: the dataset has no case with the id {min(unknown)!r}.")
 
 

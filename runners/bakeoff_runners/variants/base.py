@@ -1,0 +1,73 @@
+"""What each kind of variant must be able to do where the files and the network are."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from typing import Generic, TypeVar
+
+from bakeoff_core.records.evidence import Case, Output, Usage
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.variants import VariantKind
+from bakeoff_llm import Meter
+from bakeoff_llm.faults import VariantError
+from bakeoff_llm.thinking import joined
+from bakeoff_runners.checks.outputs import set_thinking_aside
+from bakeoff_runners.context import Context
+from bakeoff_runners.forecasting import UNBOUNDED, Span, Use
+from bakeoff_runners.variants.sizing import CaseSizer
+from bakeoff_runners.variants.turn import Answerer
+from bakeoff_runners.variants.validation import VariantChecker
+
+Producer = Callable[[Case, int], Awaitable[Output]]
+S = TypeVar("S", bound=VariantKind)
+
+
+class KindRunner(Generic[S]):
+    """Checks, runs and forecasts one kind. Only `open` has no default. `examples` are the variant's worked examples."""
+
+    splits_thinking = False  # Its outputs hold no model's thinking.
+
+    def check(self, settings: S, checker: VariantChecker, where: str, /) -> None:
+        """Raises InvalidInput, naming the field under `where`, for settings that could not run."""
+        for function in settings.facts().functions:
+            checker.function(function, f"{where}.function")
+
+    def open(self, settings: S, context: Context, stack: AsyncExitStack, examples: Sequence[Case], /) -> Answerer:
+        """Calls nothing. Trials that are opened on one stack share their connections to tools."""
+        raise NotImplementedError
+
+    async def forecast(self, settings: S, sizer: CaseSizer, examples: Sequence[Case], /) -> Span:
+        """What one case uses. By default that has no bound until a run has measured it."""
+        return Span() if settings.facts().is_free else sizer.as_measured(Span(Use(), UNBOUNDED, UNBOUNDED))
+
+    def producer(self, settings: S, context: Context, stack: AsyncExitStack, examples: Sequence[Case], /) -> Producer:
+        """Opens it, and records its usage, latency and faults."""
+        answerer = self.open(settings, context, stack, examples)
+        told: dict[str, str] = {}  # The files that this Trial is already known to read.
+
+        async def produce(case: Case, repeat: int) -> Output:
+            meter, value, error = Meter(), None, None
+            trajectory: list[Json] = []
+            try:
+                value = await answerer(case, meter, trajectory)
+            except VariantError as fault:
+                error = str(fault)
+            latency = None if "latency" in meter.unknown else meter.latency
+            output = Output(
+                value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
+            )
+            if meter.thinking:
+                output.thinking = joined(meter.thinking)
+            if not self.splits_thinking:
+                set_thinking_aside(output)
+            if meter.by_model and list(map(_counts, meter.by_model.values())) != [_counts(meter.usage)]:
+                output.by_model = meter.by_model
+            if not meter.reads.items() <= told.items():
+                output.reads = dict(meter.reads.items() - told.items())
+                told.update(output.reads)
+            return output
+
+        return produce
+
+
+def _counts(usage: Usage) -> tuple[int, int, float]:
+    return usage.tokens, usage.unpriced, usage.usd
