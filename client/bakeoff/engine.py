@@ -12,12 +12,10 @@ from typing import Any, TypeVar
 from msgspec.structs import asdict
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup, check_spec, resuming, shares
-from bakeoff_core.coordinator.dispatch import all_pools
+from bakeoff_core.coordinator.pools import runner_pools
 from bakeoff_core.records.evidence import Calibration, Case, Snapshot, Usage
 from bakeoff_core.records.wire import Caller, Hello, Pool, Request
-from bakeoff_core.spec import Experiment, ExperimentSpec, JudgeSpec, Scorecard
-from bakeoff_core.spec.resolve import runner_of
-from bakeoff_core.spec.runner import RaySettings
+from bakeoff_core.spec import Experiment, JudgeSpec, Scorecard
 from bakeoff_core.spec.trial import TrialSpec
 from bakeoff_core.store import Store, leases
 from bakeoff_runners.worker import preparation, session, sources
@@ -116,7 +114,7 @@ def spent_before(job: LocalRun, store: Store) -> tuple[Usage, float]:
 
 
 async def _work(live: LiveRun, job: LocalRun, owner: str) -> None:
-    pools = _pools(job.experiment.spec)
+    pools = {pool: runner.ray for pool, runner in runner_pools(job.experiment.spec, local=True).items()}
     async with contextlib.AsyncExitStack() as stack:
         if on_ray := [settings for settings in pools.values() if settings]:
             from bakeoff_runners.on_ray.connection import connect
@@ -130,13 +128,3 @@ async def _work(live: LiveRun, job: LocalRun, owner: str) -> None:
                     runners.create_task(drive(link, job.folder, ray, site) if ray else session.work(link, job.folder))
         except ExceptionGroup as crashes:
             raise crashes.exceptions[0] from None
-
-
-def _pools(spec: ExperimentSpec) -> dict[Pool, RaySettings | None]:
-    """Each pool, and the Ray that it works on. Variants that agree on that share their runners."""
-    first, *rest = (runner_of(spec, variant.name).ray for variant in spec.variants)
-    if all(each == first for each in rest):
-        pools = {Pool("evaluate"): first}
-    else:
-        pools = {pool: runner_of(spec, pool.variant).ray for pool in all_pools(spec)}
-    return pools | ({Pool("optimize"): None} if spec.search and not spec.search.sampled else {})

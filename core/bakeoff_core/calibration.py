@@ -1,6 +1,6 @@
 """When a Judge's calibration still stands, whether it is good enough, and what it may spend."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct, field
 
@@ -8,6 +8,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Calibration, Usage
 from bakeoff_core.spec.experiment import Budget
 from bakeoff_core.spec.judge import JudgeSpec
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.status import QuestionAgreement
 
 
@@ -71,12 +72,33 @@ def calibration_key(judge: JudgeSpec, sources: Any) -> str:
     return digest(spec, sources)
 
 
+class Readiness(NamedTuple):
+    ready: bool
+    reason: str
+    message: str
+
+
+def readiness(judge: JudgeSpec, calibration: Calibration | None) -> Readiness:
+    """Whether Experiments may use the Judge, given its current calibration. It holds in a cluster and locally."""
+    if judge.calibration is None:
+        return Readiness(True, Reason.UNCALIBRATED, "It has no labels to be measured against.")
+    if calibration is None:
+        return Readiness(False, Reason.CALIBRATING, "It is being measured against its labels.")
+    if why := shortfall(judge, calibration):
+        return Readiness(False, Reason.BELOW_MIN_KAPPA, why)
+    return Readiness(True, Reason.CALIBRATED, "It was measured against its labels.")
+
+
+def agreements(calibration: Calibration | None) -> list[QuestionAgreement]:
+    return [QuestionAgreement.model_validate(each) for each in calibration.questions] if calibration else []
+
+
 def shortfall(judge: JudgeSpec, calibration: Calibration) -> str | None:
     """Why the Judge does not meet its minKappa, if it does not."""
     least = judge.calibration.min_kappa if judge.calibration else None
     if least is None:
         return None
-    measured = {each.name: each for each in map(QuestionAgreement.model_validate, calibration.questions)}
+    measured = {each.name: each for each in agreements(calibration)}
     faults = [_fault(question.name, measured.get(question.name), least) for question in judge.questions]
     return " ".join(filter(None, faults)) or None
 

@@ -6,10 +6,10 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from bakeoff_operator.backup import take_up_staged
-from bakeoff_operator.context import Context
+from bakeoff_operator.backup import install_staged
+from bakeoff_operator.context import OperatorContext
 from bakeoff_operator.evidence import Evidence, NotLeading
-from bakeoff_operator.kube import Kube, connect
+from bakeoff_operator.kube.client import Kube, connect
 from bakeoff_operator.service import Operator
 from bakeoff_operator.settings import Settings
 
@@ -24,10 +24,10 @@ async def main() -> None:
     logging.getLogger("kopf._cogs.clients.watching").addFilter(lambda record: "will retry" not in str(record.msg))
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     settings, store = Settings.from_environment(), os.environ["BAKEOFF_STORE"]
-    take_up_staged(store)
+    install_staged(store)
     evidence = Evidence(store, settings.namespace)
     async with await connect() as api:
-        await Operator(Context(settings, Kube(api, evidence.require_lead), evidence)).run()
+        await Operator(OperatorContext(settings, Kube(api, evidence.require_lead), evidence)).run()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import sys
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.store import Store, StoreError, namespaces
-from bakeoff_operator.kube import ApiError, Kube, connect
+from bakeoff_operator.kube.client import ApiError, Kube, connect
 from bakeoff_operator.tenants import find_namespace
 
 

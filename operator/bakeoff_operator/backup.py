@@ -51,7 +51,7 @@ def _is_whole(path: Path) -> bool:
         return False
 
 
-def take_up_staged(location: str) -> None:
+def install_staged(location: str) -> None:
     """Call it before the store is opened."""
     if "://" not in location and (staged := Path(location, _STAGED)).exists():
         for suffix in ("-wal", "-shm"):  # SQLite would replay the old store's log into the new one.

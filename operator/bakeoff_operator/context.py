@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from bakeoff_operator.evidence import Evidence
-from bakeoff_operator.kube import Key, Kube
-from bakeoff_operator.limits import Intake
+from bakeoff_operator.kube.client import Kube
+from bakeoff_operator.kube.objects import Key
+from bakeoff_operator.kube.workqueue import WorkQueue
 from bakeoff_operator.settings import Settings
 from bakeoff_operator.tenants import Tenants
-from bakeoff_operator.workqueue import WorkQueue
 
 
 class Dependencies:
@@ -36,13 +36,12 @@ class Dependencies:
 
 
 @dataclass(frozen=True)
-class Context:
+class OperatorContext:
     settings: Settings
     kube: Kube
     evidence: Evidence
     queue: WorkQueue = field(default_factory=WorkQueue)
     dependencies: Dependencies = field(default_factory=Dependencies)
-    intake: Intake = field(default_factory=Intake)
     admitting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property

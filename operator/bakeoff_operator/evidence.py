@@ -7,13 +7,14 @@ from contextlib import ExitStack
 
 from bakeoff_core.coordinator import Coordinator
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.store import Store, StoreError
-from bakeoff_operator.kube import ApiError
+from bakeoff_operator.kube.client import ApiError
 
 _log = logging.getLogger(__name__)
 _CLAIMANT = "the operator"  # No Experiment can have this name.
 _CLAIM_SECONDS = 0.5
-_ANOTHERS = ("AlreadyRunning", "ClaimLost")
+_OTHER_LEADER = (Reason.ALREADY_RUNNING, Reason.CLAIM_LOST)
 
 
 class NotLeading(ApiError):
@@ -36,7 +37,7 @@ class Evidence:
         self._lock = threading.Lock()
         self._claim = ExitStack()
         self._coordinator: Coordinator | None = None
-        self._is_anothers = False
+        self._has_other_leader = False
 
     def coordinator(self) -> Coordinator:
         """It blocks, and raises StoreError."""
@@ -48,31 +49,31 @@ class Evidence:
                         stack.enter_context(store.claim(self._namespace, _CLAIMANT))
                         self._claim = stack.pop_all()
                 except (InvalidInput, OSError) as error:  # It is the chart's setting that is wrong, and no Experiment.
-                    raise StoreError("StoreUnavailable", str(error)) from None
+                    raise StoreError(Reason.STORE_UNAVAILABLE, str(error)) from None
                 self._coordinator = Coordinator(store)
             return self._coordinator
 
     def store(self) -> Store:
         return self.coordinator().store
 
-    def is_anothers(self) -> bool:
+    def has_other_leader(self) -> bool:
         """It blocks, and takes or renews the claim if it can. While the store is away, its last answer stands."""
         try:
             store = self.store()
             with self._lock:
                 store.renew_claims()
-            self._is_anothers = False
+            self._has_other_leader = False
         except StoreError as error:
-            self._is_anothers |= error.reason in _ANOTHERS
-        return self._is_anothers
+            self._has_other_leader |= error.reason in _OTHER_LEADER
+        return self._has_other_leader
 
-    async def await_turn(self) -> None:
-        while await asyncio.to_thread(self.is_anothers):
+    async def wait_for_lead(self) -> None:
+        while await asyncio.to_thread(self.has_other_leader):
             _log.info("Waiting for another operator to let go of the store.")
             await asyncio.sleep(_CLAIM_SECONDS)
 
     async def require_lead(self) -> None:
-        if await asyncio.to_thread(self.is_anothers):
+        if await asyncio.to_thread(self.has_other_leader):
             raise NotLeading
 
     async def keep_lead(self) -> None:

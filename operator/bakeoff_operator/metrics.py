@@ -12,7 +12,7 @@ from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.scorecard import RunPhase, TrialPhase, Verdict
 from bakeoff_core.spec.status import QuestionAgreement
-from bakeoff_operator.kube import Key
+from bakeoff_operator.kube.objects import Key
 
 MOST_TRIALS = 10  # Of each Experiment, beside its baseline and its gate's candidate.
 MOST_RUNNERS = 1024  # Of each Experiment. One that was killed never says that it has left.
@@ -138,7 +138,7 @@ def _family(name: str) -> Metric:
     return Metric(f"bakeoff_{name.removesuffix('_total')}", _HELP[name], kind)
 
 
-class Board(Collector):
+class ScrapeCollector(Collector):
     def __init__(self, samples: Callable[[], Iterable[SeriesValue]]) -> None:
         self._samples = samples
 

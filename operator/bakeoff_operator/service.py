@@ -1,4 +1,4 @@
-"""Puts the parts together, and keeps house."""
+"""Starts the watches, the reconcilers and the servers, and does the periodic housekeeping."""
 
 import asyncio
 import logging
@@ -10,20 +10,23 @@ from contextlib import AsyncExitStack
 import prometheus_client
 from aiohttp import web
 
+from bakeoff_core.calibration import agreements
 from bakeoff_core.store import StoreError, namespaces, retention, runs
 from bakeoff_operator import metrics
-from bakeoff_operator.connections import Connections
-from bakeoff_operator.context import Context
-from bakeoff_operator.experiments import Experiments
-from bakeoff_operator.judges import Judges, agreements
-from bakeoff_operator.kube import EXPERIMENT, JUDGE, TRIAL, ApiError, Key
+from bakeoff_operator.api.connections import Connections
+from bakeoff_operator.api.limits import BodyReader
+from bakeoff_operator.api.runners import RunnerApi
+from bakeoff_operator.api.tickets import Tickets
+from bakeoff_operator.api.traffic import TrafficApi
+from bakeoff_operator.api.web import application
+from bakeoff_operator.context import OperatorContext
+from bakeoff_operator.controllers.experiments import Experiments
+from bakeoff_operator.controllers.judges import Judges
+from bakeoff_operator.controllers.watches import Watcher
+from bakeoff_operator.kube.client import ApiError
+from bakeoff_operator.kube.objects import EXPERIMENT, JUDGE, TRIAL, Key
 from bakeoff_operator.metrics import SeriesValue
-from bakeoff_operator.runner_api import RunnerApi
 from bakeoff_operator.settings import RESYNC_SECONDS
-from bakeoff_operator.tickets import Tickets
-from bakeoff_operator.traffic import TrafficApi
-from bakeoff_operator.watching import Watcher
-from bakeoff_operator.web import application
 
 _log = logging.getLogger(__name__)
 _WORKERS = 8
@@ -33,13 +36,14 @@ _STALE_SECONDS = 10 * RESYNC_SECONDS
 
 
 class Operator:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: OperatorContext) -> None:
         self._context = context
         self._experiments = Experiments(context)
         self._judges = Judges(context)
-        self._runner_api = RunnerApi(context, self._experiments, self._judges)
+        bodies = BodyReader()
+        self._runner_api = RunnerApi(context, bodies, self._experiments, self._judges)
         self._tickets = Tickets(context)
-        self._traffic = TrafficApi(context)
+        self._traffic = TrafficApi(context, bodies)
         self._watcher = Watcher(context, self._experiments.trials)
         self._listed = asyncio.Event()
         self._listed_at = time.time()
@@ -47,12 +51,12 @@ class Operator:
 
     async def run(self) -> None:
         context, trials = self._context, self._experiments.trials
-        prometheus_client.REGISTRY.register(metrics.Board(self._samples))
+        prometheus_client.REGISTRY.register(metrics.ScrapeCollector(self._samples))
         api = application(*self._runner_api.routes(), *self._tickets.routes(), *self._traffic.routes())
         health = application(
             web.get("/metrics", self._metrics), web.get("/healthz", self._healthy), web.get("/readyz", self._ready)
         )
-        await context.evidence.await_turn()
+        await context.evidence.wait_for_lead()
         async with AsyncExitStack() as stack:
             for app, port in ((api, context.settings.api_port), (health, context.settings.metrics_port)):
                 server = web.AppRunner(app, access_log=None, shutdown_timeout=5)
@@ -62,23 +66,23 @@ class Operator:
             async with asyncio.TaskGroup() as group:
                 endless = (
                     context.evidence.keep_lead(),
-                    self._keep_house(),
+                    self._housekeeping(),
                     self._traffic.enforce_keep(),
                     self._watcher.follow_config_maps(),
                 )
-                chores = [group.create_task(each) for each in endless]
+                tasks = [group.create_task(each) for each in endless]
                 # kopf looks for each kind only once, so the CRDs have to be served by then.
                 await self._listed.wait()
-                chores.append(group.create_task(context.queue.serve(self._reconcile, _WORKERS)))
-                chores.append(group.create_task(trials.queue.serve(trials.reconcile, 2)))
+                tasks.append(group.create_task(context.queue.serve(self._reconcile, _WORKERS)))
+                tasks.append(group.create_task(trials.queue.serve(trials.reconcile, 2)))
                 await self._watcher.run()
-                for chore in chores:
-                    chore.cancel()
+                for task in tasks:
+                    task.cancel()
 
     async def _reconcile(self, key: Key) -> None:
         await (self._experiments if key.kind == EXPERIMENT else self._judges).reconcile(key)
 
-    async def _keep_house(self) -> None:
+    async def _housekeeping(self) -> None:
         while True:
             try:
                 existing = await self._resync()
@@ -137,7 +141,7 @@ class Operator:
                 yield from metrics.of_experiment(key, known.card, known.budget, known.seconds)
             yield from known.activity.calls.samples(key)
         for key, judge in self._judges.known.copy().items():
-            calibration = judge.standing.calibration if judge.standing else None
+            calibration = judge.state.calibration if judge.state else None
             yield from metrics.of_judge(key, judge.ready, agreements(calibration))
         queue = self._context.queue
         yield SeriesValue("operator_queue_depth", queue.depth)

@@ -28,7 +28,7 @@ class RunnerDefaults(Model):
     ray: RayDefaults = Field(default_factory=RayDefaults)
 
 
-class Patience(Model):
+class GracePeriods(Model):
     """How long a cause may last before it is a stall. Flux gives up on a stall, so a passing cause must not be one."""
 
     missing: Duration = 15
@@ -43,7 +43,7 @@ class Settings(Model):
     metrics_port: int = 9090
     retention: Duration | None = None
     runner: RunnerDefaults = Field(default_factory=RunnerDefaults)
-    stall_after: Patience = Field(default_factory=Patience)
+    stall_after: GracePeriods = Field(default_factory=GracePeriods)
 
     @classmethod
     def from_environment(cls) -> Self:

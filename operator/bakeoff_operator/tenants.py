@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from bakeoff_core.spec.base import Json
 from bakeoff_core.store import namespaces
 from bakeoff_operator.evidence import Evidence
-from bakeoff_operator.kube import JUDGE, NAMESPACE, ApiError, Key, Kube, created
+from bakeoff_operator.kube.client import ApiError, Kube
+from bakeoff_operator.kube.objects import JUDGE, NAMESPACE, Key, created
 
 _log = logging.getLogger(__name__)
 

@@ -9,11 +9,12 @@ from aiohttp.test_utils import TestServer
 from bakeoff_core.capture import OperatorSink, captured
 from bakeoff_core.coordinator import Setup
 from bakeoff_core.records.traffic import SOURCE_LABEL, Receipt
-from bakeoff_operator.context import Context
+from bakeoff_operator.api.limits import BodyReader
+from bakeoff_operator.api.traffic import TrafficApi
+from bakeoff_operator.api.web import application
+from bakeoff_operator.context import OperatorContext
 from bakeoff_operator.evidence import Evidence
 from bakeoff_operator.settings import AUDIENCE, Settings
-from bakeoff_operator.traffic import TrafficApi
-from bakeoff_operator.web import application
 from tests.simulation import spec_of
 
 
@@ -39,7 +40,7 @@ class Cluster:
 async def operator(tmp_path):
     woken = []
     queue = SimpleNamespace(wake=lambda key, after=0: woken.append((key.namespace, key.name)))
-    context = Context(Settings(url="http://unused"), Cluster(), Evidence(str(tmp_path / "store")), queue)
+    context = OperatorContext(Settings(url="http://unused"), Cluster(), Evidence(str(tmp_path / "store")), queue)
     spec = spec_of("a", dataset={"traffic": {"source": "shop", "sample": 1}})
     context.evidence.coordinator().open(Setup("team", "shadow", spec), reopen_finished=True).refresh()
 
@@ -49,7 +50,7 @@ async def operator(tmp_path):
         return await asyncio.to_thread(sink.deliver, [captured("c", {"text": text}, {})])
 
     with context.evidence.store():
-        async with TestServer(application(*TrafficApi(context).routes())) as server:
+        async with TestServer(application(*TrafficApi(context, BodyReader()).routes())) as server:
             yield SimpleNamespace(deliver=deliver, woken=woken)
 
 

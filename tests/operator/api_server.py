@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio import client
 
-from bakeoff_operator.kube import Kind, timestamp
+from bakeoff_operator.kube.objects import Kind, timestamp
 
 
 class ApiServer:

@@ -1,11 +1,11 @@
 """Objects as the API server would return them."""
 
-from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec import JudgeSpec, Scorecard
 from bakeoff_core.spec.runner import FileSource, Runner
-from bakeoff_operator.kube import timestamp
-from bakeoff_operator.pods import Duty, Order
+from bakeoff_operator.kube.objects import timestamp
 from bakeoff_operator.settings import Settings
-from bakeoff_operator.sources import Sources
+from bakeoff_operator.workloads.pods import PodRequest, RunnerScope
+from bakeoff_operator.workloads.sources import Sources
 
 NOW = 1_800_000_000.0  # 08:00 UTC.
 SETTINGS = Settings(url="http://operator:8080")
@@ -22,6 +22,13 @@ def experiment(status=None, generation=1, name="demo", namespace="team", **spec)
     return body | {"status": status or {"observedGeneration": -1}}
 
 
+def judge_spec(*, labelled=True, **calibration):
+    spec = {"model": "openai/m", "questions": [{"name": "good", "ask": "Is it good?"}]}
+    if labelled:
+        spec["calibration"] = {"labels": {"path": "labels.jsonl"}} | calibration
+    return JudgeSpec.model_validate(spec)
+
+
 def card(**fields):
     return Scorecard.model_validate({"experiment": "demo", "run": 1} | fields)
 
@@ -29,12 +36,17 @@ def card(**fields):
 def order(files=(), content=None, owner=None, **runner):
     sources = Sources(owner or experiment(), content or {})
     placed = [FileSource.model_validate(each) for each in files]
-    return Order(Duty("evaluate", "one", 1, "print"), Runner.model_validate(runner), placed, sources)
+    return PodRequest(RunnerScope("evaluate", "one", 1, "print"), Runner.model_validate(runner), placed, sources)
 
 
 def made(name, age=5, **content):
     metadata = {"name": name, "namespace": "team", "uid": f"uid-{name}", "creationTimestamp": timestamp(NOW - age)}
     return {"metadata": metadata, "status": {}} | content
+
+
+def made_job(prefix, kind="Job", created=-60):
+    metadata = {"generateName": prefix, "uid": prefix, "creationTimestamp": timestamp(created), "annotations": {}}
+    return {"kind": kind, "metadata": metadata}
 
 
 def deployment(revision, kind="Deployment", spec=None, **status):

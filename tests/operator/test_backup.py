@@ -16,7 +16,7 @@ def run(store, *variants):
 
 
 def numbers(folder):
-    backup.take_up_staged(str(folder))
+    backup.install_staged(str(folder))
     with Store(folder) as store, store.read() as db:
         return [each.number for each in runs.find(db, None)]
 

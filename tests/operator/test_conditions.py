@@ -3,8 +3,8 @@ import math
 import pytest
 
 from bakeoff_core.spec.status import ExperimentStatus
-from bakeoff_operator.conditions import experiment_status, gist, overlaid, stall_reason
-from bakeoff_operator.trouble import ENDLESS, Fuse, Trouble
+from bakeoff_operator.controllers.conditions import experiment_status, stall_reason, urgent_part, with_blocker
+from bakeoff_operator.stalls import NEVER_STALLS, Blocker, StallTimer
 from tests.operator.objects import NOW, card, experiment
 
 GATE = {"rules": [{"metric": "accuracy", "atLeast": 0.9}]}
@@ -38,10 +38,10 @@ def test_conditions(phase, verdict, gated, true):
 
 
 @pytest.mark.parametrize(("stalled", "true"), [(False, {"Reconciling"}), (True, {"Stalled"})])
-def test_trouble_takes_a_pass_away(stalled, true):
-    troubled = overlaid(card(phase="Succeeded", verdict="Passed"), Trouble("JudgeMissing", "Gone."), stalled)
-    status = experiment_status(experiment(gate=GATE), troubled, NOW)
-    assert (holding(status), troubled.verdict, "verdict" in status) == (true, None, False)
+def test_a_blocker_takes_a_pass_away(stalled, true):
+    blocked = with_blocker(card(phase="Succeeded", verdict="Passed"), Blocker("JudgeMissing", "Gone."), stalled)
+    status = experiment_status(experiment(gate=GATE), blocked, NOW)
+    assert (holding(status), blocked.verdict, "verdict" in status) == (true, None, False)
 
 
 def test_the_same_scorecard_gives_the_same_status_later():
@@ -51,7 +51,7 @@ def test_the_same_scorecard_gives_the_same_status_later():
 
 def test_only_progress_may_wait():
     def of(generation=1, **fields):
-        return gist(experiment_status(experiment(generation=generation), card(phase="Running", **fields), NOW))
+        return urgent_part(experiment_status(experiment(generation=generation), card(phase="Running", **fields), NOW))
 
     assert of() == of(progress={"done": 5})
     assert of() not in (of(generation=2), of(run=2), of(reason="Unschedulable"))
@@ -63,8 +63,8 @@ def test_a_stall_of_an_older_generation_is_not_this_ones():
     assert stall_reason(experiment(status, generation=2)) is None
 
 
-def test_a_fuse_burns_for_one_cause_of_one_generation():
-    fuse, secret, image = Fuse(), Trouble("SecretMissing", "", 15), Trouble("ImagePullFailed", "", 15)
+def test_the_stall_timer_runs_for_one_cause_of_one_generation():
+    timer, secret, image = StallTimer(), Blocker("SecretMissing", "", 15), Blocker("ImagePullFailed", "", 15)
     steps = [
         (secret, 1, 0, 15),
         (secret, 1, 10, 5),
@@ -73,7 +73,9 @@ def test_a_fuse_burns_for_one_cause_of_one_generation():
         (image, 2, 30, 15),
         (None, 2, 31, math.inf),
         (image, 2, 99, 15),
-        (Trouble("Calibrating", "", ENDLESS), 2, 999, math.inf),
+        (Blocker("Calibrating", "", NEVER_STALLS), 2, 999, math.inf),
     ]
-    assert [fuse.left(trouble, generation, None, now) for trouble, generation, now, _ in steps] == [s[3] for s in steps]
-    assert Fuse().left(secret, 1, "SecretMissing", 0) == 0
+    for blocker, generation, now, left in steps:
+        timer = timer.advanced(blocker, generation, None, now)
+        assert timer.left == left
+    assert StallTimer().advanced(secret, 1, "SecretMissing", 0).stalled

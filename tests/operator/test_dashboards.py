@@ -31,7 +31,7 @@ def test_panels_and_alerts_name_only_series_that_the_operator_has():
     text = " ".join([*queries().values(), (FILES / "alerts.yaml").read_text()])
     named = set(re.findall(r"\b(bakeoff_(?!gateway)\w+?)(?:_total|_bucket)?\b", text))
     assert "bakeoff_model_latency_seconds" in named
-    assert named <= {family.name for family in metrics.Board(list).collect()}
+    assert named <= {family.name for family in metrics.ScrapeCollector(list).collect()}
 
 
 def test_no_panel_covers_another():

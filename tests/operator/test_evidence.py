@@ -11,14 +11,14 @@ def location(request, tmp_path):
 
 def test_a_second_operator_waits_for_the_first(location):
     first, second = Evidence(location), Evidence(location)
-    assert (first.is_anothers(), second.is_anothers()) == (False, True)
+    assert (first.has_other_leader(), second.has_other_leader()) == (False, True)
     neighbour = Evidence(location, "another-release")
-    assert not neighbour.is_anothers()
+    assert not neighbour.has_other_leader()
     neighbour.release()
-    assert not first.is_anothers()
-    assert second.is_anothers()
+    assert not first.has_other_leader()
+    assert second.has_other_leader()
     first.release()
-    assert not second.is_anothers()
+    assert not second.has_other_leader()
     second.release()
 
 
@@ -29,7 +29,7 @@ def test_a_claim_that_postgres_dropped_is_made_again(new_postgres):
     with psycopg.connect(location) as admin:
         others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
         admin.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
-    assert not first.is_anothers()
+    assert not first.has_other_leader()
     assert first.coordinator() is coordinator
-    assert Evidence(location).is_anothers()
+    assert Evidence(location).has_other_leader()
     first.release()

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_operator import jobs, sources
-from bakeoff_operator.activity import Activity
-from bakeoff_operator.kube import timestamp
-from bakeoff_operator.settings import Patience
+from bakeoff_operator.controllers.activity import Activity
+from bakeoff_operator.kube.objects import timestamp
+from bakeoff_operator.settings import GracePeriods
+from bakeoff_operator.workloads import jobs, sources
 from bakeoff_runners.__main__ import PERMANENT
 from tests.operator.objects import NOW, SETTINGS, experiment, made, order
 
@@ -78,7 +78,7 @@ def unschedulable(message):
 
 
 @pytest.mark.parametrize(
-    ("pods", "warning", "reason", "patience"),
+    ("pods", "warning", "reason", "grace"),
     [
         ([waiting("ContainerCreating")], "", None, None),
         ([], "", None, None),
@@ -97,14 +97,14 @@ def unschedulable(message):
         ([], 'pods "a" is forbidden: violates PodSecurity "restricted:latest"', "PodSecurityRefused", 15),
     ],
 )
-def test_why_a_job_is_blocked(pods, warning, reason, patience):
-    blocked = jobs.read(made("job"), pods, {"uid-job": warning}, Patience(), NOW).blocked
-    assert (blocked and blocked.reason, blocked and blocked.patience) == (reason, patience)
+def test_why_a_job_is_blocked(pods, warning, reason, grace):
+    blocked = jobs.read(made("job"), pods, {"uid-job": warning}, GracePeriods(), NOW).blocked
+    assert (blocked and blocked.reason, blocked and blocked.grace) == (reason, grace)
 
 
 def test_a_job_that_waits_to_replace_a_deleted_pod_has_made_one():
     def blocked(**status):
-        return jobs.read(made("job", 400, status=status), [], {}, Patience(), NOW).blocked
+        return jobs.read(made("job", 400, status=status), [], {}, GracePeriods(), NOW).blocked
 
     assert (blocked().reason, blocked(failed=1)) == ("PodNotStarted", None)
 
@@ -137,7 +137,7 @@ def disrupted(by, **status):
 @pytest.mark.parametrize("condition", ["Failed", "FailureTarget"])
 def test_how_a_job_ended(condition, pods, reason, words):
     end = {"type": condition, "status": "True", "lastTransitionTime": timestamp(NOW)}
-    workload = jobs.read(made("job", status={"conditions": [end]}), pods, {}, Patience(), NOW)
+    workload = jobs.read(made("job", status={"conditions": [end]}), pods, {}, GracePeriods(), NOW)
     crash = workload.crash
     assert (workload.ended_at, crash and crash.reason) == (NOW, reason)
     assert words in (crash.message if crash else "")
@@ -148,7 +148,7 @@ def test_a_job_ends_with_its_runner_though_a_sidecar_goes_on(proxy, ended_at):
     meshed = ended(1)
     meshed["status"]["phase"] = "Running"
     meshed["status"]["containerStatuses"].append({"name": "proxy", "state": {proxy: {}}})
-    workload = jobs.read(made("job"), [meshed], {}, Patience(), NOW)
+    workload = jobs.read(made("job"), [meshed], {}, GracePeriods(), NOW)
     assert (workload.running, workload.ended_at, bool(workload.crash)) == (False, ended_at, bool(ended_at))
 
 

@@ -4,7 +4,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio import client
 
-from bakeoff_operator.kube import CONFIG_MAP, Kube
+from bakeoff_operator.kube.client import Kube
+from bakeoff_operator.kube.objects import CONFIG_MAP
 
 
 def event(kind, version):

@@ -11,7 +11,7 @@ import pytest
 
 from bakeoff_core.store import Store, StoreError
 from bakeoff_operator.evidence import Evidence, NotLeading
-from bakeoff_operator.kube import Kube
+from bakeoff_operator.kube.client import Kube
 from tests.operator.api_server import ApiServer
 from tests.operator.objects import experiment
 from tests.simulation import Runner, Simulation, spec_of
@@ -47,10 +47,10 @@ def test_a_run_whose_claim_was_taken_can_write_no_more(new_postgres):
 async def test_a_leader_whose_claim_was_taken_stops_and_leaves_the_cluster_alone(new_postgres):
     location, cluster = new_postgres(), ApiServer()
     leader, standby = Evidence(location), Evidence(location)
-    assert (leader.is_anothers(), standby.is_anothers()) == (False, True)
+    assert (leader.has_other_leader(), standby.has_other_leader()) == (False, True)
     with stopped(location):
-        assert (leader.is_anothers(), standby.is_anothers()) == (False, True)
-    await standby.await_turn()
+        assert (leader.has_other_leader(), standby.has_other_leader()) == (False, True)
+    await standby.wait_for_lead()
     async with cluster.connected() as api:
         with pytest.raises(NotLeading):
             await Kube(api, leader.require_lead).delete(cluster.put(experiment()))

@@ -9,13 +9,13 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from bakeoff_operator import connections, identity, limits
-from bakeoff_operator.context import Context
-from bakeoff_operator.identity import Reviewer, Unauthenticated
-from bakeoff_operator.limits import CALLER_TRIES, STRANGERS_TRIES, Intake, TooMany
+from bakeoff_operator.api import connections, identity, limits
+from bakeoff_operator.api.identity import TokenReviewer, Unauthenticated
+from bakeoff_operator.api.limits import CALLER_TRIES, STRANGERS_TRIES, BodyReader, TooMany
+from bakeoff_operator.api.tickets import Tickets
+from bakeoff_operator.api.web import application, reply
+from bakeoff_operator.context import OperatorContext
 from bakeoff_operator.settings import AUDIENCE
-from bakeoff_operator.tickets import Tickets
-from bakeoff_operator.web import application, reply
 from tests.operator.objects import SETTINGS
 
 
@@ -43,7 +43,7 @@ class Cluster:
         self.asked += 1
 
 
-class Pods(Reviewer):
+class Pods(TokenReviewer):
     async def _describe(self, pod, uid, known):
         return pod.namespace
 
@@ -79,7 +79,7 @@ async def test_a_known_pod_gets_through_a_flood_from_everywhere(clock):
 
 
 async def test_wrong_tickets_cost_little(clock):
-    routes = Tickets(Context(SETTINGS, cluster := Cluster(), None)).routes()
+    routes = Tickets(OperatorContext(SETTINGS, cluster := Cluster(), None)).routes()
     asked = {"secret": "wrong", "request": {"type": "ListRuns"}}
     async with TestClient(TestServer(application(*routes))) as client:
         replies = [await client.post("/v1/namespaces/team/read", json=asked) for _ in range(20)]
@@ -92,11 +92,11 @@ async def door(monkeypatch):
     """The limits in bytes for MiB. A body stays in flight until `go` is set."""
     for name in ("NAMESPACE_BYTES", "MOST_BYTES"):
         monkeypatch.setattr(limits, name, getattr(limits, name) >> 20)
-    intake, arrived, entered, go = Intake(), asyncio.Queue(), [], asyncio.Event()
+    intake, arrived, entered, go = BodyReader(), asyncio.Queue(), [], asyncio.Event()
 
     async def handle(request):
         arrived.put_nowait(None)
-        async with intake.body(request, request.match_info["namespace"], 128) as content:
+        async with intake.read(request, request.match_info["namespace"], 128) as content:
             entered.append((request.match_info["namespace"], len(content)))
             await go.wait()
         return reply(None)
@@ -135,10 +135,10 @@ async def test_a_body_cannot_outgrow_its_room_or_keep_it(door, monkeypatch):
 
 
 async def test_a_small_message_that_would_decode_to_gigabytes_is_refused():
-    intake = Intake()
+    intake = BodyReader()
 
     async def take(request):
-        async with intake.body(request, "team") as content:
+        async with intake.read(request, "team") as content:
             return reply(len(content))
 
     async with TestClient(TestServer(application(web.post("/", take)))) as client:

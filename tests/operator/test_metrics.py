@@ -10,9 +10,9 @@ from bakeoff_core.spec.experiment import Budget
 from bakeoff_llm import retry, totals
 from bakeoff_llm.retry import Attempt
 from bakeoff_operator import metrics
-from bakeoff_operator.kube import Key
-from bakeoff_operator.pods import pod_template
+from bakeoff_operator.kube.objects import Key
 from bakeoff_operator.settings import Settings
+from bakeoff_operator.workloads.pods import pod_template
 from bakeoff_runners.worker.lease import Worker
 from tests.operator.objects import card, experiment, order
 
@@ -30,7 +30,7 @@ def report(sequence, *made, worker="w", **fields):
 
 def reader(samples):
     registry = CollectorRegistry()
-    registry.register(metrics.Board(samples))
+    registry.register(metrics.ScrapeCollector(samples))
     ours = {"namespace": "team", "experiment": "demo"}
     return lambda name, **labels: registry.get_sample_value(f"bakeoff_{name}", ours | labels)
 

@@ -6,14 +6,20 @@ import jsonschema
 import pytest
 import yaml
 
-from bakeoff_operator import conditions, rayjobs
-from bakeoff_operator.crew import manifest
-from bakeoff_operator.kube import timestamp
-from bakeoff_operator.pods import Duty, Order
-from bakeoff_operator.settings import Patience
-from bakeoff_operator.staffing import Opening, staff
-from tests.operator.objects import NOW, SETTINGS, card, experiment, made, order
+from bakeoff_core.coordinator.pools import OPTIMIZER, runner_pools
+from bakeoff_core.spec import ExperimentSpec
+from bakeoff_operator.controllers import conditions
+from bakeoff_operator.controllers.judge_plan import JudgeState
+from bakeoff_operator.controllers.judges import calibration_jobs
+from bakeoff_operator.kube.objects import timestamp
+from bakeoff_operator.settings import GracePeriods
+from bakeoff_operator.workloads import rayjobs
+from bakeoff_operator.workloads.plan import DesiredWorkload, ObservedWorkloads, plan_workloads
+from bakeoff_operator.workloads.pods import PodRequest, RunnerScope
+from bakeoff_operator.workloads.reconcile import build_workload
+from tests.operator.objects import NOW, SETTINGS, SPEC, card, experiment, judge_spec, made, order
 
+CHAT = {"name": "one", "chat": {"model": "openai/m", "prompt": "{{ said }}"}}
 FULL = {
     "files": [{"configMap": "code"}, {"claim": "corpora", "at": "data"}],
     "content": {"code": {"data": {"app.py": "1"}}},
@@ -29,7 +35,7 @@ LAST_WORDS = json.dumps({"reason": "RayWorkersLost", "message": "Ray lost 4 acto
 
 
 def build(**fields):
-    return manifest(order(**fields), SETTINGS)
+    return build_workload(order(**fields), SETTINGS)
 
 
 def nodes(job):
@@ -42,7 +48,7 @@ def container(node):
 
 
 def read(status, pods=(), age=5):
-    return rayjobs.read(made("job", age, status=status), pods, {}, Patience(), NOW)
+    return rayjobs.read(made("job", age, status=status), pods, {}, GracePeriods(), NOW)
 
 
 def ended(stage, outcome="", seconds=1, **more):
@@ -96,9 +102,15 @@ def test_what_needs_no_new_ray_is_a_plain_job():
     job = build(ray={"address": "ray://head:10001"}, replicas=5)
     assert (job["kind"], job["spec"]["parallelism"], container(job["spec"])["image"]) == ("Job", 1, "bakeoff-ray:dev")
     assert "ray://head:10001" in json.dumps(container(job["spec"])["env"])
-    asked = order(ray={})
-    for role in ("optimize", "calibrate"):
-        job = manifest(Order(Duty(role), asked.runner, (), asked.sources), SETTINGS)
+
+
+def test_an_optimizer_and_a_calibration_need_no_ray():
+    runner, sources = {"ray": {}}, order().sources
+    search = {"algorithm": "fewShot", "variant": "one", "space": {"chat.examples": {"examples": 2}}}
+    spec = ExperimentSpec.model_validate(SPEC | {"runner": runner, "variants": [CHAT], "search": search})
+    optimizing = PodRequest(RunnerScope("optimize"), runner_pools(spec)[OPTIMIZER], (), sources)
+    [calibrating] = calibration_jobs(experiment(), JudgeState(judge_spec(runner=runner), sources), SETTINGS)
+    for job in (build_workload(optimizing, SETTINGS), calibrating.manifest):
         assert (job["kind"], "BAKEOFF_RAY" in json.dumps(job)) == ("Job", False)
 
 
@@ -121,20 +133,25 @@ def test_what_needs_no_new_ray_is_a_plain_job():
     ],
 )
 def test_an_end_with_work_left_is_tried_again_and_then_stalls(status, reason, tries):
-    opening = Opening(build(ray={}))
-    body, attempts = opening.manifest, 0
+    desired = DesiredWorkload(build(ray={}))
+    body, attempts = desired.manifest, 0
     while attempts < 5:
         attempts += 1
         seen = body | {"metadata": made("")["metadata"] | body["metadata"], "status": status}
-        workload = rayjobs.read(seen, [], {}, Patience(), NOW)
-        assert staff([Opening(opening.manifest, has_work=False)], [workload], NOW).trouble is None
-        if (plan := staff([opening], [workload], NOW)).trouble:
+        workload = rayjobs.read(seen, [], {}, GracePeriods(), NOW)
+        assert (
+            plan_workloads(
+                [DesiredWorkload(desired.manifest, has_work=False)], ObservedWorkloads([workload]), NOW
+            ).blocker
+            is None
+        )
+        if (plan := plan_workloads([desired], ObservedWorkloads([workload]), NOW)).blocker:
             break
-        [body] = plan.start
+        [body] = plan.create
     if reason is None:
-        assert plan.trouble is None
+        assert plan.blocker is None
         return
-    shown = conditions.overlaid(card(phase="Running"), plan.trouble, plan.trouble.patience == 0)
+    shown = conditions.with_blocker(card(phase="Running"), plan.blocker, plan.blocker.grace == 0)
     assert (shown.phase, shown.reason, attempts) == ("Stalled", reason, tries)
     assert "sk-secret" not in shown.message
 

@@ -8,12 +8,14 @@ import pytest
 from bakeoff_core.records.evidence import Case, Snapshot
 from bakeoff_core.records.wire import AddCases, FinishLoad, Hello
 from bakeoff_core.store import runs
-from bakeoff_operator.context import Context
+from bakeoff_operator.context import OperatorContext
+from bakeoff_operator.controllers.experiments import Experiments
+from bakeoff_operator.controllers.judges import Judges
 from bakeoff_operator.evidence import Evidence
-from bakeoff_operator.experiments import Experiments
-from bakeoff_operator.kube import ApiError, Key, Kube, timestamp
+from bakeoff_operator.kube.client import ApiError, Kube
+from bakeoff_operator.kube.objects import Key, timestamp
 from tests.operator.api_server import ApiServer
-from tests.operator.objects import SETTINGS, deployment, experiment, pod_of
+from tests.operator.objects import SETTINGS, deployment, experiment, judge_spec, pod_of
 from tests.simulation import Runner
 
 CANDIDATE = {"name": "candidate", "version": "2", "http": {"url": "http://bot:8080/ask"}}
@@ -34,7 +36,7 @@ RELEASE = GATED | {
 
 class Cluster(ApiServer):
     def start_operator(self, api, store):
-        self.api, self.context = api, Context(SETTINGS, Kube(api), Evidence(str(store)))
+        self.api, self.context = api, OperatorContext(SETTINGS, Kube(api), Evidence(str(store)))
         self.experiments = Experiments(self.context)
 
     def make_namespace(self, age=60):
@@ -203,3 +205,15 @@ async def test_a_new_namespace_of_an_old_name_starts_with_nothing(cluster):
     cluster.put(body)
     await cluster.reconcile()
     assert (cluster.body["status"]["run"], cluster.work(0)) == (1, 10)
+
+
+async def test_a_pass_over_a_judge_starts_its_calibration_and_never_speaks_for_a_newer_edit(cluster):
+    body = cluster.put(experiment() | {"kind": "Judge", "spec": judge_spec().written()})
+    judges = Judges(cluster.context)
+    await judges.reconcile(Key.of(body))
+    assert (body["status"]["conditions"][0]["reason"], len(cluster.all("Job"))) == ("Calibrating", 1)
+    body["spec"] = judge_spec(labelled=False).written()
+    cluster.before_status = lambda: cluster.put(body)
+    with pytest.raises(ApiError) as refusal:
+        await judges.reconcile(Key.of(body))
+    assert (refusal.value.status, body["status"]["conditions"][0]["status"]) == (409, "False")

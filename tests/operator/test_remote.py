@@ -7,12 +7,12 @@ from aiohttp.test_utils import TestServer
 from bakeoff_core.records.wire import Recall, Refused
 from bakeoff_core.store import StoreError
 from bakeoff_llm.faults import Unavailable
-from bakeoff_operator.identity import Unauthenticated
-from bakeoff_operator.web import application, reply
+from bakeoff_operator.api.identity import Unauthenticated
+from bakeoff_operator.api.web import application, reply
 from bakeoff_runners.worker.remote import HttpLink
 
 
-async def exchange(tmp_path, faults, patience=60):
+async def exchange(tmp_path, faults, grace=60):
     """The answer, which is each token that the server saw."""
     token, seen = tmp_path / "token", []
     token.write_text("0\n")
@@ -28,7 +28,7 @@ async def exchange(tmp_path, faults, patience=60):
 
     async with (
         TestServer(application(web.post("/v1/runner", handle))) as server,
-        HttpLink(str(server.make_url("/")), token, patience) as link,
+        HttpLink(str(server.make_url("/")), token, grace) as link,
     ):
         return (await link.send(Recall(["key"])))["key"]
 
@@ -45,4 +45,4 @@ async def test_a_refusal_is_final(tmp_path):
 
 async def test_it_gives_up_with_the_cause(tmp_path):
     with pytest.raises(Unavailable, match="Full"):
-        await exchange(tmp_path, [StoreError("StoreFull", "Full.")], patience=0)
+        await exchange(tmp_path, [StoreError("StoreFull", "Full.")], grace=0)

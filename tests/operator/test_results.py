@@ -4,9 +4,10 @@ from types import SimpleNamespace
 from prometheus_client import CollectorRegistry, generate_latest
 
 from bakeoff.cluster import waiting
-from bakeoff_operator import metrics, results
-from bakeoff_operator.kube import CONFIG_MAP, Key
-from bakeoff_operator.ownership import child
+from bakeoff_operator import metrics
+from bakeoff_operator.controllers import results
+from bakeoff_operator.kube.objects import CONFIG_MAP, Key
+from bakeoff_operator.kube.ownership import child
 from tests.operator.objects import card, experiment, made
 
 
@@ -51,7 +52,9 @@ def test_whose_results_they_are():
 
 def scrape(scorecard):
     registry = CollectorRegistry()
-    registry.register(metrics.Board(lambda: metrics.of_experiment(Key.of(experiment()), scorecard, {"usd": 5})))
+    registry.register(
+        metrics.ScrapeCollector(lambda: metrics.of_experiment(Key.of(experiment()), scorecard, {"usd": 5}))
+    )
     return generate_latest(registry).decode()
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from bakeoff_core.spec import ExperimentSpec
-from bakeoff_operator.releases import behind
-from bakeoff_operator.rollouts import answers_at, hosts
+from bakeoff_operator.controllers.releases import behind
+from bakeoff_operator.controllers.rollouts import answers_at, hosts
 from tests.operator.objects import SPEC, deployment, pod_of
 
 NEW, OLD = {"revision": 2}, {"revision": 1}

@@ -5,12 +5,12 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
 from bakeoff_core.crds.names import ticket_name
-from bakeoff_operator import limits
-from bakeoff_operator.context import Context
+from bakeoff_operator.api import limits
+from bakeoff_operator.api.tickets import Tickets
+from bakeoff_operator.api.web import application
+from bakeoff_operator.context import OperatorContext
 from bakeoff_operator.evidence import Evidence
-from bakeoff_operator.kube import NAMESPACE, timestamp
-from bakeoff_operator.tickets import Tickets
-from bakeoff_operator.web import application
+from bakeoff_operator.kube.objects import NAMESPACE, timestamp
 from tests.operator.objects import SETTINGS
 from tests.simulation import Simulation, spec_of
 
@@ -37,7 +37,7 @@ async def test_a_prune_spares_the_latest_run_only_of_an_experiment_that_exists(t
     evidence = Evidence(str(tmp_path))
     with evidence.store() as store:
         card = Simulation(store).run(spec_of("a"), 20, lambda *_: 1)
-        routes = Tickets(Context(SETTINGS, Cluster([card.experiment] * exists), evidence)).routes()
+        routes = Tickets(OperatorContext(SETTINGS, Cluster([card.experiment] * exists), evidence)).routes()
         async with TestClient(TestServer(application(*routes))) as client:
             reply = await client.post("/v1/namespaces/team/read", json={"secret": "s", "request": {"type": "Prune"}})
             assert len((await reply.json())["answer"]) == removed
@@ -52,7 +52,7 @@ async def test_wrong_secrets_lock_out_no_reader(tmp_path, monkeypatch):
         return [(await client.post("/v1/namespaces/team/read", json=each)).status for each in asked]
 
     with evidence.store():
-        routes = Tickets(Context(SETTINGS, Cluster([]), evidence)).routes()
+        routes = Tickets(OperatorContext(SETTINGS, Cluster([]), evidence)).routes()
         async with TestClient(TestServer(application(*routes))) as client:
             assert await statuses(*"wwwwww", "s") == [403] * 5 + [429, 200]
             assert (await statuses(*map(str, range(limits.STRANGERS_TRIES)), "s"))[-2:] == [429, 200]

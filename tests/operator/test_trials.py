@@ -1,17 +1,17 @@
 from bakeoff_core.coordinator import View
 from bakeoff_core.records.stored import TrialRecord
-from bakeoff_operator.trials import Showing, Trials, entrants, writes
+from bakeoff_operator.controllers.trials import Trials, TrialsView, decide, requested_trials
 from tests.operator.objects import card, experiment, made
 
 
 def showing(run=1, joined=None, stop=False):
     record = TrialRecord(number=0, name="one", variant="one", params={}, origin="declared", point="", stop=stop)
     scorecard = card(run=run, results=[{"name": "one", "variant": "one", "phase": "Succeeded"}])
-    return Showing(experiment(), View(scorecard, [record], {}), joined or {})
+    return TrialsView(experiment(), View(scorecard, [record], {}), joined or {})
 
 
 def mirror(**fields):
-    [write] = writes(showing(**fields), [])
+    [write] = decide(showing(**fields), [])
     return write.trial | {"metadata": write.trial["metadata"] | {"uid": "made"}, "status": write.status}
 
 
@@ -20,7 +20,7 @@ def by_hand(variant="one"):
 
 
 def test_a_mirror_that_is_right_is_left_alone():
-    assert list(writes(showing(), [mirror()])) == []
+    assert list(decide(showing(), [mirror()])) == []
 
 
 def test_a_deleted_mirror_comes_back_still_stopped():
@@ -29,19 +29,19 @@ def test_a_deleted_mirror_comes_back_still_stopped():
 
 def test_a_mirror_of_an_older_run_is_removed_and_never_joins():
     old = mirror()
-    assert entrants(experiment(), 2, [old, by_hand()]).keys() == {"mine"}
-    assert entrants(experiment(), 1, [old]).keys() == {old["metadata"]["name"]}
-    assert [write.trial for write in writes(showing(run=2), [old]) if write.status is None] == [old]
+    assert requested_trials(experiment(), 2, [old, by_hand()]).keys() == {"mine"}
+    assert requested_trials(experiment(), 1, [old]).keys() == {old["metadata"]["name"]}
+    assert [write.trial for write in decide(showing(run=2), [old]) if write.status is None] == [old]
 
 
 def test_a_hand_made_trial_takes_the_place_of_its_mirror():
-    found = writes(showing(joined={"mine": "one"}), [mirror(), by_hand()])
+    found = decide(showing(joined={"mine": "one"}), [mirror(), by_hand()])
     assert [write.status and write.status["phase"] for write in found] == ["Succeeded", None]
 
 
 def test_a_hand_made_trial_says_why_it_cannot_join():
-    assert "Choose from: one" in next(writes(showing(), [by_hand("two")])).status["message"]
-    assert "no such Experiment" in next(writes(None, [by_hand()])).status["message"]
+    assert "Choose from: one" in next(decide(showing(), [by_hand("two")])).status["message"]
+    assert "no such Experiment" in next(decide(None, [by_hand()])).status["message"]
 
 
 def test_only_a_persons_change_is_news():

@@ -2,8 +2,9 @@ from unittest.mock import Mock
 
 from bakeoff_core.records.evidence import Calibration
 from bakeoff_core.store import calibrations
-from bakeoff_operator.judges import Judges, JudgeState, LastJudgePass
-from bakeoff_operator.kube import JUDGE, Key
+from bakeoff_operator.controllers.judge_plan import JudgeState
+from bakeoff_operator.controllers.judges import Judges, LastJudgePass
+from bakeoff_operator.kube.objects import JUDGE, Key
 
 
 async def test_a_judges_verdicts_outlive_an_edit_but_not_a_rerun_or_a_namespace(store):

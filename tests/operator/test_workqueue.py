@@ -1,6 +1,6 @@
 import asyncio
 
-from bakeoff_operator.workqueue import WorkQueue
+from bakeoff_operator.kube.workqueue import WorkQueue
 
 
 async def test_wakes_merge_and_a_key_is_in_one_pass_at_a_time():

@@ -10,6 +10,7 @@ from bakeoff_core.crds.judged import digest_of
 from bakeoff_core.crds.names import results_name
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Phase, Reason
 from bakeoff_core.spec.scorecard import Progress
 
 _POLL_SECONDS = 0.5
@@ -24,7 +25,7 @@ def wait(kubectl: Kubectl, name: str, timeout: float, watch: Callable[[Scorecard
     card: Scorecard | None = None
     while True:
         try:
-            card = _standing(kubectl, find(kubectl, name))
+            card = _from_status(kubectl, find(kubectl, name))
             answered = time.monotonic()
             if not card.ended:
                 unfinished = answered
@@ -38,7 +39,7 @@ def wait(kubectl: Kubectl, name: str, timeout: float, watch: Callable[[Scorecard
                 raise
         if (waited := time.monotonic() - start) >= timeout:
             message = f"Stopped waiting after {timeout:g} s; the run goes on. {card.message}".strip()
-            state = {"phase": "Running", "reason": "TimedOut", "message": message, "verdict": None}
+            state = {"phase": Phase.RUNNING, "reason": Reason.TIMED_OUT, "message": message, "verdict": None}
             return card.model_copy(update=state)
         time.sleep(min(timeout - waited, _SLOWEST_POLL_SECONDS, _POLL_SECONDS + waited / 60))
 
@@ -47,10 +48,12 @@ def _is_observed(resource: Json) -> bool:
     return bool(resource.get("status", {}).get("observedGeneration") == resource["metadata"]["generation"])
 
 
-def _standing(kubectl: Kubectl, experiment: Json) -> Scorecard:
+def _from_status(kubectl: Kubectl, experiment: Json) -> Scorecard:
     """What its status says, unless that is about an earlier spec, file, Judge or annotation. It has no results."""
     name, status = experiment["metadata"]["name"], experiment.get("status", {})
-    unseen = Scorecard(experiment=name, reason="NotObserved", message="The operator has yet to take up the change.")
+    unseen = Scorecard(
+        experiment=name, reason=Reason.NOT_OBSERVED, message="The operator has yet to take up the change."
+    )
     ready = next((each for each in status.get("conditions", ()) if each["type"] == "Ready"), None)
     if ready is None or not _is_observed(experiment):
         return unseen
@@ -80,9 +83,9 @@ def _standing(kubectl: Kubectl, experiment: Json) -> Scorecard:
 def _published(kubectl: Kubectl, status: Scorecard) -> Scorecard | None:
     """The full scorecard, if it agrees with the status. A run that could not finish may have published none."""
     config_map = kubectl.get("configmaps", results_name(status.experiment)) or {}
-    if status.reason != "ResultsNameTaken" and (text := config_map.get("data", {}).get("results.json")):
+    if status.reason != Reason.RESULTS_NAME_TAKEN and (text := config_map.get("data", {}).get("results.json")):
         card = Scorecard.model_validate_json(text)
         agrees = (card.run, card.phase, card.verdict) == (status.run, status.phase, status.verdict)
-        if agrees and (card.phase == "Succeeded" or card.reason == status.reason):
+        if agrees and (card.phase == Phase.SUCCEEDED or card.reason == status.reason):
             return card
-    return None if status.phase == "Succeeded" else status
+    return None if status.phase == Phase.SUCCEEDED else status

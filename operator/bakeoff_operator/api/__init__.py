@@ -1,0 +1,1 @@
+"""The operator's HTTP API, for runners, gateways and the command line."""

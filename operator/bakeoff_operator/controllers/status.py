@@ -1,0 +1,44 @@
+"""Writes a status, and the Event that tells of it."""
+
+import logging
+import time
+
+from bakeoff_core.spec.base import Json
+from bakeoff_operator.controllers.conditions import urgent_part
+from bakeoff_operator.kube.client import ApiError, Kube
+from bakeoff_operator.kube.objects import EVENT, Key, timestamp
+from bakeoff_operator.kube.ownership import reference
+
+_log = logging.getLogger(__name__)
+_LONGEST_NOTE = 1000
+
+
+async def write_status(kube: Kube, body: Json, status: Json, *, warning: bool) -> None:
+    await kube.set_status(body, status)
+    if urgent_part(status) != urgent_part(body.get("status", {})):
+        news = event(body, status, warning, time.time())
+        _log.info("%s: %s", Key.of(body), news["reason"])
+        try:
+            await kube.create(news)
+        except ApiError as error:
+            _log.warning("%s: an Event was not recorded: %s", Key.of(body), error)
+
+
+def event(body: Json, status: Json, warning: bool, now: float) -> Json:
+    key = Key.of(body)
+    by_type = {each["type"]: each for each in status["conditions"]}
+    stalled, ready = by_type["Stalled"]["status"] == "True", by_type["Ready"]
+    words = [f"Run {status['run']}." if "run" in status else "", "Stalled." if stalled else "", ready["message"]]
+    return {
+        "apiVersion": EVENT.api_version,
+        "kind": EVENT.name,
+        "metadata": {"generateName": f"{key.name}-", "namespace": key.namespace},
+        "involvedObject": reference(body) | {"namespace": key.namespace},
+        "type": "Warning" if stalled or warning else "Normal",
+        "reason": ready["reason"],
+        "message": " ".join(filter(None, words))[:_LONGEST_NOTE],
+        "source": {"component": "bakeoff"},
+        "firstTimestamp": timestamp(now),
+        "lastTimestamp": timestamp(now),
+        "count": 1,
+    }

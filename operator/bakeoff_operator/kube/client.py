@@ -1,0 +1,150 @@
+"""The client of the API server. Only this module imports the `kubernetes` package."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import aiohttp
+import msgspec
+from kubernetes.aio import client, config
+
+from bakeoff_core.spec.base import Json
+from bakeoff_operator.kube.objects import Key, Kind
+
+_TIMEOUT = 20
+_IN_FLIGHT = 16
+_PAGE = 500
+_WATCH_SECONDS = 300
+_BARE = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+class ApiError(Exception):
+    """Its status is 0 if the server gave no answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def refused(self) -> bool:
+        """Whether the same request would fail again."""
+        return self.status in (400, 403, 413, 422)
+
+
+async def connect() -> Any:
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        config.load_incluster_config()
+    else:
+        await config.load_kube_config()
+    return client.ApiClient()
+
+
+class Kube:
+    """`before_write` may raise, to keep a change from being sent."""
+
+    def __init__(self, api: Any, before_write: Callable[[], Awaitable[None]] | None = None) -> None:
+        self._api = api
+        self._before_write = before_write
+        self._turns = asyncio.Semaphore(_IN_FLIGHT)
+
+    async def get(self, key: Key) -> Json | None:
+        try:
+            return await self._send("GET", key.kind.path(key.namespace, key.name))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def find(self, kind: Kind, namespace: str | None, *, bare: bool = False, **selectors: str) -> list[Json]:
+        """With `bare`, only each object's metadata."""
+        accept = _BARE.format("List") if bare else "application/json"
+        query, found = {**selectors, "limit": str(_PAGE)}, list[Json]()
+        while True:
+            page = await self._send("GET", kind.path(namespace), query=query, headers={"Accept": accept})
+            found += (item | {"apiVersion": kind.api_version, "kind": kind.name} for item in page["items"] or ())
+            if not (more := page["metadata"].get("continue")):
+                return found
+            query["continue"] = more
+
+    async def changes(self, kind: Kind, namespace: str | None) -> AsyncIterator[Json]:
+        """For ever, the watch events from now on, with only metadata. A long break in the watch loses some."""
+        path, version = kind.path(namespace), None
+        while True:
+            with contextlib.suppress(ApiError, aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
+                if version is None:
+                    first = await self._send(
+                        "GET", path, query={"limit": "1"}, headers={"Accept": _BARE.format("List")}
+                    )
+                    version = first["metadata"]["resourceVersion"]
+                query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS)}
+                query["resourceVersion"], headers = version, {"Accept": _BARE.format("")}
+                async with await self._open("GET", path, None, query, headers, _WATCH_SECONDS + _TIMEOUT) as response:
+                    async for line in response.content:
+                        event = msgspec.json.decode(line, type=Json)
+                        # An error, such as 410 for a version that is too old, has none. So the next watch starts anew.
+                        version = event.get("object", event).get("metadata", {}).get("resourceVersion")
+                        if event.get("type") in ("ADDED", "MODIFIED", "DELETED"):
+                            yield event
+            await asyncio.sleep(1)
+
+    async def create(self, body: Json) -> Json:
+        kind = Kind(body["apiVersion"], body["kind"])
+        return await self._send("POST", kind.path(body.get("metadata", {}).get("namespace")), body)
+
+    async def replace(self, body: Json) -> Json:
+        key = Key.of(body)
+        return await self._send("PUT", key.kind.path(key.namespace, key.name), body)
+
+    async def delete(self, body: Json) -> None:
+        """Never a later object of the same name."""
+        key = Key.of(body)
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": body["metadata"]["uid"]}}
+        try:
+            await self._send("DELETE", key.kind.path(key.namespace, key.name), options)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+
+    async def set_status(self, body: Json, status: Json) -> Json:
+        """Fails with 409 if the object has changed since it was read, so that no verdict lands on a newer one."""
+        key = Key.of(body)
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": body["metadata"]["resourceVersion"]},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        path = f"{key.kind.path(key.namespace, key.name)}/status"
+        return await self._send("PATCH", path, patch, headers={"Content-Type": "application/json-patch+json"})
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: dict[str, str] | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> Json:
+        if method != "GET" and self._before_write:
+            await self._before_write()
+        try:
+            async with self._turns, await self._open(method, path, body, query, headers, _TIMEOUT) as response:
+                content = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, f"The API server did not answer: {error!r}") from None
+        if response.status >= 400:
+            message = response.reason or ""
+            with contextlib.suppress(msgspec.DecodeError, KeyError):
+                message = msgspec.json.decode(content)["message"]
+            raise ApiError(response.status, message)
+        return msgspec.json.decode(content, type=Json)
+
+    async def _open(
+        self, method: str, path: str, body: Any, query: Json | None, headers: Json | None, within: float
+    ) -> aiohttp.ClientResponse:
+        method, url, headers, *_ = await self._api.param_serialize(
+            method, path, query_params=query, header_params=headers, auth_settings=["BearerToken"]
+        )
+        sent = await self._api.call_api(method, url, headers, body, _request_timeout=within)
+        response: aiohttp.ClientResponse = sent.response
+        return response

@@ -1,0 +1,162 @@
+"""A runner's pod, whatever kind of workload starts it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import msgspec
+
+from bakeoff_core.digests import child_name
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.spec.base import GROUP, Json
+from bakeoff_core.spec.runner import FileSource, Runner
+from bakeoff_operator.kube.objects import Kind
+from bakeoff_operator.kube.ownership import child, child_metadata
+from bakeoff_operator.settings import AUDIENCE, Settings
+from bakeoff_operator.workloads.sources import Sources
+
+SCOPE = f"{GROUP}/duty"
+CONTAINER = "runner"
+CALIBRATE = "calibrate"
+IDENTITY_VOLUME = "identity"
+_FILES = PurePosixPath("/bakeoff/files")
+_IDENTITY = PurePosixPath("/bakeoff/identity")
+# The user id has no entry in /etc/passwd, where many libraries would look these up.
+_ACCOUNT = {"HOME": "/tmp", "USER": "bakeoff"}
+
+
+class RunnerScope(msgspec.Struct, frozen=True):
+    """What a workload's pods may do. It is written on the workload, where no pod can change it."""
+
+    role: str  # A pool's role, or CALIBRATE.
+    variant: str | None = None
+    run: int = 0  # The run's id in the store.
+    key: str = ""  # The run's fingerprint, or the calibration's key.
+    retry: str = ""  # A new value makes a new workload, with no history of crashes.
+
+
+@dataclass(frozen=True)
+class PodRequest:
+    """All that is needed to build a workload."""
+
+    scope: RunnerScope
+    runner: Runner
+    files: Sequence[FileSource]
+    sources: Sources
+    agent: Sequence[str] | None = None  # An optimizer's `proposer.command`.
+
+    @property
+    def owner(self) -> Json:
+        return self.sources.owner
+
+    def workload(self, kind: Kind, spec: Json, longest_name: int) -> Json:
+        """The start of its name changes with anything in it, so an edit replaces it.
+
+        The API server adds five characters, so that it need not wait for a finalizer to release the last one's name.
+        """
+        metadata, scope = self.owner["metadata"], self.scope
+        # A RayJob's name must begin with a letter.
+        start = metadata["name"] if metadata["name"][0].isalpha() else f"run-{metadata['name']}"
+        stem = child_name(
+            start, scope.variant or scope.role, unique=(metadata["uid"], scope, spec), limit=longest_name - 6
+        )
+        body = child(self.owner, kind, stem, {SCOPE: msgspec.json.encode(scope).decode()}, spec=spec)
+        body["metadata"]["generateName"] = body["metadata"].pop("name") + "-"
+        return body
+
+
+def pod_template(request: PodRequest, settings: Settings) -> Json:
+    """It meets the `restricted` Pod Security level."""
+    runner, defaults = request.sources.pinned(request.runner), settings.runner
+    pod, ours = runner.pod, child_metadata(request.owner)
+    volumes, mounts = _volumes(request)
+    variables = {
+        "BAKEOFF_API": settings.url,
+        "BAKEOFF_TOKEN_FILE": str(_IDENTITY / "token"),
+        "BAKEOFF_IDLE_SECONDS": f"{defaults.idle:g}",
+    }
+    if runner.ray:
+        variables["BAKEOFF_RAY"] = runner.ray.model_dump_json()
+    image = defaults.ray if runner.ray else defaults
+    own = [each for each in runner.env if str(each.get("name")) not in variables]
+    unless_set = _ACCOUNT | defaults.env
+    variables |= {name: value for name, value in unless_set.items() if all(each.get("name") != name for each in own)}
+    arguments = [CALIBRATE] if request.scope.role == CALIBRATE else []
+    container = {
+        "name": CONTAINER,
+        "image": runner.image or image.image,
+        "imagePullPolicy": None if runner.image else image.image_pull_policy,
+        # -P: a user's file named like a standard module must not replace it.
+        "command": ["python", "-P", "-m", "bakeoff_runners", *arguments],
+        "workingDir": str(_FILES) if request.files else None,
+        "env": [*({"name": name, "value": value} for name, value in variables.items()), *own],
+        "envFrom": runner.env_from,
+        "resources": runner.resources or defaults.resources,
+        "volumeMounts": mounts,
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    labels = {f"{GROUP}/role": request.scope.role, f"{GROUP}/variant": (request.scope.variant or "").rstrip("_-")}
+    return {
+        "metadata": {
+            "labels": pod.labels | ours["labels"] | labels,
+            "annotations": pod.annotations | ours["annotations"],
+        },
+        "spec": {name: value for name, value in pod.filled(exclude={"labels", "annotations"}).items() if value}
+        | {
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": bool(pod.service_account_name),
+            "enableServiceLinks": False,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": defaults.run_as_user,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+            "volumes": volumes,
+        },
+    }
+
+
+def _volumes(request: PodRequest) -> tuple[list[Json], list[Json]]:
+    token = {"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 3600, "path": "token"}}
+    volumes: list[Json] = [
+        {"name": IDENTITY_VOLUME, "projected": {"sources": [token]}},
+        {"name": "tmp", "emptyDir": {}},
+    ]
+    mounts: list[Json] = [
+        {"name": IDENTITY_VOLUME, "mountPath": str(_IDENTITY), "readOnly": True},
+        {"name": "tmp", "mountPath": "/tmp"},
+    ]
+    if request.files:
+        volumes.append({"name": "files", "projected": {"sources": _projections(request)}})
+        mounts.append({"name": "files", "mountPath": str(_FILES), "readOnly": True})
+    claimed = [source for source in request.files if source.claim]
+    claims = list(dict.fromkeys(source.claim for source in claimed))
+    volumes += (
+        {"name": f"claim-{place}", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
+        for place, claim in enumerate(claims)
+    )
+    mounts += (
+        {"name": f"claim-{claims.index(source.claim)}", "mountPath": str(_FILES / source.at), "readOnly": True}
+        for source in claimed
+    )
+    return volumes, mounts
+
+
+def _projections(request: PodRequest) -> list[Json]:
+    sources, placed = request.sources, []
+    for source in request.files:
+        if name := source.config_map:
+            paths = {key: PurePosixPath(source.at, key) for key in sources.keys(name)}
+            # With no items, the kubelet would project every key.
+            if items := [{"key": key, "path": str(path)} for key, path in paths.items()]:
+                placed.append((name, items))
+    for path, count in Counter(item["path"] for _, items in placed for item in items).items():
+        if count > 1:
+            raise InvalidInput(f"files: {count} ConfigMaps hold {path}. Rename one, or give it a folder with `at`.")
+    return [{"configMap": {"name": sources.copy_name(name), "items": items}} for name, items in placed]

@@ -1,0 +1,94 @@
+"""The ConfigMaps that a spec names.
+
+Pods read immutable copies. The kubelet updates a mounted ConfigMap in place, which would mix an edit into a run.
+"""
+
+import asyncio
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import TypeAdapter, ValidationError
+
+from bakeoff_core.digests import child_name, digest
+from bakeoff_core.spec.base import GROUP, Json, ObjectName
+from bakeoff_core.spec.reasons import Reason
+from bakeoff_core.spec.runner import FileSource, Runner
+from bakeoff_operator.kube.client import Kube
+from bakeoff_operator.kube.objects import CONFIG_MAP, Key
+from bakeoff_operator.kube.ownership import child
+from bakeoff_operator.stalls import Blocked
+
+COPY_OF = f"{GROUP}/copy-of"
+
+_names = TypeAdapter(ObjectName)
+
+
+@dataclass(frozen=True)
+class Sources:
+    owner: Json
+    content: dict[str, Json]  # By name: `data` and `binaryData`. An optional one that is absent is left out.
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        return {name: digest(content) for name, content in self.content.items()}
+
+    def copy_name(self, name: str) -> str:
+        metadata = self.owner["metadata"]
+        return child_name(metadata["name"], name, unique=(metadata["uid"], self.digests.get(name)))
+
+    def copies(self) -> list[Json]:
+        return [
+            child(self.owner, CONFIG_MAP, self.copy_name(name), {COPY_OF: name}, immutable=True, **content)
+            for name, content in self.content.items()
+        ]
+
+    def keys(self, name: str) -> list[str]:
+        return sorted(key for part in self.content[name].values() for key in part)
+
+    def pinned(self, runner: Runner) -> Runner:
+        """The runner, with its variables read from the copies."""
+        runner = copy.deepcopy(runner)
+        for each in _references(runner):
+            each["name"] = self.copy_name(each["name"])
+        return runner
+
+
+def _references(runner: Runner) -> Iterator[Json]:
+    origins = (each.get("valueFrom") for each in runner.env)
+    found = [
+        *(each.get("configMapRef") for each in runner.env_from),
+        *(each.get("configMapKeyRef") for each in origins if isinstance(each, dict)),
+    ]
+    # One that is malformed is left for the API server to explain with the Job. Reading it would fail every pass.
+    return (each for each in found if isinstance(each, dict) and _is_name(each.get("name")))
+
+
+def _is_name(value: object) -> bool:
+    try:
+        _names.validate_python(value)
+    except ValidationError:
+        return False
+    return True
+
+
+def named(files: Sequence[FileSource], runners: Iterable[Runner]) -> dict[str, bool]:
+    """Each ConfigMap's name, and whether it has to exist."""
+    needed = {source.config_map: True for source in files if source.config_map}
+    for each in (each for runner in runners for each in _references(runner)):
+        needed[each["name"]] = needed.get(each["name"]) or not each.get("optional")
+    return needed
+
+
+async def read(kube: Kube, owner: Json, needed: dict[str, bool], uses: set[Key], grace: float) -> Sources:
+    keys = [Key(CONFIG_MAP, owner["metadata"]["namespace"], name) for name in needed]
+    uses.update(keys)
+    content = {}
+    for key, found in zip(keys, await asyncio.gather(*map(kube.get, keys)), strict=True):
+        if found:
+            content[key.name] = {part: found[part] for part in ("data", "binaryData") if found.get(part)}
+        elif needed[key.name]:
+            message = f"There is no ConfigMap {key.name!r} in {key.namespace}. Create it, or correct the name."
+            raise Blocked(Reason.CONFIG_MAP_MISSING, message, grace)
+    return Sources(owner, content)
