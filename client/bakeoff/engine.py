@@ -76,14 +76,14 @@ class LocalLink:
         return answer
 
 
-async def run(job: LocalRun, store: Store, started: Callable[[LiveRun], Any] = lambda _: None) -> Scorecard:
+async def run(local_run: LocalRun, store: Store, started: Callable[[LiveRun], Any] = lambda _: None) -> Scorecard:
     """Runs to the end. If it is cancelled, every finished result is kept, and the next call goes on from there.
 
     `started` is given the run, whose `progress` and `refresh` any thread may call.
     """
-    name = job.experiment.name
-    snapshot, cases = job.prepare()
-    setup = job.setup(snapshot)
+    name = local_run.experiment.name
+    snapshot, cases = local_run.prepare()
+    setup = local_run.setup(snapshot)
     with store.claim(LOCAL_NAMESPACE, name):
         live = Coordinator(store).open(setup, reopen_finished=False)
         owner = secrets.token_hex(8)
@@ -92,10 +92,10 @@ async def run(job: LocalRun, store: Store, started: Callable[[LiveRun], Any] = l
         if (await link.send(Hello())).load:
             await preparation.upload(link, snapshot, cases)
         del cases
-        live.adopt(job.trials)
+        live.adopt(local_run.trials)
         started(live)
         try:
-            await _work(live, job, owner)
+            await _work(live, local_run, owner)
         except BaseException:
             with contextlib.suppress(Exception):  # What went wrong first is what to report.
                 live.refresh(alive=())
@@ -103,28 +103,29 @@ async def run(job: LocalRun, store: Store, started: Callable[[LiveRun], Any] = l
         return live.refresh(alive=()).scorecard
 
 
-def spent_before(job: LocalRun, store: Store) -> tuple[Usage, float]:
-    """What the run that this job would continue has spent, and its seconds. Nothing, if it would start another."""
-    if last := Coordinator(store).latest(LOCAL_NAMESPACE, job.experiment.name):
-        setup = replace(job, calibrations=last.record.definition.calibrations).setup(job.prepare()[0])
+def spent_before(local_run: LocalRun, store: Store) -> tuple[Usage, float]:
+    """What the run that this would continue has spent, and its seconds. Nothing, if it would start another."""
+    if last := Coordinator(store).latest(LOCAL_NAMESPACE, local_run.experiment.name):
+        setup = replace(local_run, calibrations=last.record.definition.calibrations).setup(local_run.prepare()[0])
         with store.read() as db:
             if resuming.course(db, last.record, setup, reopen_finished=False) == "resume":
                 return shares.total_spent(leases.of_run(db, last.id)), last.record.status.seconds
     return Usage(), 0.0
 
 
-async def _work(live: LiveRun, job: LocalRun, owner: str) -> None:
-    pools = {pool: runner.ray for pool, runner in runner_pools(job.experiment.spec, local=True).items()}
+async def _work(live: LiveRun, local_run: LocalRun, owner: str) -> None:
+    spec, folder = local_run.experiment.spec, local_run.folder
+    pools = {pool: runner.ray for pool, runner in runner_pools(spec, local=True).items()}
     async with contextlib.AsyncExitStack() as stack:
         if on_ray := [settings for settings in pools.values() if settings]:
             from bakeoff_runners.on_ray.connection import connect
             from bakeoff_runners.on_ray.driver import drive
 
-            site = await stack.enter_async_context(connect(on_ray, job.folder))
+            site = await stack.enter_async_context(connect(on_ray, folder))
         try:
             async with asyncio.TaskGroup() as runners:
                 for pool, ray in pools.items():
                     link = LocalLink(live, pool, owner)
-                    runners.create_task(drive(link, job.folder, ray, site) if ray else session.work(link, job.folder))
+                    runners.create_task(drive(link, folder, ray, site) if ray else session.work(link, folder))
         except ExceptionGroup as crashes:
             raise crashes.exceptions[0] from None

@@ -1,195 +1,22 @@
 """From manifest files to what the local engine runs."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bakeoff import engine
-from bakeoff.engine import LOCAL_NAMESPACE, LocalRun
-from bakeoff.environment import dotenv_applied
+from bakeoff.engine import LocalRun
 from bakeoff.folders import working_folder
+from bakeoff.local.experiments import ExperimentSource
+from bakeoff.local.judges import JudgeSource, Payer
 from bakeoff_core import kubeyaml
-from bakeoff_core.calibration import Checkpoint, Room, Spend, calibration_key, out_of_budget, shortfall
-from bakeoff_core.coordinator import LiveRun
-from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.records.evidence import Calibration
-from bakeoff_core.reuse import redirected_here
-from bakeoff_core.spec import Experiment, JudgeSpec, Scorecard
-from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.experiment import Budget, Limits
+from bakeoff_core.spec import Experiment
 from bakeoff_core.spec.manifests import Bundle, load_bundle, parse
 from bakeoff_core.spec.overrides import loosened
-from bakeoff_core.spec.scorecard import RunPhase, Spent
-from bakeoff_core.store import Store, calibrations
-from bakeoff_llm.faults import Fatal, OutOfBudget
 
-BUDGET_EXHAUSTED = "BudgetExhausted"
-
-
-@dataclass(frozen=True)
-class _Source:
-    name: str
-    path: Path  # Of its manifest.
-
-    @contextmanager
-    def entered(self) -> Iterator[None]:
-        """Meanwhile its .env applies, and a complaint about input names its file."""
-        try:
-            with dotenv_applied(self.path.parent):
-                yield
-        except InvalidInput as error:
-            raise InvalidInput(f"{self.path}: {error}") from None
-
-
-@dataclass(frozen=True)
-class Payer:
-    """The Experiment whose run needs a calibration."""
-
-    name: str
-    budget: Budget
-    limits: Limits
-    spent: Spend  # By the run itself, if it is one that goes on.
-
-
-@dataclass(frozen=True)
-class JudgeSource(_Source):
-    spec: JudgeSpec
-    folder: Path
-
-    def check(self) -> int:
-        """Gives how many labels it has. Raises InvalidInput."""
-        from bakeoff_llm.validation import check_model
-        from bakeoff_runners.judges.labels import read_labels
-
-        if self.spec.calibration is None:
-            return 0
-        with self.entered():
-            check_model(self.spec, self.spec.calibration.caps, "spec")
-            return len(read_labels(self.spec, self._labels()))
-
-    def stored_calibration(self, store: Store) -> Calibration | None:
-        with self.entered(), store.read() as db:
-            return calibrations.get(db, LOCAL_NAMESPACE, self.name, self._key())
-
-    async def calibrate(self, store: Store, fresh: bool = False, payer: Payer | None = None) -> Calibration:
-        """Measures it against its labels, and stores the result. Unless `fresh`, it pays only for new verdicts.
-
-        Raises Fatal if its own budget, or the payer's, runs out.
-        """
-        from bakeoff_runners.worker.calibrating import calibrate_alone
-
-        assert self.spec.calibration
-        own = self.spec.calibration.caps
-
-        async def save(sent: Checkpoint) -> Room:
-            with store.write() as db:
-                room = Room(key).within(own, calibrations.checkpoint(db, LOCAL_NAMESPACE, self.name, key, sent))
-                if payer is None:
-                    return room
-                gone = calibrations.charge(db, LOCAL_NAMESPACE, payer.name, calibrations.FOR_RUN, sent)
-                return room.within(payer.budget, payer.spent + gone)
-
-        with self.entered():
-            key = self._key()
-            with store.write() as db:
-                if fresh:
-                    calibrations.forget(db, LOCAL_NAMESPACE, self.name, key)
-                verdicts = calibrations.verdicts(db, LOCAL_NAMESPACE, self.name)
-            try:
-                limits = payer.limits if payer else Limits()
-                measured = await calibrate_alone(self.spec, self.folder, verdicts, save, limits)
-            except OutOfBudget:
-                why = out_of_budget(({"budget": payer.budget} if payer else {}) | {"calibration.budget": own})
-                raise Fatal(BUDGET_EXHAUSTED, f"The Judge {self.name} is not calibrated yet: {why}") from None
-        with store.write() as db:
-            calibrations.save(db, LOCAL_NAMESPACE, self.name, key, measured)
-        measured.verdicts = {}  # A run stores its calibrations, and needs none of these.
-        return measured
-
-    def _labels(self) -> list[Json]:
-        from bakeoff_runners.datasets import read_table
-
-        return list(read_table(self.spec.calibration.labels, self.folder)) if self.spec.calibration else []
-
-    def _key(self) -> str:
-        from bakeoff_runners.worker.calibrating import surroundings
-
-        sources = [digest(self._labels()), redirected_here(), *surroundings(self.spec, self.folder)]
-        return calibration_key(self.spec, sources)
-
-
-@dataclass(frozen=True)
-class ExperimentSource(_Source):
-    job: LocalRun  # Without its Judges' calibrations.
-    judges: Sequence[JudgeSource]
-    notes: Sequence[str]  # What --variant changed, beyond what was asked.
-
-    def check(self) -> int:
-        """Gives how many cases it has. Raises InvalidInput."""
-        for judge in self.judges:
-            judge.check()
-        with self.entered():
-            return self.job.prepare()[0].size
-
-    async def run(
-        self,
-        store: Store,
-        started: Callable[[LiveRun], Any] = lambda _: None,
-        calibrate: Callable[..., Awaitable[Calibration]] = JudgeSource.calibrate,
-    ) -> Scorecard:
-        """Calibrates the Judges that need it, out of the run's budget, and runs unless one of them falls short."""
-        measured = {}
-        for judge in (judge for judge in self.judges if judge.spec.calibration):
-            try:
-                found = judge.stored_calibration(store) or await calibrate(judge, store, payer=self._payer(store))
-            except Fatal as fault:
-                if fault.reason != BUDGET_EXHAUSTED:
-                    raise
-                return self.unstarted(store, "Stalled", fault.reason, fault.message)
-            if why := shortfall(judge.spec, found):
-                card = self.unstarted(store, "Stalled", "JudgeNotReady", f"The Judge {judge.name} is not ready. {why}")
-                self._forget_spend(store)  # This try is over, and the next has another Judge to calibrate.
-                return card
-            measured[judge.name] = found
-        spend = self._calibration_spend(store)
-        usage = spend.usage if spend.usage.calls else None
-        job = replace(self.job, calibrations=measured, calibration_spend=usage, calibration_seconds=spend.seconds)
-
-        def counted(live: LiveRun) -> None:
-            self._forget_spend(store)
-            started(live)
-
-        with self.entered():
-            return await engine.run(job, store, counted)
-
-    def unstarted(self, store: Store, phase: RunPhase, reason: str, message: str) -> Scorecard:
-        """The scorecard of a run that got no further than its Judges' calibration."""
-        usage = self._calibration_spend(store).usage
-        return Scorecard(
-            experiment=self.name,
-            phase=phase,
-            reason=reason,
-            message=message,
-            verdict="Inconclusive" if self.job.experiment.spec.gate else None,
-            spent=Spent(usd=usage.cost, calls=usage.calls, tokens=usage.tokens),
-        )
-
-    def _payer(self, store: Store) -> Payer:
-        spec = self.job.experiment.spec
-        with self.entered():
-            return Payer(self.name, spec.budget, spec.limits, Spend(*engine.spent_before(self.job, store)))
-
-    def _calibration_spend(self, store: Store) -> Spend:
-        """What calibrations have spent for this run, over all its tries, and its own books do not hold yet."""
-        with store.read() as db:
-            return calibrations.spent(db, LOCAL_NAMESPACE, self.name, calibrations.FOR_RUN)
-
-    def _forget_spend(self, store: Store) -> None:
-        with store.write() as db:
-            calibrations.forget_spend(db, LOCAL_NAMESPACE, self.name, calibrations.FOR_RUN)
+__all__ = ["ExperimentSource", "JudgeSource", "Payer"]
 
 
 @dataclass(frozen=True)
@@ -298,7 +125,7 @@ def _narrowed(experiment: Experiment, wanted: Sequence[str], path: Path) -> tupl
             if metric["name"] not in spec.weights:
                 metric["weight"] = 0
     if gate := spec.gate:
-        rivals = [v.name for v in spec.variants if v.name != spec.baseline_name and not (v.anchor or v.earlier_run)]
+        rivals = [v.name for v in spec.variants if v.name != spec.baseline_name and v.facts.role == "contestant"]
         candidates = [gate.candidate.split("[")[0]] if gate.candidate else rivals
         if candidates and not kept.intersection(candidates):
             raise InvalidInput(

@@ -117,7 +117,7 @@ def shadow(namespace, model, baseline, **traffic):
 def check_verdict(namespace):
     namespace.wait("shadow", "Complete", seconds=240)
     card = namespace.results("shadow")
-    assert card["verdict"] in ("Passed", "Failed"), card
+    assert card["verdict"] in ("Passed", "Failed"), card["gate"]
     assert [result["metrics"]["preferred"]["cases"] for result in card["results"]] == [len(COUNTRIES)] * 2
     wait_for_sample(namespace, 0)
 

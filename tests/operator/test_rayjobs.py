@@ -106,7 +106,7 @@ def test_what_needs_no_new_ray_is_a_plain_job():
 
 def test_an_optimizer_and_a_calibration_need_no_ray():
     runner, sources = {"ray": {}}, order().sources
-    search = {"algorithm": "fewShot", "variant": "one", "space": {"chat.examples": {"examples": 2}}}
+    search = {"algorithm": "fewShot", "variant": "one"}
     spec = ExperimentSpec.model_validate(SPEC | {"runner": runner, "variants": [CHAT], "search": search})
     optimizing = PodRequest(RunnerScope("optimize"), runner_pools(spec)[OPTIMIZER], (), sources)
     [calibrating] = calibration_jobs(experiment(), JudgeState(judge_spec(runner=runner), sources), SETTINGS)

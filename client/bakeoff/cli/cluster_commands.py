@@ -156,6 +156,7 @@ def _follow(experiments: "Sequence[tuple[Kubectl, str]]", seconds: float, output
     import time
 
     from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard
+    from bakeoff_core.spec.reasons import Reason
 
     start, cards = time.monotonic(), []
     for kubectl, name in experiments:
@@ -166,7 +167,9 @@ def _follow(experiments: "Sequence[tuple[Kubectl, str]]", seconds: float, output
             say(f"{name}: {card.message or f'the gate is {card.verdict}.'}")
     if output == Format.JSON:
         show_documents([card.model_dump(mode="json") for card in cards], len(experiments))
-    raise typer.Exit(max(ExitStatus.INVALID if card.reason == "InvalidSpec" else exit_status(card) for card in cards))
+    raise typer.Exit(
+        max(ExitStatus.INVALID if card.reason == Reason.INVALID_SPEC else exit_status(card) for card in cards)
+    )
 
 
 def _watched(kubectl: "Kubectl", name: str, seconds: float) -> "Scorecard":

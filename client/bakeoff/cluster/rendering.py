@@ -74,12 +74,13 @@ def _tools(judges: Iterable[JudgeSpec]) -> list[str]:
 def _needs(job: LocalRun) -> Needs:
     spec, judges = job.experiment.spec, job.judges.values()
     variants = list(possible_variants(spec))
-    prompts = {variant.chat.prompt_file for variant in variants if variant.chat and variant.chat.prompt_file}
+    prompts = {name for variant in variants for name in variant.facts.prompt_files}
+    prompts |= {name for metric in spec.metrics for name in metric.check.files}
     # An image of its own brings its code, which a stale copy from here would shadow.
     plain = [variant for variant in variants if not variant.has_own_image]
-    functions = {each for variant in plain for each in variant.reads} - prompts
-    functions |= {*(metric.python.function for metric in spec.metrics if metric.python), *_tools(judges)}
-    settings = {text for variant in plain if variant.python for text in texts_in(variant.python.config)}
+    functions = {name for variant in plain for name in variant.facts.functions}
+    functions |= {*(name for metric in spec.metrics for name in metric.check.functions), *_tools(judges)}
+    settings = set(texts_in([variant.written()[variant.kind] for variant in plain if variant.facts.is_own_code]))
     return Needs(spec.files, spec.dataset, set(_images(spec, job.folder)), prompts, functions, settings)
 
 

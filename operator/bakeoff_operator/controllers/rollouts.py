@@ -23,14 +23,14 @@ _MODEL_ADDRESS = ("_BASE_URL", "_API_BASE")
 def hosts(spec: ExperimentSpec, name: str) -> set[str]:
     """The hosts of the URLs that are written in a variant, its defaults, matrix, search space and variables."""
     variant = spec.variant(name)
-    if variant.recorded or variant.anchor in ("majority", "oracle"):
+    facts = variant.facts
+    if facts.is_free:
         return set()
-    model = zero_shot_model(spec) if variant.anchor else None
-    runs_code = variant.python or variant.tools
+    model = zero_shot_model(spec) if facts.borrows_model else None
     variables = [
         each.get("value")
         for each in runner_of(spec, name).env
-        if runs_code or str(each.get("name")).endswith(_MODEL_ADDRESS)
+        if facts.uses_environment or str(each.get("name")).endswith(_MODEL_ADDRESS)
     ]
     space = [each.written() for each in spec.search.space.values()] if spec.search and spec.searched == name else []
     written = [with_defaults(spec, name)[variant.kind], variant.matrix, space, variables, model and model.base_url]

@@ -1,0 +1,1 @@
+"""Runs Experiments and calibrates Judges on this machine, with no cluster."""
