@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
@@ -65,8 +66,8 @@ def estimate(source: ExperimentSource, store: Store | None) -> Forecast:
             )
     with source.entered(), store.read() if store else nullcontext() as db:
         snapshot, cases = job.prepare()
-        setup = replace(job, calibrations=calibrations, fresh=False).setup(snapshot)
-        history = StoredRuns(db, setup, snapshot, fresh=job.fresh)
+        setup = replace(job, calibrations=calibrations).setup(snapshot)
+        history = StoredRuns(db, setup, snapshot)
         cases, run = _laid_out(db, history.run, job, cases)
         forecast = _Forecast(job, snapshot, cases, history, run)
         return asyncio.run(forecast.estimate(lines))
@@ -84,7 +85,7 @@ def _laid_out(
     order, first = looks.tuned_first([case.key for case in cases], [case.group for case in cases], tuned)
     cases = [cases[position] for position in order]
     layout = Layout(spec, len(cases), ((at, case.group, {}) for at, case in enumerate(cases)), first)
-    run = RunState(record, spec, dict(job.judges), layout)
+    run = RunState(record, spec, dict(job.judges), layout, now=time.time())
     if db:
         run.history = looks.history(db, experiment, [case.key for case in cases])
     return cases, run
@@ -131,14 +132,13 @@ class _Forecast:
 
     async def estimate(self, calibrations: list[ForecastLine]) -> Forecast:
         spec = self.spec
-        points = [*declared_points(spec), *((each.variant, each.params) for each in self.job.trials if not each.stop)]
-        points.sort(key=lambda point: point[0] != spec.baseline_name)
-        self.sample_size = min(max(_SAMPLED_IN_ALL // len(points), _SMALLEST_SAMPLE), _SAMPLE)
+        self.run.trials = trials = self._declared_trials()
+        self.sample_size = min(max(_SAMPLED_IN_ALL // len(trials), _SMALLEST_SAMPLE), _SAMPLE)
         by_variant = {variant.name: ForecastLine(variant.name, "variant", Span()) for variant in spec.variants}
-        for place, (name, params) in enumerate(points):
-            use, reused = await self._trial(draft(self.run, NewTrial(name, params, "declared")), not place)
-            by_variant[name].use += use
-            by_variant[name].reused += reused
+        for trial in trials:
+            use, reused = await self._trial(trial)
+            by_variant[trial.record.variant].use += use
+            by_variant[trial.record.variant].reused += reused
         lines = list(by_variant.values())
         proposals, preview = 0, None
         if spec.search:
@@ -161,28 +161,35 @@ class _Forecast:
         return Forecast(
             experiment=self.job.experiment.name,
             cases=self.size,
-            trials=len(points) + proposals,
+            trials=len(trials) + proposals,
             lines=[*lines, *calibrations],
             total=whole,
             seconds=(wall_time(spec, whole.low), wall_time(spec, whole.high)),
             budget=list(caps(spec, capped)),
             unpriced=sorted({each.model for each in models_called(spec, self.job.judges) if not tariff_of(each)}),
-            reach=reach(spec, self.layout, self._level(points, proposals), self.shares),
+            reach=reach(spec, self.layout, self._level(proposals), self.shares),
             optimizer=preview,
             notes=[*dict.fromkeys(self.notes), *self._remarks(calibrations)],
         )
 
-    def _level(self, points: Sequence[tuple[str, Json]], proposals: int) -> Level:
-        """Asks the gate's own code, of a run that has all of its Trials and no results."""
-        drafts = (draft(self.run, NewTrial(name, params, "declared")) for name, params in points)
-        records = list({record.point: record for record in drafts}.values())
-        if searched := self.spec.searched:
-            proposal = TrialRecord(
-                number=0, name=f"{searched}[]", variant=searched, params={}, origin="search", point=""
-            )
-            records += [proposal] * proposals
+    def _declared_trials(self) -> list[TrialState]:
+        """With no results, and the baseline first. As in a run, equal points are one Trial."""
+        spec = self.spec
+        points = [*declared_points(spec), *((each.variant, each.params) for each in self.job.trials if not each.stop)]
+        points.sort(key=lambda point: point[0] != spec.baseline_name)
+        records: dict[str, TrialRecord] = {}
+        for name, params in points:
+            record = draft(self.run, NewTrial(name, params, "declared"))
+            records.setdefault(record.point, self.history.continued(record))
         empty = Tally(self.layout)
-        trials = [TrialState(record, self.spec.variant(record.variant), empty) for record in records]
+        return [TrialState(record, spec.variant(record.variant), empty) for record in records.values()]
+
+    def _level(self, proposals: int) -> Level:
+        """Asks the gate's own code, of a run that has all of its Trials."""
+        trials = list(self.run.trials)
+        if searched := self.spec.searched:
+            record = TrialRecord(number=0, name=f"{searched}[]", variant=searched, params={}, origin="search", point="")
+            trials += (TrialState(record, self.spec.variant(searched), trials[0].tally) for _ in range(proposals))
         return Looks(replace(self.run, trials=trials)).expected_level()
 
     async def _rate(self, trial: TrialRecord, variant: Variant, sample: Sequence[Case], is_baseline: bool) -> _Rate:
@@ -200,28 +207,35 @@ class _Forecast:
                 metrics[paid] = paid.of_new_output(sample, text).times(share, share)
         return _Rate(output, metrics)
 
-    async def _trial(self, trial: TrialRecord, is_baseline: bool) -> tuple[Span, int]:
-        if trial.failure:
+    async def _trial(self, trial: TrialState) -> tuple[Span, int]:
+        """What its new outputs use, and how many it reuses."""
+        try:
+            variant = resolve(self.spec, trial.record.variant, trial.record.params)
+        except InvalidInput:  # It fails alone, and costs nothing.
             return Span(), 0
-        variant, repeats = resolve(self.spec, trial.variant, trial.params), self.spec.repeats
+        repeats, is_baseline = self.spec.repeats, trial is self.run.baseline
         fewest = most = (self.size if is_baseline else self.search_size) * repeats
         competes = variant.facts.role == "contestant"
         named = self.spec.gate and self.spec.gate.candidate == trial.name
         if self.run.racing and competes and not (is_baseline or named):
             fewest, self.raced = self._first_rung * repeats, True
-        stored = dict(self.history.outputs(trial, variant, self.cases[: most // repeats]))
+        stored = dict(self.history.outputs(self.run, trial, self.cases[: most // repeats]))
         if is_baseline:
             self.baseline_outputs = stored
         new = (self.cases[slot // repeats] for slot in range(most if self.cases else 0) if slot not in stored)
         sample = list(itertools.islice(new, self.sample_size)) or self.cases[: self.sample_size]
-        rate = await self._rate(trial, variant, sample, is_baseline)
+        rate = await self._rate(trial.record, variant, sample, is_baseline)
         if competes:
             self.contestants.append(rate)
         for paid, span in rate.metrics.items():
             self._score_stored(paid, span, stored)
         if variant.earlier_run:
             return Span(), len(stored)
-        return self._new([rate], fewest - sum(slot < fewest for slot in stored), most - len(stored)), len(stored)
+        fewest -= sum(slot < fewest for slot in stored)
+        if self.history.needs_fresh_call(self.run, trial):
+            fewest = min(fewest, 1)
+            self.notes.append("Older outputs are reused if one new call shows that the same model still answers.")
+        return self._new([rate], fewest, most - len(stored)), len(stored)
 
     def _score_stored(self, paid: PaidMetric, if_new: Span, stored: dict[int, Output]) -> None:
         for slot, output in stored.items():

@@ -1,19 +1,18 @@
 """What the store holds for an Experiment's next run. It is only read."""
 
-import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import sqlalchemy as sa
 
+from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.coordinator import Setup
 from bakeoff_core.coordinator.creation import earlier_trial
 from bakeoff_core.coordinator.provenance import reads_to_check
 from bakeoff_core.coordinator.resuming import course
-from bakeoff_core.coordinator.reusing import EarlierOutputs
+from bakeoff_core.coordinator.reusing import EarlierOutputs, reusable
 from bakeoff_core.records.evidence import Case, Output, Snapshot
 from bakeoff_core.records.stored import RunRecord, RunStatus, TrialRecord
-from bakeoff_core.spec import Variant
 from bakeoff_core.store import call_cache, results, runs, trials
 from bakeoff_runners.variants.sizing import Measured
 
@@ -23,12 +22,13 @@ _AFTER_EVERY_RUN = 2**31 - 1
 
 
 class StoredRuns:
-    def __init__(self, db: sa.Connection | None, setup: Setup, snapshot: Snapshot, *, fresh: bool) -> None:
-        self._db, self._setup, self._fresh = db, setup, fresh
+    def __init__(self, db: sa.Connection | None, setup: Setup, snapshot: Snapshot) -> None:
+        self._db, self._setup = db, setup
+        self._earlier: dict[TrialState, EarlierOutputs] = {}
         newest = runs.find(db, setup.namespace, setup.name, limit=1) if db else []
         self._last = last = runs.get(db, newest[0].id) if db and newest else None
         self.resumed = False
-        if db and last and last.snapshot and not fresh:
+        if db and last and last.snapshot:
             self.resumed = course(db, last, setup, reopen_finished=False) == "resume"
         self.run = last if last and self.resumed else self._next_run(setup, snapshot)
 
@@ -49,7 +49,7 @@ class StoredRuns:
             repeats=setup.spec.repeats,
             fingerprint=setup.fingerprint,
             triggers={},
-            epoch=last.epoch if last and not self._fresh else number,
+            epoch=setup.epoch_after(last) or number,
             definition=setup.definition,
             snapshot=snapshot,
             status=RunStatus(),
@@ -63,15 +63,16 @@ class StoredRuns:
     def _by_point(self) -> dict[str, TrialRecord]:
         return {trial.point: trial for trial in self.last_trials}
 
-    def outputs(self, trial: TrialRecord, variant: Variant, cases: Sequence[Case]) -> Iterator[tuple[int, Output]]:
+    def continued(self, drafted: TrialRecord) -> TrialRecord:
+        """The stored Trial at the same point, if the run goes on."""
+        return self._by_point.get(drafted.point, drafted) if self.resumed else drafted
+
+    def outputs(self, run: RunState, trial: TrialState, cases: Sequence[Case]) -> Iterator[tuple[int, Output]]:
         """The slots that need no new output, each with the one that stands."""
         if (db := self._db) is None or self._last is None:
             return
-        if variant.recorded and variant.earlier_run:
-            own = earlier_trial(db, self.run, variant.recorded)
-        else:
-            own = self._by_point[trial.point].id if self.resumed and trial.point in self._by_point else None
-        earlier, repeats = EarlierOutputs(db, self.run, self._setup.spec, trial), self.run.repeats
+        recorded, repeats = trial.variant.recorded, self.run.repeats
+        own = earlier_trial(db, self.run, recorded) if recorded and recorded.run else trial.record.id
         for start in range(0, len(cases) * repeats, _CHUNK):
             slots = range(start, min(start + _CHUNK, len(cases) * repeats))
             lacking = {slot: (cases[slot // repeats].key, slot % repeats) for slot in slots}
@@ -79,8 +80,17 @@ class StoredRuns:
                 if result and result.output and result.output.error is None:
                     del lacking[slot]
                     yield slot, result.output
-            for slot, found in earlier.find(db, lacking, self._outdated, time.time()).items():
+            for slot, found in reusable(db, run, trial, self._earlier_outputs, lacking, self._outdated).items():
                 yield slot, found.output
+
+    def needs_fresh_call(self, run: RunState, trial: TrialState) -> bool:
+        return self._db is not None and self._earlier_outputs(trial).needs_fresh_call(self._outdated, run.now)
+
+    def _earlier_outputs(self, trial: TrialState) -> EarlierOutputs:
+        assert self._db
+        if trial not in self._earlier:
+            self._earlier[trial] = EarlierOutputs(self._db, self.run, self._setup.spec, trial.record)
+        return self._earlier[trial]
 
     @cached_property
     def _outdated(self) -> list[str]:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 
 from bakeoff.estimating.figures import Reach, RuleReach
 from bakeoff_core import stats
+from bakeoff_core.analysis import estimates
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.looks import Level
 from bakeoff_core.analysis.rules import describe
@@ -20,7 +21,7 @@ def reach(spec: ExperimentSpec, layout: Layout, level: Level, shares: dict[str, 
     """`shares` gives, by metric, the share of cases that it applies to."""
     units = layout.units_in(layout.size) - layout.units_in(level.cases.start)
     units = layout.planned if spec.dataset.traffic else spec.repeats if layout.size == 1 else units
-    confidence = spec.gate.confidence if spec.gate else 0.975  # A report's interval has two sides.
+    confidence = spec.gate.confidence if spec.gate else 1 - estimates.ALPHA
     alpha = level.alpha(confidence)
     margins = {f"{share:.0%}": stats.decidable_margin(units, alpha, share) for share in _DISAGREEMENTS}
     rules = [

@@ -1,17 +1,18 @@
 """Finds the outputs of earlier runs that still stand for a Trial of this one."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
+from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.prices import tariff_of
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Output, Result, Usage
 from bakeoff_core.records.stored import RunRecord, TrialRecord
-from bakeoff_core.reuse import TRUSTED_SECONDS
+from bakeoff_core.reuse import TRUSTED_SECONDS, compares_latency
 from bakeoff_core.spec import ExperimentSpec, Variant
 from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.store import results, trials
@@ -38,6 +39,8 @@ class EarlierOutputs:
     def needs_fresh_call(self, outdated: Collection[str], now: float) -> bool:
         """Whether only a fresh call can show that the models behind its names are the ones that gave these outputs."""
         if self._variant is None or self._variant.version is not None:
+            return False
+        if compares_latency(self._spec):  # Times are compared only if taken together, so both sides run again anyway.
             return False
         named = any(source.provenance.models for source in self._standing(outdated))
         return named and not self._current_models(now)
@@ -71,6 +74,33 @@ class EarlierOutputs:
         answered = (source.provenance.models for source, _ in self._sources)
         latest = max(answered, key=lambda models: max(models.values(), default=0), default={})
         return {model for model, at in latest.items() if now - at < TRUSTED_SECONDS}
+
+
+def reusable(
+    db: sa.Connection,
+    run: RunState,
+    trial: TrialState,
+    earlier: Callable[[TrialState], EarlierOutputs],
+    wanted: Wanted,
+    outdated: Collection[str],
+) -> dict[int, Reusable]:
+    """The outputs that a Trial reuses. If times are compared, each contestant must have one from the same run."""
+    found = earlier(trial).find(db, wanted, outdated, run.now)
+    if not (found and compares_latency(run.spec) and trial.role == "contestant"):
+        return found
+    assert run.layout
+    if run.spec.search:  # Its winner is not known yet. The gate judges on the holdout, if there is one.
+        judged = run.layout.holdout or run.layout.search
+        return {slot: each for slot, each in found.items() if slot // run.spec.repeats not in judged}
+    for other in run.trials:
+        if other.facts.is_live_contestant and not other.halted:
+            theirs = earlier(other).find(db, {slot: wanted[slot] for slot in found}, outdated, run.now)
+            found = {
+                slot: each
+                for slot, each in found.items()
+                if slot in theirs and each.output.made_in and each.output.made_in == theirs[slot].output.made_in
+            }
+    return found
 
 
 def restored(result: Result, source: EarlierTrial) -> Output | None:

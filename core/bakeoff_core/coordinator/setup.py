@@ -8,7 +8,7 @@ from bakeoff_core.analysis.space import Space
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.evidence import Calibration, Usage
-from bakeoff_core.records.stored import Definition
+from bakeoff_core.records.stored import Definition, RunRecord
 from bakeoff_core.reuse import compares_latency
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec
 from bakeoff_core.spec.credentials import without_signatures
@@ -48,6 +48,12 @@ class Setup:
     def pulled(self, before: Mapping[str, str]) -> list[str]:
         """The triggers that have a new value."""
         return [name for name, value in self.triggers.items() if before.get(name) != value]
+
+    def epoch_after(self, last: RunRecord | None) -> int | None:
+        """The epoch whose outputs the next run may reuse. None if it measures afresh."""
+        if last is None or any(name in FRESH_TRIGGERS for name in self.pulled(last.triggers)):
+            return None
+        return last.epoch
 
     @property
     def definition(self) -> Definition:

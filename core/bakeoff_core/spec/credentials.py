@@ -11,17 +11,27 @@ from bakeoff_core.spec.base import Json
 # In place of a secret: the name of the environment variable that holds it.
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 
-_URL = re.compile(r"(?P<scheme>\w+://)(?:(?P<user>[^/?#]*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.DOTALL)
+_URL = re.compile(
+    r"(?P<scheme>[\w+.:-]{1,60}://)(?:(?P<user>[^/?#]*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.DOTALL
+)
 _SECRET_NAME = (
-    r"(?:(?:api|access|secret|private|subscription|functions|auth|app|master|license|client)key(?:id)?"
+    r"(?:(?:api|access|secret|private|subscription|functions|auth|app|master|license|client|account)key(?:id)?"
     r"|(?:api|access|auth|ad|refresh|session|security|bearer|private|hf|id)token"
     r"|secret|password|passwd|passphrase|credentials?|authorization|cookie|signature)$|^(?:pwd|pass|sig|jwt)$"
 )
 # These name a secret as often as something else, so the value decides.
 _DOUBTFUL_NAME = r"(?<!cache)(?<!idempotency)(?<!page)(?:key|token|auth)$|^code$"
 _KEY_LIKE = r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=%-]{8,}|[\w.~+/=%-]{20,}|sk-[\w-]+|\w+ [\w.~+/=-]{16,}"
+# One setting of a connection string, as in "host=h password='a b'" or "Server=h;User Id=a;Pwd=b".
+_SETTING = re.compile(r"""\s*(?P<name>[\w.-]+(?: \w+)?)\s*=\s*(?P<value>'[^']*'|"[^"]*"|\{[^}]*\}|[^\s;,&]*)[;,&]?""")
+_GO_DSN = re.compile(r"[^\s:@/]+:(?P<password>\S*)@(?:tcp|unix)\(")
+# Whoever has such an address can post to it, so the token in its path is a key.
+_WEBHOOK = re.compile(r"hook|^api\.telegram\.org/bot", re.IGNORECASE)
+_PATH_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w:@-]{20,}|(?=.*[a-z])(?=.*[A-Z])[A-Za-z]{24,}")
+_LONGEST_ADDRESS = 4000
 _URL_FIELDS = ("baseUrl", "url", "address")
 _REQUEST_FIELDS = ("extra", "headers", "body", "config", "env")
+_VARIANT_SECTIONS = {"variants", "defaults", "params", "space"}
 
 _USE_VARIABLE = "Write ${MY_SECRET} in its place"
 _FIXES = {
@@ -66,6 +76,33 @@ def _secret_in(url: str) -> str | None:
     return None
 
 
+def _secret_in_address(text: str) -> str | None:
+    """The same for a text that is a URL, a webhook's address or a connection string. Prose is none of these."""
+    if what := _secret_in(text):
+        return what
+    text = text.strip()[:_LONGEST_ADDRESS]
+    if url := _URL.fullmatch(text):
+        steps = url["place"].split("/")[1:]
+        if _WEBHOOK.search(url["place"]) and any(map(_PATH_TOKEN.fullmatch, steps)):
+            return "the token of this webhook"
+        text = text.partition(";")[2]  # JDBC puts settings after the address.
+    if (dsn := _GO_DSN.match(text)) and _is_written_out(dsn["password"]):
+        return "the password"
+    for name, value in _settings_in(text):
+        if _is_secret(name, value):
+            return f"the setting {name[:40]!r}"
+    return None
+
+
+def _settings_in(text: str) -> Iterator[tuple[str, str]]:
+    """The name=value pairs that a text starts with. Between semicolons, a value may hold spaces."""
+    for part in text.split(";") if _SETTING.match(text) else ():
+        at = 0
+        while setting := _SETTING.match(part, at):
+            yield setting["name"], setting["value"].strip("'\"")
+            at = setting.end()
+
+
 def refuse_secrets(body: Any, source: str) -> None:
     """Raises InvalidInput, which does not quote the secret. A table's URL passes: see `without_signatures`."""
     for steps, value in _texts(body, ()):
@@ -103,7 +140,8 @@ def _finding(steps: tuple[str, ...], value: str) -> tuple[str, str] | None:
     if not named:
         return None
     field = next((step for step in named[:-1] if step in _REQUEST_FIELDS), None)
-    if (field or named[-1] in _URL_FIELDS) and (what := _secret_in(value)):
+    in_variant = not _VARIANT_SECTIONS.isdisjoint(named[:3])  # So that no kind's own fields need listing.
+    if (field or in_variant or named[-1] in _URL_FIELDS) and (what := _secret_in_address(value)):
         return what, _FIXES.get(field or named[-1], _USE_VARIABLE)
     if field is None or not _is_secret(named[-1], value):
         return None
