@@ -26,9 +26,9 @@ from bakeoff_core.wording import count, some
 from bakeoff_llm import check_model
 from bakeoff_llm.faults import Fatal
 from bakeoff_llm.keys import read_key, scrub
+from bakeoff_llm.litellm_adapter import import_litellm
 from bakeoff_llm.retry import Transient
 from bakeoff_llm.routes import Route, direct_route
-from bakeoff_llm.transports import import_litellm
 from bakeoff_llm.web import Web
 from bakeoff_runners.datasets.sources import public
 

@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 from bakeoff_core.prices import tariff_of
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import ModelSettings
-from bakeoff_llm.client import most_input_tokens
+from bakeoff_llm.apis.chat_completions import ChatCompletions
 from bakeoff_llm.protocol import text_of
 from bakeoff_runners.text.values import as_text
 
@@ -108,7 +108,7 @@ class RequestSizer:
         for end, (written, more) in enumerate(zip(self.reply(reply), (unseen.low, unseen.high), strict=True)):
             read = text[end] + len(messages) * _TOKENS_A_MESSAGE[end] + images * _TOKENS_AN_IMAGE[end]
             ends.append(self._use(read + more.output_tokens, written, end))
-        most_read = most_input_tokens({"messages": messages, **request}) + unseen.worst.output_tokens
+        most_read = ChatCompletions.most_input_tokens({"messages": messages, **request}) + unseen.worst.output_tokens
         return Span(ends[0], ends[1], self._use(most_read, self.settings.max_tokens or math.inf, 1, worst=True))
 
     def reading(self, tokens: float) -> Use:

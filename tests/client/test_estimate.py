@@ -78,6 +78,20 @@ def test_what_can_change_unseen_is_paid_again_and_sized_by_the_last_run(spec):
     assert (total["low"]["usd"], total["high"]["usd"]) == pytest.approx((0.9 * spent["usd"], 1.1 * spent["usd"]))
 
 
+def test_a_gate_on_latency_is_charged_for_timing_both_sides_again(spec):
+    spec["gate"] = {"confidence": 0.5, "rules": [{"metric": "latency", "maxRegression": 100}]}
+    bakeoff("run", manifest(spec))
+    spec["variants"][1]["chat"]["prompt"] = "newer {{ q }}"
+    found = printed_json("estimate", file := manifest(spec))
+    assert calls(found["total"]) == (printed_json("run", file)["spent"]["calls"],) * 2 == (80, 80)
+
+
+def test_equal_trials_are_charged_once(spec):
+    spec["variants"][1]["matrix"] = {"chat.temperature": [0, 0]}
+    found = printed_json("estimate", file := manifest(spec))
+    assert calls(found["total"]) == (printed_json("run", file)["spent"]["calls"],) * 2 == (80, 80)
+
+
 def test_an_edited_variant_is_timed_by_the_last_run(spec):
     results = printed_json("run", manifest(spec))["results"]
     spec["variants"][0]["chat"]["prompt"] = "edited {{ q }}"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from bakeoff.authoring.writing import expression, field
 from bakeoff_core.errors import InvalidInput
+from bakeoff_runners.prompt_files import read_prompt_file
 from bakeoff_runners.templates import Template
-from bakeoff_runners.variants.chat import read_prompt_file
 
 _FILE_NAME = re.compile(r"[^\s{}]+\.(txt|md|j2|jinja2?|prompt|tmpl)", re.IGNORECASE)
 _BRACED = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}|\$?\{\s*([^{}]+?)\s*\}|\{\{|\}\}")

@@ -4,14 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from bakeoff_runners.forecasting import Span as Span
-from bakeoff_runners.forecasting import mean as mean
-from bakeoff_runners.forecasting import total as total
+from bakeoff_runners.forecasting import Span
 
 
 class ForecastLine(Struct):
     name: str
-    kind: Literal["variant", "search", "holdout", "judge", "embeddings", "calibration", "proposer"]
+    kind: Literal["variant", "search", "holdout", "judge", "embeddings", "check", "calibration", "proposer"]
     use: Span
     reused: int = 0  # Outputs or verdicts that the store holds already.
 

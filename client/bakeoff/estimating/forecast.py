@@ -19,7 +19,7 @@ from bakeoff.estimating.figures import Forecast, ForecastLine, OptimizerForecast
 from bakeoff.estimating.history import StoredRuns
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach
-from bakeoff.estimating.scoring import PaidMetric
+from bakeoff.estimating.scoring import PaidMetric, paid_metrics
 from bakeoff.jobs import ExperimentSource
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.looks import Level, Looks
@@ -40,6 +40,7 @@ from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.resolve import declared_points, resolve
 from bakeoff_core.store import Store
 from bakeoff_core.wording import count, some
+from bakeoff_runners.checks import checks_of
 from bakeoff_runners.checks.selection import Selection
 from bakeoff_runners.datasets import read_table
 from bakeoff_runners.forecasting import UNPRICED, RequestSizer, Span, Use, any_of, text_of_size, total
@@ -118,8 +119,9 @@ class _Forecast:
         self.snapshot, self.by_id = snapshot, {case.id: case for case in cases}
         self.size = self.layout.planned
         self.search_size = self.layout.search_size if cases else self.size
-        self.paid = [PaidMetric(each, self.run, history) for each in self.spec.metrics if each.judge or each.similarity]
-        self.shares = {metric.name: self._share(Selection(metric, None)) for metric in self.spec.metrics if metric.when}
+        self.paid = paid_metrics(self.run, history)
+        checks = checks_of(self.spec, {}, {})
+        self.shares = {check.metric.name: self._share(check.selection) for check in checks if check.metric.when}
         self.scored: dict[PaidMetric, Span] = defaultdict(Span)
         self.verdicts: dict[str, tuple[PaidMetric, Span | None]] = {}  # Equal requests are paid for once.
         self.baseline_outputs: dict[int, Output] = {}
@@ -323,9 +325,7 @@ class _Forecast:
             else:
                 self.scored[paid] += use
         for paid in self.paid:
-            name, judge = paid.metric.name, paid.metric.judge
-            label = f"{name} (Judge {judge.name})" if judge else f"{name} (embeddings)"
-            yield ForecastLine(label, "judge" if judge else "embeddings", self.scored[paid], reused[paid])
+            yield ForecastLine(paid.label, paid.kind, self.scored[paid], reused[paid])
 
     def _remarks(self, calibrations: Sequence[ForecastLine]) -> Iterator[str]:
         if self.history.resumed:

@@ -4,9 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from bakeoff.estimating.figures import Span, mean, total
 from bakeoff.estimating.history import StoredRuns
-from bakeoff.estimating.sizes import TOKENS_A_TOOL_RESULT, RequestSizer, text_of_size
 from bakeoff_core.analysis.state import RunState
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Case, Output
@@ -18,6 +16,7 @@ from bakeoff_runners.answer_cache import answer_source
 from bakeoff_runners.checks import checks_of
 from bakeoff_runners.checks.calls import ModelCheck
 from bakeoff_runners.checks.selection import NothingExtracted, Subject
+from bakeoff_runners.forecasting import TOKENS_A_TOOL_RESULT, RequestSizer, Span, mean, text_of_size, total
 from bakeoff_runners.judges import prompts
 from bakeoff_runners.judges.client import MAX_TOOL_STEPS
 from bakeoff_runners.judges.labels import Labelled

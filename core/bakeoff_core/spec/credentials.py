@@ -77,21 +77,22 @@ def _secret_in(url: str) -> str | None:
 
 
 def _secret_in_address(text: str) -> str | None:
-    """The same for a text that is a URL, a webhook's address or a connection string. Prose is none of these."""
+    """The same for a text that is a URL or a connection string. Prose is neither."""
     if what := _secret_in(text):
         return what
-    text = text.strip()[:_LONGEST_ADDRESS]
-    if url := _URL.fullmatch(text):
-        steps = url["place"].split("/")[1:]
-        if _WEBHOOK.search(url["place"]) and any(map(_PATH_TOKEN.fullmatch, steps)):
-            return "the token of this webhook"
-        text = text.partition(";")[2]  # JDBC puts settings after the address.
     if (dsn := _GO_DSN.match(text)) and _is_written_out(dsn["password"]):
         return "the password"
-    for name, value in _settings_in(text):
+    is_url = _URL.fullmatch(text)  # JDBC puts settings after it.
+    settings = list(_settings_in(text.partition(";")[2] if is_url else text))
+    for name, value in settings if is_url or len(settings) > 1 else ():
         if _is_secret(name, value):
             return f"the setting {name[:40]!r}"
     return None
+
+
+def _is_webhook(text: str) -> bool:
+    url = _URL.fullmatch(text)
+    return bool(url and _WEBHOOK.search(url["place"]) and any(map(_PATH_TOKEN.fullmatch, url["place"].split("/")[1:])))
 
 
 def _settings_in(text: str) -> Iterator[tuple[str, str]]:
@@ -141,8 +142,11 @@ def _finding(steps: tuple[str, ...], value: str) -> tuple[str, str] | None:
         return None
     field = next((step for step in named[:-1] if step in _REQUEST_FIELDS), None)
     in_variant = not _VARIANT_SECTIONS.isdisjoint(named[:3])  # So that no kind's own fields need listing.
-    if (field or in_variant or named[-1] in _URL_FIELDS) and (what := _secret_in_address(value)):
+    is_called, address = field is None and named[-1] in _URL_FIELDS, value.strip()[:_LONGEST_ADDRESS]
+    if (field or in_variant or is_called) and (what := _secret_in_address(address)):
         return what, _FIXES.get(field or named[-1], _USE_VARIABLE)
+    if (field or in_variant) and not is_called and _is_webhook(address):
+        return "this webhook's token", _FIXES["env" if field == "env" else "config"]
     if field is None or not _is_secret(named[-1], value):
         return None
     if field in ("body", "config", "env") and not re.fullmatch(_KEY_LIKE, value[:1000]):

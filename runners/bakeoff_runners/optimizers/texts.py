@@ -10,8 +10,8 @@ from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.resolve import resolve, searched_prompt_file, value_as_written
 from bakeoff_core.spec.search import PROMPT_FILE
+from bakeoff_runners.prompt_files import read_prompt_file
 from bakeoff_runners.templates import Template, check_template
-from bakeoff_runners.variants.chat import read_prompt_file
 
 _PROMPT = "chat.prompt"
 # Only these are prose. A proposer must never write a model's address, or the name of a key's variable.

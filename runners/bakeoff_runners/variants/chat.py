@@ -18,7 +18,6 @@ from bakeoff_llm.protocol import REPLAYED
 from bakeoff_runners.context import Context
 from bakeoff_runners.forecasting import Span
 from bakeoff_runners.prompt_files import prompt_text
-from bakeoff_runners.prompt_files import read_prompt_file as read_prompt_file
 from bakeoff_runners.templates import Template, as_text, check_column
 from bakeoff_runners.text.values import is_blank, parse_cell, parse_json, quoted
 from bakeoff_runners.variants.base import KindRunner

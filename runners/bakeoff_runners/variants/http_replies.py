@@ -9,7 +9,7 @@ import msgspec
 from bakeoff_llm.events import DONE, Event, events_in
 from bakeoff_llm.faults import Fatal, VariantError
 from bakeoff_llm.keys import scrub
-from bakeoff_llm.protocol import error_in
+from bakeoff_llm.provider_errors import error_in
 from bakeoff_llm.web import Response
 from bakeoff_runners.templates import as_text
 

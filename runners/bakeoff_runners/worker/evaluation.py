@@ -13,6 +13,7 @@ from bakeoff_core.spec.resolve import models_of
 from bakeoff_llm.faults import Fatal, Outage, OutOfBudget, Unavailable
 from bakeoff_runners.checks import Scorer
 from bakeoff_runners.context import Context
+from bakeoff_runners.spans import traced_cases
 from bakeoff_runners.variants import check_variant, open_variant
 from bakeoff_runners.variants.base import Producer
 
@@ -27,8 +28,7 @@ class Evaluator:
         self._producers: dict[int, Producer] = {}
         self._untold_addresses: dict[int, dict[str, str]] = {}  # By Trial. They travel with its first output.
         self._opening = asyncio.Lock()
-        spans = context.models.spans
-        self.evaluate = spans.cases(self._evaluate, assignment, context.spec.repeats) if spans else self._evaluate
+        self.evaluate = traced_cases(context.models.spans, self._evaluate, assignment, context.spec.repeats)
 
     async def _evaluate(self, task: Task, trial: TrialBrief, result: Result) -> Fail | None:
         """Fills in `result` as it goes, so that an output is kept even if its scoring is cut short."""

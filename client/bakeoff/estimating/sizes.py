@@ -1,3 +1,0 @@
-from bakeoff_runners.forecasting import TOKENS_A_TOOL_RESULT as TOKENS_A_TOOL_RESULT
-from bakeoff_runners.forecasting import RequestSizer as RequestSizer
-from bakeoff_runners.forecasting import text_of_size as text_of_size
