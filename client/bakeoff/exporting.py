@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.queries.protocol import Dataset, Describe, Filter, Outline, Reader, Results, Row
+from bakeoff_core.queries.protocol import Describe, Filter, Outline, ReadCases, Reader, ReadResults, Row
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED
@@ -39,7 +39,7 @@ class Sheet:
 def results(reader: Reader, run: str, trials: Filter) -> Sheet:
     """A row for each (Trial, case, repeat)."""
     outline = reader.ask(Describe(run))
-    query = Results(reference_to(outline.run), trials)
+    query = ReadResults(reference_to(outline.run), trials)
     first = reader.ask(query)  # Asked now, so that a wrong filter writes nothing.
 
     def pages() -> Iterator[list[Json]]:
@@ -77,7 +77,7 @@ def dataset(reader: Reader, run: str) -> Sheet:
 
     def pages() -> Iterator[list[Json]]:
         offset = 0
-        while cases := reader.ask(Dataset(reference_to(outline.run), offset)):
+        while cases := reader.ask(ReadCases(reference_to(outline.run), offset)):
             rows = (case.columns for case in cases)
             yield [{name: row[name] for name in outline.columns if name in row} for row in rows]
             offset += len(cases)

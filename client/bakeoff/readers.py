@@ -10,7 +10,6 @@ from bakeoff.environment import dotenv_applied
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.handlers import answer
 from bakeoff_core.queries.protocol import Query
-from bakeoff_core.queries.protocol import Reader as Reader
 from bakeoff_core.store import Store
 from bakeoff_core.store.database import FILE_NAME
 

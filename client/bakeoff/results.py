@@ -1,6 +1,5 @@
 """What `bakeoff.run` returns."""
 
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -9,10 +8,10 @@ from bakeoff.readers import LocalReader
 from bakeoff_core.errors import suggest
 from bakeoff_core.queries.protocol import Filter
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult
 from bakeoff_core.store import Store
-from bakeoff_views.report import markdown, scorecard
-from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Patch, Table, printable
+from bakeoff_views.report import markdown, notebook, scorecard
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -35,10 +34,10 @@ class Results(Scorecard):
     def assert_passed(self) -> None:
         """Raises AssertionError, with the scorecard, unless the run finished and passed its gate."""
         __tracebackhide__ = True  # pytest then shows the caller's line.
-        if self.phase == "Succeeded" and self.verdict is None:
+        if self.phase == Phase.SUCCEEDED and self.verdict is None:
             raise AssertionError(f"{self.experiment} has no `gate`, so there was nothing to pass.\n\n{self}")
         if not self.ready:
-            outcome = self.verdict if self.phase == "Succeeded" else self.phase
+            outcome = self.verdict if self.phase == Phase.SUCCEEDED else self.phase
             raise AssertionError(f"{self.experiment} did not pass: {outcome}.\n\n{self}")
 
     def __getitem__(self, name: str) -> TrialResult:
@@ -70,30 +69,7 @@ class Results(Scorecard):
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        # These classes keep a notebook from reading the text between two dollar signs as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html, scorecard.blocks(self)))}</div>'
-
-
-def _html(block: Block) -> str:
-    def tags(name: str, *texts: str) -> str:
-        return "".join(f"<{name}>{escape(printable(text))}</{name}>" for text in texts)
-
-    match block:
-        case Heading(text, level):
-            return tags(f"h{level + 2}", text)
-        case Paragraph(text, tone):
-            return tags("p", text) if tone in ("plain", "quiet") else f"<p>{tags('strong', text)}</p>"
-        case Bullets(items):
-            return f"<ul>{tags('li', *items)}</ul>"
-        case Fields(items):
-            return f"<dl>{''.join(tags('dt', label) + tags('dd', text) for label, text in items)}</dl>"
-        case Table() if any(block.notes):
-            return _html(block.with_notes_as_a_column())
-        case Table(header, rows):
-            body = "".join(f"<tr>{tags('td', *row)}</tr>" for row in rows)
-            return f"<table><thead><tr>{tags('th', *header)}</tr></thead><tbody>{body}</tbody></table>"
-        case Patch(lines):
-            return tags("pre", "\n".join(lines))
+        return notebook.draw(scorecard.blocks(self))
 
 
 def _row(result: TrialResult) -> Json:

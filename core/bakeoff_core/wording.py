@@ -96,10 +96,6 @@ def clear_gain(metric: str, found: Difference | None) -> int:
     return direction(metric) * (((found.low or 0) > 0) - ((found.high or 0) < 0))
 
 
-def spend(spent: Spent) -> str:
-    return f"{usage(spent)}, {'cost unknown' if spent.usd is None else dollars(spent.usd)}"
-
-
 def usage(spent: Spent) -> str:
     """Where the cost is unknown, a count of 0 only means that nothing was reported."""
     counts = [

@@ -15,6 +15,7 @@ from bakeoff.cli import (
     judge_commands,
     result_commands,
     run_commands,
+    store_commands,
 )
 from bakeoff.cli.errors import ExplainingGroup
 from bakeoff.cli.options import KUBECTL
@@ -33,6 +34,7 @@ for commands in (
     checking_commands,
     run_commands,
     result_commands,
+    store_commands,
     judge_commands,
     cluster_commands,
     gateway_commands,

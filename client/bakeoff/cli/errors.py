@@ -31,12 +31,14 @@ class ExplainingGroup(TyperGroup):
 
 def reason_for(error: BaseException) -> tuple[str, str] | None:
     """The reason and the message of an error that is no fault of bakeoff's."""
+    from bakeoff_core.spec.reasons import Reason
+
     if isinstance(error, KeyboardInterrupt | EOFError | typer.Abort):
-        return "Interrupted", "Interrupted."
+        return Reason.INTERRUPTED, "Interrupted."
     if isinstance(error, InvalidInput):
-        return "InvalidSpec", str(error)
+        return Reason.INVALID_SPEC, str(error)
     if isinstance(error, OSError):
-        return "SystemError", f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        return Reason.SYSTEM_ERROR, f"{error.filename}: {error.strerror}." if error.filename else str(error)
 
     from bakeoff_core.store import StoreError
     from bakeoff_llm.faults import Fatal, Unavailable
@@ -48,12 +50,14 @@ def reason_for(error: BaseException) -> tuple[str, str] | None:
 
 def report(error: BaseException) -> ExitStatus:
     """Says what went wrong, on standard error."""
+    from bakeoff_core.spec.reasons import Reason
     from bakeoff_views.report.blocks import printable
 
     if isinstance(error, BrokenPipeError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail again.
     elif known := reason_for(error):
-        typer.echo(printable(known[1] if known[0] == "Interrupted" else f"Error: {known[1]}"), err=True)
+        reason, message = known
+        typer.echo(printable(message if reason == Reason.INTERRUPTED else f"Error: {message}"), err=True)
     else:
         # Python's own status for a crash is 1, which a pipeline would read as a verdict.
         typer.echo(printable("".join(traceback.format_exception(error))) + "This is a fault in bakeoff.", err=True)

@@ -13,14 +13,15 @@ import typer
 from bakeoff.cli.errors import ExitStatus
 from bakeoff_core.queries.protocol import Proposals
 from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_views.report import markdown, scorecard
 from bakeoff_views.report.blocks import Block, printable
 
 
 def exit_status(card: Scorecard) -> int:
-    return (
-        ExitStatus.OK if card.ready else ExitStatus.NOT_PASSED if card.phase == "Succeeded" else ExitStatus.UNFINISHED
-    )
+    if card.phase != Phase.SUCCEEDED:
+        return ExitStatus.UNFINISHED
+    return ExitStatus.OK if card.ready else ExitStatus.NOT_PASSED
 
 
 def show_scorecard(

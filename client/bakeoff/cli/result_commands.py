@@ -1,9 +1,8 @@
-"""Commands that read and manage results, in the local store or a cluster's."""
+"""Commands that show results, from the local store or a cluster's."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -19,14 +18,9 @@ from bakeoff.cli.options import (
     Tag,
     Variant,
     reader_for,
-    seconds_in,
     tagged,
 )
 from bakeoff_core.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from bakeoff_core.queries.protocol import Comparison
-    from bakeoff_views.report.blocks import Block
 
 app = typer.Typer()
 
@@ -199,6 +193,7 @@ def diff(
     """
     from bakeoff.cli.output import say, show, show_json
     from bakeoff_core.queries.protocol import Compare, Filter
+    from bakeoff_core.spec.reasons import Phase
     from bakeoff_views.report import comparison
 
     with reader_for(context, namespace) as reader:
@@ -206,121 +201,18 @@ def diff(
     if output == Format.JSON:
         show_json(found)
     else:
-        show([*comparison.blocks(found, full=full), *_not_compared(found)], output)
-    if fail_on_regression:
-        if found.after.phase != "Succeeded" or found.before.phase != "Succeeded":
-            say("A run did not finish, so a regression cannot be ruled out.")
-            raise typer.Exit(ExitStatus.UNFINISHED)
-        if found.regressed:
-            say("Some cases got worse.")
-        elif not found.compared:
-            say("No case can be compared, so nothing is shown to hold.")
-        elif found.thinned:
-            say(
-                "Over a fifth of the earlier cases are gone, so they may have broken. `dataset.id` follows edited ones."
-            )
-        else:
-            return
-        raise typer.Exit(ExitStatus.NOT_PASSED)
-
-
-def _not_compared(found: "Comparison") -> Iterator["Block"]:
-    from bakeoff_core.wording import count, figure
-    from bakeoff_views.report.blocks import Paragraph
-
-    for pair in found.pairs:
-        if pair.gone:
-            gone = count(pair.gone, "earlier case")
-            yield Paragraph(
-                f"{pair.after}: {gone} left the dataset or {pair.metric}, and cannot be compared.", "unsure"
-            )
-        if pair.times_apart and (pair.changes or pair.fixed or pair.broke):
-            old, new = (figure("latency", mean) for mean in pair.times_apart)
-            yield Paragraph(f"{pair.after}: latency was {old} and is {new}, but those times were not taken together.")
-
-
-@app.command()
-def export(
-    context: typer.Context,
-    run: Run = "",
-    to: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A .csv, .jsonl or .parquet file. Default: standard output.")
-    ] = None,
-    file_format: Annotated[
-        str | None, typer.Option("--format", metavar="csv|jsonl|parquet", help="Default: as --to ends, or jsonl.")
-    ] = None,
-    dataset: Annotated[bool, typer.Option("--dataset", help="The cases or captured traffic, without results.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
-    tag: Tag = None,
-    variant: Variant = None,
-    model: Model = None,
-    namespace: Namespace = None,
-) -> None:
-    """Write results or cases as CSV, JSONL or Parquet.
-
-    \b
-    Examples:
-      bakeoff export sentiment --to results.csv
-      bakeoff export checkout-shadow -n shop --dataset --to traffic.jsonl
-    """
-    from bakeoff import exporting
-    from bakeoff.cli.output import say
-    from bakeoff_core.queries.protocol import Filter
-    from bakeoff_core.wording import count
-
-    if dataset and Filter(variant, model):
-        raise InvalidInput("--dataset writes the cases, which all Trials share. Leave out --variant and --model.")
-    if force and not to:
-        raise InvalidInput("--force replaces the file that --to names. Add --to, or leave out --force.")
-    chosen = exporting.format_of(to, file_format)
-    if to and to.exists() and not force:
-        raise InvalidInput(f"{to} exists. Name another file, or replace it with --force.")
-    with reader_for(context, namespace) as reader:
-        run = tagged(run, tag)
-        sheet = exporting.dataset(reader, run) if dataset else exporting.results(reader, run, Filter(variant, model))
-        exporting.write(sheet, chosen, to)
-    if to:
-        say(f"Wrote {count(sheet.written, 'row')} to {to}.")
-    if sheet.guarded:
-        say(f"An apostrophe now starts {count(sheet.guarded, 'cell')} that a spreadsheet would run. JSONL is exact.")
-
-
-@app.command()
-def prune(
-    context: typer.Context,
-    name: Annotated[str | None, typer.Argument(metavar="NAME", help="One Experiment. Default: all.")] = None,
-    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Runs that ended before, as 30d.")] = None,
-    keep: Annotated[int | None, typer.Option(min=0, max=10**9, metavar="N", help="Spare each one's newest N.")] = None,
-    everything: Annotated[
-        bool, typer.Option("--everything", help="Also tagged runs, and the latest and last passed.")
-    ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before --everything.")] = False,
-    namespace: Namespace = None,
-) -> None:
-    """Remove old runs and their evidence.
-
-    Unfinished and tagged runs stay, as do each Experiment's latest, last finished and last passed run (in a
-    cluster, while it exists).
-
-    \b
-    Examples:
-      bakeoff prune --older-than 30d --dry-run
-      bakeoff prune sentiment --keep 5
-    """
-    from msgspec.structs import replace
-
-    from bakeoff_core.queries.protocol import Prune
-    from bakeoff_core.queries.references import reference_to
-    from bakeoff_core.wording import count, some
-
-    if older_than is None and keep is None and not everything:
-        raise InvalidInput("Say what to remove: --older-than 30d, --keep 5 or --everything.")
-    seconds = None if older_than is None else seconds_in(older_than, "--older-than")
-    query = Prune(name, seconds, keep, everything, dry_run)
-    with reader_for(context, namespace) as reader:
-        if everything and not (dry_run or yes) and (doomed := reader.ask(replace(query, dry_run=True))):
-            typer.confirm(f"Remove {count(len(doomed), 'run')} for good?", abort=True, err=True)
-        removed = reader.ask(query)
-    names = f": {some([reference_to(run) for run in removed], 20)}" if removed else ""
-    typer.echo(f"{'Would remove' if dry_run else 'Removed'} {count(len(removed), 'run')}{names}.")
+        show(comparison.blocks(found, full=full), output)
+    if not fail_on_regression:
+        return
+    if found.after.phase != Phase.SUCCEEDED or found.before.phase != Phase.SUCCEEDED:
+        say("A run did not finish, so a regression cannot be ruled out.")
+        raise typer.Exit(ExitStatus.UNFINISHED)
+    if found.regressed:
+        say("Some cases got worse.")
+    elif not found.compared:
+        say("No case can be compared, so nothing is shown to hold.")
+    elif found.thinned:
+        say("Over a fifth of the earlier cases are gone, so they may have broken. `dataset.id` follows edited ones.")
+    else:
+        return
+    raise typer.Exit(ExitStatus.NOT_PASSED)

@@ -11,20 +11,21 @@ from bakeoff.cli import collector, errors
 from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard, stdout_kept_clean
 from bakeoff.cli.progress import ProgressDisplay
 from bakeoff.jobs import ExperimentSource, JudgeSource, Payer, Work
-from bakeoff.readers import local_store_location, results_folder
+from bakeoff.readers import LocalReader, local_store_location, results_folder
 from bakeoff_core import loops, wording
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries import protocol
-from bakeoff_core.queries.handlers import answer
-from bakeoff_core.queries.near_misses import near_miss_example
+from bakeoff_core.queries.near_misses import find_near_miss
 from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import INTERRUPTED, StoredRun
 from bakeoff_core.records.evidence import Calibration
-from bakeoff_core.spec import Scorecard
+from bakeoff_core.spec import Scorecard, Variant
+from bakeoff_core.spec.reasons import GateVerdict, Phase, Reason
 from bakeoff_core.spec.scorecard import RunPhase
 from bakeoff_core.store import Store, StoreError
-from bakeoff_views.report.cases import fault_of
+from bakeoff_llm.faults import TIMEOUT
+from bakeoff_views.report.cases import fault_of, near_miss
 from bakeoff_views.report.files import result_files
 
 _POLL_SECONDS = 0.2
@@ -61,9 +62,9 @@ def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
             try:
                 _tell(card, example, output_format)
             finally:  # Even if standard output has been closed, as by `head`.
-                if card.run or save_to or card.phase == "Stalled":  # Or an earlier pass would be left there.
+                if card.run or save_to or card.phase == Phase.STALLED:  # Or an earlier pass would be left there.
                     _save(card, winner, save_to / card.experiment if save_to and several else save_to)
-            if card.reason == "Interrupted":
+            if card.reason == Reason.INTERRUPTED:
                 break
     finally:
         if output_format == "json" and cards:
@@ -75,7 +76,8 @@ def _tell(card: Scorecard, example: str | None, output_format: str) -> None:
     if output_format != "json":
         show_scorecard(card, output_format)
     elif not card.ready:
-        say(f"{card.experiment}: {f'the gate is {card.verdict}.' if card.phase == 'Succeeded' else card.message}")
+        why = f"the gate is {card.verdict}." if card.phase == Phase.SUCCEEDED else card.message
+        say(f"{card.experiment}: {why}")
     if example:
         say(f"\n{example}")
 
@@ -104,11 +106,11 @@ class _Attempt:
             except InvalidInput:
                 raise
             except KeyboardInterrupt:
-                return _Outcome(self._cut_short("Suspended", "Interrupted", INTERRUPTED))
+                return _Outcome(self._cut_short(Phase.SUSPENDED, Reason.INTERRUPTED, INTERRUPTED))
             except Exception as error:
                 if (known := errors.reason_for(error)) is None:
                     errors.report(error)
-                return _Outcome(self._cut_short("Failed", *(known or ("InternalError", repr(error)))))
+                return _Outcome(self._cut_short(Phase.FAILED, *(known or (Reason.INTERNAL_ERROR, repr(error)))))
 
     async def _watched(self, store: Store) -> Scorecard:
         watchers = []
@@ -134,7 +136,7 @@ class _Attempt:
                 card = self.source.unstarted(self.store, phase, reason, message)
         except Exception as error:
             say(f"The partial results cannot be read: {error}")
-        verdict = "Inconclusive" if self.source.job.experiment.spec.gate else None
+        verdict = GateVerdict.INCONCLUSIVE if self.source.job.experiment.spec.gate else None
         state = {"phase": phase, "reason": reason, "message": message, "verdict": verdict, "gate": None}
         return card.model_copy(update=state)
 
@@ -161,12 +163,13 @@ async def _watch(live: LiveRun, name: str) -> None:
 
 def _examples(store: Store, card: Scorecard) -> str:
     """They quote cases, so they are printed and not saved."""
-    near_miss = None
-    if card.phase == "Succeeded":
+    examples = [_example_error(store, card)]
+    if card.phase == Phase.SUCCEEDED:
         with store.read() as db:
             run = Catalogue(db, engine.LOCAL_NAMESPACE).find(f"{card.experiment}@{card.run}")
-            near_miss = near_miss_example(StoredRun(db, run))
-    return "\n\n".join(filter(None, [_example_error(store, card), near_miss]))
+            if found := find_near_miss(StoredRun(db, run)):
+                examples.append(near_miss(*found))
+    return "\n\n".join(filter(None, examples))
 
 
 def _example_error(store: Store, card: Scorecard) -> str | None:
@@ -174,22 +177,20 @@ def _example_error(store: Store, card: Scorecard) -> str | None:
     if faulty is None:
         return None
     run = f"{card.experiment}@{card.run}"
-    found = answer(
-        store, engine.LOCAL_NAMESPACE, protocol.Worst(run, protocol.Filter(faulty.name), only="errors", limit=1)
-    )
-    for row in found.rows:
+    for row in LocalReader(store).ask(protocol.Worst(run, protocol.Filter(faulty.name), only="errors", limit=1)).rows:
         fault = wording.clipped(fault_of(row) or "", 600)
-        fault += _QUEUEING if "gave no answer in" in fault else ""
+        fault += _QUEUEING if f" {TIMEOUT}: " in f" {fault}" else ""
         return f"For example, {row.trial} on case {row.case.id}: {fault}\nSee them all: bakeoff cases {run} --errors"
     return None
 
 
 def _winner(store: Store, card: Scorecard) -> str | None:
-    if card.phase != "Succeeded" or not (card.best_variant or {}).get("chat", {}).get("examples"):
+    best = card.best_variant
+    if card.phase != Phase.SUCCEEDED or not (best and Variant.model_validate(best).facts.example_ids):
         return None
     from bakeoff import winners
 
-    return winners.as_yaml(answer(store, engine.LOCAL_NAMESPACE, protocol.Best(f"{card.experiment}@{card.run}")))
+    return winners.as_yaml(LocalReader(store).ask(protocol.Best(f"{card.experiment}@{card.run}")))
 
 
 def _save(card: Scorecard, winner: str | None, folder: Path | None) -> None:

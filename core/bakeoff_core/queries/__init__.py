@@ -1,1 +1,1 @@
-"""Questions about stored evidence. `queries` has their types, and `answers` serves a local store and a cluster's."""
+"""Questions about stored evidence. `protocol` has their types, and `handlers` answers them with data."""

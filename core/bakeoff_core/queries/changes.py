@@ -62,16 +62,14 @@ def of_trial(run: StoredRun, trial: TrialRecord) -> Parts:
     if snapshot := run.record.snapshot:
         for name in filter(snapshot.files.__contains__, variant.reads):
             content = snapshot.prompts.get(name, snapshot.files[name][-_SHORT:])
-            parts["prompt" if variant.chat else "code"][f"content of {name}"] = content
+            parts["prompt" if name in variant.facts.prompt_files else "code"][f"content of {name}"] = content
     return parts
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     """A list's items go by their names, where they have them."""
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        named = {
-            str(item.get("name", at)): {k: v for k, v in item.items() if k != "name"} for at, item in enumerate(value)
-        }
+        named = {str(item.get("name", at)): item | {"name": None} for at, item in enumerate(value)}
         if len(value) > 1 and path.endswith(".agents"):
             yield path, list(named)  # Their order matters.
         value = named if len(named) == len(value) else value

@@ -16,7 +16,7 @@ from bakeoff_core.queries import changes
 from bakeoff_core.queries.protocol import CaseChange, Compare, Comparison, MetricChange, Pair
 from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
-from bakeoff_core.queries.values import TrialValues
+from bakeoff_core.queries.values import TrialValues, layout_of
 from bakeoff_core.records.stored import RunSummary, TrialRecord
 from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
 
@@ -35,12 +35,14 @@ def compare(db: sa.Connection, catalogue: Catalogue, query: Compare) -> Comparis
         before.run.require_metric(query.metric)
         after.run.require_metric(query.metric)
     trials, added, removed = _pair_up(before, after, query)
+    old_layout, new_layout = layout_of(before.run), layout_of(after.run)
     places = {id_: position for position, id_ in enumerate(before.run.case_ids)}
     origins = np.array([places.get(id_, -1) for id_ in after.run.case_ids], np.intp)
     shown: list[_Pairing] = []
     compared = regressed = thinned = 0
     for first, second in trials:
-        pairing = _Pairing(TrialValues(before.run, first), TrialValues(after.run, second), origins, query.metric)
+        old, new = TrialValues(before.run, old_layout, first), TrialValues(after.run, new_layout, second)
+        pairing = _Pairing(old, new, origins, query.metric)
         compared += pairing.pair.cases > 0
         regressed += pairing.pair.broke + pairing.pair.lost > 0
         thinned += pairing.is_thinned
@@ -96,7 +98,7 @@ def _pair_up(
         return [(first, second)], [], []
 
     def contestants(run: StoredRun, trials: list[TrialRecord]) -> dict[str, TrialRecord]:
-        return {each.name: each for each in trials if query.trials or not run.spec.variant(each.variant).anchor}
+        return {each.name: each for each in trials if query.trials or not run.is_anchor(each)}
 
     old = contestants(before.run, before.run.matching(query.trials))
     new = contestants(after.run, after.run.chosen(query.trials))

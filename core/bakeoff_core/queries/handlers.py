@@ -5,11 +5,12 @@ import itertools
 import math
 import time
 from collections.abc import Collection, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 import sqlalchemy as sa
 
+from bakeoff_core import wording
 from bakeoff_core.batches import batch
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
@@ -19,8 +20,10 @@ from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.stored import RunSummary, TrialRecord
+from bakeoff_core.spec import Variant
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.store import Store, StoreError, cases, retention, schema
 from bakeoff_core.store.results import Measures
 
@@ -31,18 +34,14 @@ _MOST_EXAMPLES = 16
 
 def answer(store: Store, namespace: str, query: Query[R], protect: Collection[tuple[str, str]] | None = None) -> R:
     """Raises InvalidInput for a run, Trial or metric that is not there. `protect` is as in `retention.prune`."""
-    found: Any
     if isinstance(query, protocol.Prune):
-        found = _prune(store, namespace, query, protect)
-    else:
-        with store.read() as db:
-            catalogue = Catalogue(db, namespace)
-            for run in () if namespace else catalogue.runs:
-                if run.phase in ("Pending", "Running") and not _is_driven(store, run):
-                    run.phase = "Suspended"
-            found = _read(db, catalogue, query)
-    result: R = found
-    return result
+        return cast(R, _prune(store, namespace, query, protect))
+    with store.read() as db:
+        catalogue = Catalogue(db, namespace)
+        for run in catalogue.runs:
+            if not namespace and run.phase in ACTIVE_PHASES and not _is_driven(store, run):
+                run.phase = Phase.SUSPENDED
+        return cast(R, _read(db, catalogue, query))
 
 
 def _is_driven(store: Store, run: RunSummary) -> bool:
@@ -51,68 +50,67 @@ def _is_driven(store: Store, run: RunSummary) -> bool:
         with store.claim(run.namespace, run.name):
             return False
     except StoreError as error:
-        return error.reason == "AlreadyRunning"
+        return error.reason == Reason.ALREADY_RUNNING
     except OSError:  # As in a store that cannot be written.
         return False
 
 
-def _read(db: sa.Connection, catalogue: Catalogue, query: Query[Any]) -> object:
+def _read(db: sa.Connection, catalogue: Catalogue, query: Any) -> object:
+    if isinstance(query, protocol.ListRuns):
+        return _list(db, catalogue, query)
+    if isinstance(query, protocol.Compare):
+        from bakeoff_core.queries.comparing import compare
+
+        return compare(db, catalogue, query)
+    run = StoredRun(db, catalogue.find(query.run))
     match query:
-        case protocol.ListRuns():
-            return _list(db, catalogue, query)
-        case protocol.Compare():
-            from bakeoff_core.queries.comparing import compare
+        case protocol.ChooseLineup():
+            from bakeoff_core.queries.side_by_side import lineup  # It needs NumPy, as comparing does.
 
-            return compare(db, catalogue, query)
-        case protocol.ChooseLineup(reference):
-            from bakeoff_core.queries.side_by_side import lineup
-
-            return lineup(StoredRun(db, catalogue.find(reference)), query)
-        case protocol.ReadLines(reference):
-            from bakeoff_core.queries.side_by_side import lines
-
-            return batch(lines(StoredRun(db, catalogue.find(reference)), query), len(query.slots))
-        case protocol.Show(reference, wanted):
-            run = StoredRun(db, catalogue.find(reference))
+            return lineup(run, query)
+        case protocol.ReadLines():
+            return batch(_lines(run, query), len(query.slots))
+        case protocol.Show(_, wanted):
             names = [trial.name for trial in run.chosen(wanted)] if wanted else None
             return Shown(run.summary, run.card.model_dump_json(), names, _proposals(run) if run.card.search else None)
-        case protocol.Best(reference, wanted):
-            return _winner(StoredRun(db, catalogue.find(reference)), wanted)
-        case protocol.Describe(reference):
-            run = StoredRun(db, catalogue.find(reference))
-            columns = run.record.snapshot.columns if run.record.snapshot else []
-            calibrations = run.record.definition.calibrations
-            judges = {
-                name: calibrations[name].questions if name in calibrations else []
-                for name in run.record.definition.judges
-            }
-            return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges)
-        case protocol.Worst(reference):
-            return _worst(StoredRun(db, catalogue.find(reference)), query)
-        case protocol.Sample(reference):
-            return _sample(StoredRun(db, catalogue.find(reference)), query)
-        case protocol.Results(reference):
-            return batch(_results(StoredRun(db, catalogue.find(reference)), query), query.limit)
-        case protocol.Dataset(reference):
-            return batch(_cases(db, catalogue.find(reference), query.offset), query.limit)
+        case protocol.Best(_, wanted):
+            return _winner(run, wanted)
+        case protocol.Describe():
+            return _outline(run)
+        case protocol.Worst():
+            return _worst(run, query)
+        case protocol.Sample():
+            return _sample(run, query)
+        case protocol.ReadResults():
+            return batch(_results(run, query), query.limit)
+        case protocol.ReadCases():
+            return batch(_cases(run, query.offset), query.limit)
     raise InvalidInput("That is no query.")
+
+
+def _outline(run: StoredRun) -> Outline:
+    snapshot, definition = run.record.snapshot, run.record.definition
+    calibrations = definition.calibrations
+    judges = {name: calibrations[name].questions if name in calibrations else [] for name in definition.judges}
+    columns = snapshot.columns if snapshot else []
+    return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges)
 
 
 def _proposals(run: StoredRun) -> Proposals:
     reasons = {trial.name: trial.reason for trial in run.trials if trial.reason}
-    examples = _worked_examples(run, run.card.best_variant or {})
+    examples = _worked_examples(run, run.card.best_variant)
     return Proposals(reasons, batch(examples, _MOST_EXAMPLES), len(examples))
 
 
-def _worked_examples(run: StoredRun, variant: Json) -> list[Case]:
-    ids = variant.get("chat", {}).get("examples", [])
+def _worked_examples(run: StoredRun, variant: Json | None) -> list[Case]:
+    ids = Variant.model_validate(variant).facts.example_ids if variant else ()
     named = cases.named(run.db, run.summary.id, ids) if ids else {}
     return [named[each][1] for each in ids if each in named]
 
 
 def _winner(run: StoredRun, wanted: protocol.Filter) -> Winner:
     card, snapshot = run.card, run.record.snapshot
-    variant = card.best_variant if card.phase == "Succeeded" else None
+    variant = card.best_variant if card.phase == Phase.SUCCEEDED else None
     if wanted:
         trial = run.best_of(wanted)
         if (resolved := run.variant(trial)) is None:
@@ -121,17 +119,8 @@ def _winner(run: StoredRun, wanted: protocol.Filter) -> Winner:
     if not (variant and snapshot):
         raise InvalidInput(f"{run.name} has no winner. `bakeoff show {run.name}` says why.")
     examples = [(each, each.columns.get(run.expected or "")) for each in _worked_examples(run, variant)]
-    prompt = snapshot.prompts.get(variant.get("chat", {}).get("promptFile"))
+    prompt = next(map(snapshot.prompts.get, Variant.model_validate(variant).facts.prompt_files), None)
     return Winner(variant, examples, prompt, bool(run.spec.dataset.images))
-
-
-class _Mean(msgspec.Struct):
-    mean: float
-
-
-class _Result(msgspec.Struct):
-    name: str
-    metrics: dict[str, _Mean]
 
 
 class _Brief(msgspec.Struct, rename="camel"):
@@ -163,10 +152,9 @@ def _listed(stored: StoredRun, wanted: protocol.Filter) -> Listed:
     text = stored.card.model_dump_json() if stored.may_lag else stored.db.scalar(saved)
     card = msgspec.json.decode(text or "{}", type=_Brief)
     name = stored.best_of(wanted).name if wanted else card.best
-    results = (msgspec.json.decode(each, type=_Result) for each in (card.results if name else ()))
-    best = next((result for result in results if result.name == name), None)
-    found = best.metrics.get(card.ranked_by or "") if best else None
-    mean = found.mean if found else None
+    results = map(msgspec.json.decode, card.results if name else ())
+    metrics: Json = next((result["metrics"] for result in results if result["name"] == name), {})
+    mean = metrics.get(card.ranked_by or "", {}).get("mean")
     return Listed(run, name, card.ranked_by, mean, card.dataset.get("cases", 0), card.spent.get("usd", 0))
 
 
@@ -184,12 +172,12 @@ def _worst(run: StoredRun, query: protocol.Worst) -> Rows:
     found = []
     for place, trial in enumerate(chosen):
         for slot, measures in zip(*run.measures(trial), strict=True):
-            fault = 0 if measures["errors"] else 1 if None in measures.values() else 2
-            if (positions is None or slot // run.summary.repeats in positions) and (
-                query.only == "all" or fault < 2 or (query.only == "failing" and _fails(measures, query.metric))
-            ):
-                value = measures.get(metric)
-                found.append((fault, math.inf if value is None else sign * value, slot, place))
+            if positions is not None and slot // run.summary.repeats not in positions:
+                continue
+            error, missing, value = bool(measures["errors"]), None in measures.values(), measures.get(metric)
+            if query.only == "all" or error or missing or (query.only == "failing" and _fails(measures, query.metric)):
+                gain = math.inf if value is None else sign * value
+                found.append((not error, not (error or missing), gain, slot, place))
     first = heapq.nsmallest(query.offset + query.limit, found)[query.offset :]
     rows = (row for *_, slot, place in first for row in run.rows(chosen[place], [slot]))
     return Rows(run.summary, [trial.name for trial in chosen], len(found), batch(rows, query.limit))
@@ -238,7 +226,7 @@ def _answered(run: StoredRun, trial: TrialRecord, metric: str) -> set[int]:
     }
 
 
-def _results(run: StoredRun, query: protocol.Results) -> Iterator[Row]:
+def _results(run: StoredRun, query: protocol.ReadResults) -> Iterator[Row]:
     name, slot = query.after or (None, -1)
     last = run.trial(name)
     for trial in run.chosen(query.trials):
@@ -246,8 +234,24 @@ def _results(run: StoredRun, query: protocol.Results) -> Iterator[Row]:
             yield from run.rows(trial, run.slots(trial, slot if trial is last else -1, query.limit))
 
 
-def _cases(db: sa.Connection, run: RunSummary, offset: int) -> Iterator[Case]:
-    while found := cases.at(db, run.id, range(offset, offset + 100)):
+def _lines(run: StoredRun, query: protocol.ReadLines) -> Iterator[protocol.Line | None]:
+    trials = [trial for name in query.trials if (trial := run.trial(name))]
+    if len(trials) < len(query.trials):
+        raise InvalidInput(f"{run.name} does not have all of those Trials.")
+
+    def within_limit(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(within_limit, value))
+        return protocol.EMPTY_IMAGE if wording.is_image(value) and len(value) > query.largest_image else value
+
+    for line in run.lines(trials, query.slots):
+        for columns in (line.case.inputs, line.case.hidden) if line else ():
+            columns.update({name: within_limit(value) for name, value in columns.items()})
+        yield line
+
+
+def _cases(run: StoredRun, offset: int) -> Iterator[Case]:
+    while found := cases.at(run.db, run.summary.id, range(offset, offset + 100)):
         yield from (found[position] for position in sorted(found))
         offset += 100
 

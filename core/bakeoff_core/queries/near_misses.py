@@ -2,19 +2,19 @@
 
 import sqlalchemy as sa
 
-from bakeoff_core import wording
+from bakeoff_core.queries.protocol import Row
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.records import notes
 from bakeoff_core.scorecard.findings.metrics import are_many
 from bakeoff_core.store.schema import results
 
-_LONGEST = 200
 _names_a_form = sa.or_(*(sa.type_coerce(results.c.notes, sa.Text).contains(form) for form in notes.FORMS))
 
 
-def near_miss_example(run: StoredRun) -> str | None:
+def find_near_miss(run: StoredRun) -> tuple[Row, str] | None:
+    """The result, and the metric that found it wrong."""
     for trial in run.trials:
-        if run.spec.variant(trial.variant).anchor:
+        if run.is_anchor(trial):
             continue
         noted = sa.select(results.c.slot, results.c.notes).where(results.c.trial_id == trial.id)
         near: dict[str, list[int]] = {}
@@ -25,10 +25,5 @@ def near_miss_example(run: StoredRun) -> str | None:
         for metric, slots in near.items():
             wrong = sum(measures.get(metric) == 0 for measures in run.measures(trial)[1])
             if are_many(len(slots), wrong):
-                row = next(run.rows(trial, slots[:1]))
-                output = wording.clipped(wording.as_text(row.output and row.output.value), _LONGEST)
-                return (
-                    f"An answer that may be wrong only in form: on case {row.case.id}, {trial.name} gave {output!r}. "
-                    f"{metric}: {row.reasons[metric]}."
-                )
+                return next(run.rows(trial, slots[:1])), metric
     return None

@@ -3,7 +3,7 @@
 A `run` is a reference: "" for the latest, or a name, a name's prefix, a tag, NAME@NUMBER, NAME@TAG or *@TAG.
 """
 
-from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar, Union, get_args
 
 from msgspec import Meta, Struct
 
@@ -22,10 +22,13 @@ Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
 class Query(Struct, Generic[R], tag=True, omit_defaults=True):
-    """A question, whose answer has the type `answer`."""
+    """A question, whose answer has the type R."""
 
-    answer: ClassVar[Any] = None
     writes: ClassVar[bool] = False  # Whether it takes more than the right to read.
+
+    @property
+    def answer(self) -> Any:
+        return get_args(vars(type(self))["__orig_bases__"][0])[0]
 
 
 class Reader(Protocol):
@@ -61,8 +64,6 @@ class Listing(Struct):
 class ListRuns(Query[Listing]):
     """Newest first."""
 
-    answer: ClassVar[Any] = Listing
-
     prefix: str = ""
     tag: str | None = None
     trials: Filter = Filter()
@@ -86,8 +87,6 @@ class Shown(Struct):
 
 
 class Show(Query[Shown]):
-    answer: ClassVar[Any] = Shown
-
     run: str = ""
     trials: Filter = Filter()
 
@@ -101,8 +100,6 @@ class Winner(Struct):
 
 class Best(Query[Winner]):
     """The winner, or the best of the Trials that a filter chooses."""
-
-    answer: ClassVar[Any] = Winner
 
     run: str = ""
     trials: Filter = Filter()
@@ -119,8 +116,6 @@ class Outline(Struct):
 
 class Describe(Query[Outline]):
     """The shape of a run's rows."""
-
-    answer: ClassVar[Any] = Outline
 
     run: str = ""
 
@@ -150,8 +145,6 @@ class Rows(Struct):
 class Worst(Query[Rows]):
     """Errors, then missing results, then the worst values. With nothing chosen, of the gate's candidate or the best."""
 
-    answer: ClassVar[Any] = Rows
-
     run: str = ""
     trials: Filter = Filter()
     metric: str | None = None
@@ -164,8 +157,6 @@ class Worst(Query[Rows]):
 class Sample(Query[Rows], tag="Sample"):
     """One Trial's outputs at repeat 0 that a metric applies to, in a random order that is the same each time."""
 
-    answer: ClassVar[Any] = Rows
-
     run: str
     metric: str
     trials: Filter = Filter()
@@ -174,10 +165,8 @@ class Sample(Query[Rows], tag="Sample"):
     limit: Limit = 100
 
 
-class Results(Query[list[Row]]):
+class ReadResults(Query[list[Row]], tag="Results"):
     """Every result, in order. Ask again from past the last row, until none comes."""
-
-    answer: ClassVar[Any] = list[Row]
 
     run: str
     trials: Filter = Filter()
@@ -185,10 +174,8 @@ class Results(Query[list[Row]]):
     limit: Limit = MOST_ROWS
 
 
-class Dataset(Query[list[Case]]):
+class ReadCases(Query[list[Case]], tag="Dataset"):
     """A run's cases, in order."""
-
-    answer: ClassVar[Any] = list[Case]
 
     run: str
     offset: Count = 0
@@ -206,8 +193,6 @@ class Lineup(Struct):
 
 class ChooseLineup(Query[Lineup]):
     """What is most worth seeing side by side: the worst slots, and those on which Trials differ most, by turns."""
-
-    answer: ClassVar[Any] = Lineup
 
     run: str
     metric: str
@@ -233,8 +218,6 @@ class Line(Struct, array_like=True):
 
 class ReadLines(Query[list[Line | None]]):
     """A line for each of the first slots, or None where the case is gone. Ask again for the rest."""
-
-    answer: ClassVar[Any] = list[Line | None]
 
     run: str
     trials: Annotated[list[str], Meta(max_length=MOST_LINEUP_TRIALS)]
@@ -297,8 +280,6 @@ class Comparison(Struct):
 class Compare(Query[Comparison]):
     """Each side is a run, RUN/TRIAL, or a Trial of the latest run. With a side left out, it is the latest run."""
 
-    answer: ClassVar[Any] = Comparison
-
     before: str = ""
     after: str = ""
     trials: Filter = Filter()
@@ -309,7 +290,6 @@ class Compare(Query[Comparison]):
 class Prune(Query[list[RunSummary]]):
     """Removes old runs, and gives them."""
 
-    answer: ClassVar[Any] = list[RunSummary]
     writes: ClassVar[bool] = True
 
     name: str | None = None
@@ -319,6 +299,4 @@ class Prune(Query[list[RunSummary]]):
     dry_run: bool = False
 
 
-AnyQuery = (
-    ListRuns | Show | Best | Describe | Worst | Sample | Results | Dataset | ChooseLineup | ReadLines | Compare | Prune
-)
+AnyQuery: Any = Union[*Query.__subclasses__()]

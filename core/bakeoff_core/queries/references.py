@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.records.stored import RunSummary
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.store import runs
 
 
@@ -43,9 +44,9 @@ class Catalogue:
             raise InvalidInput(f"No run{self._where} has the tag {which[:80]!r}. {suggest(which[:80], tags)}")
         name = self._name(prefix) if prefix else self.runs[0].name
         own = [run for run in self.runs if run.name == name]
-        for matches in (lambda run: which in ("", str(run.number)), lambda run: which in run.tags):
-            if found := next(filter(matches, own), None):
-                return found
+        numbered = [run for run in own if which in ("", str(run.number))]
+        if matching := numbered or [run for run in own if which in run.tags]:
+            return matching[0]
         known = [*(str(run.number) for run in own[:10]), *{tag: None for run in own for tag in run.tags}]
         raise InvalidInput(f"{name} has no run or tag {which[:80]!r}. It has: {', '.join(known[:30])}.")
 
@@ -56,7 +57,7 @@ class Catalogue:
             raise InvalidInput(
                 f"{later.name} has no run before run {later.number}. Edit it and run it again, or name two Trials."
             )
-        return next((run for run in earlier if run.phase == "Succeeded"), earlier[0])
+        return next((run for run in earlier if run.phase == Phase.SUCCEEDED), earlier[0])
 
     def _name(self, prefix: str) -> str:
         names = sorted({run.name for run in self.runs})

@@ -1,33 +1,25 @@
-"""Several Trials' results for the same cases, side by side."""
-
-from collections.abc import Iterator
-from typing import Any
+"""Which Trials and cases to show side by side."""
 
 import numpy as np
-from msgspec.structs import replace
 
-from bakeoff_core import wording
 from bakeoff_core.analysis.case_changes import fixed_and_broke
-from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries import protocol
-from bakeoff_core.queries.protocol import Evidence, Line, Lineup
-from bakeoff_core.queries.stored import AT_A_TIME, StoredRun
-from bakeoff_core.queries.values import TrialValues
-from bakeoff_core.records.evidence import Case
+from bakeoff_core.queries.protocol import Lineup
+from bakeoff_core.queries.stored import StoredRun
+from bakeoff_core.queries.values import TrialValues, layout_of
 from bakeoff_core.spec.metrics import SCORE, UNBOUNDED, direction
-from bakeoff_core.store import cases
 
 
 def lineup(run: StoredRun, query: protocol.ChooseLineup) -> Lineup:
     chosen, metric = run.chosen(query.trials), query.metric
-    baseline, favourite = run.trial(run.card.baseline), run.favourite
+    baseline, favourite, layout = run.trial(run.card.baseline), run.favourite, layout_of(run)
     chosen.sort(key=lambda t: (t is not baseline, t is not favourite, run.place(t)))
-    shown = [TrialValues(run, trial) for trial in chosen[: protocol.MOST_LINEUP_TRIALS]]
-    shown = [each for each in shown if len(each.slots)]
+    shown = [TrialValues(run, layout, trial) for trial in chosen[: protocol.MOST_LINEUP_TRIALS]]
+    shown = [each for each in shown if each.scored_slots().any()]
     if not shown:
         return Lineup([], len(chosen), [], 0)
 
-    slots = np.unique(np.concatenate([each.slots for each in shown]))
+    slots = np.flatnonzero(np.any([each.scored_slots() for each in shown], axis=0))
     values = np.array([each.by_slot(metric)[slots] for each in shown])
     faults = np.sum([each.faulty_slots()[slots] for each in shown], axis=0)
     known = ~np.isnan(values)
@@ -58,27 +50,3 @@ def _changes(own: TrialValues, baseline: TrialValues) -> dict[str, list[int]]:
         "fixed": (fixed * layout.repeats + gains[fixed].argmax(axis=1)).tolist(),
         "broke": (broke * layout.repeats + gains[broke].argmin(axis=1)).tolist(),
     }
-
-
-def lines(run: StoredRun, query: protocol.ReadLines) -> Iterator[Line | None]:
-    trials = [trial for name in query.trials if (trial := run.trial(name))]
-    if len(trials) < len(query.trials):
-        raise InvalidInput(f"{run.name} does not have all of those Trials.")
-    repeats = run.summary.repeats
-    for start in range(0, len(query.slots), AT_A_TIME):
-        slots = query.slots[start : start + AT_A_TIME]
-        bodies = cases.at(run.db, run.summary.id, {slot // repeats for slot in slots})
-        stored = [run.evidence(trial, slots) for trial in trials]
-        for slot in slots:
-            case = bodies.get(slot // repeats)
-            yield _line(case, slot, [each.get(slot) for each in stored], query) if case else None
-
-
-def _line(case: Case, slot: int, results: list[Evidence | None], query: protocol.ReadLines) -> Line:
-    def sent(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(sent, value))
-        return protocol.EMPTY_IMAGE if wording.is_image(value) and len(value) > query.largest_image else value
-
-    inputs, hidden = ({name: sent(value) for name, value in each.items()} for each in (case.inputs, case.hidden))
-    return Line(replace(case, inputs=inputs, hidden=hidden), slot, results)

@@ -8,19 +8,20 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.queries.protocol import Evidence, Filter, Row
+from bakeoff_core.queries.protocol import Evidence, Filter, Line, Row
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.records.stored import RunRecord, RunSummary, TrialRecord
 from bakeoff_core.spec import ExperimentSpec, Scorecard, Variant
 from bakeoff_core.spec.metrics import RESERVED
+from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.store import cases, runs, schema, trials
 from bakeoff_core.store.results import Measures
 
 INTERRUPTED = "What finished is kept, and the same command goes on from there."
-AT_A_TIME = 100
+
+_AT_A_TIME = 100
 _IN_BULK = 10_000
 _results = schema.results
 # A Trial that shows an earlier run has an empty result for each case that that run never had. Nobody reads those.
@@ -47,7 +48,7 @@ class StoredRun:
     @cached_property
     def card(self) -> Scorecard:
         saved, run = runs.scorecard(self.db, self.summary.id), self.summary
-        if self.may_lag and not (saved and saved.phase == run.phase == "Suspended"):
+        if self.may_lag and not (saved and saved.phase == run.phase == Phase.SUSPENDED):
             return self.recounted()
         if saved and saved.phase == run.phase:
             return saved
@@ -59,16 +60,17 @@ class StoredRun:
     def may_lag(self) -> bool:
         """Whether it has results that its saved scorecard lacks. A local run saves one only now and then."""
         run = self.summary
-        return not run.namespace and run.phase in ("Pending", "Running", "Suspended")
+        return not run.namespace and run.phase in (*ACTIVE_PHASES, Phase.SUSPENDED)
 
     def recounted(self) -> Scorecard:
+        # Imported late, since only a run that did not end needs the planner.
         from bakeoff_core.coordinator.summary import current_scorecard
 
         record = runs.get(self.db, self.summary.id) or self.record
         card = current_scorecard(self.db, record, time.time())
-        if self.summary.phase != "Suspended":
+        if self.summary.phase != Phase.SUSPENDED:
             return card
-        return card.model_copy(update={"phase": "Suspended", "reason": "Interrupted", "message": INTERRUPTED})
+        return card.model_copy(update={"phase": Phase.SUSPENDED, "reason": Reason.INTERRUPTED, "message": INTERRUPTED})
 
     @cached_property
     def trials(self) -> list[TrialRecord]:
@@ -104,10 +106,10 @@ class StoredRun:
     def models(self, trial: TrialRecord) -> list[str]:
         if (variant := self.variant(trial)) is None:
             return []
-        # A python variant's model is whatever its config calls one.
-        configured = variant.python.config.items() if variant.python else ()
-        named = [value for key, value in configured if "model" in key.lower() and isinstance(value, str)]
-        return [*(model.model for model in models_of(self.spec, variant)), *named]
+        return [*(model.model for model in models_of(self.spec, variant)), *variant.facts.model_hints]
+
+    def is_anchor(self, trial: TrialRecord) -> bool:
+        return self.spec.variant(trial.variant).facts.role == "anchor"
 
     def matching(self, wanted: Filter) -> list[TrialRecord]:
         found = [trial for trial in self.trials if wanted.variant in (None, trial.variant, *_names(trial))]
@@ -149,11 +151,6 @@ class StoredRun:
         found = dict(zip(*self._in_bulk(table.c.position, table.c.id, table.c.run_id == self.summary.id), strict=True))
         return list(map(found.__getitem__, range(len(found))))
 
-    @cached_property
-    def layout(self) -> Layout:
-        size = len(self.case_ids)  # Live traffic may add cases while this reads.
-        return Layout(self.spec, size, (each for each in cases.strata(self.db, self.summary.id) if each[0] < size))
-
     def measures(self, trial: TrialRecord) -> tuple[list[int], list[Measures]]:
         """The slots that are scored, and their numbers."""
         return self._in_bulk(_results.c.slot, _results.c.measures, (_results.c.trial_id == trial.id) & _is_real)
@@ -162,8 +159,8 @@ class StoredRun:
         """The slots whose times were taken in a known run, and that run's number. It is 0 for those of a log."""
         variant = self.variant(trial)
         unmarked: Any = sa.case((_results.c.reused, None), else_=self.summary.number)  # As in format 0001.
-        if variant and variant.recorded:
-            unmarked = None if variant.earlier_run else 0
+        if variant and variant.facts.is_recorded:
+            unmarked = None if variant.facts.role == "earlierRun" else 0
         made_in = sa.func.coalesce(_results.c.made_in, unmarked)
         return self._in_bulk(_results.c.slot, made_in, _results.c.trial_id == trial.id)
 
@@ -183,22 +180,27 @@ class StoredRun:
         query = sa.select(_results.c.slot).where(_results.c.trial_id == trial.id, _results.c.slot > after, _is_real)
         return self.db.scalars(query.order_by(_results.c.slot).limit(limit)).all()
 
-    def evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, Evidence]:
-        found = self.db.execute(_at, {"trial": trial.id, "slots": slots}).all()
-        return {
-            slot: Evidence(output, missing, measures or {}, why or {}) for slot, output, missing, measures, why in found
-        }
+    def lines(self, trials: Sequence[TrialRecord], slots: Sequence[int]) -> Iterator[Line | None]:
+        """For each slot, its case with each Trial's result, or None if the case is gone."""
+        repeats = self.summary.repeats
+        for start in range(0, len(slots), _AT_A_TIME):
+            some = list(slots[start : start + _AT_A_TIME])
+            bodies = cases.at(self.db, self.summary.id, {slot // repeats for slot in some})
+            stored = [self._evidence(trial, some) for trial in trials]
+            for slot in some:
+                case = bodies.get(slot // repeats)
+                yield Line(case, slot, [each.get(slot) for each in stored]) if case else None
 
     def rows(self, trial: TrialRecord, slots: Sequence[int]) -> Iterator[Row]:
         """Those of these slots that have a result, in the order given."""
-        repeats = self.summary.repeats
-        for start in range(0, len(slots), AT_A_TIME):
-            some = list(slots[start : start + AT_A_TIME])
-            stored = self.evidence(trial, some)
-            bodies = cases.at(self.db, self.summary.id, {slot // repeats for slot in stored})
-            for slot in some:
-                if (evidence := stored.get(slot)) and (case := bodies.get(slot // repeats)):
-                    yield Row(trial.name, trial.variant, case, slot, slot % repeats, *msgspec.structs.astuple(evidence))
+        for line in self.lines([trial], slots):
+            if line and (result := line.results[0]):
+                repeat = line.slot % self.summary.repeats
+                yield Row(trial.name, trial.variant, line.case, line.slot, repeat, *msgspec.structs.astuple(result))
+
+    def _evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, Evidence]:
+        found = self.db.execute(_at, {"trial": trial.id, "slots": slots}).all()
+        return {slot: Evidence(output, lost, measures or {}, why or {}) for slot, output, lost, measures, why in found}
 
 
 def _names(trial: TrialRecord) -> tuple[str, str]:

@@ -4,21 +4,28 @@ from functools import cached_property
 
 import numpy as np
 
-from bakeoff_core.analysis.layout import Flags, Floats
+from bakeoff_core.analysis.layout import Flags, Floats, Layout
 from bakeoff_core.queries.protocol import Row
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.records.stored import TrialRecord
 from bakeoff_core.spec.metrics import direction
+from bakeoff_core.store import cases
+
+
+def layout_of(run: StoredRun) -> Layout:
+    size = len(run.case_ids)  # Live traffic may add cases, and their results, while this reads. Those are left out.
+    return Layout(run.spec, size, (each for each in cases.strata(run.db, run.summary.id) if each[0] < size))
 
 
 class TrialValues:
-    def __init__(self, run: StoredRun, trial: TrialRecord) -> None:
-        self.run, self.layout, self.trial = run, run.layout, trial
-        self._size = run.layout.size * run.layout.repeats
+    def __init__(self, run: StoredRun, layout: Layout, trial: TrialRecord) -> None:
+        self.run, self.layout, self.trial = run, layout, trial
         slots, self._measures = run.measures(trial)
-        self._scored = np.array(slots, np.intp)
-        self.slots = self._scored[self._scored < self._size]  # Without those that came since the layout was read.
+        self._slots = np.array(slots, np.intp)
         self.metrics: set[str] = set().union(*self._measures)
+
+    def scored_slots(self) -> Flags:
+        return self._spread([1] * len(self._slots)) > 0
 
     def by_slot(self, metric: str) -> Floats:
         return self._spread([each.get(metric) for each in self._measures])
@@ -54,7 +61,8 @@ class TrialValues:
         return (min if worst else max)(measured, key=lambda row: direction(metric) * (row.measures[metric] or 0))
 
     def _spread(self, values: object, slots: list[int] | None = None) -> Floats:
-        places = self._scored if slots is None else np.array(slots, np.intp)
-        spread, inside = np.full(self._size, np.nan), places < self._size
+        places = self._slots if slots is None else np.array(slots, np.intp)
+        spread = np.full(self.layout.size * self.layout.repeats, np.nan)
+        inside = places < len(spread)
         spread[places[inside]] = np.array(values, float)[inside]
         return spread

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bakeoff_core import wording
 from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult
 from bakeoff_views.report import trials
 from bakeoff_views.report.blocks import printable
@@ -78,7 +79,7 @@ def _quality(card: Scorecard, result: TrialResult) -> tuple[float, float | None,
 
 
 def _estimated(card: Scorecard) -> bool:
-    uneven = card.search or any(result.phase == "Pruned" for result in card.results)
+    uneven = card.search or any(result.phase == Phase.PRUNED for result in card.results)
     return bool(uneven) and any(result.search_score is not None for result in card.results)
 
 
@@ -99,8 +100,8 @@ def _point(report: Report, result: TrialResult, x: float, where: str, labelled: 
 
 
 def _group(card: Scorecard, result: TrialResult) -> str:
-    if result.phase != "Succeeded":
-        return "pruned" if result.phase == "Pruned" else "unfinished"
+    if result.phase != Phase.SUCCEEDED:
+        return "pruned" if result.phase == Phase.PRUNED else "unfinished"
     if result.name == card.baseline:
         return "baseline"
     return "anchor" if result.role == "anchor" else "finished"

@@ -18,6 +18,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.protocol import Describe, Filter, Outline, Reader, Shown
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec.metrics import SCORE, direction
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard
 from bakeoff_views.page import cases, charts, intervals
 from bakeoff_views.page.intervals import Scale
@@ -127,9 +128,9 @@ def _tiles(report: Report) -> Iterator[tuple[str, str, str]]:
     card = report.card
     dataset, spent, progress = card.dataset, card.spent, card.progress
     yield "Cases", f"{dataset.cases:,}", f"{dataset.holdout:,} held out" if dataset.holdout else ""
-    pruned = sum(result.phase == "Pruned" for result in card.results)
+    pruned = sum(result.phase == Phase.PRUNED for result in card.results)
     yield "Trials", f"{len(card.results):,}", f"{pruned:,} pruned" if pruned else ""
-    if card.phase == "Succeeded":
+    if card.phase == Phase.SUCCEEDED:
         yield "Outputs", f"{progress.done:,}", f"{spent.reused:,} reused" if spent.reused else ""
     else:
         yield "Outputs", f"{progress.done:,}", f"of {progress.planned:,} asked for"

@@ -37,6 +37,14 @@ def fault_of(row: Row) -> str | None:
     return (row.output and row.output.error) or row.missing or next(unscored, None)
 
 
+def near_miss(row: Row, metric: str) -> str:
+    output = wording.clipped(wording.as_text(row.output and row.output.value), 200)
+    return (
+        f"An answer that may be wrong only in form: on case {row.case.id}, {row.trial} gave {output!r}. "
+        f"{metric}: {row.reasons[metric]}."
+    )
+
+
 def outcome(row: Row, *, full: bool) -> str:
     if row.output is None:
         return f"(missing) {shown(row.missing or '', full=full)}"

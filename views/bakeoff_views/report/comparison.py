@@ -6,6 +6,7 @@ from bakeoff_core import wording
 from bakeoff_core.queries.protocol import CaseChange, Change, Comparison, Pair, Row
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec.metrics import RESERVED
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Difference
 from bakeoff_views.report import cases, edits
 from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Table, Tone, left_out
@@ -23,12 +24,13 @@ def blocks(found: Comparison, *, full: bool) -> Iterator[Block]:
     runs = {reference_to(run): run for run in (found.before, found.after)}
     yield Heading(" -> ".join(runs), level=1)
     for name, run in runs.items():
-        if run.phase != "Succeeded":
+        if run.phase != Phase.SUCCEEDED:
             yield Paragraph(f"{name} did not finish ({run.phase}), so its results are partial.", "unsure")
     if len(runs) > 1:
         yield from _changes(found.changes, found.same, full=full)
-    if lists := [f"{what}: {wording.some(names, 8)}" for what, names in _only_one_side(found) if names]:
-        yield Bullets(lists)
+    if found.added or found.removed:
+        on_one_side = {"Added": found.added, "Removed": found.removed}
+        yield Bullets([f"{what}: {wording.some(names, 8)}" for what, names in on_one_side.items() if names])
     if not found.pairs:
         yield Paragraph("The runs have no Trial in common. Name two, as RUN/TRIAL RUN/TRIAL.")
     if found.compared > len(found.pairs):
@@ -36,10 +38,13 @@ def blocks(found: Comparison, *, full: bool) -> Iterator[Block]:
     for pair in found.pairs:
         yield from _pair(pair, full=full)
     yield from left_out(found.compared, len(found.pairs), "Trials", "Choose another with --variant.")
-
-
-def _only_one_side(found: Comparison) -> list[tuple[str, list[str]]]:
-    return [("Added", found.added), ("Removed", found.removed)]
+    for pair in found.pairs:
+        if pair.gone:
+            gone = f"{wording.count(pair.gone, 'earlier case')} left the dataset or {pair.metric}"
+            yield Paragraph(f"{pair.after}: {gone}, and cannot be compared.", "unsure")
+        if pair.times_apart and (pair.changes or pair.fixed or pair.broke):
+            old, new = (wording.figure("latency", mean) for mean in pair.times_apart)
+            yield Paragraph(f"{pair.after}: latency was {old} and is {new}, but those times were not taken together.")
 
 
 def _changes(changes: list[Change], same: list[str], *, full: bool) -> Iterator[Block]:

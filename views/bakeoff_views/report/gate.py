@@ -1,10 +1,15 @@
 """The gate's verdict, in words."""
 
 from bakeoff_core.spec.gate import alpha_divisor
+from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import GateResult
 from bakeoff_views.report.blocks import Tone
 
-VERDICT_TONES: dict[str, Tone] = {"Passed": "good", "Failed": "bad", "Inconclusive": "unsure"}
+VERDICT_TONES: dict[str, Tone] = {
+    GateVerdict.PASSED: "good",
+    GateVerdict.FAILED: "bad",
+    GateVerdict.INCONCLUSIVE: "unsure",
+}
 
 
 def sentences(verdict: str, gate: GateResult) -> tuple[str, str]:

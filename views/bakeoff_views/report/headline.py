@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from bakeoff_core import wording
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, UNBOUNDED, direction
+from bakeoff_core.spec.reasons import GateVerdict, Phase
 from bakeoff_core.spec.scorecard import Estimate, MetricResult, Scorecard, TrialResult
 from bakeoff_views.report.blocks import Tone
 
@@ -23,10 +24,10 @@ class Win(Enum):
 
 def win_of(card: Scorecard) -> Win:
     best = card.result(card.best)
-    if card.phase != "Succeeded" or best is None or card.ranked_by not in best.metrics:
+    if card.phase != Phase.SUCCEEDED or best is None or card.ranked_by not in best.metrics:
         return Win.NONE
     # A finished Trial has a message only if it breaks a rule.
-    if best.message or (card.verdict == "Failed" and card.gate and card.gate.candidate == best.name):
+    if best.message or (card.verdict == GateVerdict.FAILED and card.gate and card.gate.candidate == best.name):
         return Win.BREAKS_A_RULE
     if any(_ahead(card, rival, best) for rival in _rivals(card)):
         return Win.BEHIND
@@ -47,7 +48,7 @@ def lead_and_rest(card: Scorecard) -> tuple[str, str]:
 
 
 def _sentences(card: Scorecard) -> list[str]:
-    if card.phase != "Succeeded":
+    if card.phase != Phase.SUCCEEDED:
         return _unfinished(card)
     best, metric = card.result(card.best), card.ranked_by
     if metric is None:
@@ -96,7 +97,7 @@ def tied(card: Scorecard) -> list[str]:
 
 
 def tone(card: Scorecard) -> Tone:
-    if card.phase in ("Failed", "Stalled"):
+    if card.phase in (Phase.FAILED, Phase.STALLED):
         return "bad"
     return "good" if win_of(card) is Win.CLEAR else "unsure"
 
@@ -121,14 +122,14 @@ def _claim(card: Scorecard, best: TrialResult, rivals: list[TrialResult]) -> str
     if best.split == "holdout" and not any(rival.split == "holdout" for rival in rivals):
         return f"{name} stays"
     # Only Trials that finished the same cases were tested against it.
-    tested = all(rival.phase == "Succeeded" and rival.split == best.split for rival in rivals)
+    tested = all(rival.phase == Phase.SUCCEEDED and rival.split == best.split for rival in rivals)
     return f"{name} wins clearly" if tested else f"{name} wins"
 
 
 def _ahead(card: Scorecard, rival: TrialResult, best: TrialResult) -> bool:
     """An earlier run, or a Trial that breaks a rule, can score better and still not win."""
     metric = card.ranked_by or ""
-    if rival.phase != "Succeeded" or rival.split != best.split or not all(metric in r.metrics for r in (rival, best)):
+    if rival.phase != Phase.SUCCEEDED or rival.split != best.split or metric not in rival.metrics.keys() & best.metrics:
         return False
     if metric in UNBOUNDED and rival.metrics[metric].cases * 2 <= rival.cases:  # Mostly unknown.
         return False
@@ -152,11 +153,11 @@ def _against_baseline(card: Scorecard, best: TrialResult, metric: str) -> str:
 
 def _unfinished(card: Scorecard) -> list[str]:
     state = {
-        "Pending": "has not started",
-        "Running": "has not finished",
-        "Suspended": "is suspended",
-        "Stalled": "stalled",
-        "Failed": "failed",
+        Phase.PENDING: "has not started",
+        Phase.RUNNING: "has not finished",
+        Phase.SUSPENDED: "is suspended",
+        Phase.STALLED: "stalled",
+        Phase.FAILED: "failed",
     }[card.phase]
     cause = "" if card.reason == card.phase else f" ({card.reason})"
     message = wording.clipped(card.message, 2000).strip()

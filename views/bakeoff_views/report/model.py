@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bakeoff_core import wording
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Difference, MetricResult, Scorecard, SliceResult, TrialResult
 from bakeoff_views.report import headline
 from bakeoff_views.report.headline import Win
@@ -28,7 +29,7 @@ class Report:
         self.measured = [result for result in self.chosen if result.metrics]
         first = self._leading(MOST_TRIALS)
         # Means of different cases do not belong in one column, where no interval or note would warn of it.
-        alike = [each for each in first if each.split == first[0].split and each.phase != "Pruned"]
+        alike = [each for each in first if each.split == first[0].split and each.phase != Phase.PRUNED]
         self.comparable = alike if alike and not only else first
         win, self._tied = headline.win_of(card), headline.tied(card)
         self.winner = None if win is Win.NONE else card.best
@@ -59,7 +60,7 @@ class Report:
         candidate = card.gate and card.gate.candidate
 
         def order(each: TrialResult) -> tuple[bool, ...]:
-            unfinished = each.phase != "Succeeded"
+            unfinished = each.phase != Phase.SUCCEEDED
             return each.name != candidate, each.role != "contestant", unfinished, each.name == card.baseline
 
         focus, baseline = min(self.comparable, key=order), card.result(card.baseline)
@@ -92,6 +93,6 @@ class Report:
             "anchor": result.role == "anchor",
             "earlier run": result.role == "earlierRun",
             "tied": result.name in self._tied,
-            "breaks a rule": result.phase == "Succeeded" and result.message,
+            "breaks a rule": result.phase == Phase.SUCCEEDED and result.message,
         }
         return [mark for mark, holds in holding.items() if holds]

@@ -9,6 +9,7 @@ from bakeoff_core.queries.protocol import Listed
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_views.report.blocks import Table
 from bakeoff_views.report.trials import LONGEST_NAME
 
@@ -16,20 +17,15 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
 def table(listed: Sequence[Listed]) -> Table:
-    rows = [
-        [
-            reference_to(each.run) + (f" ({', '.join(each.run.tags)})" if each.run.tags else ""),
-            _age(time.time() - each.run.created_at),
-            (each.run.phase == "Succeeded" and each.run.verdict and f"Gate {each.run.verdict.lower()}")
-            or each.run.phase,
-            _best(each.best or wording.NOTHING),
-            _mean(each),
-            f"{each.cases:,}",
-            wording.dollars(each.usd),
-        ]
-        for each in listed
-    ]
-    return Table(["Run", "age", "Outcome", "Best", "score", "cases", "spent"], rows, prose=(0, 2, 3))
+    return Table(["Run", "age", "Outcome", "Best", "score", "cases", "spent"], list(map(_row, listed)), prose=(0, 2, 3))
+
+
+def _row(each: Listed) -> list[str]:
+    run = each.run
+    name = reference_to(run) + (f" ({', '.join(run.tags)})" if run.tags else "")
+    outcome = f"Gate {run.verdict.lower()}" if run.phase == Phase.SUCCEEDED and run.verdict else run.phase
+    age, best = _age(time.time() - run.created_at), _best(each.best or wording.NOTHING)
+    return [name, age, outcome, best, _mean(each), f"{each.cases:,}", wording.dollars(each.usd)]
 
 
 def _best(name: str) -> str:

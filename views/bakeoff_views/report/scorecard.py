@@ -6,6 +6,7 @@ from itertools import accumulate
 from bakeoff_core import wording
 from bakeoff_core.queries.protocol import Proposals
 from bakeoff_core.spec.metrics import SCORE, UNBOUNDED
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult
 from bakeoff_core.wording import NOTHING
 from bakeoff_views.report import gate, search
@@ -187,7 +188,7 @@ def _costs(shown: list[TrialResult]) -> Iterator[Block]:
 
 
 def _faults(results: list[TrialResult]) -> Iterator[Block]:
-    failed = [result for result in results if result.phase == "Failed"]
+    failed = [result for result in results if result.phase == Phase.FAILED]
     if failed:
         yield Heading("Failed Trials")
         yield Bullets([f"{each.name}: {wording.clipped(each.message or '', 400)}" for each in failed[:_MOST_NOTES]])
@@ -198,7 +199,8 @@ def _spend(report: Report) -> Iterator[Block]:
     spent, progress = report.card.spent, report.card.progress
     if not (spent.calls or spent.evaluated or spent.reused):
         return
-    text = "No calls were made." if spent.nothing else f"Spent: {wording.spend(spent)}."
+    cost = "cost unknown" if spent.usd is None else wording.dollars(spent.usd)
+    text = "No calls were made." if spent.nothing else f"Spent: {wording.usage(spent)}, {cost}."
     text += f" Outputs: {spent.evaluated:,} evaluated, {spent.reused:,} reused."
     if progress.saved:
         text += f" Racing skipped {progress.saved:,} ({report.skipped})."

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from bakeoff_core import wording
 from bakeoff_core.queries.protocol import Proposals
 from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, SearchResult, TrialResult
 from bakeoff_core.wording import NOTHING
 from bakeoff_views.report import cases, edits
@@ -41,7 +42,7 @@ def details(
 
 def _winner(card: Scorecard, search: SearchResult) -> Iterator[Block]:
     best = card.result(card.best)
-    if not (best and best.variant == search.variant and card.phase == "Succeeded"):
+    if not (best and best.variant == search.variant and card.phase == Phase.SUCCEEDED):
         return
     changes = [(path, search.original.get(path), value) for path, value in best.params.items()]
     changes = [each for each in changes if each[1] != each[2]]

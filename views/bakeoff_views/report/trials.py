@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bakeoff_core import wording
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE
+from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult
 from bakeoff_core.wording import NOTHING
 from bakeoff_views.report.blocks import Table
@@ -20,7 +21,7 @@ def short_name(result: TrialResult) -> str:
 
 def note(result: TrialResult) -> str:
     settings = result.name.partition("[")[2][:-1].replace(",", ", ") if short_name(result) != result.name else ""
-    state = "" if result.phase == "Succeeded" else f"{result.phase} at {wording.count(result.cases, 'case')}"
+    state = "" if result.phase == Phase.SUCCEEDED else f"{result.phase} at {wording.count(result.cases, 'case')}"
     return "; ".join(filter(None, [settings, state]))
 
 
