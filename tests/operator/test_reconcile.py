@@ -110,6 +110,17 @@ async def test_passes_start_a_job_publish_the_verdict_and_clear_up(cluster, scor
     assert not cluster.all("Job")
 
 
+async def test_runners_read_a_copy_of_a_config_map_that_goes_when_they_do(cluster):
+    metadata = {"name": "code", "namespace": "team"}
+    cluster.put({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"cases.csv": "a"}})
+    cluster.edit(files=[{"configMap": "code"}])
+    await cluster.reconcile()
+    [copy] = (each for each in cluster.all("ConfigMap") if each.get("immutable"))
+    assert copy["metadata"]["name"] in json.dumps(cluster.all("Job"))
+    await cluster.finish(1)
+    assert copy not in cluster.all("ConfigMap")
+
+
 async def test_a_verdict_never_lands_on_an_experiment_that_was_edited_meanwhile(cluster):
     await cluster.reconcile()
     cluster.work(1)

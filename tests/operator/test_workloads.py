@@ -34,7 +34,7 @@ class Cluster:
 async def reconcile(cluster, asked):
     seen = await observe_workloads(cluster, asked.owner, SETTINGS.stall_after)
     plan = plan_workloads([DesiredWorkload(build_workload(asked, SETTINGS))], seen, time.time())
-    assert await apply_workloads(cluster, plan, asked.sources, SETTINGS.stall_after) == []
+    assert await apply_workloads(cluster, asked.owner, plan, SETTINGS.stall_after) == []
     return plan
 
 

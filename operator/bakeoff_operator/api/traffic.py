@@ -64,7 +64,7 @@ class TrafficApi:
 
         async with self._bodies.read(request, namespace, LARGEST_DELIVERY) as content:
             receipt, fed = await asyncio.to_thread(receive, source, content)
-        for name in fed:  # Their runners may have left, for want of work.
+        for name in fed:  # Their runners may have exited, because they had no work.
             self._context.queue.wake(Key(EXPERIMENT, namespace, name), PROGRESS_SECONDS)
         return reply(receipt)
 

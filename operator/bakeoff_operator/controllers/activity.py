@@ -21,7 +21,7 @@ class Activity:
     """A restart may lose all of this."""
 
     heard: dict[str, float] = field(default_factory=dict)  # By pod UID.
-    has_empty_pool: bool = False
+    has_empty_pool: bool = False  # Then new work needs a pass, to start a runner.
     planned: int = 0
     pace: float = PROGRESS_SECONDS  # How often progress is shown. It is slower for a large run.
     store_fault: Blocker | None = None  # What the last write for a runner met.

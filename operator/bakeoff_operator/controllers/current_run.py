@@ -17,6 +17,7 @@ from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.store import Store, runs
 from bakeoff_operator.context import OperatorContext
 from bakeoff_operator.controllers import conditions, triggers
+from bakeoff_operator.controllers.inputs import read_sources
 from bakeoff_operator.controllers.judge_plan import JudgeState
 from bakeoff_operator.controllers.judges import read_judge
 from bakeoff_operator.kube.objects import JUDGE, Key, annotations
@@ -39,7 +40,7 @@ async def open_run(context: OperatorContext, body: Json, finished: str | None, u
     spec = await asyncio.to_thread(parse, ExperimentSpec, body.get("spec", {}), "spec")
     refuse_signed_dataset(spec.dataset.url)
     runners = [spec.runner, *(variant.runner for variant in spec.variants if variant.runner)]
-    found = await sources.read(context.kube, body, sources.named(spec.files, runners), uses, grace)
+    found = await read_sources(context.kube, body, sources.named(spec.files, runners), uses, grace)
     named = {name: await _ready_judge(context, Key(JUDGE, key.namespace, name), uses) for name in spec.judge_names}
     setup = Setup(
         key.namespace,

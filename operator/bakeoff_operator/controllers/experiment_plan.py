@@ -10,7 +10,6 @@ from bakeoff_core.spec.reasons import Reason
 from bakeoff_operator.controllers import conditions
 from bakeoff_operator.stalls import NEVER_STALLS, STORE_RETRY_SECONDS, Blocker, StallTimer, worst
 from bakeoff_operator.workloads.plan import DesiredWorkload, ObservedWorkloads, WorkloadPlan, plan_workloads
-from bakeoff_operator.workloads.sources import Sources
 
 # Deployments are not watched. A run under way is checked as its results come, and always before its verdict.
 ROLLOUT_POLL_SECONDS = 2.0
@@ -23,7 +22,6 @@ class ObservedRun:
     card: Scorecard
     unopened: Blocker | None = None  # Why there is no run. `card` is then the one that was last published.
     desired: Sequence[DesiredWorkload] = ()
-    sources: Sources | None = None  # The ConfigMaps that its runners read.
     rollout: Blocker | None = None
     runner_fault: Blocker | None = None
     finished: str | None = None  # A digest of what it measured, if it is complete.

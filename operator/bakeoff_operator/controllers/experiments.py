@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from bakeoff_core.coordinator import View
@@ -28,10 +29,9 @@ from bakeoff_operator.kube.client import ApiError
 from bakeoff_operator.kube.objects import Key, is_deleted
 from bakeoff_operator.settings import Settings
 from bakeoff_operator.stalls import Blocked, Blocker, StallTimer, blocked_by_errors, worst
-from bakeoff_operator.workloads.plan import DesiredWorkload, ObservedWorkloads
+from bakeoff_operator.workloads.plan import DesiredWorkload
 from bakeoff_operator.workloads.pods import PodRequest, RunnerScope
 from bakeoff_operator.workloads.reconcile import apply_workloads, build_workload, observe_workloads
-from bakeoff_operator.workloads.sources import Sources
 
 _log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Experiments:
                 await context.tenants.admit(key.namespace)
                 await rollouts.discard_if_released()
                 opened = await open_run(replace(context, kube=inputs), body, finished, uses)
-                run = await self._observe_run(body, last, opened, workloads, rollouts, began)
+                run = await self._observe_run(body, last, opened, workloads.pods, rollouts, began)
         except ApiError:
             raise
         except Exception as error:  # Whatever went wrong, an older verdict must not stay in status.
@@ -103,13 +103,7 @@ class Experiments:
         )
 
     async def _observe_run(
-        self,
-        body: Json,
-        last: LastPass,
-        opened: OpenedRun,
-        workloads: ObservedWorkloads,
-        rollouts: Rollouts,
-        began: float,
+        self, body: Json, last: LastPass, opened: OpenedRun, pods: Sequence[Json], rollouts: Rollouts, began: float
     ) -> ObservedRun:
         """Tells the coordinator which runners are alive and which Trials were added, and gets its plan."""
         key, live, activity = Key.of(body), opened.live, last.activity
@@ -119,7 +113,7 @@ class Experiments:
             started = time.thread_time()
             requested = trials.requested_trials(body, live.record.number, present)
             joined = dict(zip(requested, live.adopt(list(requested.values())), strict=True))
-            view = live.refresh(activity.alive(workloads.pods, listed_at=began))
+            view = live.refresh(activity.alive(pods, listed_at=began))
             desired = desired_workloads(opened, view, self._context.settings)
             cost = time.thread_time() - started
             activity.pace = max(PROGRESS_SECONDS, 10 * cost, len(view.scorecard.results) / 100)
@@ -133,10 +127,9 @@ class Experiments:
         return ObservedRun(
             card,
             desired=desired,
-            sources=opened.sources,
             first_passed=await asyncio.to_thread(first_passed, self._context.evidence.store(), body, live.record),
             rollout=None if card.ended else await rollouts.awaited(live, opened.spec),
-            runner_fault=worst([activity.store_fault, *activity.silent(workloads.pods)]),
+            runner_fault=worst([activity.store_fault, *activity.silent(pods)]),
             finished=opened.measures if card.phase in COMPLETE_PHASES else None,
             follows_verdict=opened.follows_verdict,
             until_schedule=triggers.until_next_tick(opened.spec.schedule, time.time()),
@@ -152,15 +145,14 @@ class Experiments:
 
     async def _apply(self, seen: ObservedExperiment, plan: ExperimentPlan, last: LastPass) -> None:
         """Workloads, then results, then status. A refused write is one more observation, so it decides again."""
-        context, body, run = self._context, seen.body, seen.run
-        sources = run.sources if run.sources and run.desired and not run.rollout else Sources(body, {})
-        if refusals := await apply_workloads(context.kube, plan.workloads, sources, context.settings.stall_after):
+        context, body = self._context, seen.body
+        if refusals := await apply_workloads(context.kube, body, plan.workloads, context.settings.stall_after):
             seen = replace(seen, workloads=replace(seen.workloads, refusals=refusals))
             plan = decide(seen)
         last.activity.has_empty_pool = plan.workloads.has_empty_pool
         if plan.status and plan.card:
             data = await asyncio.to_thread(results.files, plan.card)
-            if refusal := await results.publish(context.kube, body, seen.published, data, run.finished):
+            if refusal := await results.publish(context.kube, body, seen.published, data, seen.run.finished):
                 plan = decide_unpublished(seen, plan, refusal)
         last.timer = plan.timer
         if plan.status and plan.status != body.get("status"):
@@ -184,5 +176,5 @@ def desired_workloads(opened: OpenedRun, view: View, settings: Settings) -> list
             # An optimizer gets no files, as they hold the holdout.
             request = replace(request, files=(), agent=spec.search.proposer.command if spec.search.proposer else None)
         done = sum(result.cases for result in card.results if pool.variant in (None, result.variant))
-        desired.append(DesiredWorkload(build_workload(request, settings), pool in view.pools, done))
+        desired.append(DesiredWorkload(build_workload(request, settings), pool in view.pools, done, opened.sources))
     return desired

@@ -1,9 +1,27 @@
-"""What a pass has read, for `status.judged`."""
+"""Reads the ConfigMaps that a spec names, and records what a pass has read for `status.judged`."""
+
+import asyncio
 
 from bakeoff_core.crds.judged import digest_of
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_operator.kube.client import Kube
 from bakeoff_operator.kube.objects import CONFIG_MAP, JUDGE, Key
+from bakeoff_operator.stalls import Blocked
+from bakeoff_operator.workloads.sources import Sources
+
+
+async def read_sources(kube: Kube, owner: Json, needed: dict[str, bool], uses: set[Key], grace: float) -> Sources:
+    keys = [Key(CONFIG_MAP, owner["metadata"]["namespace"], name) for name in needed]
+    uses.update(keys)
+    content = {}
+    for key, found in zip(keys, await asyncio.gather(*map(kube.get, keys)), strict=True):
+        if found:
+            content[key.name] = {part: found[part] for part in ("data", "binaryData") if found.get(part)}
+        elif needed[key.name]:
+            message = f"There is no ConfigMap {key.name!r} in {key.namespace}. Create it, or correct the name."
+            raise Blocked(Reason.CONFIG_MAP_MISSING, message, grace)
+    return Sources(owner, content)
 
 
 class InputRecorder(Kube):

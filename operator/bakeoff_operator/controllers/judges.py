@@ -16,6 +16,7 @@ from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.store import calibrations
 from bakeoff_operator.context import OperatorContext
 from bakeoff_operator.controllers import triggers
+from bakeoff_operator.controllers.inputs import read_sources
 from bakeoff_operator.controllers.judge_plan import JudgePlan, JudgeState, ObservedJudge, decide
 from bakeoff_operator.controllers.status import write_status
 from bakeoff_operator.kube.objects import Key, is_deleted
@@ -36,7 +37,7 @@ async def read_judge(context: OperatorContext, body: Json, uses: set[Key]) -> Ju
             return JudgeState(spec, sources.Sources(body, {}))
         await context.tenants.admit(judge.namespace)
         needed = sources.named(spec.calibration.files, [spec.calibration.runner])
-        found = await sources.read(context.kube, body, needed, uses, grace.missing)
+        found = await read_sources(context.kube, body, needed, uses, grace.missing)
         rerun = triggers.requested(body).get("rerun")
         key = calibration_key(spec, (found.digests, rerun))
 
@@ -55,7 +56,7 @@ def calibration_jobs(body: Json, state: JudgeState, settings: Settings) -> list[
     retry = digest(triggers.requested(body).get("retry", ""), wanted.caps.filled())
     scope = RunnerScope(CALIBRATE, key=state.key, retry=retry)
     request = PodRequest(scope, as_one_process(wanted.runner), wanted.files, state.sources)
-    return [DesiredWorkload(build_workload(request, settings))]
+    return [DesiredWorkload(build_workload(request, settings), sources=state.sources)]
 
 
 @dataclass
@@ -98,8 +99,7 @@ class Judges:
     async def _apply(self, seen: ObservedJudge, plan: JudgePlan, last: LastJudgePass) -> None:
         """A refused write is one more observation, so it decides again."""
         context = self._context
-        files = last.state.sources if last.state and seen.desired else sources.Sources(seen.body, {})
-        if refusals := await apply_workloads(context.kube, plan.workloads, files, context.settings.stall_after):
+        if refusals := await apply_workloads(context.kube, seen.body, plan.workloads, context.settings.stall_after):
             plan = decide(replace(seen, workloads=replace(seen.workloads, refusals=refusals)))
         last.ready, last.timer = plan.ready, plan.timer
         if plan.status != seen.body.get("status"):

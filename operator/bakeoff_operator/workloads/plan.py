@@ -12,6 +12,7 @@ from bakeoff_core.spec.reasons import Reason
 from bakeoff_operator.kube.objects import RAY_JOB, annotations, created
 from bakeoff_operator.kube.ownership import controller
 from bakeoff_operator.stalls import NEVER_STALLS, Blocker, worst
+from bakeoff_operator.workloads.sources import Sources
 
 CRASH_HISTORY = f"{GROUP}/attempts"
 # The wait after each crash in a row that made no progress. After the last, only an edit or a retry starts it again.
@@ -73,6 +74,7 @@ class DesiredWorkload:
     manifest: Json
     has_work: bool = True
     progress: int = 0  # Any count that grows when its pods get something done.
+    sources: Sources | None = None  # The ConfigMaps that its pods read.
 
     def with_history(self, history: CrashHistory) -> Json:
         metadata = self.manifest["metadata"]
@@ -86,8 +88,9 @@ class WorkloadPlan:
     create: list[Json] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
     requeue_after: float = math.inf
-    has_empty_pool: bool = False  # Some desired workload is absent, for want of work.
+    has_empty_pool: bool = False  # Some desired workload is absent, because it has no work.
     any_running: bool = False
+    sources: Sources | None = None  # The ConfigMaps to keep copies of.
 
     @property
     def blocker(self) -> Blocker | None:
@@ -122,6 +125,7 @@ def plan_workloads(desired: Sequence[DesiredWorkload], seen: ObservedWorkloads, 
                 plan.delete.append(workload.body)
                 plan.create.insert(0, wanted.with_history(workload.history))
     plan.any_running = any(workload.running for _, workload in paired if workload)
+    plan.sources = desired[0].sources if desired else None  # They all have the same.
     plan.blockers += seen.refusals
     plan.requeue_after = min(plan.requeue_after, _poll_after(plan, seen, now))
     return plan

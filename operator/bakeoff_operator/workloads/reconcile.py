@@ -13,7 +13,7 @@ from bakeoff_operator.stalls import Blocker
 from bakeoff_operator.workloads import diagnosis, jobs, rayjobs
 from bakeoff_operator.workloads.plan import ObservedWorkloads, WorkloadPlan
 from bakeoff_operator.workloads.pods import PodRequest
-from bakeoff_operator.workloads.sources import COPY_OF, Sources
+from bakeoff_operator.workloads.sources import COPY_OF
 
 
 def build_workload(request: PodRequest, settings: Settings) -> Json:
@@ -42,13 +42,13 @@ async def observe_workloads(kube: Kube, owner: Json, grace: GracePeriods) -> Obs
     return ObservedWorkloads(workloads, [pod for pod in pods if not rayjobs.is_worker(pod)])
 
 
-async def apply_workloads(kube: Kube, plan: WorkloadPlan, sources: Sources, grace: GracePeriods) -> list[Blocker]:
+async def apply_workloads(kube: Kube, owner: Json, plan: WorkloadPlan, grace: GracePeriods) -> list[Blocker]:
     """Returns the API server's refusals. They are not raised, because status must show them."""
     refusals = []
     try:
         await asyncio.gather(*map(kube.delete, plan.delete))
         if plan.create or plan.delete:
-            await _keep_copies(kube, sources.owner, sources.copies())
+            await _keep_copies(kube, owner, plan.sources.copies() if plan.sources else [])
         for body in plan.create:
             try:
                 await kube.create(body)

@@ -3,7 +3,6 @@
 Pods read immutable copies. The kubelet updates a mounted ConfigMap in place, which would mix an edit into a run.
 """
 
-import asyncio
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from bakeoff_core.digests import child_name, digest
 from bakeoff_core.spec.base import GROUP, Json, ObjectName
-from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.runner import FileSource, Runner
-from bakeoff_operator.kube.client import Kube
-from bakeoff_operator.kube.objects import CONFIG_MAP, Key
+from bakeoff_operator.kube.objects import CONFIG_MAP
 from bakeoff_operator.kube.ownership import child
-from bakeoff_operator.stalls import Blocked
 
 COPY_OF = f"{GROUP}/copy-of"
 
@@ -79,16 +75,3 @@ def named(files: Sequence[FileSource], runners: Iterable[Runner]) -> dict[str, b
     for each in (each for runner in runners for each in _references(runner)):
         needed[each["name"]] = needed.get(each["name"]) or not each.get("optional")
     return needed
-
-
-async def read(kube: Kube, owner: Json, needed: dict[str, bool], uses: set[Key], grace: float) -> Sources:
-    keys = [Key(CONFIG_MAP, owner["metadata"]["namespace"], name) for name in needed]
-    uses.update(keys)
-    content = {}
-    for key, found in zip(keys, await asyncio.gather(*map(kube.get, keys)), strict=True):
-        if found:
-            content[key.name] = {part: found[part] for part in ("data", "binaryData") if found.get(part)}
-        elif needed[key.name]:
-            message = f"There is no ConfigMap {key.name!r} in {key.namespace}. Create it, or correct the name."
-            raise Blocked(Reason.CONFIG_MAP_MISSING, message, grace)
-    return Sources(owner, content)
