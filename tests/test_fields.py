@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bakeoff_core import kubeyaml
-from bakeoff_operator import jobs
+from bakeoff_operator.workloads import jobs
 from tests.client.commandline import bakeoff, enter, printed_json
 from tests.operator.objects import SETTINGS, order
 from tests.simulation import Runner, Simulation, spec_of
