@@ -101,17 +101,19 @@ class World:
             (self.folder / f".{name}").replace(self.folder / name)
         self.variants = [{"name": name} | VARIANTS[self.kind].variant(self, name) for name in ("base", "cand")]
 
-    async def run(self, **more):
+    def spec(self):
         settings = json.loads(json.dumps(self.check.settings).replace("SCORER", self.server.url))
-        spec = {
+        return {
             "dataset": {"path": "cases.jsonl", "expected": "gold"},
             "variants": self.variants + [{"name": "floor", "anchor": "majority"}] * (self.kind == "anchor"),
             "metrics": [{"name": "m"} | settings] if settings else [],
             "gate": {"rules": [self.rule()]},
             "limits": {"concurrency": 40},
         }
+
+    async def run(self, **more):
         judge = MODEL | {"baseUrl": self.server.url, "questions": [{"name": "fine", "ask": "Is it?"}]}
-        experiment = Experiment.model_validate({"metadata": {"name": "test"}, "spec": spec | more})
+        experiment = Experiment.model_validate({"metadata": {"name": "test"}, "spec": self.spec() | more})
         judges = {name: JudgeSpec.model_validate(judge) for name in experiment.spec.judge_names}
         with Store(self.folder / ".bakeoff") as store:
             return await engine.run(engine.LocalRun(experiment, self.folder, judges), store)

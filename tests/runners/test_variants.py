@@ -10,7 +10,7 @@ from bakeoff_llm import retry
 from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.faults import Fatal, Unavailable
 from bakeoff_runners.templates import Template
-from bakeoff_runners.variants import check_images_are_used, check_variant, code_digests
+from bakeoff_runners.variants import check_images_are_used, check_variant, function_digests
 from bakeoff_runners.variants.turn import message
 from tests.runners.producing import case, produce, spec_of
 from tests.stub_model import Fault, Raw, Say, StubModel, tool_call
@@ -151,9 +151,9 @@ def test_digests_follow_local_imports_without_running_them(tmp_path):
         (tmp_path / name).write_text(text)
     variants = [resolve(spec_of({"python": {"function": "app:f"}}), "v")]
     for name, text in files.items():
-        before = code_digests(variants, tmp_path)
+        before = function_digests(variants, tmp_path)
         (tmp_path / name).write_text(f"{text}\n# edited")
-        assert (code_digests(variants, tmp_path) != before) == (name != "unused.py")
+        assert (function_digests(variants, tmp_path) != before) == (name != "unused.py")
 
 
 def test_a_message_s_images_are_freed_without_the_collector():

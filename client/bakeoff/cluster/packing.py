@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from bakeoff.cluster import code, configmaps
 from bakeoff_core.digests import digest
@@ -164,10 +165,15 @@ def _rewrite(section: Json, old: str, new: str) -> None:
     table = section.get("dataset") or section["labels"]
     if table.get("path") == old:
         table["path"] = new
-    for holder in (section.get("defaults", {}), *section.get("variants", ())):
-        if holder.get("chat", {}).get("promptFile") == old:
-            holder["chat"]["promptFile"] = new
-    choices = [variant.get("matrix", {}).get("chat.promptFile", []) for variant in section.get("variants", ())]
-    choices.append(section.get("search", {}).get("space", {}).get("chat.promptFile", {}).get("values", []))
-    for values in choices:
-        values[:] = [new if value == old else value for value in values]
+    for part in ("defaults", "variants", "search"):
+        if part in section:
+            section[part] = _renamed(section[part], old, new)
+
+
+def _renamed(value: Any, old: str, new: str, field: str = "") -> Any:
+    """In each field whose name ends in File, and among the choices that a matrix or a search gives for one."""
+    if isinstance(value, dict):
+        return {key: _renamed(item, old, new, field if key == "values" else key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_renamed(item, old, new, field) for item in value]
+    return new if value == old and field.endswith("File") else value

@@ -72,6 +72,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
 
     role: Literal["contestant", "anchor", "earlierRun"] = "contestant"
     # When a later run may reuse its outputs: only under the same `version`, or whenever its settings are the same.
+    # Either way, an edit to one of its functions, its prompt files or the files in its `meter.reads` ends that.
     reuse: Literal["never", "versioned", "unchanged"] = "never"
     is_own_code: bool = True  # The user's program gives the output. The files that its settings mention are packed.
     is_free: bool = False  # It calls nothing.
@@ -81,8 +82,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     model_hints: Sequence[str] = ()  # Names of models that it seems to call, for filters.
     tools: Sequence[Tool] = ()
     functions: Sequence[str] = ()  # Python functions, as module:name.
-    prompt_files: Sequence[str] = ()  # Templates, which must exist.
-    program_files: Sequence[str] = ()  # Names that may be files of its program. An edit to one ends reuse.
+    prompt_files: Sequence[str] = ()  # Templates, each from a field whose name ends in File.
     key_variables: Mapping[str, str] = {}  # The environment variables that it needs, each with what needs it.
     templates: Sequence[str | None] = ()  # Those that a model is shown.
     reads_other_columns: bool = True  # Ones that neither `templates` nor `history_column` names.
@@ -404,7 +404,7 @@ class Variant(Model):
     def reads(self) -> list[str]:
         """The files and functions whose content its outputs depend on."""
         facts = self.facts
-        return [*facts.prompt_files, *facts.program_files, *facts.functions]
+        return [*facts.prompt_files, *facts.functions]
 
 
 KINDS = tuple(field for field in Variant.model_fields if field not in ("name", "version", "matrix", "runner"))

@@ -11,7 +11,6 @@ from bakeoff_core.records.wire import TrialBrief
 from bakeoff_core.spec import ExperimentSpec, Variant
 from bakeoff_core.spec.variants import Python
 from bakeoff_runners.context import Context
-from bakeoff_runners.usercode.project_files import file_digest
 from bakeoff_runners.usercode.sources import source_digest
 from bakeoff_runners.variants.anchors import AnchorRunner
 from bakeoff_runners.variants.base import KindRunner, Producer
@@ -68,11 +67,8 @@ def check_images_are_used(spec: ExperimentSpec, named: set[str]) -> None:
         )
 
 
-def code_digests(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
-    """A digest for each function and each program's file that the variants name, and that can be found."""
-    all_facts = [variant.facts for variant in variants]
-    functions = sorted({name for facts in all_facts for name in facts.functions})
-    files = sorted({name for facts in all_facts for name in facts.program_files if (folder / name).is_file()})
-    found = {name: source_digest(name, folder) for name in functions}
-    found |= {name: file_digest(name, folder) for name in files}
+def function_digests(variants: Iterable[Variant], folder: Path) -> dict[str, str]:
+    """A digest for each function that the variants name, and that can be found."""
+    names = {name for variant in variants for name in variant.facts.functions}
+    found = {name: source_digest(name, folder) for name in sorted(names)}
     return {name: value for name, value in found.items() if value}

@@ -13,7 +13,7 @@ from bakeoff_core.spec.dataset import TRAFFIC_COLUMNS, TRAFFIC_OUTCOMES
 from bakeoff_core.spec.resolve import possible_variants
 from bakeoff_runners.checks import check_metrics, hidden_columns
 from bakeoff_runners.datasets import load_cases
-from bakeoff_runners.variants import check_images_are_used, check_variant, code_digests
+from bakeoff_runners.variants import check_images_are_used, check_variant, function_digests
 
 _BYTES_A_MESSAGE = 2**20
 
@@ -55,7 +55,7 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
         from bakeoff_runners.optimizers.validation import check_search
 
         check_search(spec, visible, hidden, folder)
-    snapshot.files |= code_digests(variants, folder)
+    snapshot.files |= function_digests(variants, folder)
     snapshot.redirected = redirected_here()
     return snapshot, cases
 
