@@ -70,8 +70,9 @@ class PlainCheck(Check[Settings]):
     def score(self, subject: Subject) -> Score: ...
 
     def scores(self, subjects: list[Subject], note: str) -> dict[str, Score]:
-        """By name. There is a subject for each acceptable answer."""
-        return {self.metric.name: best([self.score(subject) for subject in subjects], note)}
+        """By name. Several subjects, one for each acceptable answer, always come with a note."""
+        score = best([self.score(each) for each in subjects], note) if note else self.score(subjects[0])
+        return {self.metric.name: score}
 
 
 @contextmanager

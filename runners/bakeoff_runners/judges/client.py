@@ -13,6 +13,7 @@ from bakeoff_runners.answer_cache import AnswerCache, all_of
 from bakeoff_runners.judges import prompts
 from bakeoff_runners.judges.prompts import Exhibit, Material
 from bakeoff_runners.judges.verdicts import JudgeReply, Unreadable, choices, parse_verdict, verdict_schema, worth
+from bakeoff_runners.spans import traced_judge
 from bakeoff_runners.text.values import as_text, quoted
 from bakeoff_runners.tools import Toolbox, converse
 from bakeoff_runners.usercode.supervisor import UserCode
@@ -41,7 +42,7 @@ class JudgeClient:
         self._source = answers.source(judge)
         self._toolbox = Toolbox(judge.tools, code)
         self._takes_schemas = True
-        self.rule = models.spans.rulings(self._rule, judge) if models.spans else self._rule
+        self.rule = traced_judge(models.spans, self._rule, judge)
 
     async def __aenter__(self) -> Self:
         return self

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Context, Decimal
 
-from bakeoff_runners.text.patterns import lazily
+from bakeoff_runners.text.patterns import lazily, occurs
 
 # Not floats, in which 1.01 is not within 0.01 of 1. Without traps, 1/0 and 9^9999999 are infinite.
 ARITHMETIC = Context(prec=60, traps=[])
@@ -129,7 +129,8 @@ def inner_positions(text: str) -> set[int]:
 
 
 def _is_index(number: re.Match[str]) -> bool:
-    return bool(lazily(_INDEX).search(_before(number)))
+    before = _before(number)
+    return ("^" in before or "_" in before) and bool(lazily(_INDEX).search(before))
 
 
 def _before(number: re.Match[str]) -> str:
@@ -139,7 +140,7 @@ def _before(number: re.Match[str]) -> str:
 
 def value_of(number: re.Match[str]) -> Decimal | None:
     before, digits = _before(number), number["digits"]
-    if lazily(_PIECE_BEFORE).search(before) or lazily(_PIECE_AFTER).match(number.string, number.end()):
+    if occurs(_PIECE_BEFORE, before) or lazily(_PIECE_AFTER).match(number.string, number.end()):
         return None
     if _is_list(digits):
         return Decimal(digits.rpartition(",")[2])
@@ -154,14 +155,14 @@ def value_of(number: re.Match[str]) -> Decimal | None:
         value = ARITHMETIC.scaleb(value, tens)
     if not value.is_finite():
         return None
-    return value.copy_negate() if lazily(_SIGN).search(before) else value
+    return value.copy_negate() if occurs(_SIGN, before) else value
 
 
 def _powers_of_ten(number: re.Match[str]) -> Iterator[Decimal | int]:
     if number["tens"]:
         yield _exponent(number["tens"])
-    for word in re.findall(r"[a-z]+|\S", number["scales"].casefold()):
-        yield _SCALES.get(word, Decimal("NaN"))
+    if scales := number["scales"]:
+        yield from (_SCALES.get(word, Decimal("NaN")) for word in re.findall(r"[a-z]+|\S", scales.casefold()))
     # $5M is five million, but 5m may be metres.
     short = lazily(_SHORT_SCALE).match(number.string, number.end())
     if short and (short[0] in ("k", "bn") or lazily(_PRICE).search(_before(number))):

@@ -11,6 +11,12 @@ SECONDS = 0.5
 lazily: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
 
+@lru_cache(maxsize=4096)
+def occurs(pattern: str, words: str) -> bool:
+    """For our own patterns on the few words around an answer, which recur in reply after reply."""
+    return lazily(pattern).search(words) is not None
+
+
 @lru_cache(maxsize=1024)
 def compiled(pattern: str) -> Any:
     import regex

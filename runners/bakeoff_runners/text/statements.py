@@ -5,7 +5,7 @@ import unicodedata
 from decimal import Decimal
 
 from bakeoff_runners.text import numerals, texts
-from bakeoff_runners.text.patterns import lazily
+from bakeoff_runners.text.patterns import lazily, occurs
 
 MARK = (
     r"(?i:\banswer\b(?:\s+(?:is|would be|should be|must be)\b|\W{0,3}:|\*\*\n|>)"
@@ -52,13 +52,11 @@ def clause_before(text: str, position: int) -> str:
 
 
 def is_denied(text: str, start: int, end: int) -> bool:
-    return bool(
-        lazily(_NEGATION).search(clause_before(text, start)) or lazily(_DISMISSAL).match(text, end, end + _NEAR)
-    )
+    return occurs(_NEGATION, clause_before(text, start)) or bool(lazily(_DISMISSAL).match(text, end, end + _NEAR))
 
 
 def is_doubted(text: str, start: int) -> bool:
-    return bool(lazily(_DOUBT).search(clause_before(text, start)))
+    return occurs(_DOUBT, clause_before(text, start))
 
 
 def gives_up(text: str) -> bool:
@@ -83,8 +81,9 @@ def marked(reply: str) -> tuple[str, str] | None:
             end = _closing_brace(reply, mark.end())
             sign = "-" if reply.endswith("-", 0, mark.start()) else ""
             return sign + reply[mark.end() : end].removeprefix("{"), reply[end:]
-        word_before = "".join(clause_before(reply, mark.start()).split()[-1:])  # As in "a wrong answer is".
-        if not is_doubted(reply, mark.start()) and not lazily(_NEGATION).search(word_before):
+        clause = clause_before(reply, mark.start())
+        word_before = "".join(clause.split()[-1:])  # As in "a wrong answer is".
+        if not occurs(_DOUBT, clause) and not occurs(_NEGATION, word_before):
             line, newline, rest = reply[mark.end() :].lstrip(" \t\r\n:*").partition("\n")
             return line, newline + rest
     return None
@@ -119,7 +118,7 @@ def _settled(found: re.Match[str] | None) -> Decimal | None:
     if found is None or lazily(_SECOND_NUMBER).match(found.string, found.end()):
         return None
     before = found.string[max(found.start() - 30, 0) : found.start()]
-    return None if lazily(_UNSETTLED_NUMBER).search(before) else numerals.value_of(found)
+    return None if occurs(_UNSETTLED_NUMBER, before) else numerals.value_of(found)
 
 
 def asserts(reply: str, answer: str) -> bool:

@@ -5,7 +5,6 @@ import string
 import unicodedata
 from collections import Counter
 from functools import lru_cache
-from itertools import filterfalse
 
 from bakeoff_runners.text import numerals
 from bakeoff_runners.text.patterns import compiled, lazily
@@ -56,7 +55,9 @@ def caseless(text: str) -> str:
         text = lazily(_OTHER_WIDTH).sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
         text = unicodedata.normalize("NFC", text.translate(TYPED_PLAINLY))
         text = compiled(_SPACE_IN_A_WORD).sub("", text)
-    return " ".join(text.casefold().split())
+    text = text.casefold()
+    has_only_single_spaces = text.isprintable() and "  " not in text  # Far quicker than splitting.
+    return text.strip() if has_only_single_spaces else " ".join(text.split())
 
 
 def searchable(text: str) -> str:
@@ -141,15 +142,20 @@ def tokens(text: str) -> Counter[str]:
     text = folded(numerals.plainly(text))
     if "-" in text:
         text = compiled(r"-\p{Sc}").sub("-", text)
-    pieces = text.split()
-    is_plain = str.isalnum if text.isascii() else lambda piece: piece.isascii() and piece.isalnum()
-    found = list(filter(is_plain, pieces))  # Most are bare words, which need no pattern.
-    for piece in filterfalse(is_plain, pieces):
-        if piece[-1] in ",.;:!?" and is_plain(piece[:-1]) and piece[:-1].isalpha():
-            found.append(piece[:-1])
+    found: list[str] = []
+    for piece in text.split():
+        if piece.isalnum() and piece.isascii():  # Most are bare words, which need no pattern.
+            found.append(piece)
         else:
-            found += compiled(_TOKEN).findall(piece)
+            found += _tokens_of_word(piece) if len(piece) <= _LONGEST_LABEL else _tokens_of_piece(piece)
     return Counter(found or [text])
+
+
+def _tokens_of_piece(piece: str) -> tuple[str, ...]:
+    return tuple(compiled(_TOKEN).findall(piece))
+
+
+_tokens_of_word = lru_cache(maxsize=16384)(_tokens_of_piece)
 
 
 def squad_words(text: str) -> list[str]:

@@ -127,9 +127,12 @@ def alternatives(expected: Any) -> list[Any]:
 
 
 def one_number(value: Any) -> Decimal:
-    if _DECIMAL_COMMA.fullmatch(as_text(value).strip()):
+    text = as_text(value).strip()
+    if text.isdecimal():
+        return Decimal(text)
+    if _DECIMAL_COMMA.fullmatch(text):
         raise ValueError("holds 2 numbers, or one with a decimal comma. Write one, as in 1234.5")
-    found = numerals.every(as_text(value))
+    found = numerals.every(text)
     if len(found) != 1 or found[0] is None:
         held = "no number that can be read whole" if len(found) == 1 else f"{len(found)} numbers"
         raise ValueError(f"holds {held}. Write one, as in 1234.5, or pick it with `extract.expected`")

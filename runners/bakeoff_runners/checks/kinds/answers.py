@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +19,17 @@ from bakeoff_runners.text.patterns import search
 from bakeoff_runners.text.values import as_text, quoted
 
 _LONGEST_LIST = 50
+_LONGEST_LABEL = 100
 
 
 class ExactCheck(PlainCheck[metrics.Exact], kind="exact"):
     expects = ExpectedForm(lambda cell: cell, any_of=True)
 
-    @cached_property
-    def _options(self) -> Template | None:
-        return Template(self.settings.options) if self.settings.options else None
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self._compare_labels = lru_cache(maxsize=4096)(self._compare)  # The same mistakes recur.
+        with blaming(f"{self.where}.options"):
+            self._options = Template(self.settings.options) if self.settings.options else None
 
     def validate(self, columns: Collection[str], folder: Path) -> None:
         if self.settings.options:
@@ -37,10 +40,16 @@ class ExactCheck(PlainCheck[metrics.Exact], kind="exact"):
         if self._options:
             is_right = choices.picks(as_text(value), self._options.render(subject.case.columns), as_text(expected))
             return PASS if is_right else fail(f"does not pick {quoted(expected)}")
+        is_part = subject.is_part
+        if isinstance(value, str) and isinstance(expected, str) and len(value) + len(expected) <= _LONGEST_LABEL:
+            return PASS if value == expected else self._compare_labels(value, expected, is_part)
+        return self._compare(value, expected, is_part)
+
+    def _compare(self, value: Any, expected: Any, is_part: bool) -> Score:
         if self._same(value, expected) or (self.settings.match == "all" and self._lists_all(value, expected)):
             return PASS
         # A reason is read beside its output, so it quotes only a part that `extract` picked.
-        reason = f"expected {quoted(expected)}" + (f", got {quoted(value)}" if subject.is_part else "")
+        reason = f"expected {quoted(expected)}" + (f", got {quoted(value)}" if is_part else "")
         return near_misses.noted(reason, value, expected, self.settings.strict)
 
     def _same(self, actual: Any, expected: Any) -> bool:

@@ -1,0 +1,142 @@
+"""What holds for every kind of check."""
+
+import json
+
+import pytest
+from pydantic import ValidationError
+
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records import notes
+from bakeoff_core.records.evidence import Output, Usage
+from bakeoff_core.spec import JudgeSpec, metrics
+from bakeoff_core.spec.base import yaml_name
+from bakeoff_core.spec.variants import ModelSettings
+from bakeoff_runners.checks import calls, check_metrics, checks_of
+from bakeoff_runners.checks.base import KINDS
+from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS
+from tests.client.authoring import here, manifest, stub  # noqa: F401 - Fixtures.
+from tests.client.commandline import printed_json
+from tests.runners.scoring import case, experiment, scoring, verdict
+from tests.stub_model import Fault, tool_call
+
+# ruff: noqa: F811
+BAD_SETTINGS = {
+    "exact": {"options": "{{ nowhere }}"},
+    "allowed": {"values": []},
+    "contains": {"text": "{{ nowhere }}"},
+    "regex": {"pattern": "("},
+    "number": {"tolerance": -1},
+    "fuzzy": {"atLeast": 2},
+    "similarity": {"model": ""},
+    "json_": {"schema": {"type": "thing"}},
+    "tool_calls": {},
+    "latency": {},
+    "cost": {"atMost": 1, "zeroAt": 2},
+    "python": {"function": "nowhere:same"},
+    "judge": {"name": "nobody"},
+    "plugin": {"name": "nothing"},
+}
+PAID = [kind for kind, check in KINDS.items() if issubclass(check, calls.ModelCheck)]
+every_kind = pytest.mark.parametrize("kind", metrics.CHECKS)
+
+
+class Setup:
+    """One kind's metric, with the files, the Judge and the model that it needs."""
+
+    def __init__(self, kind, server, folder):
+        self.recipe, self.server, self.folder = CHECKS[kind], server, folder
+        self.metric = json.loads(json.dumps(self.recipe.settings).replace("SCORER", server.url))
+        self.judge = MODEL | {"baseUrl": server.url, "questions": [{"name": "fine", "ask": "Is it?"}]}
+        self.spec = experiment(self.metric)
+        self.judges = {name: JudgeSpec.model_validate(self.judge) for name in self.spec.judge_names}
+        [self.check] = checks_of(self.spec, self.judges, {})
+
+    async def score(self, output, row=None):
+        async with scoring(self.metric, folder=self.folder, judges=self.judges) as score:
+            return (await score(output, row or case(self.recipe.gold(1))))["m"]
+
+
+@pytest.fixture
+def setup(kind, stub, here, monkeypatch):
+    (here / "checks.py").write_text(OWN_CHECKS)
+    installed = calls.plugin_function
+    monkeypatch.setattr(calls, "plugin_function", lambda name: "checks:same" if name == "same" else installed(name))
+    stub.reply = lambda request: verdict("yes" if "A fine reply" in request.text else "no")
+    return Setup(kind, stub, here)
+
+
+def output_of(reply):
+    trajectory = [tool_call(reply.tool)] if reply.tool else []
+    return Output(reply.text, trajectory=trajectory, usage=Usage(usd=reply.tokens / 1000), latency=reply.seconds)
+
+
+def test_every_kind_has_settings_behaviour_and_a_recipe():
+    assert metrics.CHECKS.keys() == KINDS.keys() <= CHECKS.keys()
+
+
+@every_kind
+async def test_right_scores_1_wrong_does_not_and_an_error_scores_0(setup):
+    check_metrics(setup.spec, setup.judges, [case(setup.recipe.gold(1))], ["question", "answer"], setup.folder)
+    assert (await setup.score(output_of(setup.recipe.right(1)))).value == 1
+    assert (await setup.score(output_of(setup.recipe.wrong(1)))).value < 1
+    failed = output_of(setup.recipe.right(1))
+    failed.error = "Boom"
+    assert (await setup.score(failed)).value == 0
+
+
+@every_kind
+async def test_it_is_missing_exactly_when_what_it_reads_is_unknown(setup):
+    for evidence in ("trajectory", "cost", "latency"):
+        output = output_of(setup.recipe.right(1))
+        if evidence == "latency":
+            output.latency = None
+        else:
+            output.unknown = {evidence: notes.UNREADABLE}
+        assert (await setup.score(output)).value == (None if evidence in setup.check.reads else 1), evidence
+    if setup.check.expects:
+        assert (await setup.score(output_of(setup.recipe.right(1)), case(None))).value is None
+
+
+@every_kind
+def test_bad_settings_are_refused_before_any_call(setup, kind):
+    name = yaml_name(kind)
+    for bad in (setup.metric[name] | {"unheardOf": 1}, BAD_SETTINGS.get(kind, "text")):
+        with pytest.raises((ValidationError, InvalidInput), match=rf"metrics\.(m|0)\.{name}"):
+            check_metrics(experiment({name: bad}), setup.judges, [], ["question", "answer"], setup.folder)
+    assert not setup.server.calls
+
+
+@every_kind
+async def test_it_declares_the_models_that_it_calls(setup, kind):
+    await setup.score(output_of(setup.recipe.wrong(1)))
+    declared: list[ModelSettings] = [*setup.check.settings.models, *setup.judges.values()]
+    assert bool(setup.server.calls) == bool(declared) == (kind in PAID)
+
+
+@pytest.mark.parametrize("kind", PAID)
+async def test_a_fault_of_its_model_is_missing(setup):
+    setup.server.script = [Fault(400, "This model's maximum context length is 8 tokens.")] * 9
+    assert (await setup.score(output_of(setup.recipe.wrong(1)))).value is None
+
+
+@pytest.mark.parametrize("kind", PAID)
+@pytest.mark.parametrize("answers", [1, 2])
+def test_the_forecast_covers_the_calls_and_a_second_run_is_free(setup, answers):
+    def row(n):
+        gold = setup.recipe.gold(n)
+        return {"n": n, "gold": gold if answers == 1 else [gold, f"{gold} too"], "reply": setup.recipe.wrong(n).text}
+
+    judging = setup.server.reply
+    setup.server.reply = lambda request: request.prompt if request.body["model"] == "echo" else judging(request)
+    echo = {"model": "echo", "baseUrl": setup.server.url, "prompt": "{{ reply }}"}
+    spec = {
+        "dataset": {"expected": "gold", "cases": [row(n) for n in range(5)]},
+        "variants": [{"name": "echo", "version": "1", "chat": echo}],
+        "metrics": [{"name": "m"} | setup.metric],
+    }
+    file = manifest(spec, **dict.fromkeys(setup.judges, setup.judge))
+    forecast = printed_json("estimate", file)["total"]
+    spent = printed_json("run", file)["spent"]
+    assert 5 < forecast["low"]["calls"] <= spent["calls"] <= forecast["high"]["calls"]
+    assert printed_json("estimate", file)["total"]["high"]["calls"] == 0
+    assert printed_json("run", file)["spent"].get("calls", 0) == 0
