@@ -10,7 +10,6 @@ from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Output, Usage
 from bakeoff_core.spec import JudgeSpec, metrics
 from bakeoff_core.spec.base import yaml_name
-from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_runners.checks import calls, check_metrics, checks_of
 from bakeoff_runners.checks.base import KINDS
 from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS
@@ -51,9 +50,9 @@ class Setup:
         self.judges = {name: JudgeSpec.model_validate(self.judge) for name in self.spec.judge_names}
         [self.check] = checks_of(self.spec, self.judges, {})
 
-    async def score(self, output, row=None):
+    async def values(self, *outputs, row=None):
         async with scoring(self.metric, folder=self.folder, judges=self.judges) as score:
-            return (await score(output, row or case(self.recipe.gold(1))))["m"]
+            return [(await score(each, row or case(self.recipe.gold(1))))["m"].value for each in outputs]
 
 
 @pytest.fixture
@@ -65,9 +64,10 @@ def setup(kind, stub, here, monkeypatch):
     return Setup(kind, stub, here)
 
 
-def output_of(reply):
+def output_of(reply, **changes):
     trajectory = [tool_call(reply.tool)] if reply.tool else []
-    return Output(reply.text, trajectory=trajectory, usage=Usage(usd=reply.tokens / 1000), latency=reply.seconds)
+    given = {"trajectory": trajectory, "usage": Usage(usd=reply.tokens / 1000), "latency": reply.seconds}
+    return Output(reply.text, **given | changes)
 
 
 def test_every_kind_has_settings_behaviour_and_a_recipe():
@@ -77,24 +77,24 @@ def test_every_kind_has_settings_behaviour_and_a_recipe():
 @every_kind
 async def test_right_scores_1_wrong_does_not_and_an_error_scores_0(setup):
     check_metrics(setup.spec, setup.judges, [case(setup.recipe.gold(1))], ["question", "answer"], setup.folder)
-    assert (await setup.score(output_of(setup.recipe.right(1)))).value == 1
-    assert (await setup.score(output_of(setup.recipe.wrong(1)))).value < 1
-    failed = output_of(setup.recipe.right(1))
-    failed.error = "Boom"
-    assert (await setup.score(failed)).value == 0
+    right, wrong = setup.recipe.right(1), setup.recipe.wrong(1)
+    for_right, for_wrong, for_error = await setup.values(
+        output_of(right), output_of(wrong), output_of(right, error="Boom")
+    )
+    assert for_right == 1 > for_wrong >= for_error == 0
 
 
 @every_kind
 async def test_it_is_missing_exactly_when_what_it_reads_is_unknown(setup):
-    for evidence in ("trajectory", "cost", "latency"):
-        output = output_of(setup.recipe.right(1))
-        if evidence == "latency":
-            output.latency = None
-        else:
-            output.unknown = {evidence: notes.UNREADABLE}
-        assert (await setup.score(output)).value == (None if evidence in setup.check.reads else 1), evidence
+    right = setup.recipe.right(1)
+    without = {
+        "trajectory": output_of(right, unknown={"trajectory": notes.UNREADABLE}),
+        "cost": output_of(right, unknown={"cost": notes.UNREADABLE}),
+        "latency": output_of(right, latency=None),
+    }
+    assert await setup.values(*without.values()) == [None if each in setup.check.reads else 1 for each in without]
     if setup.check.expects:
-        assert (await setup.score(output_of(setup.recipe.right(1)), case(None))).value is None
+        assert await setup.values(output_of(right), row=case(None)) == [None]
 
 
 @every_kind
@@ -108,15 +108,15 @@ def test_bad_settings_are_refused_before_any_call(setup, kind):
 
 @every_kind
 async def test_it_declares_the_models_that_it_calls(setup, kind):
-    await setup.score(output_of(setup.recipe.wrong(1)))
-    declared: list[ModelSettings] = [*setup.check.settings.models, *setup.judges.values()]
+    await setup.values(output_of(setup.recipe.wrong(1)))
+    declared = [*setup.check.settings.models, *setup.judges.values()]
     assert bool(setup.server.calls) == bool(declared) == (kind in PAID)
 
 
 @pytest.mark.parametrize("kind", PAID)
 async def test_a_fault_of_its_model_is_missing(setup):
     setup.server.script = [Fault(400, "This model's maximum context length is 8 tokens.")] * 9
-    assert (await setup.score(output_of(setup.recipe.wrong(1)))).value is None
+    assert await setup.values(output_of(setup.recipe.wrong(1))) == [None]
 
 
 @pytest.mark.parametrize("kind", PAID)

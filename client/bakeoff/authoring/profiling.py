@@ -12,7 +12,8 @@ from bakeoff_core.wording import NOTHING, count, some
 from bakeoff_runners.datasets.derived import structured
 from bakeoff_runners.datasets.formats import LocatedRows
 from bakeoff_runners.datasets.names import answer_rank, is_id, tells_answer
-from bakeoff_runners.text.values import as_text, folded, is_blank, quoted
+from bakeoff_runners.text.texts import folded
+from bakeoff_runners.text.values import as_text, is_blank, quoted
 from bakeoff_views.report.blocks import Block, Bullets, Heading, Paragraph, Table
 
 Kind = Literal["empty", "image", "messages", "object", "list", "number", "label", "text"]
@@ -60,8 +61,9 @@ def profile(
         raise InvalidInput(f"--expected: {table.source} has no column {expected!r}. {suggest(expected, names)}")
     columns = [_column(name, [row.get(name) for row in table.rows]) for name in names]
     unique = (each for each in columns if each.distinct == len(table.rows) and each.name != expected)
-    if len(columns) > 1 and (id_ := next((each for each in unique if is_id(each.name)), None)):
-        id_.role = "id"
+    ids = [each for each in unique if is_id(each.name)]
+    if ids and len(columns) > 1:
+        ids[0].role = "id"
     others = [each for each in columns if each.role == "input"]
     answers = next((each for each in columns if each.name == expected), None) or _answers(others, shown)
     if answers:
@@ -112,7 +114,7 @@ def _answers(columns: Sequence[Column], shown: Collection[str]) -> Column | None
     # With no telling name, only the one column that a prompt leaves, or a last column of labels, is a fair guess.
     if shown:
         return free[0] if len(free) == 1 else None
-    return columns[-1] if len(columns) == 2 and columns[-1].kind == "label" != columns[0].kind else None
+    return columns[-1] if [each.kind == "label" for each in columns] == [False, True] else None
 
 
 def _gives_away(name: str, answers: str, table: LocatedRows, columns: int) -> bool:

@@ -10,7 +10,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.metrics import Metric, ModelCheckSettings
+from bakeoff_core.spec.metrics import ModelCheckSettings
 from bakeoff_llm.faults import Unavailable
 from bakeoff_runners.answer_cache import answer_source
 from bakeoff_runners.checks import checks_of
@@ -25,9 +25,8 @@ from bakeoff_runners.judges.labels import Labelled
 class PaidMetric:
     """A metric whose check calls a model."""
 
-    def __init__(self, metric: Metric, run: RunState, history: StoredRuns) -> None:
+    def __init__(self, check: ModelCheck[Any], run: RunState, history: StoredRuns) -> None:
         assert run.record.snapshot
-        [check] = [each for each in _model_checks(run) if each.metric is metric]
         self._check, self._history = check, history
         self.metric, self.selection, self.pairwise = check.metric, check.selection, check.pairwise
         self.label, self.kind = f"{check.metric.name} ({check.label})", check.role
@@ -70,13 +69,9 @@ class PaidMetric:
         return uses
 
 
-def _model_checks(run: RunState) -> list[ModelCheck[Any]]:
-    checks = checks_of(run.spec, run.judges, run.record.definition.calibrations)
-    return [check for check in checks if isinstance(check, ModelCheck)]
-
-
 def paid_metrics(run: RunState, history: StoredRuns) -> list[PaidMetric]:
-    return [PaidMetric(check.metric, run, history) for check in _model_checks(run)]
+    checks = checks_of(run.spec, run.judges, run.record.definition.calibrations)
+    return [PaidMetric(check, run, history) for check in checks if isinstance(check, ModelCheck)]
 
 
 class _Caller:

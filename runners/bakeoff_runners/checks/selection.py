@@ -50,11 +50,7 @@ def cell(case: Case, column: str) -> Any:
 
 class Selection:
     def __init__(
-        self,
-        metric: Metric,
-        default: str | None,
-        form: ExpectedForm | None = None,
-        answer_columns: Collection[str] = (),
+        self, metric: Metric, default: str | None, form: ExpectedForm | None, answer_columns: Collection[str]
     ) -> None:
         self.column = metric.expected or default
         asks_for_all = isinstance(metric.check, Alternatives) and metric.check.match == "all"

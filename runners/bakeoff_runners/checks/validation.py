@@ -11,14 +11,13 @@ from bakeoff_llm.faults import VariantError
 from bakeoff_runners.checks.base import Check, Judges, blaming
 from bakeoff_runners.checks.kinds import checks_of
 from bakeoff_runners.checks.selection import cell
+from bakeoff_runners.datasets.derived import answer_columns
 from bakeoff_runners.templates import check_column
 from bakeoff_runners.text.values import quoted
 
 
 def hidden_columns(spec: ExperimentSpec) -> set[str]:
     """The columns that no variant may see."""
-    from bakeoff_runners.datasets.derived import answer_columns  # Datasets import this package.
-
     named = {spec.dataset.expected}
     named |= {name for variant in spec.variants for name in variant.facts.output_columns.values()}
     for check in checks_of(spec, {}, {}):

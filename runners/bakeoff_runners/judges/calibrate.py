@@ -32,16 +32,16 @@ MAX_EXAMPLES = 6
 MAX_EXAMPLE_CHARACTERS = 4000
 
 
-class _Heard(NamedTuple):
-    """A Judge's rulings, by the label's place in the list. A missing verdict has none."""
+class _Judged(NamedTuple):
+    """A Judge's verdicts, by the label's place in the list. A missing verdict has none."""
 
     rows: Sequence[Labelled]
     asked: Sequence[int]
-    rulings: dict[int, JudgeVerdict]
+    verdicts: dict[int, JudgeVerdict]
 
     def kappa(self, places: Sequence[int]) -> float:
         labels = [self.rows[place].label for place in places]
-        return agreement(labels, [self.rulings[place].outcome for place in places]).kappa.mean
+        return agreement(labels, [self.verdicts[place].outcome for place in places]).kappa.mean
 
 
 async def calibrate(
@@ -55,32 +55,35 @@ async def calibrate(
         raise InvalidInput("spec.calibration: set `labels` to the file of people's labels, as {path: labels.jsonl}.")
     labelled = read_labels(judge, read_table(judge.calibration.labels, folder))
     result = Calibration()
-    async with JudgeClient(judge, models, AnswerCache(memos, key, redirected_here()), code) as bench:
+    async with JudgeClient(judge, models, AnswerCache(memos, key, redirected_here()), code) as client:
         for question in judge.questions:
             if rows := [row for row in labelled if row.question is question]:
-                heard = await _hear(bench, rows, range(len(rows)), [])
+                judged = await _ask_about(client, rows, range(len(rows)), [])
                 tuning, used = None, list[int]()
                 if judge.calibration.tune:
-                    tuning, heard, used = await _tune(bench, heard)
+                    tuning, judged, used = await _tune(client, judged)
                 if used:
                     result.examples[question.name] = _examples(judge, rows, used)
-                result.questions.append(_agreement(question, heard, tuning).filled())
+                result.questions.append(_agreement(question, judged, tuning).filled())
                 result.labels += [row.sampled for place, row in enumerate(rows) if row.sampled and place not in used]
-        result.usage = bench.meter.usage
+        result.usage = client.meter.usage
     return result
 
 
-async def _hear(bench: JudgeClient, rows: Sequence[Labelled], asked: Sequence[int], examples: list[Json]) -> _Heard:
-    rulings: dict[int, JudgeVerdict] = {}
+async def _ask_about(
+    client: JudgeClient, rows: Sequence[Labelled], asked: Sequence[int], examples: list[Json]
+) -> _Judged:
+    verdicts: dict[int, JudgeVerdict] = {}
     causes: list[Unavailable] = []
     queue = list(reversed(asked))
 
     async def work() -> None:
         try:
             while queue:
-                row = rows[place := queue.pop()]
+                place = queue.pop()
+                row = rows[place]
                 try:
-                    rulings[place] = await bench.rule(row.question, row.ask, row.exhibit, examples)
+                    verdicts[place] = await client.ask(row.question, row.ask, row.exhibit, examples)
                 except Unavailable as cause:
                     causes.append(cause)
                     if len(causes) > MAX_MISSING * len(asked):
@@ -92,25 +95,25 @@ async def _hear(bench: JudgeClient, rows: Sequence[Labelled], asked: Sequence[in
             queue.clear()  # One worker's failure stops the others' spending.
 
     await all_of(work() for _ in range(CONCURRENCY))
-    return _Heard(rows, asked, rulings)
+    return _Judged(rows, asked, verdicts)
 
 
-async def _tune(bench: JudgeClient, plain: _Heard) -> tuple[Tuning, _Heard, list[int]]:
-    """The outcome, the rulings to report, and the rows kept as examples."""
+async def _tune(client: JudgeClient, plain: _Judged) -> tuple[Tuning, _Judged, list[int]]:
+    """The outcome, the verdicts to report, and the rows kept as examples."""
     rows = plain.rows
     teaching, testing = _halves(rows)
     if len(rows) < MIN_LABELS_TO_TUNE or not testing:
         return Tuning(outcome="TooFewLabels"), plain, []
-    chosen = _most_instructive(bench.judge, plain, teaching)
+    chosen = _most_instructive(client.judge, plain, teaching)
     if not chosen:
         return Tuning(outcome="NoExamples"), plain, []
     try:
-        tuned = await _hear(bench, rows, testing, _examples(bench.judge, rows, chosen))
+        tuned = await _ask_about(client, rows, testing, _examples(client.judge, rows, chosen))
     except Outage:  # It says nothing about the examples.
         raise
     except Unavailable:  # Most often, the examples made the prompt too long.
         return Tuning(outcome="NoVerdicts", examples=len(chosen)), plain, []
-    both = [place for place in testing if place in plain.rulings and place in tuned.rulings]
+    both = [place for place in testing if place in plain.verdicts and place in tuned.verdicts]
     before, after = (plain.kappa(both), tuned.kappa(both)) if both else (0.0, 0.0)
     kept = after > before
     tuning = Tuning(
@@ -130,16 +133,16 @@ def _halves(rows: Sequence[Labelled]) -> tuple[list[int], list[int]]:
     return halves
 
 
-def _most_instructive(judge: JudgeSpec, plain: _Heard, places: list[int]) -> list[int]:
+def _most_instructive(judge: JudgeSpec, plain: _Judged, places: list[int]) -> list[int]:
     """The judge's mistakes first, with the labels taken in turn so that no label is favoured."""
     rows = plain.rows
 
     def fits(place: int) -> bool:
         shown = material(judge, rows[place].exhibit)
-        return place in plain.rulings and not shown.images and len(shown.text) <= MAX_EXAMPLE_CHARACTERS
+        return place in plain.verdicts and not shown.images and len(shown.text) <= MAX_EXAMPLE_CHARACTERS
 
     def mistake(place: int) -> float:
-        return abs(plain.rulings[place].value - worth(rows[place].question, rows[place].label))
+        return abs(plain.verdicts[place].value - worth(rows[place].question, rows[place].label))
 
     ranked = sorted(filter(fits, places), key=mistake, reverse=True)
     if not ranked or not mistake(ranked[0]):
@@ -156,13 +159,13 @@ def _examples(judge: JudgeSpec, rows: Sequence[Labelled], places: list[int]) -> 
     return [worked_example(judge, row.question, row.ask, row.exhibit, row.label, turn) for turn, row in chosen]
 
 
-def _agreement(question: Question, heard: _Heard, tuning: Tuning | None) -> QuestionAgreement:
-    places = sorted(heard.rulings)
-    labels, rulings = [heard.rows[place].label for place in places], [heard.rulings[place] for place in places]
-    overall = agreement(labels, [ruling.outcome for ruling in rulings])
+def _agreement(question: Question, judged: _Judged, tuning: Tuning | None) -> QuestionAgreement:
+    places = sorted(judged.verdicts)
+    labels, verdicts = [judged.rows[place].label for place in places], [judged.verdicts[place] for place in places]
+    overall = agreement(labels, [verdict.outcome for verdict in verdicts])
     by_position: Json = {}
     if question.pairwise:
-        original, swapped = zip(*(ruling.by_order for ruling in rulings), strict=True)
+        original, swapped = zip(*(verdict.by_order for verdict in verdicts), strict=True)
         # 1 where the answer shown first won both times, -1 where the second did.
         leanings = [worth(question, a) - worth(question, b) for a, b in zip(original, swapped, strict=True)]
         by_position = {
@@ -174,7 +177,7 @@ def _agreement(question: Question, heard: _Heard, tuning: Tuning | None) -> Ques
     return QuestionAgreement(
         name=question.name,
         labels=len(places),
-        missing=len(heard.asked) - len(places),
+        missing=len(judged.asked) - len(places),
         accuracy=_estimate(overall.accuracy),
         kappa=_estimate(overall.kappa),
         confusion={label: overall.confusion[label] for label in scale(question) if label in overall.confusion},

@@ -42,7 +42,7 @@ class JudgeClient:
         self._source = answers.source(judge)
         self._toolbox = Toolbox(judge.tools, code)
         self._takes_schemas = True
-        self.rule = traced_judge(models.spans, self._rule, judge)
+        self.ask = traced_judge(models.spans, self._ask_question, judge)
 
     async def __aenter__(self) -> Self:
         return self
@@ -50,7 +50,9 @@ class JudgeClient:
     async def __aexit__(self, *_: object) -> None:
         await self._toolbox.__aexit__()
 
-    async def _rule(self, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]) -> JudgeVerdict:
+    async def _ask_question(
+        self, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]
+    ) -> JudgeVerdict:
         """`ask` is the question as rendered for this case. Raises Unavailable if there is no verdict."""
         orders = prompts.in_each_order(self.judge, exhibit)
         if not question.pairwise:
@@ -64,7 +66,8 @@ class JudgeClient:
         reason = (
             f"Shown as A, verdict {first.answer}: {first.reason}\nShown as B, verdict {second.answer}: {second.reason}"
         )
-        outcome = "tie" if value == 0.5 else "output" if value > 0.5 else "other"
+        winner = "output" if value > 0.5 else "other"
+        outcome = "tie" if value == 0.5 else winner
         contradicted = first.answer == second.answer != "tie"
         return JudgeVerdict(outcome, value, reason, by_order, notes.ORDER_DECIDED if contradicted else "")
 
@@ -101,7 +104,7 @@ class JudgeClient:
             messages = prompts.follow_up(messages, question, "(used the tools)", f"Your work so far:\n{so_far}")
         schema = verdict_schema(allowed)
         for _ in range(ATTEMPTS):
-            reply = await self._ask(messages, schema, meter)
+            reply = await self._chat(messages, schema, meter)
             try:
                 return parse_verdict(reply.text, allowed, judged)
             except Unreadable as error:
@@ -111,7 +114,7 @@ class JudgeClient:
         fix = " Raise the Judge's `maxTokens`." if reply.finish_reason == "length" else ""
         raise Unavailable(f"No verdict in {ATTEMPTS} tries: the judge's reply {fault}: {quoted(reply.text)}.{fix}")
 
-    async def _ask(self, messages: list[Json], schema: Json, meter: Meter) -> Reply:
+    async def _chat(self, messages: list[Json], schema: Json, meter: Meter) -> Reply:
         """Some servers, such as DeepSeek's, have no JSON Schema mode. The messages describe the reply too."""
         if self._takes_schemas:
             try:

@@ -11,7 +11,8 @@ from bakeoff_core.spec.judge import JudgeSpec, Question
 from bakeoff_runners.judges.prompts import Answer, Exhibit
 from bakeoff_runners.judges.verdicts import scale, worth
 from bakeoff_runners.templates import Template
-from bakeoff_runners.text.values import as_text, folded, is_blank, parse_cell, quoted
+from bakeoff_runners.text.texts import folded
+from bakeoff_runners.text.values import as_text, is_blank, parse_cell, quoted
 
 _SPELLINGS = {
     "yes": ("y", "true", "t", "1", "pass"),

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.judge import Question
 from bakeoff_llm.thinking import split_thinking
-from bakeoff_runners.text.values import as_text, caseless, quoted, unfenced
+from bakeoff_runners.text.texts import caseless
+from bakeoff_runners.text.values import as_text, quoted, unfenced
 
 MAX_REPLY = 200_000
 

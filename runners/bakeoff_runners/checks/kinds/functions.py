@@ -16,7 +16,8 @@ from bakeoff_runners.checks.base import PASS, as_score, blaming, fail
 from bakeoff_runners.checks.selection import ExpectedForm, Subject
 from bakeoff_runners.context import Context
 from bakeoff_runners.text import numerals
-from bakeoff_runners.text.values import as_text, folded, quoted
+from bakeoff_runners.text.texts import folded
+from bakeoff_runners.text.values import as_text, quoted
 from bakeoff_runners.usercode import types as user
 from bakeoff_runners.usercode.supervisor import UserCode
 

@@ -111,7 +111,7 @@ class VerdictCheck(ModelCheck[metrics.JudgeCheck], kind="judge"):
 
     async def score(self, subject: Subject) -> Score:
         ask = self._ask.render(subject.case.columns)
-        verdict = await self._client.rule(self._question, ask, _exhibit(subject), self._examples)
+        verdict = await self._client.ask(self._question, ask, _exhibit(subject), self._examples)
         return Score(verdict.value, verdict.reason, verdict.note)
 
 
