@@ -8,28 +8,32 @@ RUN python -m compileall -q -x '/(site-packages|tests?)/' /usr/local/lib/python3
 FROM base AS tools
 RUN python -m venv /tools && /tools/bin/pip install --no-cache-dir uv==0.14.0 hatchling==1.33.0
 
-# Each image's share of the lock. A stage of its own, so that an edit to pyproject.toml which changes no dependency
-# installs nothing again.
+# Each image's share of the lock.
 FROM tools AS pins
-COPY pyproject.toml requirements.lock /pins/
-RUN cd /pins \
- && pin() { /tools/bin/uv pip compile pyproject.toml -c requirements.lock -q --no-header --no-annotate "$@"; } \
- && pin -o operator.txt --extra operator --extra postgres \
- && pin -o runner.txt --extra litellm --extra files --extra math --extra mcp --extra tracing --extra optimizers \
- && pin -o ray.txt --extra ray \
- && rm -rf pyproject.toml /root/.cache
+COPY images/*.in requirements.lock /pins/
+RUN cd /pins && for image in operator runner ray; do \
+      /tools/bin/uv pip compile $image.in -c requirements.lock -q --no-cache --no-header --no-annotate -o $image.txt || exit; \
+    done
 
 FROM tools AS package
 COPY . /source
 RUN cd /source && /tools/bin/hatchling build -t wheel \
  && /tools/bin/uv pip install -q --no-cache --no-deps --compile-bytecode --python /usr/local/bin/python \
-      --prefix /package dist/*.whl
+      --prefix /package dist/*.whl \
+ && rm -r /package/bin
+
+# No image has the command line, or a package of ours that it does not import.
+FROM package AS operator-code
+RUN cd /package/lib/*/site-packages && rm -r bakeoff bakeoff_runners
+
+FROM package AS runner-code
+RUN cd /package/lib/*/site-packages && rm -r bakeoff/cli bakeoff_gateway bakeoff_operator
 
 FROM base AS operator
 COPY --from=pins /pins/requirements.lock /pins/operator.txt /usr/share/bakeoff/
 COPY images/install-locked /usr/share/bakeoff/
 RUN sh /usr/share/bakeoff/install-locked operator.txt
-COPY --from=package /package /usr/local
+COPY --from=operator-code /package /usr/local
 USER 65532:65532
 ENTRYPOINT ["python", "-m", "bakeoff_operator"]
 
@@ -43,11 +47,11 @@ RUN sh /usr/share/bakeoff/install-locked runner.txt
 FROM runner-packages AS ray
 COPY --from=pins /pins/ray.txt /usr/share/bakeoff/
 RUN sh /usr/share/bakeoff/install-locked ray.txt
-COPY --from=package /package /usr/local
+COPY --from=runner-code /package /usr/local
 USER 65532:65532
 ENTRYPOINT ["python", "-m", "bakeoff_runners"]
 
 FROM runner-packages AS runner
-COPY --from=package /package /usr/local
+COPY --from=runner-code /package /usr/local
 USER 65532:65532
 ENTRYPOINT ["python", "-m", "bakeoff_runners"]

@@ -32,6 +32,6 @@ def test_the_wheel_runs_the_quick_start(tmp_path, monkeypatch):
     assert card["phase"] == "Succeeded"
     assert card["results"][0]["metrics"]["accuracy"]["mean"] > 0.5
     assert "bakeoff" in run(home / "bin" / "kubectl-bakeoff", "--version")
-    names = "bakeoff", "bakeoff_core", "bakeoff_gateway", "bakeoff_operator", "bakeoff_runners"
+    names = tuple(path.parent.name for path in ROOT.glob("*/bakeoff*/__init__.py"))
     origins = run(python, "-c", f"for name in {names}: print(__import__(name).__file__)").splitlines()
     assert origins == [str(packages / name / "__init__.py") for name in names]
