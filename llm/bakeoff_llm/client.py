@@ -10,6 +10,7 @@ from bakeoff_core.prices import tariff_of
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.redact_messages import unquoted
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.apis import chat_api_for
@@ -25,6 +26,7 @@ from bakeoff_llm.provider_errors import context_length
 from bakeoff_llm.rejections import Rejections
 from bakeoff_llm.retry import Transient, send_with_retries
 from bakeoff_llm.spans import Spans
+from bakeoff_llm.thinking import starts_with_thinking
 from bakeoff_llm.transports import Direct
 from bakeoff_llm.validation import check_cappable, check_extra
 from bakeoff_llm.variables import filled_secrets
@@ -49,6 +51,16 @@ class _Model:
         self.transport = Direct(settings, self.api, route, web) if route else LiteLLM(settings, self.api)
         self.tariff = tariff_of(settings)
         self.rejections = Rejections()
+        self._thinks_unmarked = False
+
+    def reply(self, response: ModelResponse[Reply]) -> Reply:
+        """Once a reply has begun with unmarked thinking, one that is cut off before any mark is all thinking."""
+        reply, content = response.value, response.raw_message.get("content")
+        if reply.thinking and isinstance(content, str):
+            self._thinks_unmarked = self._thinks_unmarked or starts_with_thinking(content)
+        elif self._thinks_unmarked and reply.finish_reason == "length" and reply.text == content:
+            return Reply("", {"role": "assistant", "content": ""}, [], "length", thinking=reply.text.strip())
+        return reply
 
     def usage(self, tokens: Tokens | None) -> Usage | None:
         # LiteLLM and some servers turn an absent count into 0.
@@ -147,7 +159,7 @@ class ModelClient:
                 self.spans.note_response(span, response.value, model.usage(response.tokens))
                 return response
         except InvalidInput as error:
-            raise Fatal("InvalidModel", str(error)) from None
+            raise Fatal(Reason.INVALID_MODEL, str(error)) from None
 
     async def _prepare(self, settings: ModelSettings, embedding: bool, meter: Meter) -> _Model:
         key = (id(settings), embedding)  # A _Model holds its settings, so no other object gets their id meanwhile.
@@ -171,9 +183,11 @@ class ModelClient:
             raise await self._blame(model, body, meter, error) from None
         except VariantError as error:
             if (model.settings.max_tokens or 0) >= context_length(str(error)):  # No input at all would fit.
-                raise Fatal("RequestRejected", f"Lower `maxTokens`. {_shown(error, model, body)}") from None
+                raise Fatal(Reason.REQUEST_REJECTED, f"Lower `maxTokens`. {_shown(error, model, body)}") from None
             raise
         model.rejections.note_answer(body)
+        if not model.embedding:
+            response.value = model.reply(response)
         if response.model and isinstance(response.model, str):
             meter.models.add(response.model)
         return response
@@ -199,12 +213,12 @@ class ModelClient:
         """A rejection is this input's fault only if the model still takes others."""
         shown = _shown(error, model, body)
         if (answered := model.rejections.answered_like(body)) is None:
-            return Fatal("RequestRejected", f"Check the model's settings. {shown}")
+            return Fatal(Reason.REQUEST_REJECTED, f"Check the model's settings. {shown}")
         if model.rejections.note_rejection(body, str(error)):
-            return Fatal("RepeatedRejection", f"Many different inputs were rejected in the same words. {shown}")
+            return Fatal(Reason.REPEATED_REJECTION, f"Many different inputs were rejected in the same words. {shown}")
         try:
             with meter.waiting():
                 await self._with_retries(model, answered, Meter())
         except Rejected:
-            return Fatal("RepeatedRejection", f"The model now rejects a request that it answered before. {shown}")
+            return Fatal(Reason.REPEATED_REJECTION, f"The model now rejects a request that it answered before. {shown}")
         return VariantError(f"RequestRejected: {error}")

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.apis.base import Api
 from bakeoff_llm.apis.chat_completions import BROKEN_OFF, MALFORMED, ChatCompletions, fault_of
@@ -46,7 +47,7 @@ class LiteLLM:
         try:
             await asyncio.to_thread(import_litellm)
         except ImportError:
-            raise Fatal("MissingDependency", f"{self._name} {NEEDS_LITELLM}") from None
+            raise Fatal(Reason.MISSING_DEPENDENCY, f"{self._name} {NEEDS_LITELLM}") from None
 
     async def send(self, body: Json) -> ModelResponse[Any]:
         litellm, is_chat = import_litellm(), isinstance(self._api, ChatCompletions)
@@ -57,7 +58,7 @@ class LiteLLM:
         except Exception as error:
             if finish := _malformed_finish(error):
                 return self._api.read({"choices": [{"finish_reason": finish}]})
-            raise self._meaning(error) from None
+            raise self._classify(error) from None
         said = response.model_dump(warnings=False)
         if is_chat:
             self._undo_defaults(said)
@@ -79,16 +80,16 @@ class LiteLLM:
             if silent and not (said.get("usage") or {}).get("prompt_tokens"):
                 raise unreadable(self._name, "it gave neither a message nor usage")
 
-    def _meaning(self, error: Exception) -> Exception:
+    def _classify(self, error: Exception) -> Exception:
         said = f"{str(error).partition('Traceback (most recent call last)')[0]} {getattr(error, 'body', None) or ''}"
         status = getattr(error, "status_code", None)
         if "LLM Provider NOT provided" in said:
-            return Fatal("UnknownModel", f"No provider is known for {self._name}. Write it as provider/model.")
+            return Fatal(Reason.UNKNOWN_MODEL, f"No provider is known for {self._name}. Write it as provider/model.")
         # LiteLLM reports some missing credentials and packages as a server's or a connection's fault.
         if re.search(r"Missing \w* ?(API Key|credentials)|api_key client option|locate credentials", said, re.I):
-            return Fatal("MissingKey", scrub(f"{self._name} has no key. {said}"))
+            return Fatal(Reason.MISSING_KEY, scrub(f"{self._name} has no key. {said}"))
         if not isinstance(status, int) or "No module named" in said:
-            return Fatal("ModelUnusable", scrub(f"{self._name}: {said}"))
+            return Fatal(Reason.MODEL_UNUSABLE, scrub(f"{self._name}: {said}"))
         if "Cannot connect to host" in said:
             return Transient("NoConnection", said)
         if status < 300 or "Error converting to valid response" in said:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm.faults import Fatal, Rejected, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.retry import THROTTLED_PATIENCE, Transient
@@ -47,15 +48,15 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
         return transient(429, headers, said)
     no_funds = status in (403, 429) and re.search(_NO_FUNDS, body)
     if status == 402 or no_funds or (status < 500 and re.search(_NO_QUOTA, body)):
-        return Fatal("QuotaExhausted", f"The account has no quota left. {said}")
+        return Fatal(Reason.QUOTA_EXHAUSTED, f"The account has no quota left. {said}")
     if status == 429 and re.search(_DAILY, body) and not returns_soon:
-        return Fatal("QuotaExhausted", f"The account has no quota left for today. {said}")
+        return Fatal(Reason.QUOTA_EXHAUSTED, f"The account has no quota left for today. {said}")
     if (status == 429 and "Request too large" in body) or (status == 413 and re.search(_TOKEN_RATE, body)):
         return Unavailable(f"RateLimited: {said}")  # Over the account's tokens a minute: no wait is long enough.
     if status in (400, 422) and re.match(_SERVERS_FAULT, message):
         return transient(503, headers, said)
     if status == 400 and re.match(_BAD_LOCATION, message):
-        return Fatal("AuthenticationFailed", f"The provider does not serve this location. {said}")
+        return Fatal(Reason.AUTHENTICATION_FAILED, f"The provider does not serve this location. {said}")
     if status == 501 or (status == 500 and "input is not supported" in body):  # Both are llama.cpp's.
         return Rejected(said)
     if status == 500 and "is too large to process" in body:
@@ -63,7 +64,9 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
     if status in (408, 409, 424, 429, 498) or status >= 500:  # 424 is Bedrock's failed model, and 498 Groq's full tier.
         return transient(status, headers, said)
     if status == 401 or re.search(_BAD_KEY, body):
-        return Fatal("AuthenticationFailed", f"The key is wrong or missing; `apiKeyEnv` names its variable. {said}")
+        return Fatal(
+            Reason.AUTHENTICATION_FAILED, f"The key is wrong or missing; `apiKeyEnv` names its variable. {said}"
+        )
     if status in (400, 422) and re.search(_BAD_SETTING, body):
         return Rejected(said)
     if status == 413 or re.search(_TOO_LONG, body):
@@ -73,9 +76,11 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
     if re.search(_BAD_INPUT, body):
         return VariantError(f"RequestRejected: {said}")
     if status in (403, 407):
-        return Fatal("AuthenticationFailed", f"Access was denied. {said}")
+        return Fatal(Reason.AUTHENTICATION_FAILED, f"Access was denied. {said}")
     if status in (404, 405) or status < 400 or "model_not_found" in body:
-        return Fatal("UnknownModel", f"Check `model`, and that any `baseUrl` ends as the server's does (/v1). {said}")
+        return Fatal(
+            Reason.UNKNOWN_MODEL, f"Check `model`, and that any `baseUrl` ends as the server's does (/v1). {said}"
+        )
     return Rejected(said)
 
 

@@ -77,6 +77,12 @@ def split_thinking(text: str) -> Split:
     return Split("".join(answer).strip(), joined(thoughts))
 
 
+def starts_with_thinking(text: str) -> bool:
+    """Whether thinking comes first with no opening mark, because the chat template wrote that mark."""
+    first_line = split_thinking(text).thinking.partition("\n")[0]
+    return bool(first_line) and text.lstrip().startswith(first_line)
+
+
 def thinking_in(message: Json) -> str:
     """What a message gives as thinking in fields and parts of its own. Servers repeat it under several names."""
     content = message.get("content")

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.apis.base import Api
 from bakeoff_llm.faults import Fatal
@@ -25,7 +26,9 @@ class Direct:
         try:
             self._url = route.url(api.path)
         except ValueError as error:
-            raise Fatal("BadEndpoint", scrub(f"{route.base} is not an address for {self._name}: {error}")) from None
+            raise Fatal(
+                Reason.BAD_ENDPOINT, scrub(f"{route.base} is not an address for {self._name}: {error}")
+            ) from None
         self._headers = JSON_HEADERS | api.headers(route.key())
         if route.key_variable == "OPENAI_API_KEY" and not settings.base_url:
             self._headers |= read_headers({name: each for name, each in _PAYER.items() if os.environ.get(each)})

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm.faults import Fatal
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.retry import Transient
@@ -51,14 +52,14 @@ class Web:
             ) as response:
                 return Response(response.status, response.headers, await _body(response))
         except (aiohttp.ClientConnectorCertificateError, aiohttp.InvalidURL) as error:
-            raise Fatal("BadEndpoint", scrub(f"{url.host} cannot be used: {error}")) from None
+            raise Fatal(Reason.BAD_ENDPOINT, scrub(f"{url.host} cannot be used: {error}")) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Transient("NoConnection", f"{url.host_port_subcomponent}: {_cause(error)}") from None
         except (aiohttp.ClientError, OSError) as error:
             detail = f"{url.host_port_subcomponent}: {_cause(error)}"
             raise Transient("ConnectionLost", detail, maybe_billed=True) from None
         except ValueError as error:  # Such as a password in the URL beside an Authorization header.
-            raise Fatal("BadEndpoint", scrub(f"{url.host} cannot be used: {error}")) from None
+            raise Fatal(Reason.BAD_ENDPOINT, scrub(f"{url.host} cannot be used: {error}")) from None
 
     async def close(self) -> None:
         if self._session:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import McpServer
 from bakeoff_llm import Meter
 from bakeoff_llm.allowance import Allowance
@@ -24,6 +25,11 @@ _INVALID_PARAMS = -32602
 T = TypeVar("T")
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """The SDK's task groups wrap what is raised inside them."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def _is_an_answer(status: int, content_type: str) -> bool:
     """Some servers send a tool's error under a 500."""
     return status == 202 or (status in (200, 500) and ("json" in content_type or "event-stream" in content_type))
@@ -31,11 +37,8 @@ def _is_an_answer(status: int, content_type: str) -> bool:
 
 class McpSession:
     def __init__(self, server: McpServer, allowance: Allowance) -> None:
-        self._url, self._headers, self._allowance = (
-            filled_url(server.url),
-            read_headers(server.headers_from_env),
-            allowance,
-        )
+        self._url, self._headers = filled_url(server.url), read_headers(server.headers_from_env)
+        self._allowance = allowance
         self._name = f"The MCP server at {scrub(server.url.partition('?')[0])}"
         self._holder: asyncio.Task[None] | None = None
         self._client: asyncio.Future[Any]
@@ -49,7 +52,7 @@ class McpSession:
         try:
             await asyncio.to_thread(import_module, "mcp")
         except ImportError:
-            raise Fatal("MissingDependency", NEEDS_MCP) from None
+            raise Fatal(Reason.MISSING_DEPENDENCY, NEEDS_MCP) from None
 
         async def listing(client: Any) -> list[tuple[str, str, Json]]:
             pages = [await client.list_tools()]
@@ -57,7 +60,7 @@ class McpSession:
                 pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
             return [(tool.name, tool.description or "", tool.input_schema) for page in pages for tool in page.tools]
 
-        return await self._persist(listing, Meter())
+        return await self._with_retries(listing, Meter())
 
     async def call(self, name: str, arguments: Json, meter: Meter) -> str:
         """What a tool got wrong is told to the model. It may have acted, so it is not run again."""
@@ -78,7 +81,7 @@ class McpSession:
             text = "\n".join(parts) or as_text(result.structured_content or "")
             return f"Error: {scrub(text)}" if result.is_error else text
 
-        return await self._persist(calling, meter)
+        return await self._with_retries(calling, meter)
 
     async def close(self) -> None:
         self._dropped.set()
@@ -87,7 +90,7 @@ class McpSession:
             for holder in stuck:
                 holder.cancel()
 
-    async def _persist(self, request: Callable[[Any], Awaitable[T]], meter: Meter) -> T:
+    async def _with_retries(self, request: Callable[[Any], Awaitable[T]], meter: Meter) -> T:
         async def send() -> tuple[T, Usage]:
             if self._holder is None or self._holder.done() or self._dropped.is_set():
                 self._client, self._dropped = asyncio.get_running_loop().create_future(), asyncio.Event()
@@ -101,7 +104,7 @@ class McpSession:
                 return await request(client), Usage(calls=1)
             except Exception as error:
                 dropped.set()
-                raise self._meaning(error) from None
+                raise self._classify(first_cause(error)) from None
 
         return await send_with_retries(send, self._name, self._allowance, meter)
 
@@ -132,9 +135,7 @@ class McpSession:
             if not ready.done():
                 ready.set_result(error)
 
-    def _meaning(self, error: BaseException) -> Exception:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+    def _classify(self, error: BaseException) -> Exception:
         if self._status in (401, 403):
-            return Fatal("AuthenticationFailed", f"{self._name} answered {self._status}. Check `headersFromEnv`.")
+            return Fatal(Reason.AUTHENTICATION_FAILED, f"{self._name} answered {self._status}. Check `headersFromEnv`.")
         return Transient("ToolUnavailable", f"{self._name}: {str(error) or type(error).__name__}")

@@ -12,6 +12,7 @@ import msgspec
 from bakeoff_core.errors import suggest
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import ModelSettings, Tool
 from bakeoff_llm import Meter, ModelClient, Reply
 from bakeoff_llm.faults import Fatal, VariantError
@@ -100,7 +101,7 @@ class Toolbox:
             response = await self._models.web.request("POST", URL(SERPER_URL), headers, body)
             said = f"Serper answered {response.status}: {scrub(response.text, 300)}"
             if response.status in (401, 402, 403) or (response.status == 400 and "credits" in response.text):
-                raise Fatal("AuthenticationFailed", f"Check SERPER_API_KEY and its credit. {said}")
+                raise Fatal(Reason.AUTHENTICATION_FAILED, f"Check SERPER_API_KEY and its credit. {said}")
             if response.status == 429 or response.status >= 500:
                 raise transient(response.status, response.headers, said)
             return response.text if response.status == 200 else f"Error: {said}", Usage(calls=1)
@@ -160,7 +161,7 @@ def _by_name(offers: list[Offer]) -> dict[str, Offer]:
     names = [re.sub(r"[^A-Za-z0-9_-]", "_", offer.name)[:64] for offer in offers]  # All that providers accept.
     for name, count in Counter(names).items():
         if count > 1:
-            raise Fatal("InvalidSpec", f"{count} tools are named {name!r}, so a model could not tell them apart.")
+            raise Fatal(Reason.INVALID_SPEC, f"{count} tools are named {name!r}, so a model could not tell them apart.")
     return dict(zip(names, offers, strict=True))
 
 

@@ -65,7 +65,7 @@ def run(store, tmp_path):
 
 
 @pytest.mark.usefixtures("bubblewrap")
-async def test_the_official_client_drives_the_seam_from_a_sandbox(run, tmp_path, monkeypatch):
+async def test_the_official_client_searches_from_a_sandbox(run, tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_KEY", "secret")
     card = await run("python", "agent.py", "best", str(tmp_path), str(tmp_path / "store"))
     assert card.phase == "Succeeded", card.message

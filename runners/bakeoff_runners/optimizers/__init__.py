@@ -1,1 +1,1 @@
-"""Prompt optimizers. Each asks one seam for a candidate's scores on the search's cases, and never sees the holdout."""
+"""Prompt optimizers. Each asks the SearchApi for a candidate's scores on the search's cases. None sees the holdout."""

@@ -1,4 +1,4 @@
-"""The one seam, from the optimizer's side: a candidate and some cases in, scores and feedback out."""
+"""What every optimizer calls: it gives a candidate and some cases, and gets scores and feedback."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +12,7 @@ from bakeoff_core.records.evidence import Case, Result
 from bakeoff_core.records.wire import Evaluate, Feedback, Link
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.search import EXAMPLES
 from bakeoff_llm.faults import Fatal
 from bakeoff_runners.optimizers.texts import Texts
@@ -54,14 +55,14 @@ class Evaluation:
 
 
 def pauses() -> Iterator[float]:
-    """Between two askings: short for quick work, and a small share of the wait for slow work."""
+    """Seconds between polls. They grow, so that quick work is seen at once and slow work is polled rarely."""
     pause = 0.005
     while True:
         yield pause
         pause = min(pause * 1.1, 0.5)
 
 
-class Seam:
+class SearchApi:
     def __init__(self, link: Link, spec: ExperimentSpec, cases: Sequence[Case], texts: Texts) -> None:
         assert spec.search
         self.spec, self.search, self.cases, self.texts = spec, spec.search, cases, texts
@@ -79,7 +80,7 @@ class Seam:
 
     @property
     def leader(self) -> str | None:
-        """A tie goes to the earlier, and so to the start."""
+        """The Trial with the best mean. In a tie the earlier one leads, so the start beats its equals."""
         return max(self._means, key=self._means.__getitem__, default=None)
 
     async def begin(self) -> None:
@@ -98,7 +99,9 @@ class Seam:
                 if error := next(errors, None):  # Only its kind, since the rest may quote a case.
                     fix = f"It fails with {error.partition(':')[0]}, so mend that first: see `bakeoff cases --errors`."
                 where = f"spec.search.space.{self.texts.program[0]}"
-                raise Fatal("InvalidSpec", f"{where}: it is empty, and the variant finished no DSPy predictor. {fix}")
+                raise Fatal(
+                    Reason.INVALID_SPEC, f"{where}: it is empty, and the variant finished no DSPy predictor. {fix}"
+                )
             self.texts.add(*self.texts.program, found)
             self.trials = {self.start.key: first.trial}
 
@@ -113,7 +116,7 @@ class Seam:
     async def evaluate(
         self, candidate: Candidate, positions: Sequence[int], parent: str | None = None, reason: str = ""
     ) -> Evaluation:
-        """Raises Stop when the candidate is new and the search has no room for it."""
+        """Raises SearchOver when the candidate is new and the search has no room for it."""
         unscored: list[float | None] = [None] * len(positions)
         if objection := self.texts.objection(candidate.texts):
             self.rejections[candidate.key] = objection
@@ -131,7 +134,8 @@ class Seam:
         if params:
             self._failures_in_a_row = 0
         repeats = self.spec.repeats
-        by_case = [self._over(feedback.results[at : at + repeats]) for at in range(0, len(feedback.results), repeats)]
+        starts = range(0, len(feedback.results), repeats)
+        by_case = [self._case_score(feedback.results[start : start + repeats]) for start in starts]
         evaluation = Evaluation(trial, [score for score, _ in by_case], [worst for _, worst in by_case])
         if sorted(positions) == list(self.compared) and evaluation.mean is not None:
             self._means[trial] = evaluation.mean
@@ -143,19 +147,20 @@ class Seam:
         shown: Json = {"inputs": {column: _clipped(cell) for column, cell in case.inputs.items()}}
         return shown | {"expected": _clipped(case.columns.get(expected))} if expected else shown
 
-    def account(self, position: int, result: Result) -> Json:
+    def outcome(self, position: int, result: Result) -> Json:
         """What happened on a case, with the checks' and judges' reasons."""
-        account, output = self.shown(position), result.output
+        outcome, output = self.shown(position), result.output
         if output is None:
-            return account | {"feedback": "This case could not be run, through no fault of the text."}
+            return outcome | {"feedback": "This case could not be run, through no fault of the text."}
         if steps := [step for step in output.trajectory if step.get("role") != "system"]:
-            account["steps"] = _clipped(steps)
+            outcome["steps"] = _clipped(steps)
         notes = [f"It failed: {output.error}"] if output.error else []
-        notes += ["The reply was cut short at its token limit."] * output.truncated
+        if output.truncated:
+            notes.append("The reply was cut short at its token limit.")
         for name, score in sorted((result.scores or {}).items()):
             if score.value is not None:
                 notes.append(f"{name} scored {score.value:.2g} of 1. {score.reason}".strip())
-        return account | {"output": _clipped(output.value), "feedback": _clipped("\n".join(notes))}
+        return outcome | {"output": _clipped(output.value), "feedback": _clipped("\n".join(notes))}
 
     async def _ask(self, request: Evaluate) -> Feedback:
         """This waits only as long as the run goes on: when it stalls or ends, the runner cancels the optimizer."""
@@ -166,7 +171,7 @@ class Seam:
                 return feedback
             await asyncio.sleep(next(waits))
 
-    def _over(self, repeats: Sequence[Result]) -> tuple[float | None, Result]:
+    def _case_score(self, repeats: Sequence[Result]) -> tuple[float | None, Result]:
         values = [(measure(result, self.spec.weights) or {}).get(self.search.pareto[0]) for result in repeats]
         known = [value for value in values if value is not None]
         return (fmean(known), repeats[values.index(min(known))]) if known else (None, repeats[0])
@@ -177,7 +182,7 @@ class Seam:
         self._failed.add(trial)
         # An outage must not end as "nothing beat the starting prompt".
         if self._failures_in_a_row >= min(_FAILURES_IN_A_ROW, self.search.trials - 1):
-            raise Fatal("TrialFailed", f"The search cannot evaluate its candidates. {trial}: {failure}")
+            raise Fatal(Reason.TRIAL_FAILED, f"The search cannot evaluate its candidates. {trial}: {failure}")
 
     def _full(self) -> SearchOver:
         return SearchOver(f"It reached its {self.search.trials:,} `trials`.")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.wire import Conclude
-from bakeoff_runners.optimizers.api import MOST_COMPARED, Candidate, Seam, SearchOver
+from bakeoff_runners.optimizers.api import MOST_COMPARED, Candidate, SearchApi, SearchOver
 from bakeoff_runners.templates import as_text
 from bakeoff_runners.text.values import is_blank
 
@@ -25,27 +25,27 @@ def rounds(sets: int, cases: int) -> Iterator[tuple[int, int]]:
     yield sets, min(size, most)
 
 
-async def search(seam: Seam) -> Conclude:
-    expected = seam.spec.dataset.expected or ""
-    pool = [case for case in seam.cases[len(seam.cases) * 2 // 3 :] if not is_blank(case.columns.get(expected))]
-    if not pool or len(seam.cases) < 2:
+async def search(api: SearchApi) -> Conclude:
+    expected = api.spec.dataset.expected or ""
+    pool = [case for case in api.cases[len(api.cases) * 2 // 3 :] if not is_blank(case.columns.get(expected))]
+    if not pool or len(api.cases) < 2:
         raise SearchOver("Too few of the search's cases have an answer to serve as worked examples.")
-    rng, wanted = random.Random(seam.spec.seed), seam.search.trials - 1
+    rng, wanted = random.Random(api.spec.seed), api.search.trials - 1
     drawn = (_draw(pool, expected, size, rng) for size in itertools.islice(itertools.cycle(_SIZES), 4 * wanted))
-    standing = [Candidate({}, ids) for ids in list(dict.fromkeys(drawn))[:wanted]]
-    tried, parent = len(standing), seam.trials[seam.start.key]
-    for sets, cases in rounds(tried, len(seam.cases)):
+    remaining = [Candidate({}, ids) for ids in list(dict.fromkeys(drawn))[:wanted]]
+    tried, parent = len(remaining), api.trials[api.start.key]
+    for sets, cases in rounds(tried, len(api.cases)):
         means: dict[str, float] = {}
-        for candidate in standing[:sets]:
+        for candidate in remaining[:sets]:
             reason = f"{len(candidate.examples)} worked examples, drawn evenly over the expected answers."
             try:
-                mean = (await seam.evaluate(candidate, range(cases), parent, reason)).mean
+                mean = (await api.evaluate(candidate, range(cases), parent, reason)).mean
             except SearchOver:  # Trials from before an edit have taken its place.
                 continue
             if mean is not None:
                 means[candidate.key] = mean
-        standing = sorted((each for each in standing if each.key in means), key=lambda each: -means[each.key])
-    choice = seam.trials[standing[0].key] if standing else None
+        remaining = sorted((each for each in remaining if each.key in means), key=lambda each: -means[each.key])
+    choice = api.trials[remaining[0].key] if remaining else None
     return Conclude(choice, f"It compared {tried:,} sets of worked examples.")
 
 

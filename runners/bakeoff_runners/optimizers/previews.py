@@ -15,10 +15,10 @@ from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import Json
 from bakeoff_runners.optimizers import fewshot
 from bakeoff_runners.optimizers.agent.tool_handler import task
-from bakeoff_runners.optimizers.api import MOST_CASES, Seam, SearchOver
+from bakeoff_runners.optimizers.api import MOST_CASES, SearchApi, SearchOver
 from bakeoff_runners.optimizers.libraries import driver
 from bakeoff_runners.optimizers.libraries.sizes import MINIBATCH, copro_shape, mipro_candidates
-from bakeoff_runners.optimizers.running import open_seam, without_images
+from bakeoff_runners.optimizers.running import open_api, without_images
 from bakeoff_runners.optimizers.texts import prompt_in_file
 
 R = TypeVar("R")
@@ -41,7 +41,7 @@ class Preview:
     proposer_output_tokens: int
 
 
-class _Rehearsal:
+class _DryRun:
     """The coordinator and the proposer, for a search that goes no further than its first question."""
 
     def __init__(self, spec: ExperimentSpec) -> None:
@@ -59,39 +59,39 @@ class _Rehearsal:
         self.prompt = "\n\n".join(each["content"] for each in messages)
         raise SearchOver
 
-    async def run(self, seam: Seam) -> None:
+    async def run(self, api: SearchApi) -> None:
         with suppress(SearchOver):
-            await seam.begin()
-            if seam.search.algorithm == "agent":
-                self.prompt = task(seam)
-            elif seam.search.algorithm != "fewShot":
-                async with driver.library(seam.search.algorithm) as library:
-                    await driver.search(library, seam, self)
+            await api.begin()
+            if api.search.algorithm == "agent":
+                self.prompt = task(api)
+            elif api.search.algorithm != "fewShot":
+                async with driver.library(api.search.algorithm) as library:
+                    await driver.search(library, api, self)
 
 
 def preview(spec: ExperimentSpec, cases: Sequence[Case], folder: Path) -> Preview:
     """`cases` are all of the dataset's, as `prepare` gives them. No holdout case appears in the preview."""
     size = Layout(spec, len(cases), ((at, case.group, {}) for at, case in enumerate(cases))).search_size
-    shown, rehearsal = without_images(spec, cases[: min(size, MOST_CASES)]), _Rehearsal(spec)
+    shown, dry_run = without_images(spec, cases[: min(size, MOST_CASES)]), _DryRun(spec)
     columns = {column for case in shown for column in case.columns}
-    seam = open_seam(rehearsal, spec, shown, columns, prompt_in_file(spec, folder))
-    with ThreadPoolExecutor(1) as apart:  # The caller may have a loop running.
-        apart.submit(asyncio.run, rehearsal.run(seam)).result()
-    plan, evaluations, calls = _plan(seam)
-    proposer, proposals = seam.search.proposer, seam.search.trials - 1
-    read = len(rehearsal.prompt or "") // _CHARACTERS_A_TOKEN if calls else 0
+    api = open_api(dry_run, spec, shown, columns, prompt_in_file(spec, folder))
+    with ThreadPoolExecutor(1) as thread:  # The caller may have a loop running.
+        thread.submit(asyncio.run, dry_run.run(api)).result()
+    plan, evaluations, calls = _plan(api)
+    proposer, proposals = api.search.proposer, api.search.trials - 1
+    read = len(dry_run.prompt or "") // _CHARACTERS_A_TOKEN if calls else 0
     written = (proposer.max_tokens or _REPLY_TOKENS) if proposer and calls else 0
-    if seam.search.algorithm == "agent":
+    if api.search.algorithm == "agent":
         read += written * proposals  # Its conversation grows by a proposal and its feedback at each step.
-    return Preview(plan, rehearsal.prompt, proposals, evaluations * spec.repeats, calls, read, written)
+    return Preview(plan, dry_run.prompt, proposals, evaluations * spec.repeats, calls, read, written)
 
 
-def _plan(seam: Seam) -> tuple[str, float, float]:
+def _plan(api: SearchApi) -> tuple[str, float, float]:
     """In words, then the cases and the proposer's calls for one proposal."""
-    search, compared, texts = seam.search, len(seam.compared), seam.texts.start
+    search, compared, texts = api.search, len(api.compared), api.texts.start
     proposals, names = search.trials - 1, ", ".join(texts)
     if search.algorithm == "fewShot":
-        rounds = list(fewshot.rounds(proposals, len(seam.cases)))
+        rounds = list(fewshot.rounds(proposals, len(api.cases)))
         before = [0, *(cases for _, cases in rounds)]
         total = sum(sets * (cases - met) for (sets, cases), met in zip(rounds, before, strict=False))
         steps = ", then ".join(f"{sets} on {cases} cases" for sets, cases in rounds)
@@ -101,17 +101,18 @@ def _plan(seam: Seam) -> tuple[str, float, float]:
             f"Rewrite {names} from the feedback on {_GEPA_MINIBATCH} cases, up to {proposals} times. "
             f"A rewrite that does better on those meets {compared} cases."
         )
-        return plan, compared + (2 * _GEPA_MINIBATCH if len(seam.cases) > compared else 0), 1
+        return plan, compared + (2 * _GEPA_MINIBATCH if len(api.cases) > compared else 0), 1
     if search.algorithm == "copro":
         breadth, depth = copro_shape(search.trials, len(texts))
         return f"Rewrite {names} in {depth} rounds of {breadth} candidates, each on {compared} cases.", compared, 1
     if search.algorithm == "miprov2":
         candidates = mipro_candidates(search.trials)
         plan = f"Summarise the data, write {candidates} texts for {names}, and try {proposals} combinations."
-        calls = min(len(seam.cases) // 30 + 2, 11) + candidates * len(texts)  # It summarises ten cases at a time.
+        calls = min(len(api.cases) // 30 + 2, 11) + candidates * len(texts)  # It summarises ten cases at a time.
         # After each five minibatches, the best so far meets all the cases.
         cases = MINIBATCH + (compared - MINIBATCH) * (proposals // 5 + 1) / proposals
         return plan, min(cases, compared) if compared > 2 * MINIBATCH else compared, calls / proposals
-    own = bool(search.proposer and search.proposer.command)
     plan = f"An agent tries up to {proposals} rewrites of {names}, each on up to {compared} cases."
-    return plan + " What its command spends is outside the budget." * own, compared, 0 if own else 1 + 2 / proposals
+    if search.proposer and search.proposer.command:
+        return f"{plan} What its command spends is outside the budget.", compared, 0
+    return plan, compared, 1 + 2 / proposals

@@ -10,6 +10,7 @@ from bakeoff_core.records.wire import Link, Recall
 from bakeoff_core.redact_messages import unquoted
 from bakeoff_core.reuse import model_can_change_unseen
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm import Meter
 from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.context import Context
@@ -59,12 +60,16 @@ class ProposerClient:
                 raise VariantError("Its reply was cut short. Raise `search.proposer.maxTokens`.")
         except Unavailable as fault:
             cause = unquoted(str(fault), list(messages))
-            raise Fatal("ProposerUnavailable", f"The proposer gave no answer, also when asked again. {cause}") from None
+            raise Fatal(
+                Reason.PROPOSER_UNAVAILABLE, f"The proposer gave no answer, also when asked again. {cause}"
+            ) from None
         except VariantError as fault:
             self._refusals += 1
             if self._refusals >= _REFUSALS_IN_A_ROW:
                 cause = unquoted(str(fault), list(messages))
-                raise Fatal("ProposerFailed", f"The proposer failed {self._refusals} times in a row. {cause}") from None
+                raise Fatal(
+                    Reason.PROPOSER_FAILED, f"The proposer failed {self._refusals} times in a row. {cause}"
+                ) from None
             return {"role": "assistant", "content": ""}
         self._refusals = 0
         return reply.message

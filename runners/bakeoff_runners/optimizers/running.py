@@ -1,4 +1,4 @@
-"""A prompt optimizer's whole life: read the search's cases, search, and say what was chosen and why."""
+"""Runs a prompt optimizer: reads the search's cases, searches, and says what was chosen and why."""
 
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
@@ -13,7 +13,7 @@ from bakeoff_runners.checks import hidden_columns
 from bakeoff_runners.context import Context
 from bakeoff_runners.optimizers import fewshot
 from bakeoff_runners.optimizers.agent import session
-from bakeoff_runners.optimizers.api import MOST_CASES, Seam, SearchOver
+from bakeoff_runners.optimizers.api import MOST_CASES, SearchApi, SearchOver
 from bakeoff_runners.optimizers.libraries import driver
 from bakeoff_runners.optimizers.proposer import ProposerClient
 from bakeoff_runners.optimizers.texts import Texts
@@ -28,34 +28,34 @@ async def optimize(link: Link, context: Context) -> None:
     while len(cases) < MOST_CASES and (page := await link.send(SearchCases(len(cases), _PAGE))):
         cases += without_images(context.spec, page)
     prompt = context.snapshot.prompts.get(searched_prompt_file(context.spec) or "")
-    seam = open_seam(link, context.spec, cases, context.snapshot.columns, prompt)
+    api = open_api(link, context.spec, cases, context.snapshot.columns, prompt)
     try:
-        conclusion = await _search(seam, link, context, confined)
+        conclusion = await _search(api, link, context, confined)
     except SearchOver as stop:
-        conclusion = Conclude(seam.leader, str(stop))
-    if rejected := list(seam.rejections.values()):
+        conclusion = Conclude(api.leader, str(stop))
+    if rejected := list(api.rejections.values()):
         conclusion.why += f" Rejected before any call: {len(rejected):,}. The last: {rejected[-1]}"
     await link.send(conclusion)
 
 
-async def _search(seam: Seam, link: Link, context: Context, confined: list[str]) -> Conclude:
-    algorithm = seam.search.algorithm
+async def _search(api: SearchApi, link: Link, context: Context, confined: list[str]) -> Conclude:
+    algorithm = api.search.algorithm
     # A library's process starts first, as its imports take as long as a quick evaluation.
     async with nullcontext() if algorithm in ("fewShot", "agent") else driver.library(algorithm) as library:
-        await seam.begin()
-        seam.stop_if_perfect()
+        await api.begin()
+        api.stop_if_perfect()
         if library:
-            return await driver.search(library, seam, ProposerClient(link, context))
+            return await driver.search(library, api, ProposerClient(link, context))
     if algorithm == "fewShot":
-        return await fewshot.search(seam)
-    return await session.search(seam, link, context, confined)
+        return await fewshot.search(api)
+    return await session.search(api, link, context, confined)
 
 
-def open_seam(
+def open_api(
     link: Link, spec: ExperimentSpec, cases: Sequence[Case], columns: Collection[str], prompt: str | None
-) -> Seam:
+) -> SearchApi:
     hidden = (hidden_columns(spec) | {spec.dataset.expected or ""}) & set(columns)
-    return Seam(link, spec, cases, Texts(spec, prompt, set(columns) - hidden, hidden))
+    return SearchApi(link, spec, cases, Texts(spec, prompt, set(columns) - hidden, hidden))
 
 
 def without_images(spec: ExperimentSpec, cases: Sequence[Case]) -> list[Case]:

@@ -5,6 +5,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from bakeoff_core.spec.base import Json
+from bakeoff_runners.mcp_session import first_cause
 from bakeoff_runners.optimizers.agent.launcher import CommandExit
 from bakeoff_runners.optimizers.proposer import Propose
 from bakeoff_runners.tools import read_call
@@ -18,11 +19,8 @@ async def run(url: str, token: str, task: str, propose: Propose, most_steps: int
             Client(streamable_http_client(url, http_client=http)) as client,
         ):
             return CommandExit(0, await _converse(client, task, propose, most_steps))
-    except BaseExceptionGroup as group:  # The SDK's task groups wrap what is raised inside them.
-        fault: BaseException = group
-        while isinstance(fault, BaseExceptionGroup):
-            fault = fault.exceptions[0]
-        raise fault from None
+    except BaseExceptionGroup as group:
+        raise first_cause(group) from None
 
 
 async def _converse(client: Client, task: str, propose: Propose, most_steps: int) -> str:

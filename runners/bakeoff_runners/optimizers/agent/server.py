@@ -17,13 +17,13 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from bakeoff_runners.optimizers.agent.launcher import ENDED, TAIL_BYTES, CommandExit
-from bakeoff_runners.optimizers.agent.tool_handler import Desk, Refusal, ToolRequest
+from bakeoff_runners.optimizers.agent.tool_handler import Refusal, ToolHandler, ToolRequest
 
 _LONGEST_REASON = 2000
 
 
 @dataclass(frozen=True)
-class Door:
+class ToolEndpoint:
     url: str
     token: str
     ended: asyncio.Future[CommandExit]  # What the launcher of an agent in another container reports.
@@ -34,7 +34,7 @@ class _Embedded(uvicorn.Server):
         return nullcontext()  # They are the runner's.
 
 
-def _tool_server(desk: Desk, task: str) -> MCPServer:
+def _tool_server(handler: ToolHandler, task: str) -> MCPServer:
     root = logging.getLogger()
     root.addHandler(placeholder := logging.NullHandler())  # Or the SDK sets up this process's logging.
     server = MCPServer("bakeoff", instructions=task)
@@ -51,7 +51,9 @@ def _tool_server(desk: Desk, task: str) -> MCPServer:
         """
         try:
             # A client that gives up waiting must not leave a call half recorded.
-            return await asyncio.shield(desk.serve(ToolRequest(texts or {}, reason[:_LONGEST_REASON], cases, parent)))
+            return await asyncio.shield(
+                handler.serve(ToolRequest(texts or {}, reason[:_LONGEST_REASON], cases, parent))
+            )
         except Refusal as refusal:
             raise ToolError(str(refusal)) from None
 
@@ -59,37 +61,37 @@ def _tool_server(desk: Desk, task: str) -> MCPServer:
 
 
 @asynccontextmanager
-async def serving(desk: Desk, task: str) -> AsyncIterator[Door]:
+async def serving(handler: ToolHandler, task: str) -> AsyncIterator[ToolEndpoint]:
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-    door = Door(url, secrets.token_urlsafe(32), asyncio.get_running_loop().create_future())
-    tools = _tool_server(desk, task).streamable_http_app(json_response=True, stateless_http=True)
+    endpoint = ToolEndpoint(url, secrets.token_urlsafe(32), asyncio.get_running_loop().create_future())
+    tools = _tool_server(handler, task).streamable_http_app(json_response=True, stateless_http=True)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         answer: Any = tools
         if scope["type"] == "http":
             request = Request(scope, receive)
             given = request.headers.get("authorization", "").encode()
-            if not secrets.compare_digest(given, f"Bearer {door.token}".encode()):
+            if not secrets.compare_digest(given, f"Bearer {endpoint.token}".encode()):
                 answer = PlainTextResponse("That is not this run's token.", 401, {"WWW-Authenticate": "Bearer"})
             elif request.method != "POST":  # A stream would have nothing to carry, and would hold up the end.
                 answer = Response(status_code=405, headers={"Allow": "POST"})
             elif request.url.path == f"/mcp{ENDED}":
-                answer = await _note_ending(request, door)
+                answer = await _note_ending(request, endpoint)
         await answer(scope, receive, send)
 
     config = uvicorn.Config(app, ws="none", log_config=None, log_level="critical", timeout_graceful_shutdown=1)
     server = _Embedded(config)
     running = asyncio.create_task(server.serve([listener]))
     try:
-        yield door
+        yield endpoint
     finally:
         server.should_exit = True
         await running
         listener.close()
 
 
-async def _note_ending(request: Request, door: Door) -> Response:
+async def _note_ending(request: Request, endpoint: ToolEndpoint) -> Response:
     tail = b""
     async for chunk in request.stream():
         tail = (tail + chunk)[-TAIL_BYTES:]
@@ -97,6 +99,6 @@ async def _note_ending(request: Request, door: Door) -> Response:
         ending = CommandExit(int(request.query_params["code"]), tail.decode(errors="replace"))
     except (KeyError, ValueError):
         return Response(status_code=400)
-    if not door.ended.done():
-        door.ended.set_result(ending)
+    if not endpoint.ended.done():
+        endpoint.ended.set_result(ending)
     return Response(status_code=204)

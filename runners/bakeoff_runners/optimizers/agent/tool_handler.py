@@ -1,4 +1,4 @@
-"""Admits an agent's calls, evaluates them, and keeps their ledger."""
+"""Admits an agent's calls, evaluates them, and records them."""
 
 import asyncio
 import time
@@ -10,7 +10,7 @@ import msgspec
 from bakeoff_core.digests import digest
 from bakeoff_core.records.wire import AgentCall
 from bakeoff_core.spec.base import Json
-from bakeoff_runners.optimizers.api import Candidate, Seam, SearchOver
+from bakeoff_runners.optimizers.api import Candidate, SearchApi, SearchOver
 from bakeoff_runners.templates import as_text
 
 CALLS_A_TRIAL = 3  # A candidate may meet a few cases first, and some are rejected.
@@ -29,30 +29,29 @@ class Refusal(Exception):
     """What the agent is told in place of a score."""
 
 
-def task(seam: Seam) -> str:
+def task(api: SearchApi) -> str:
     return (
         "Improve the texts below, so that the system which uses them scores higher on cases like those you will see.\n"
         "Call the tool `evaluate` with no texts to see how they do now, and then with rewrites. "
         "Write rules that hold in general: the winner is measured on cases that you never see.\n"
-        f"You may try {seam.search.trials - 1} new candidates, in {CALLS_A_TRIAL * seam.search.trials} calls. "
-        f"There are {len(seam.compared)} cases.\n{seam.texts.rules}\n"
+        f"You may try {api.search.trials - 1} new candidates, in {CALLS_A_TRIAL * api.search.trials} calls. "
+        f"There are {len(api.compared)} cases.\n{api.texts.rules}\n"
         "When you have finished, end with a line that holds only the id of the call you choose, such as call-2.\n\n"
-        f"The texts:\n{as_text(seam.texts.start, indent=2)}"
+        f"The texts:\n{as_text(api.texts.start, indent=2)}"
     )
 
 
-class Desk:
+class ToolHandler:
     """`keep` stores the call with this number before it is served, so that `restore` can serve it again."""
 
-    def __init__(self, seam: Seam, keep: Callable[[int, Json], Awaitable[None]]) -> None:
-        self.ledger: list[AgentCall] = []
-        self.over: asyncio.Future[str] = (
-            asyncio.get_running_loop().create_future()
-        )  # Why to stop the agent, or a fault.
-        self._seam, self._keep = seam, keep
-        self._capacity = CALLS_A_TRIAL * seam.search.trials
+    def __init__(self, api: SearchApi, keep: Callable[[int, Json], Awaitable[None]]) -> None:
+        self.calls: list[AgentCall] = []
+        # Set to the reason when the agent must be stopped, or to the exception when the run must.
+        self.over: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._api, self._keep = api, keep
+        self._capacity = CALLS_A_TRIAL * api.search.trials
         self._answers: dict[str, Json | Refusal] = {}
-        self._heard = 0
+        self._received = 0
         self._turn = asyncio.Lock()
         self._served_at = time.monotonic()
 
@@ -68,21 +67,21 @@ class Desk:
         return f"\n\nCalls made before a restart, which count and may be chosen:\n{as_text(brief)}" if made else ""
 
     def trial_of(self, call_id: str | None) -> str | None:
-        return next((call.trial for call in self.ledger if call.id == call_id and call.score is not None), None)
+        return next((call.trial for call in self.calls if call.id == call_id and call.score is not None), None)
 
     async def restore(self, recall: Callable[[int], Awaitable[Any]]) -> None:
-        while (kept := await recall(len(self.ledger))) is not None:
+        while (kept := await recall(len(self.calls))) is not None:
             await self._record(msgspec.convert(kept, ToolRequest))
 
     async def serve(self, call: ToolRequest) -> Json:
         """Raises Refusal. A call that is made again gets the same answer, under the same id."""
         async with self._turn:
             try:
-                self._heard += 1
+                self._received += 1
                 if digest(call) not in self._answers:
-                    await self._keep(len(self.ledger), msgspec.to_builtins(call))
+                    await self._keep(len(self.calls), msgspec.to_builtins(call))
                     await self._record(call)
-                if self._heard >= self._capacity + _CALLS_PAST_CAPACITY and not self.over.done():
+                if self._received >= self._capacity + _CALLS_PAST_CAPACITY and not self.over.done():
                     self.over.set_result(f"The agent was stopped, as it went on past its {self._capacity:,} calls.")
             except Exception as fault:  # The MCP server would only pass it to the agent.
                 if not self.over.done():
@@ -95,28 +94,29 @@ class Desk:
         return answer
 
     async def _record(self, call: ToolRequest) -> None:
-        entry = AgentCall(f"call-{len(self.ledger) + 1}")
+        entry = AgentCall(f"call-{len(self.calls) + 1}")
         try:
             self._answers[digest(call)] = await self._evaluate(call, entry)
         except Refusal as refusal:
             entry.refused = str(refusal)
             self._answers[digest(call)] = Refusal(f"{entry.id} was refused. {refusal}")
-        self.ledger.append(entry)
+        self.calls.append(entry)
 
     async def _evaluate(self, call: ToolRequest, entry: AgentCall) -> Json:
-        seam = self._seam
-        if len(self.ledger) >= self._capacity:
+        api = self._api
+        if len(self.calls) >= self._capacity:
             raise Refusal(f"No capacity is left: all {self._capacity:,} calls are used. Name your choice.")
         if call.cases is not None and call.cases < 1:
             raise Refusal("`cases` must be at least 1.")
-        if (parent := self.trial_of(call.parent) if call.parent else seam.trials[seam.start.key]) is None:
+        parent = self.trial_of(call.parent) if call.parent else api.trials[api.start.key]
+        if parent is None:
             raise Refusal("`parent` is not the id of a call that was evaluated.")
-        positions = seam.compared[: call.cases]
+        positions = api.compared[: call.cases]
         try:
-            found = await seam.evaluate(Candidate(seam.texts.start | call.texts), positions, parent, call.reason)
+            found = await api.evaluate(Candidate(api.texts.start | call.texts), positions, parent, call.reason)
         except SearchOver:
             raise Refusal(
-                f"No capacity is left: all {seam.search.trials:,} Trials are used. Name your choice."
+                f"No capacity is left: all {api.search.trials:,} Trials are used. Name your choice."
             ) from None
         entry.trial = found.trial
         if found.mean is None:
@@ -128,5 +128,5 @@ class Desk:
             "changed": call.texts,
             "cases": entry.cases,
             "score": entry.score,
-            "worst": [seam.account(at, found.results[at]) for _, at in worst[:_CASES_SHOWN]],
+            "worst": [api.outcome(at, found.results[at]) for _, at in worst[:_CASES_SHOWN]],
         }

@@ -1,4 +1,4 @@
-"""Starts a library's process, and answers it from the seam and the proposer."""
+"""Starts a library's process, and answers its requests for scores and proposals."""
 
 import asyncio
 import os
@@ -11,10 +11,11 @@ from contextlib import asynccontextmanager, suppress
 import msgspec
 
 from bakeoff_core.records.wire import Conclude
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.resolve import resolve
 from bakeoff_llm.faults import Fatal
 from bakeoff_llm.litellm_adapter import litellm_variables
-from bakeoff_runners.optimizers.api import Candidate, Seam
+from bakeoff_runners.optimizers.api import Candidate, SearchApi
 from bakeoff_runners.optimizers.libraries.messages import Brief, End, ProposerRequest, Scores, Try, line
 from bakeoff_runners.optimizers.proposer import Propose
 from bakeoff_runners.optimizers.validation import obstacle_to_examples
@@ -45,29 +46,29 @@ async def library(algorithm: str) -> AsyncIterator[asyncio.subprocess.Process]:
             await process.communicate()
 
 
-async def search(process: asyncio.subprocess.Process, seam: Seam, propose: Propose) -> Conclude:
+async def search(process: asyncio.subprocess.Process, api: SearchApi, propose: Propose) -> Conclude:
     assert process.stdin
-    answer: Brief | Scores | str = _brief(seam)
-    leader = seam.leader
+    answer: Brief | Scores | str = _brief(api)
+    leader = api.leader
     while True:
         if not process.stdin.is_closing():  # If it has died, `_next` says why.
             process.stdin.write(line(answer))
         match await _next(process):
             case End(why, crashed):
                 if crashed:
-                    raise Fatal("OptimizerFailed", f"{seam.search.algorithm} stopped with a fault. {why}")
-                return Conclude(seam.leader, why)
+                    raise Fatal(Reason.OPTIMIZER_FAILED, f"{api.search.algorithm} stopped with a fault. {why}")
+                return Conclude(api.leader, why)
             case ProposerRequest(messages):
-                seam.stop_if_full()  # Or a proposal would be paid for that could not be tried.
-                leader = seam.leader
+                api.stop_if_full()  # Or a proposal would be paid for that could not be tried.
+                leader = api.leader
                 system = [each["content"] for each in messages if each["role"] == "system"]
                 rest = [each for each in messages if each["role"] != "system"]
-                said = await propose([{"role": "system", "content": "\n\n".join([*system, seam.texts.rules])}, *rest])
+                said = await propose([{"role": "system", "content": "\n\n".join([*system, api.texts.rules])}, *rest])
                 answer = said.get("content") or ""
             case Try() as request:
-                parent = seam.trials.get(Candidate(request.parent).key) if request.parent else leader
-                answer = await _scores(seam, request, parent)
-                seam.stop_if_perfect()
+                parent = api.trials.get(Candidate(request.parent).key) if request.parent else leader
+                answer = await _scores(api, request, parent)
+                api.stop_if_perfect()
 
 
 async def _next(process: asyncio.subprocess.Process) -> Try | ProposerRequest | End:
@@ -82,27 +83,28 @@ async def _next(process: asyncio.subprocess.Process) -> Try | ProposerRequest | 
     return message
 
 
-def _brief(seam: Seam) -> Brief:
-    spec = seam.spec
+def _brief(api: SearchApi) -> Brief:
+    spec = api.spec
     assert spec.searched
     return Brief(
-        seam.search.algorithm,
-        seam.texts.start,
-        [seam.shown(position) for position in range(len(seam.cases))],
-        len(seam.compared),
-        seam.search.trials,
+        api.search.algorithm,
+        api.texts.start,
+        [api.shown(position) for position in range(len(api.cases))],
+        len(api.compared),
+        api.search.trials,
         spec.seed,
         takes_examples=obstacle_to_examples(spec, resolve(spec, spec.searched)) is None,
     )
 
 
-async def _scores(seam: Seam, request: Try, parent: str | None) -> Scores:
+async def _scores(api: SearchApi, request: Try, parent: str | None) -> Scores:
     """A library needs a number for every case. These steer it, and are never stored or reported."""
-    candidate = Candidate(request.texts, [seam.cases[position].id for position in request.examples])
-    found = await seam.evaluate(candidate, request.positions, parent, request.reason)
+    candidate = Candidate(request.texts, [api.cases[position].id for position in request.examples])
+    found = await api.evaluate(candidate, request.positions, parent, request.reason)
     if found.problem:  # Last place is the only way to tell a library to drop a candidate.
         return Scores([0.0] * len(request.positions), [{"feedback": found.problem}] * len(request.positions))
+    fallback = found.mean or 0.0
     return Scores(
-        [found.mean or 0.0 if score is None else score for score in found.scores],
-        [seam.account(position, result) for position, result in zip(request.positions, found.results, strict=True)],
+        [fallback if score is None else score for score in found.scores],
+        [api.outcome(position, result) for position, result in zip(request.positions, found.results, strict=True)],
     )

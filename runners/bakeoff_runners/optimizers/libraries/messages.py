@@ -31,7 +31,7 @@ class Try(Struct, tag=True):
 
 class Scores(Struct):
     values: list[float]
-    accounts: list[dict[str, Any]]
+    outcomes: list[dict[str, Any]]
 
 
 class ProposerRequest(Struct, tag=True):

@@ -56,8 +56,8 @@ class _Bridge(BaseCallback):  # type: ignore[misc]
     def _run(self, request: Try) -> dict[int, Any]:
         scores = self._pipe.evaluate(request)
         return {
-            position: dspy.Prediction(answer=account.get("output", ""), score=value)
-            for position, value, account in zip(request.positions, scores.values, scores.accounts, strict=True)
+            position: dspy.Prediction(answer=outcome.get("output", ""), score=value)
+            for position, value, outcome in zip(request.positions, scores.values, scores.outcomes, strict=True)
         }
 
 

@@ -26,7 +26,7 @@ class _Adapter:
 
     def evaluate(self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         scores = self._pipe.evaluate(Try(candidate, batch, parent=self._parent, reason=self._reason))
-        return gepa.EvaluationBatch(scores.accounts, scores.values, scores.accounts if capture_traces else None)
+        return gepa.EvaluationBatch(scores.outcomes, scores.values, scores.outcomes if capture_traces else None)
 
     def make_reflective_dataset(self, candidate: dict[str, str], batch: Any, names: list[str]) -> dict[str, Any]:
         self._parent = candidate
