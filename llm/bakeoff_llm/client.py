@@ -15,7 +15,6 @@ from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.apis import chat_api_for
 from bakeoff_llm.apis.base import Api
-from bakeoff_llm.apis.chat_completions import ChatCompletions
 from bakeoff_llm.apis.embeddings import Embeddings
 from bakeoff_llm.faults import Fatal, Rejected, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
@@ -35,7 +34,6 @@ from bakeoff_llm.web import Web
 Request = ChatRequest | Sequence[str]  # The latter are texts to embed.
 
 _REMEMBERED_SETTINGS = 4096
-most_input_tokens = ChatCompletions.most_input_tokens
 
 
 class _Model:

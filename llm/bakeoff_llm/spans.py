@@ -40,9 +40,6 @@ class Spans:
         if _note_failure not in retry.observers:
             retry.observers.append(_note_failure)
 
-    def cases(self, *arguments: Any) -> Any:
-        return __import__("bakeoff_runners.spans").spans.traced_cases(self, *arguments)
-
     def rulings(self, *arguments: Any) -> Any:
         return __import__("bakeoff_runners.spans").spans.traced_judge(self, *arguments)
 

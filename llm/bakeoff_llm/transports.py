@@ -11,7 +11,6 @@ from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.apis.base import Api
 from bakeoff_llm.faults import Fatal
 from bakeoff_llm.keys import read_headers, scrub
-from bakeoff_llm.litellm_adapter import import_litellm as import_litellm
 from bakeoff_llm.protocol import ModelResponse
 from bakeoff_llm.provider_errors import error_in, failure, unreadable
 from bakeoff_llm.routes import Route
