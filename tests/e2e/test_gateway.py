@@ -99,9 +99,16 @@ def output_of(namespace, pod):
     return namespace.kubectl("logs", name)
 
 
-def shadow(namespace, model, baseline, **traffic):
+@pytest.fixture(scope="module")
+def referee(serve_stub):
+    """A judge that finds any two answers equally good. The small real model always prefers the first."""
+    url = serve_stub("referee", "--reply", json.dumps({"reason": "Both are right.", "verdict": "tie"}))
+    return {"model": "openai/stub", "baseUrl": url}
+
+
+def shadow(namespace, model, referee, baseline, **traffic):
     question = {"name": "preferred", "ask": "Which answer is better?", "pairwise": True}
-    judge = model | {"questions": [question], "maxTokens": 200}
+    judge = referee | {"questions": [question], "maxTokens": 200}
     brief = {"name": "brief", "chat": model | {"replay": True, "system": "Answer with one word."}}
     spec = {
         "dataset": {"traffic": {"source": "shop", "sample": 1, "cases": len(COUNTRIES)} | traffic},
@@ -117,7 +124,7 @@ def shadow(namespace, model, baseline, **traffic):
 def check_verdict(namespace):
     namespace.wait("shadow", "Complete", seconds=240)
     card = namespace.results("shadow")
-    assert card["verdict"] in ("Passed", "Failed"), card["gate"]
+    assert card["verdict"] == "Passed", card["gate"]
     assert [result["metrics"]["preferred"]["cases"] for result in card["results"]] == [len(COUNTRIES)] * 2
     wait_for_sample(namespace, 0)
 
@@ -128,9 +135,9 @@ def exported(namespace):
 
 
 @pytest.mark.timeout(600)
-def test_the_official_client_reaches_the_real_model_and_a_shadow_reaches_a_verdict(namespace, real_model):
+def test_the_official_client_reaches_the_real_model_and_a_shadow_reaches_a_verdict(namespace, real_model, referee):
     url = install(namespace, upstream=real_model["baseUrl"])
-    shadow(namespace, real_model, PRODUCTION)
+    shadow(namespace, real_model, referee, PRODUCTION)
     answers = json.loads(output_of(namespace, restricted_pod("client", ["python", "-c", CLIENT, url, *COUNTRIES])))
     assert "Paris" in answers[0]
     check_verdict(namespace)
@@ -152,9 +159,9 @@ def forwarded(namespace):
 
 
 @pytest.mark.timeout(600)
-def test_a_shadow_reaches_a_verdict_behind_a_real_nginx_mirror(namespace, real_model, tmp_path):
+def test_a_shadow_reaches_a_verdict_behind_a_real_nginx_mirror(namespace, real_model, referee, tmp_path):
     install(namespace, mirror=True)
-    shadow(namespace, real_model, {"name": "production", "chat": real_model | {"replay": True}})
+    shadow(namespace, real_model, referee, {"name": "production", "chat": real_model | {"replay": True}})
     model = urlsplit(real_model["baseUrl"]).netloc
     with forwarded(namespace) as gateway, nginx_mirror(tmp_path, model, gateway, patience="5s") as url:
         client = openai.OpenAI(base_url=url, api_key="hunter2", max_retries=0)
