@@ -7,8 +7,9 @@ from contextlib import closing
 import pytest
 
 from bakeoff_core.records.stored import WRITTEN
-from bakeoff_runners.usercode.project_files import ABSENT, file_digest
+from bakeoff_runners.usercode.project_files import file_digest
 from bakeoff_runners.usercode.sources import register
+from bakeoff_runners.usercode.variables import ABSENT
 from tests.runners.producing import case, opened, produce
 
 APP = """
@@ -48,9 +49,10 @@ def folder(tmp_path):
     return folder
 
 
-async def test_what_is_read_counts_and_what_is_written_does_not(folder):
+async def test_what_is_read_counts_as_it_was_found(folder):
+    found = {f"$/{name}": file_digest(name, folder) for name in ("made.db", "cache", "cache/old")}
     reads = (await produce({"python": {"function": "app:answer"}}, None, case(), folder=folder)).reads
-    assert reads == {
+    assert reads == found | {
         **{name: file_digest(name, folder) for name in (*READ, "app.py", "docs", "facts.db")},
         **dict.fromkeys(("override.md", "local.md"), ABSENT),
         **dict.fromkeys(("made.db", "cache", "cache/old"), WRITTEN),

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.runner import RaySettings
 from bakeoff_llm.faults import Fatal
 from bakeoff_llm.keys import scrub
@@ -69,7 +70,7 @@ def _init(cleanup: ExitStack, address: str, **options: Any) -> None:
         try:
             ray.init(address, logging_level=logging.ERROR, **options)
         except Exception as error:
-            raise Fatal("RayUnavailable", scrub(f"Ray ({address}) cannot be used: {error}")) from None
+            raise Fatal(Reason.RAY_UNAVAILABLE, scrub(f"Ray ({address}) cannot be used: {error}")) from None
 
 
 def _join_job(folder: Path, cleanup: ExitStack) -> Site:
@@ -162,4 +163,6 @@ async def _knock(address: str) -> None:
         writer.close()
     except (OSError, OverflowError) as error:
         cause = str(error) or "it timed out"
-        raise Fatal("RayUnavailable", f"No Ray answers at {address}: {cause}. Check `runner.ray.address`.") from None
+        raise Fatal(
+            Reason.RAY_UNAVAILABLE, f"No Ray answers at {address}: {cause}. Check `runner.ray.address`."
+        ) from None

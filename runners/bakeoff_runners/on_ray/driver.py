@@ -14,6 +14,7 @@ import msgspec
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.wire import AnyRequest, Assignment, Grant, Link, Report, Request
 from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.resolve import runner_of
 from bakeoff_core.spec.runner import RaySettings
 from bakeoff_llm.faults import Fatal
@@ -23,7 +24,7 @@ from bakeoff_runners.on_ray.connection import Site
 from bakeoff_runners.usercode.sources import named_in
 from bakeoff_runners.worker import session
 
-# In a row, in one seat, with no result in between.
+# In a row, for one replica, with no result in between.
 MOST_LOSSES = 3
 SECONDS_FOR_ROOM = 300.0
 
@@ -43,8 +44,8 @@ async def drive(
         await _Driver(link, assignment, settings, site).run(idle_seconds)
 
 
-class _Seat:
-    """The place of one actor, and of those that replace it."""
+class _Replica:
+    """One actor, and those that replace it."""
 
     def __init__(self) -> None:
         self.actor: Any = None  # While one is at work.
@@ -59,7 +60,9 @@ class _Driver:
         spec = ExperimentSpec.model_validate(assignment.spec)
         self._link = link
         self._settings = settings
-        self._seats = [_Seat() for _ in range(int(min(settings.workers, spec.limits.concurrency, site.most_actors)))]
+        self._replicas = [
+            _Replica() for _ in range(int(min(settings.workers, spec.limits.concurrency, site.most_actors)))
+        ]
         self._kind = ray.remote(
             num_cpus=settings.cpus, num_gpus=settings.gpus, runtime_env={"env_vars": _ACTOR_VARIABLES}
         )(Actor)
@@ -72,75 +75,77 @@ class _Driver:
             {name: os.environ[name] for name in names if name in os.environ},
             named_in(named),
         )
-        self._busy_at = self._staffed_at = time.monotonic()
+        self._busy_at = self._had_actor_at = time.monotonic()
         self._ending = False
 
     async def run(self, idle_seconds: float | None) -> None:
-        filling = {asyncio.create_task(self._fill(seat)): seat for seat in self._seats}
+        keeping = {asyncio.create_task(self._keep_running(replica)): replica for replica in self._replicas}
         try:
-            while not (ended := (await asyncio.wait(filling, timeout=_TICK, return_when=asyncio.FIRST_COMPLETED))[0]):
+            while not (ended := (await asyncio.wait(keeping, timeout=_TICK, return_when=asyncio.FIRST_COMPLETED))[0]):
                 if self._is_idle(idle_seconds):
                     return
             for task in ended:
                 task.result()
             # There is no more work. Those that are at their last cases finish them.
-            self._dismiss_waiting(filling)
-            if working := [task for task, seat in filling.items() if seat.actor]:
+            self._dismiss_waiting(keeping)
+            if working := [task for task, replica in keeping.items() if replica.actor]:
                 await asyncio.wait(working)
                 for task in working:
                     task.result()
         finally:
-            self._dismiss_waiting(filling)
-            for seat in self._seats:
-                if seat.actor:
-                    seat.actor.stop.remote()
-            await asyncio.wait(filling, timeout=_SECONDS_TO_LEAVE)
-            for task in filling:
+            self._dismiss_waiting(keeping)
+            for replica in self._replicas:
+                if replica.actor:
+                    replica.actor.stop.remote()
+            await asyncio.wait(keeping, timeout=_SECONDS_TO_LEAVE)
+            for task in keeping:
                 task.cancel()
-            await asyncio.gather(*filling, return_exceptions=True)
+            await asyncio.gather(*keeping, return_exceptions=True)
 
-    def _dismiss_waiting(self, filling: dict[asyncio.Task[None], _Seat]) -> None:
+    def _dismiss_waiting(self, keeping: dict[asyncio.Task[None], _Replica]) -> None:
         self._ending = True
-        for task, seat in filling.items():
-            if not seat.actor:
+        for task, replica in keeping.items():
+            if not replica.actor:
                 task.cancel()
 
     def _is_idle(self, idle_seconds: float | None) -> bool:
         """The actors leave together, so that one which waits for the others keeps its model loaded."""
         now, settings = time.monotonic(), self._settings
-        if any(seat.actor for seat in self._seats):
-            self._staffed_at = now
+        if any(replica.actor for replica in self._replicas):
+            self._had_actor_at = now
             return idle_seconds is not None and now - self._busy_at > idle_seconds
-        if now - self._staffed_at > SECONDS_FOR_ROOM:
+        if now - self._had_actor_at > SECONDS_FOR_ROOM:
             raise Fatal(
-                "RayHasNoRoom",
+                Reason.RAY_HAS_NO_ROOM,
                 f"For {SECONDS_FOR_ROOM:g} s Ray has had no room for an actor with {settings.cpus:g} CPUs and "
                 f"{settings.gpus:g} GPUs. Add a node, or lower `runner.ray.cpus` or `gpus`.",
             )
         return False
 
-    async def _fill(self, seat: _Seat) -> None:
+    async def _keep_running(self, replica: _Replica) -> None:
         from ray import exceptions
 
         while not self._ending:
             try:
                 with self._new_actor() as actor:
                     await self._start(actor)
-                    seat.actor, self._busy_at = actor, time.monotonic()
-                    await self._serve(seat)
+                    replica.actor, self._busy_at = actor, time.monotonic()
+                    await self._serve(replica)
                 return
             except (exceptions.RayError, ConnectionError) as error:
-                if isinstance(error, exceptions.RayTaskError) and seat.actor:
+                if isinstance(error, exceptions.RayTaskError) and replica.actor:
                     raise  # A fault in the runner, which another actor would meet too.
                 cause = str(error)
-                if seat.report:
-                    await self._link.send(Report(seat.report.worker, seat.report.sequence + 1, lost=True))
+                if replica.report:
+                    await self._link.send(Report(replica.report.worker, replica.report.sequence + 1, lost=True))
             finally:
-                seat.actor = seat.report = None
-            seat.losses += 1
+                replica.actor = replica.report = None
+            replica.losses += 1
             cause = scrub(cause, limit=len(cause))[-400:]
-            if seat.losses > MOST_LOSSES:
-                raise Fatal("RayWorkersLost", f"Ray lost {seat.losses} actors in a row. Of the last it says: {cause}")
+            if replica.losses > MOST_LOSSES:
+                raise Fatal(
+                    Reason.RAY_WORKERS_LOST, f"Ray lost {replica.losses} actors in a row. Of the last it says: {cause}"
+                )
             _log.warning("A Ray actor was lost. Its cases go to the others, and a new one takes its place.")
 
     @contextmanager
@@ -161,14 +166,14 @@ class _Driver:
             raise InvalidInput(f"runner.ray: a function cannot be pickled. Name it as module:name. {error}") from None
         await started
 
-    async def _serve(self, seat: _Seat) -> None:
+    async def _serve(self, replica: _Replica) -> None:
         """Results that were fetched are posted, even if the actor dies meanwhile."""
         fault = None
         try:
             async with asyncio.TaskGroup() as relays:
                 try:
-                    while message := await seat.actor.fetch.remote():
-                        relays.create_task(self._relay(seat, *message))
+                    while message := await replica.actor.fetch.remote():
+                        relays.create_task(self._relay(replica, *message))
                 except Exception as error:
                     fault = error
         except ExceptionGroup as refusals:
@@ -176,13 +181,13 @@ class _Driver:
         if fault:
             raise fault
 
-    async def _relay(self, seat: _Seat, number: int, content: bytes) -> None:
+    async def _relay(self, replica: _Replica, number: int, content: bytes) -> None:
         request: Request[Any] = _requests.decode(content)
         if isinstance(request, Report):
-            request.actors = len(self._seats)
-            seat.report = request
-            seat.losses = 0 if request.results else seat.losses
+            request.actors = len(self._replicas)
+            replica.report = request
+            replica.losses = 0 if request.results else replica.losses
         answer: Any = await self._link.send(request)
         if isinstance(request, Report) and isinstance(answer, Grant) and (request.holding or answer.tasks):
             self._busy_at = time.monotonic()
-        seat.actor.answer.remote(number, msgspec.json.encode(answer))
+        replica.actor.answer.remote(number, msgspec.json.encode(answer))

@@ -116,7 +116,7 @@ class InProcess:
     def send(self, message: Any) -> None:
         if isinstance(message, Load):
             if holds_a_client(registered[message.function]):  # It may have connected before the run.
-                self._host.reached_out.add(message.function)
+                self._host.reach_out(message.function)
             threading.Thread(target=self._host.load, args=(message,), daemon=True).start()
         else:
             self._host.receive(deepcopy(message))  # A function may edit its arguments, which other Trials share.

@@ -12,6 +12,7 @@ import msgspec
 from pydantic import ValidationError
 
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm import Meter, ModelClient, Reply
 from bakeoff_llm.allowance import Allowance
@@ -89,7 +90,7 @@ def _settings(written: bytes) -> ModelSettings:
         return ModelSettings.model_validate_json(written)
     except ValidationError as error:
         faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise Fatal("InvalidModel", scrub(f"bakeoff.chat: {faults}. Other parameters go in extra=.")) from None
+        raise Fatal(Reason.INVALID_MODEL, scrub(f"bakeoff.chat: {faults}. Other parameters go in extra=.")) from None
 
 
 @cache

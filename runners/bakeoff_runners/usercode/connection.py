@@ -7,33 +7,31 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
-from bakeoff_llm import Meter, ModelClient, Reply
+from bakeoff_core.records import notes
+from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_runners.usercode.channels import Channel
 from bakeoff_runners.usercode.chat import answer
-from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Probe, Stop, Told, Touched
-from bakeoff_runners.usercode.project_files import Reads
+from bakeoff_runners.usercode.messages import (
+    Ask,
+    Call,
+    Done,
+    Load,
+    Loaded,
+    Lost,
+    Probe,
+    ReachedOut,
+    Stop,
+    Told,
+    Touched,
+)
+from bakeoff_runners.usercode.reads import Reads
+from bakeoff_runners.usercode.spending import Account
 
 _SECONDS_TO_STOP = 0.25
 _IDLE_WINDOW, _IDLE_SHARE = 0.1, 0.03
-
-
-class Lost(Exception):
-    """A call ran out of time, or its host died. Unless it was alone there, another may be to blame."""
-
-    def __init__(self, message: str, alone: bool) -> None:
-        super().__init__(message)
-        self.alone = alone
-
-
-class Listener(Protocol):
-    """Hears of a call's use of `bakeoff.chat`."""
-
-    def asked(self) -> None: ...
-
-    def answered(self, ask: Ask, reply: Reply) -> None: ...
 
 
 @dataclass(slots=True, eq=False)
@@ -44,7 +42,7 @@ class _Pending:
     deadline: float  # On the meter's clock, which stands still during waits for limits and retries.
     future: asyncio.Future[Done]
     alone: bool
-    listener: Listener | None
+    account: Account | None
     timer: asyncio.TimerHandle | None = None
     overdue: bool = False
     fault: Exception | None = None  # From `bakeoff.chat`. It stands even if the function catches it.
@@ -58,7 +56,8 @@ class Connection:
     ) -> None:
         self.reads = reads
         self.asked = False  # Its code uses `bakeoff.chat`.
-        self.asked_unattributed = False  # A `bakeoff.chat` came from a thread that belongs to no call.
+        self.shares_a_thread = False  # A `bakeoff.chat` came from a thread that belongs to no call.
+        self.reached_out: set[str] = set()  # The functions that have used the network or another program.
         self.loaded: dict[tuple[str, bool], Loaded] = {}
         self.loading = asyncio.Lock()
         self.retired = False  # It takes no new call, and is killed once those under way have ended.
@@ -72,16 +71,12 @@ class Connection:
         self._channel = open_channel(self._receive)
         self.ended = asyncio.create_task(self._outlive())
 
-    async def request(
-        self, message: Load | Call, meter: Meter, timeout: float, listener: Listener | None = None
-    ) -> Done:
+    async def request(self, message: Load | Call, meter: Meter, timeout: float, account: Account | None = None) -> Done:
         message = message._replace(id=next(self._ids))
         alone = not self._pending
         if self._last and not alone:
             self._last.alone = False
-        pending = _Pending(
-            message, meter, timeout, meter.latency + timeout, self._loop.create_future(), alone, listener
-        )
+        pending = _Pending(message, meter, timeout, meter.latency + timeout, self._loop.create_future(), alone, account)
         self._channel.send(message)
         self._last = self._pending[message.id] = pending
         pending.timer = self._loop.call_later(timeout, self._check, pending)
@@ -117,27 +112,39 @@ class Connection:
             task.cancel()
         await asyncio.gather(*self._asks, return_exceptions=True)
 
-    def _receive(self, message: Done | Ask | Probe | Touched) -> None:
-        if isinstance(message, Probe):
-            if not (probe := self._probes.popleft()).done():
-                probe.set_result(message.cpu_seconds)
-            return
-        if isinstance(message, Touched):
-            self.reads.note(*message)
-            return
+    def _receive(self, message: Done | Ask | Probe | ReachedOut | Touched) -> None:
         if isinstance(message, Done):
             if pending := self._pending.get(message.id):
                 self._end(pending, message)
-            return
-        pending = None if message.call is None else self._pending.get(message.call)
-        if message.call is not None and (pending is None or pending.overdue or pending.future.done()):
+        elif isinstance(message, Ask):
+            self._start_answer(message)
+        elif isinstance(message, Touched):
+            self.reads.note(message)
+        elif isinstance(message, ReachedOut):
+            self.reached_out.add(message.function)
+        elif not (probe := self._probes.popleft()).done():
+            probe.set_result(message.cpu_seconds)
+
+    def _only_call(self) -> _Pending | None:
+        """Whom a thread that belongs to no call is working for, if that can be told."""
+        calls = list(self._pending.values())
+        accounts = [each.account for each in calls if each.account]  # An import has none.
+        self.shares_a_thread |= bool(accounts)
+        if accounts and len(calls) == 1:
+            return calls[0]
+        for account in accounts:
+            account.leave_gap(notes.OTHER_THREAD)
+        return None
+
+    def _start_answer(self, message: Ask) -> None:
+        pending = self._only_call() if message.call is None else self._pending.get(message.call)
+        stopped = (pending.overdue or pending.future.done()) if pending else message.call is not None
+        if stopped:
             self._channel.send(Told(message.id, Unavailable("This case has been stopped.")))
             return
         self.asked = True
-        if pending is None:
-            self.asked_unattributed = True
-        elif pending.listener:
-            pending.listener.asked()
+        if pending and pending.account:
+            pending.account.asked()
         context = pending.context.copy() if pending else contextvars.Context()
         task = asyncio.create_task(self._answer(message, pending), context=context)
         for tasks in (self._asks, pending.asks) if pending else (self._asks,):
@@ -148,8 +155,8 @@ class Connection:
         told: Any = Unavailable("This case has been stopped.")
         try:
             told = await answer(self._models, ask, pending.meter if pending else Meter())
-            if pending and pending.listener:
-                pending.listener.answered(ask, told)
+            if pending and pending.account:
+                pending.account.chats[-1].append((ask, told))
         except (Unavailable, Fatal, OutOfBudget) as fault:
             told = fault
             for each in [pending] if pending else self._pending.values():
@@ -193,7 +200,9 @@ class Connection:
             late = f"Timeout: {pending.message.function} did not finish in {pending.timeout:g} s"
             outcome = Lost(late, pending.alone)
         if not pending.future.done():
-            result = pending.fault or outcome
-            pending.future.set_exception(result) if isinstance(result, Exception) else pending.future.set_result(result)
+            if isinstance(result := pending.fault or outcome, Exception):
+                pending.future.set_exception(result)
+            else:
+                pending.future.set_result(result)
         if self.retired and not self._pending:
             self._channel.close(force=True)

@@ -2,7 +2,8 @@
 
 import pickle
 import struct
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from bakeoff_runners.usercode.causes import Cause
 from bakeoff_runners.usercode.hosting.timing import Timing
@@ -42,6 +43,15 @@ class Probe(NamedTuple):
     cpu_seconds: float = 0.0
 
 
+@dataclass(slots=True)
+class Traffic:
+    """What one call sent outside its process, other than through `bakeoff.chat`."""
+
+    requests: int = 0  # Over HTTP.
+    turned_away: int = 0
+    other: bool = False  # It started a program, or spoke another protocol, or may have.
+
+
 class Done(NamedTuple):
     """Ends a Load or a Call."""
 
@@ -50,14 +60,29 @@ class Done(NamedTuple):
     error: str | None = None
     cause: Cause | None = None  # What lies behind the error, if it is more than a bug in the function.
     timing: Timing | None = None
-    reached_out: bool = False  # The function has used the network or another program, where we cannot follow it.
+    traffic: Traffic | None = None  # If the function has reached outside, in this call or an earlier one.
+
+
+class Lost(Exception):
+    """A call ran out of time, or its host died. Unless it was alone there, another may be to blame."""
+
+    def __init__(self, message: str, alone: bool) -> None:
+        super().__init__(message)
+        self.alone = alone
+
+
+class ReachedOut(NamedTuple):
+    """A function is about to use the network or another program, for the first time."""
+
+    function: str
 
 
 class Touched(NamedTuple):
-    """User code is about to read or write one of the project's files."""
+    """User code is about to use one of the project's files, or an environment variable."""
 
     name: str
-    digest: str | None  # None for a write.
+    use: Literal["look", "read", "edit", "replace", "variable"]
+    digest: str = ""  # Of a file that it looks for or reads.
 
 
 class Ask(NamedTuple):

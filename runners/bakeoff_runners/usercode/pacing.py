@@ -18,11 +18,10 @@ class CallPattern:
 
     process: Hashable
     patience: float  # For how long its first call is waited for, at least.
-    first_alone: bool = False  # Its own other calls wait for the first however long that takes.
+    alone: bool = False  # Its own calls wait for each other, however long that takes.
     seconds: float = 0.05
     load: float = 1.0  # The share of that time for which it holds the interpreter or the event loop.
     measured: bool = False
-    ended: bool = False  # One of its calls has, if only by a timeout.
     is_async: bool = False
     one_at_a_time: bool = False  # And on one thread, as it is tied to that.
     thread_faults: int = 0
@@ -49,52 +48,51 @@ class Pacer:
         self._running: set[CallPattern] = set()
         self._queued: dict[CallPattern, None] = {}  # In order of turn.
 
-    async def enter(self, profile: CallPattern) -> None:
-        if not profile.waiting and self._fits(profile):
-            self._start(profile)
+    async def enter(self, pattern: CallPattern) -> None:
+        if not pattern.waiting and self._fits(pattern):
+            self._start(pattern)
             return
         turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        profile.waiting.append(turn)
-        self._queued[profile] = None
+        pattern.waiting.append(turn)
+        self._queued[pattern] = None
         try:
             await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
-                self.leave(profile, None)
+                self.leave(pattern, None)
             raise
 
-    def leave(self, profile: CallPattern, timing: Timing | None) -> None:
-        profile.running -= 1
-        profile.ended = True
-        if not profile.running:
-            self._running.remove(profile)
+    def leave(self, pattern: CallPattern, timing: Timing | None) -> None:
+        pattern.running -= 1
+        if not pattern.running:
+            self._running.remove(pattern)
         if timing:
-            profile.learn(timing)
+            pattern.learn(timing)
         self._admit()
 
-    def _start(self, profile: CallPattern) -> None:
-        profile.running += 1
-        profile.most_running = max(profile.most_running, profile.running)
-        self._running.add(profile)
+    def _start(self, pattern: CallPattern) -> None:
+        pattern.running += 1
+        pattern.most_running = max(pattern.most_running, pattern.running)
+        self._running.add(pattern)
 
-    def presume_waiting(self, profile: CallPattern) -> None:
+    def presume_waiting(self, pattern: CallPattern) -> None:
         """Its first call is long and has stopped computing, so it is most likely waiting for a model."""
-        if not profile.measured:
-            profile.seconds, profile.load = 1.0, 0.0
+        if not pattern.measured:
+            pattern.seconds, pattern.load = 1.0, 0.0
             self._admit()
 
     def _admit(self) -> None:
-        for profile in list(self._queued):
-            while profile.waiting and (profile.waiting[0].done() or self._fits(profile)):
-                if not (turn := profile.waiting.popleft()).done():
-                    self._start(profile)
+        for pattern in list(self._queued):
+            while pattern.waiting and (pattern.waiting[0].done() or self._fits(pattern)):
+                if not (turn := pattern.waiting.popleft()).done():
+                    self._start(pattern)
                     turn.set_result(None)
-                    self._queued[profile] = self._queued.pop(profile)
-            if not profile.waiting:
-                del self._queued[profile]
+                    self._queued[pattern] = self._queued.pop(pattern)
+            if not pattern.waiting:
+                del self._queued[pattern]
 
     def _fits(self, new: CallPattern) -> bool:
-        alone = new.one_at_a_time or (new.first_alone and not new.ended)
+        alone = new.one_at_a_time or new.alone
         if new.running and (alone or (new.running + 1) * new.load > _MOST_LOAD):
             return False
         if not (new.load or alone or any(each.load for each in self._running)):

@@ -3,6 +3,7 @@
 import asyncio
 import random
 
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm import retry
 from bakeoff_llm.faults import FailedAssertion, Fatal, Outage, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
@@ -24,7 +25,7 @@ def fault_of(function: str, error: str, cause: Cause | None) -> Exception:
     if cause.kind == "Assertion":
         return FailedAssertion(error)
     if cause.kind == "NoKey":
-        return Fatal("MissingKey", f"{function} has no key for its model. {error}")
+        return Fatal(Reason.MISSING_KEY, f"{function} has no key for its model. {error}")
     if cause.kind == "Unknown":
         return Unavailable(error)
     if cause.kind != "Status":
@@ -32,9 +33,9 @@ def fault_of(function: str, error: str, cause: Cause | None) -> Exception:
     if not cause.from_a_model and cause.status not in (*_PASSING, 401, 402):
         return VariantError(error)
     fault = failure(f"The server that {function} calls", cause.status, cause.headers, cause.body)
-    if isinstance(fault, Fatal) and fault.reason == "AuthenticationFailed":
+    if isinstance(fault, Fatal) and fault.reason == Reason.AUTHENTICATION_FAILED:
         return Fatal(fault.reason, f"The key that {function} uses was refused. {error}")
-    if isinstance(fault, Fatal) and fault.reason == "UnknownModel":
+    if isinstance(fault, Fatal) and fault.reason == Reason.UNKNOWN_MODEL:
         return Fatal(fault.reason, f"Check the model and the address that {function} uses. {error}")
     return fault if isinstance(fault, Transient | Unavailable | Fatal) else VariantError(error)
 
@@ -42,8 +43,8 @@ def fault_of(function: str, error: str, cause: Cause | None) -> Exception:
 class Retries:
     """For one call. It gets fewer than a throttled request does, since each runs the whole function again."""
 
-    def __init__(self, function: str, profile: CallPattern) -> None:
-        self._function, self._profile = function, profile
+    def __init__(self, function: str, pattern: CallPattern) -> None:
+        self._function, self._pattern = function, pattern
         self._backoff = retry.Backoff()
         self._faults = self._thread_faults = 0
 
@@ -61,13 +62,13 @@ class Retries:
     def _keep_to_one_thread(self, fault: Transient) -> None:
         """A client drops each connection of another event loop as it fails, so a few more faults can follow."""
         self._thread_faults += 1
-        self._profile.thread_faults += 1
-        most = 2 * self._profile.most_running + _SPARE_THREAD_FAULTS
-        if self._thread_faults > _THREAD_FAULTS_A_CALL or self._profile.thread_faults > most:
+        self._pattern.thread_faults += 1
+        most = 2 * self._pattern.most_running + _SPARE_THREAD_FAULTS
+        if self._thread_faults > _THREAD_FAULTS_A_CALL or self._pattern.thread_faults > most:
             raise Fatal(
-                "WrongThread",
+                Reason.WRONG_THREAD,
                 f"{self._function} uses something that belongs to another thread or event loop, such as a client, a "
                 "lock or a database connection. Make it inside the function. In place of `asyncio.run`, make the "
                 f"function `async def`. {str(fault).removeprefix('Thread: ')}",
             )
-        self._profile.one_at_a_time = not self._profile.is_async
+        self._pattern.one_at_a_time = not self._pattern.is_async

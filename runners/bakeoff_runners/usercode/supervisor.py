@@ -2,27 +2,28 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from bakeoff_core.records import notes
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.retry import Transient
 from bakeoff_runners.usercode.channels import InProcess, ToChild
-from bakeoff_runners.usercode.connection import Connection, Listener, Lost
+from bakeoff_runners.usercode.connection import Connection
 from bakeoff_runners.usercode.hosting.forks import Forks
-from bakeoff_runners.usercode.messages import Call, Done, Load, Loaded
+from bakeoff_runners.usercode.messages import Call, Done, Load, Loaded, Lost, Traffic
 from bakeoff_runners.usercode.pacing import CallPattern, Pacer
 from bakeoff_runners.usercode.processes import Processes
-from bakeoff_runners.usercode.project_files import Reads
+from bakeoff_runners.usercode.reads import Project, Reads
 from bakeoff_runners.usercode.retries import Retries, fault_of
 from bakeoff_runners.usercode.sources import registered
-from bakeoff_runners.usercode.spending import check_countable
+from bakeoff_runners.usercode.spending import Account, Spending
 from bakeoff_runners.usercode.types import Result
 
 SECONDS_TO_IMPORT = 600.0
@@ -47,14 +48,6 @@ class Target(NamedTuple):
         return self.group not in (_TOOLS, _CHECKS)
 
 
-class Account(Listener, Protocol):
-    """Follows each attempt at a variant's case."""
-
-    def attempt(self) -> AbstractAsyncContextManager[None]: ...
-
-    def ended(self, done: Done, asked_unattributed: bool) -> None: ...
-
-
 class UserCode:
     """Each config of a variant has a warm process, tools share one, and so do checks.
 
@@ -69,9 +62,10 @@ class UserCode:
         self._shared: dict[Hashable, Connection] = {}
         self._connections: set[Connection] = set()
         self._tools: set[str] = set()
-        self._written: set[str] = set()
+        self._project = Project(self._folder)
+        self._spending: dict[Target, Spending] = {}
         self._pacer = Pacer()
-        self._profiles: dict[Target, CallPattern] = {}
+        self._patterns: dict[Target, CallPattern] = {}
         self._imported: set[tuple[str, bool]] = set()
         self._unimportable: dict[tuple[str, bool], str] = {}
         self._room_alone = asyncio.Semaphore(_MOST_ALONE)
@@ -88,9 +82,10 @@ class UserCode:
             await asyncio.gather(*(connection.ended for connection in self._connections))
         finally:
             self._forks.close()
+            self._project.note_how_files_are_left()
 
     async def call(self, function: str, /, *args: Any, meter: Meter, timeout: float, **kwargs: Any) -> Any:
-        """What a tool or a check returns: JSON data, a Score or a Result.
+        """What a tool or a check returns: JSON data or a Score.
 
         Its own exception, timeout or crash raises VariantError, and a provider's fault Unavailable or Fatal.
         """
@@ -101,12 +96,13 @@ class UserCode:
     ) -> Any:
         """As `call`, for keyword arguments with any names."""
         target = Target(function, _TOOLS if function in self._tools else _CHECKS)
-        value = await self.run(target, args, kwargs, meter, timeout)
-        if isinstance(value, Result) and value.usage:
-            meter.usage.add(value.usage)
-            self.models.allowance.charge(value.usage)
-            check_countable(function, value.usage, self.models.allowance.capped)
-        return value
+        value = await self.run(target, args, kwargs, meter, timeout, self.account(target, meter))
+        return value.output if isinstance(value, Result) else value
+
+    def account(self, target: Target, meter: Meter) -> Account:
+        if target not in self._spending:
+            self._spending[target] = Spending(target.function, self.models.allowance)
+        return Account(self._spending[target], meter, target.is_variant)
 
     async def describe(self, function: str, *, meter: Meter, as_tool: bool = False, group: str = _CHECKS) -> Loaded:
         if as_tool:
@@ -121,13 +117,13 @@ class UserCode:
         kwargs: dict[str, Any],
         meter: Meter,
         timeout: float,
-        account: Account | None = None,
+        account: Account,
     ) -> Any:
-        """Calls it, and again after a fault that may pass. A variant gives an Answer."""
-        profile, before = self._profile(target), meter.latency
+        """Calls it, and again after a fault that may pass. A variant gives a Returned."""
+        pattern, before = self._pattern(target), meter.latency
         call = Call(0, target.function, args, kwargs, target.is_variant)
         attempt = partial(self._attempt, target, call, meter, timeout, account)
-        retries = Retries(target.function, profile)
+        retries = Retries(target.function, pattern)
         while (done := await self._on_a_host(target, attempt, meter)).error is not None:
             if not isinstance(fault := fault_of(target.function, done.error, done.cause), Transient):
                 raise fault
@@ -139,53 +135,63 @@ class UserCode:
         return done.value
 
     async def _attempt(
-        self, target: Target, call: Call, meter: Meter, timeout: float, account: Account | None, host: Connection
+        self, target: Target, call: Call, meter: Meter, timeout: float, account: Account, host: Connection
     ) -> Done:
         await self._load(host, target.function, False, meter)
-        profile, done = self._profile(target), None
+        pattern, done = self._pattern(target), None
         # Nobody times a check, so it waits for a turn only where it could slow a variant.
-        paced = target.is_variant or target.here or profile.one_at_a_time
+        paced = target.is_variant or target.here or pattern.one_at_a_time or pattern.alone
         if paced:
             with meter.waiting():
-                await self._pacer.enter(profile)
+                await self._pacer.enter(pattern)
         watch = None
-        if paced and not profile.measured and profile.load:
-            watch = asyncio.create_task(self._watch_first_call(profile, host))
+        if paced and not pattern.measured and pattern.load:
+            watch = asyncio.create_task(self._watch_first_call(pattern, host))
         try:
-            async with account.attempt() if account else nullcontext():
-                if host.retired:
-                    raise _Retired
-                sent = perf_counter()
-                placed = call._replace(on_main_thread=True) if profile.one_at_a_time else call
+            await account.begin()
+            if host.retired:
+                raise _Retired
+            sent = perf_counter()
+            placed = call._replace(on_main_thread=True) if pattern.one_at_a_time else call
+            try:
                 done = await host.request(placed, meter, timeout, account)
-                if done.timing and account:  # The way to the host and back is ours.
-                    meter.rewind(max(meter.latency - (perf_counter() - sent - done.timing.seconds), 0.0))
-                if account:
-                    account.ended(done, host.asked_unattributed)
-                return done
+            except Exception as fault:
+                traffic = Traffic(other=True) if target.function in host.reached_out else None
+                with suppress(Fatal):  # The next attempt raises it.
+                    account.ended(Done(call.id, error=str(fault), traffic=traffic))
+                raise
+            if done.timing and target.is_variant:  # The way to the host and back is ours.
+                meter.rewind(max(meter.latency - (perf_counter() - sent - done.timing.seconds), 0.0))
+            account.ended(done)
+            return done
         finally:
+            account.release()
+            # A call on its own shows how much of the budget one needs, and whom a shared thread is working for.
+            needs_unknown = bool(self.models.allowance.capped) and not self._spending[target].shown
+            pattern.alone = needs_unknown or host.shares_a_thread
             if watch:
                 watch.cancel()
             if paced:
-                self._pacer.leave(profile, done.timing if done else None)
+                self._pacer.leave(pattern, done.timing if done else None)
             if reads := host.reads.current:
                 meter.reads = meter.reads | reads
 
-    async def _watch_first_call(self, profile: CallPattern, host: Connection) -> None:
+    async def _watch_first_call(self, pattern: CallPattern, host: Connection) -> None:
         """Others that began while it loads a library or a model would only wait for that, and be timed."""
-        await asyncio.sleep(profile.patience)
+        await asyncio.sleep(pattern.patience)
         await host.until_idle()
-        self._pacer.presume_waiting(profile)
+        pattern.alone |= host.shares_a_thread
+        self._pacer.presume_waiting(pattern)
 
-    def _profile(self, target: Target) -> CallPattern:
-        if target not in self._profiles:
-            is_new = all(each.function != target.function for each in self._profiles)
-            self._profiles[target] = CallPattern(
+    def _pattern(self, target: Target) -> CallPattern:
+        if target not in self._patterns:
+            is_new = all(each.function != target.function for each in self._patterns)
+            self._patterns[target] = CallPattern(
                 process="here" if target.here else target.group,
                 patience=0.5 if is_new else 0.0,
-                first_alone=bool(self.models.allowance.capped),  # It shows how much of the budget a call needs.
+                alone=bool(self.models.allowance.capped),
             )
-        return self._profiles[target]
+        return self._patterns[target]
 
     async def _on_a_host(self, target: Target, attempt: Callable[[Connection], Awaitable[T]], meter: Meter) -> T:
         before = meter.latency
@@ -228,7 +234,7 @@ class UserCode:
                     if key not in host.loaded and not host.retired and key not in self._unimportable:
                         await self._import(host, key)
             if key in self._unimportable:
-                raise Fatal("ImportFailed", f"{function} cannot be loaded. {self._unimportable[key]}")
+                raise Fatal(Reason.IMPORT_FAILED, f"{function} cannot be loaded. {self._unimportable[key]}")
             if host.retired:
                 raise _Retired
         return host.loaded[key]
@@ -272,7 +278,7 @@ class UserCode:
     def _connect(self, here: bool) -> Connection:
         self._forks.with_chat |= any(each.asked for each in self._connections)
         open_channel = partial(InProcess, self._folder) if here else partial(ToChild, self._forks)
-        connection = Connection(open_channel, self.models, Reads(self._written))
+        connection = Connection(open_channel, self.models, Reads(self._project))
         self._connections.add(connection)
         connection.ended.add_done_callback(lambda _: self._connections.discard(connection))
         return connection

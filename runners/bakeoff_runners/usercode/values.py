@@ -81,7 +81,7 @@ def plain(value: Any) -> Any:
         return Score(plain(value.value), plain(str(value.reason)))
     if isinstance(value, Result):
         usage = None if value.usage is None else _usage(value.usage)
-        return Result(_json(value.output), Usage(unpriced=1) if isinstance(usage, str) else usage)
+        return Result(plain(value.output), usage)
     return float(value) if isinstance(value, float) else _json(value)  # JSON would turn a check's NaN into null.
 
 

@@ -1,4 +1,4 @@
-"""Tells whether the files and addresses that gave earlier outputs are still as they were."""
+"""Tells whether the files and variables that gave earlier outputs are still as they were."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -10,6 +10,8 @@ from bakeoff_core.reuse import ANY_FILE, addresses_here
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import GROUP
 from bakeoff_runners.usercode.project_files import file_digest
+from bakeoff_runners.usercode.reads import AS_FOUND, as_found
+from bakeoff_runners.usercode.variables import variable_digest
 
 
 def outdated(spec: ExperimentSpec, folder: Path, sets: Mapping[str, Mapping[str, str]]) -> list[str]:
@@ -20,7 +22,12 @@ def outdated(spec: ExperimentSpec, folder: Path, sets: Mapping[str, Mapping[str,
     def stands(name: str, was: str) -> bool:
         if name == ANY_FILE:
             return not _has_data_newer_than(float(was), folder, {folder / (spec.dataset.path or "")})
-        return was in (WRITTEN, addresses.get(name) if name.startswith("$") else digest_now(name))
+        if name.startswith(AS_FOUND):
+            file = name.removeprefix(AS_FOUND)
+            return was == as_found(file, digest_now(file), folder)
+        if name.startswith("$"):
+            return was in (addresses.get(name), variable_digest(name[1:], os.environ))
+        return was == WRITTEN or was == digest_now(name)
 
     @cache
     def digest_now(name: str) -> str:

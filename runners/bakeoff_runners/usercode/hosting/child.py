@@ -19,6 +19,7 @@ from typing import Any
 from bakeoff_runners.usercode.hosting import hooks
 from bakeoff_runners.usercode.hosting.host import Host
 from bakeoff_runners.usercode.messages import FORK_WITH_CHAT, LENGTH, Load, frame
+from bakeoff_runners.usercode.project_files import foreign_folders
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -46,7 +47,6 @@ def serve(channel: socket.socket, folder: Path) -> None:
             main_thread.put(None)
 
     host = Host.of_process = Host(send, folder, main_thread.put)
-    hooks.install()
     threading.Thread(target=read, daemon=True).start()
     # Modules are imported on the main thread and outside any event loop, as a script's are.
     while work := main_thread.get():
@@ -119,6 +119,8 @@ if __name__ == "__main__":
     descriptor, directory = int(sys.argv[1]), sys.argv[2]
     del sys.argv[1:]
     _die_with_parent()
+    hooks.install()
+    foreign_folders()  # Worked out once, for all the forks.
     gc.freeze()  # Or each fork's first collection would copy all its memory.
     own_channel = _fork_on_request(socket.socket(fileno=descriptor))
     _import_from(directory)

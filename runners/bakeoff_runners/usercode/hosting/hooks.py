@@ -1,4 +1,4 @@
-"""Sees what user code does beyond returning: the files that it uses, and whether it reaches outside its process.
+"""Sees what user code does beyond returning: the files and variables that it uses, and what it sends outside.
 
 Outside a call to user code, each hook passes straight through.
 """
@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from bakeoff_runners.usercode.hosting import environment, traffic
 from bakeoff_runners.usercode.hosting.host import Host, caller
+from bakeoff_runners.usercode.messages import Traffic
 
-_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # The import system lists every folder on the path, and tracebacks read sources that have been imported already.
 _NOT_USER_CODE = ("importlib", "_frozen_importlib", "linecache", "pkgutil", "zipimport")
 
@@ -34,11 +35,33 @@ def install() -> None:
     sys.addaudithook(_audit)
     _watch_stat()
     _carry_context_into_threads()
+    environment.watch(_variable_listener)
+    traffic.watch(_own_traffic)
+
+
+def _current() -> tuple[Host | None, int | None]:
+    return caller.get() or (Host.of_process, None)
+
+
+def _variable_listener() -> Callable[[str], None] | None:
+    host, _ = _current()
+    return host.read_variable if host else None
+
+
+def _own_traffic() -> Traffic | None:
+    host, call = _current()
+    if host is None:
+        return None
+    if call is not None and (function := host.calls.get(call)):
+        host.reach_out(function)
+        return host.traffic.get(call)
+    _left_unseen(host)
+    return None
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _HANDLERS and not _busy.now:
-        host, _ = caller.get() or (Host.of_process, None)
+        host, _ = _current()
         if host:
             _busy.now = True  # Our own reading raises events too.
             try:
@@ -51,12 +74,17 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 def _opened(host: Host, path: Any, mode: Any, flags: int) -> None:
     if isinstance(path, int):
         return
-    if flags & _WRITES:
-        host.files.write(os.fsdecode(path))
+    path = os.fsdecode(path)
+    if flags & (os.O_TRUNC | os.O_EXCL):
+        host.files.write(path, "replace")
+    elif flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
+        if flags & os.O_RDWR:
+            host.files.read(path)
+        host.files.write(path, "edit")
     elif mode is None:  # From os.open, which may mean a folder that is not shown here.
-        host.files.looked_for(os.fsdecode(path))
+        host.files.looked_for(path)
     else:
-        host.files.read(os.fsdecode(path))
+        host.files.read(path)
 
 
 def _listed(host: Host, path: Any) -> None:
@@ -79,7 +107,7 @@ def _asked_by_user_code() -> bool:
 def _changed(host: Host, *arguments: Any) -> None:
     for path in arguments:
         if isinstance(path, str | bytes | os.PathLike):
-            host.files.write(os.fsdecode(path), removes=True)
+            host.files.write(os.fsdecode(path), "replace", removes=True)
 
 
 def _made_folder(host: Host, path: Any, *_: Any) -> None:
@@ -94,16 +122,24 @@ def _opened_database(host: Host, database: Any) -> None:
         host.files.read(path, database="mode=ro" not in name)
 
 
-def _connected(host: Host, connection: Any, *_: Any) -> None:
+def _connected(host: Host, connection: Any, *_address: Any) -> None:
     if host is Host.of_process and not host.calls:
         host.opened_on_import.append((connection.fileno(), os.fstat(connection.fileno()).st_ino))
-    _reached_out(host)
+    for _, function in _possible_callers(host):
+        host.reach_out(function)
 
 
-def _reached_out(host: Host, *_: Any) -> None:
-    """It is remembered, as later calls can use the same connection unseen."""
-    calls, call = dict(host.calls), (caller.get() or (None, -1))[1]
-    host.reached_out.update([calls[call]] if call in calls else calls.values())
+def _left_unseen(host: Host, *_: Any) -> None:
+    """Something has gone out that cannot be counted."""
+    for call, function in _possible_callers(host):
+        host.reach_out(function)
+        host.traffic.get(call, Traffic()).other = True
+
+
+def _possible_callers(host: Host) -> list[tuple[int, str]]:
+    """A thread that belongs to no call may be working for any."""
+    under_way, (_, own) = list(host.calls.items()), _current()
+    return [(call, function) for call, function in under_way if call == own] or under_way
 
 
 _HANDLERS: dict[str, Callable[..., None]] = {
@@ -115,7 +151,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "sqlite3.connect": _opened_database,
     "socket.connect": _connected,
     **dict.fromkeys(("os.rename", "os.remove", "os.rmdir", "os.truncate"), _changed),
-    **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "http.client.send"), _reached_out),
+    **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"), _left_unseen),
 }
 
 

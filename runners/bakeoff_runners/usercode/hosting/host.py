@@ -20,7 +20,19 @@ from typing import TYPE_CHECKING, Any
 from bakeoff_llm.faults import VariantError
 from bakeoff_runners.usercode.causes import cause_of
 from bakeoff_runners.usercode.hosting.timing import Stopwatch, Timing, time_tasks
-from bakeoff_runners.usercode.messages import Ask, Call, Done, Load, Loaded, Probe, Stop, Told, Touched
+from bakeoff_runners.usercode.messages import (
+    Ask,
+    Call,
+    Done,
+    Load,
+    Loaded,
+    Probe,
+    ReachedOut,
+    Stop,
+    Told,
+    Touched,
+    Traffic,
+)
 from bakeoff_runners.usercode.project_files import FileWatch
 from bakeoff_runners.usercode.sources import registered
 from bakeoff_runners.usercode.values import answer_of, plain
@@ -61,14 +73,16 @@ class Host:
 
     def __init__(
         self,
-        send: Callable[[Done | Ask | Probe | Touched], None],
+        send: Callable[[Done | Ask | Probe | ReachedOut | Touched], None],
         folder: Path,
         on_main_thread: Callable[[Callable[[], None]], object],
     ) -> None:
-        self.files = FileWatch(folder, lambda name, digest: send(Touched(name, digest)))
-        self.reached_out: set[str] = set()  # The functions that have used the network or another program.
+        self.files = FileWatch(folder, send)
         self.opened_on_import: list[tuple[int, int]] = []  # The descriptor and inode of each socket.
         self.calls: dict[int, str] = {}  # The function of each call under way.
+        self.traffic: dict[int, Traffic] = {}  # Of each call under way.
+        self._reached_out: set[str] = set()
+        self._variables: set[str] = set()
         self._send = send
         self._on_main_thread = on_main_thread
         self._functions: dict[str, Callable[..., Any]] = {}
@@ -80,7 +94,7 @@ class Host:
     def receive(self, message: Call | Probe | Stop | Told) -> None:
         if isinstance(message, Call):
             self._running[message.id] = None
-            self.calls[message.id] = message.function
+            self.calls[message.id], self.traffic[message.id] = message.function, Traffic()
             if message.on_main_thread:
                 self._on_main_thread(lambda: self._finish(self._run(message)))
             else:
@@ -98,11 +112,22 @@ class Host:
             if message.function not in self._functions:
                 self._functions[message.function] = _find(message.function)
             if self is Host.of_process and self._is_connected():
-                self.reached_out.add(message.function)
+                self.reach_out(message.function)
             done = Done(message.id, _describe(self._functions[message.function], message.as_tool))
         except BaseException as error:
             done = Done(message.id, error=_explain(error))
         self._send(done)
+
+    def reach_out(self, function: str) -> None:
+        """It holds from then on, as later calls can use the same connection."""
+        if function not in self._reached_out:
+            self._reached_out.add(function)
+            self._send(ReachedOut(function))
+
+    def read_variable(self, name: str) -> None:
+        if name not in self._variables:
+            self._variables.add(name)
+            self._send(Touched(name, "variable"))
 
     def ask(self, call: int | None, ask: Ask) -> Future[Any]:
         number = next(self._ids)
@@ -172,13 +197,11 @@ class Host:
     def _finish(self, done: Done | None) -> None:
         if done:
             self._running.pop(done.id, None)
-            reached_out = self.calls.pop(done.id) in self.reached_out or (self is Host.of_process and _has_grpc())
-            self._send(done._replace(reached_out=True) if reached_out else done)
-
-
-def _has_grpc() -> bool:
-    """It connects from C, which no hook sees."""
-    return "grpc" in sys.modules
+            function, traffic = self.calls.pop(done.id), self.traffic.pop(done.id)
+            if self is Host.of_process and "grpc" in sys.modules:  # It connects from C, which no hook sees.
+                self.reach_out(function)
+                traffic.other = True
+            self._send(done._replace(traffic=traffic) if function in self._reached_out else done)
 
 
 def _find(name: str) -> Callable[..., Any]:
