@@ -46,7 +46,8 @@ def parity(case, config):
     return str(case["n"] % 3)
 
 def surroundings(case):
-    return f"{Path('word.txt').read_text()} {os.environ.get('NAMED')} {os.environ.get('OTHER')} {Path('.env').exists()}"
+    private = any(map(os.path.exists, ['.env', 'prod.env', 'my [own] credentials.json']))
+    return f"{Path('word.txt').read_text()} {os.environ.get('NAMED')} {os.environ.get('OTHER')} {private}"
 
 def deadly(case):
     os.kill(runner(), signal.SIGKILL)
@@ -60,7 +61,8 @@ def run(store, tmp_path):
     folder.mkdir()
     (folder / "app.py").write_text(APP)
     (folder / "word.txt").write_text("here")
-    (folder / ".env").write_text("KEY=secret")
+    for name in (".env", "prod.env", "my [own] credentials.json"):
+        (folder / name).write_text("KEY=secret")
 
     def run(*variants, answers=("0",), **fields):
         spec = {

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import os
+import re
 import secrets
 import site
 import sys
@@ -11,20 +12,22 @@ import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager, redirect_stdout, suppress
+from fnmatch import fnmatch
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.private_files import is_private, sounds_private
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.runner import RaySettings
 from bakeoff_llm.faults import Fatal
 from bakeoff_llm.keys import scrub
 
-_PACKAGES = ("bakeoff", "bakeoff_core", "bakeoff_runners")
-# Keys, evidence and tools stay behind. So does the second copy of each file in a pod's volume.
-_NOT_SENT = [".env", ".env.*", ".bakeoff", ".git", ".venv", "venv", "__pycache__", "..*"]
+_PACKAGES = ("bakeoff", "bakeoff_core", "bakeoff_llm", "bakeoff_runners", "bakeoff_views")
+# Hidden files, among them the store and the second copy of each file in a pod's volume, stay behind. So do tools.
+_NOT_SENT = [".*", "venv", "__pycache__"]
 _OBJECT_STORE_BYTES = 256 * 2**20
 _SECONDS_TO_ANSWER = 10
 
@@ -86,8 +89,19 @@ def _attach(address: str, folder: Path, cleanup: ExitStack) -> Site:
     }
     if (folder := folder.resolve()) != folder.parent:  # A pod with no files works in the root.
         sent["working_dir"] = str(folder)
+        sent["excludes"] = [*_NOT_SENT, *_private_files(folder)]
     _init(cleanup, address, runtime_env=sent)
     return Site(".")
+
+
+def _private_files(folder: Path) -> Iterator[str]:
+    """As patterns of a .gitignore."""
+    for root, folders, files in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not any(fnmatch(name, pattern) for pattern in _NOT_SENT)]
+        for path in (Path(root, name) for name in files):
+            place = path.relative_to(folder)
+            if is_private(place) or sounds_private(place) or is_private(Path(path.resolve().name)):
+                yield "/" + re.sub(r"([\\*?\[ ])", r"\\\1", place.as_posix())
 
 
 def _start_here(pools: Sequence[RaySettings], folder: Path, cleanup: ExitStack) -> Site:

@@ -1,11 +1,16 @@
 """Keeps a warm process for each config of a variant, up to a cap."""
 
+from __future__ import annotations
+
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
 
 from bakeoff_core.records.wire import MOST_PROCESSES
-from bakeoff_runners.usercode.connection import Connection
+
+if TYPE_CHECKING:
+    from bakeoff_runners.usercode.connection import Connection
 
 
 class Processes:

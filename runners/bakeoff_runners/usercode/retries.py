@@ -7,7 +7,7 @@ from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm import retry
 from bakeoff_llm.faults import FailedAssertion, Fatal, Outage, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
-from bakeoff_llm.protocol import failure
+from bakeoff_llm.provider_errors import failure
 from bakeoff_llm.retry import Transient
 from bakeoff_runners.usercode.causes import Cause
 from bakeoff_runners.usercode.pacing import CallPattern

@@ -1,12 +1,14 @@
 """Decides which host runs a call and when, and whose fault it is when one fails, hangs or dies."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from bakeoff_core.records import notes
 from bakeoff_core.spec.reasons import Reason
@@ -14,9 +16,6 @@ from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.retry import Transient
-from bakeoff_runners.usercode.channels import InProcess, ToChild
-from bakeoff_runners.usercode.connection import Connection
-from bakeoff_runners.usercode.hosting.forks import Forks
 from bakeoff_runners.usercode.messages import Call, Done, Load, Loaded, Lost, Traffic
 from bakeoff_runners.usercode.pacing import CallPattern, Pacer
 from bakeoff_runners.usercode.processes import Processes
@@ -25,6 +24,10 @@ from bakeoff_runners.usercode.retries import Retries, fault_of
 from bakeoff_runners.usercode.sources import registered
 from bakeoff_runners.usercode.spending import Account, Spending
 from bakeoff_runners.usercode.types import Result
+
+if TYPE_CHECKING:
+    from bakeoff_runners.usercode.connection import Connection
+    from bakeoff_runners.usercode.hosting.forks import Forks
 
 SECONDS_TO_IMPORT = 600.0
 _MOST_ALONE = 4  # Each of these processes may load a model.
@@ -57,7 +60,7 @@ class UserCode:
     def __init__(self, folder: Path, models: ModelClient) -> None:
         self.models = models
         self._folder = folder.resolve()
-        self._forks = Forks(self._folder)
+        self._forks: Forks | None = None
         self._processes = Processes(partial(self._connect, here=False))
         self._shared: dict[Hashable, Connection] = {}
         self._connections: set[Connection] = set()
@@ -81,7 +84,8 @@ class UserCode:
         try:
             await asyncio.gather(*(connection.ended for connection in self._connections))
         finally:
-            self._forks.close()
+            if self._forks:
+                self._forks.close()
             self._project.note_how_files_are_left()
 
     async def call(self, function: str, /, *args: Any, meter: Meter, timeout: float, **kwargs: Any) -> Any:
@@ -276,6 +280,12 @@ class UserCode:
                 self._spare.pop()[1].close()
 
     def _connect(self, here: bool) -> Connection:
+        # Imported here, as most runs have no user code.
+        from bakeoff_runners.usercode.channels import InProcess, ToChild
+        from bakeoff_runners.usercode.connection import Connection
+        from bakeoff_runners.usercode.hosting.forks import Forks
+
+        self._forks = self._forks or Forks(self._folder)
         self._forks.with_chat |= any(each.asked for each in self._connections)
         open_channel = partial(InProcess, self._folder) if here else partial(ToChild, self._forks)
         connection = Connection(open_channel, self.models, Reads(self._project))

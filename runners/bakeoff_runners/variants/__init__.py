@@ -16,17 +16,11 @@ from bakeoff_runners.variants.anchors import AnchorRunner
 from bakeoff_runners.variants.base import KindRunner, Producer
 from bakeoff_runners.variants.chat import ChatRunner
 from bakeoff_runners.variants.http import HttpRunner
-from bakeoff_runners.variants.python import PythonVariant
+from bakeoff_runners.variants.python import PythonRunner
 from bakeoff_runners.variants.recorded import RecordedRunner
 from bakeoff_runners.variants.team import TeamRunner
 from bakeoff_runners.variants.turn import Answerer
 from bakeoff_runners.variants.validation import VariantChecker
-
-
-class PythonRunner(KindRunner[Python]):
-    def open(self, python: Python, context: Context, stack: AsyncExitStack, examples: Sequence[Case]) -> Answerer:
-        return PythonVariant(python, context)
-
 
 RUNNERS: dict[str, KindRunner[Any]] = {
     "chat": ChatRunner(),

@@ -1,5 +1,7 @@
 """The `python` variant."""
 
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from typing import Any
 
 from bakeoff_core.digests import digest
@@ -18,7 +20,13 @@ from bakeoff_runners.usercode.spending import Account
 from bakeoff_runners.usercode.supervisor import Target
 from bakeoff_runners.usercode.trajectories import calls_in
 from bakeoff_runners.usercode.values import Returned
-from bakeoff_runners.variants.turn import without_images
+from bakeoff_runners.variants.base import KindRunner
+from bakeoff_runners.variants.turn import Answerer, without_images
+
+
+class PythonRunner(KindRunner[Python]):
+    def open(self, python: Python, context: Context, stack: AsyncExitStack, examples: Sequence[Case]) -> Answerer:
+        return PythonVariant(python, context)
 
 
 class PythonVariant:
