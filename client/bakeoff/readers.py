@@ -9,9 +9,9 @@ from typing import TypeVar
 from bakeoff.environment import dotenv_applied
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.handlers import answer
-from bakeoff_core.queries.protocol import Query
+from bakeoff_core.queries.protocol import Query, Reader
 from bakeoff_core.store import Store
-from bakeoff_core.store.database import FILE_NAME
+from bakeoff_core.store.folders import FILE_NAME
 
 R = TypeVar("R")
 
