@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.store import Store, StoreError
-from bakeoff_core.store.database import FILE_NAME
+from bakeoff_core.store.folders import FILE_NAME
 
 _STAGED = "restored.db"
 

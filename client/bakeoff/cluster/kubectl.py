@@ -1,4 +1,4 @@
-"""Runs kubectl, and turns its complaints into a cause and a fix."""
+"""Runs kubectl, and turns its errors into a cause and a fix."""
 
 import json
 import re
@@ -10,7 +10,6 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import GROUP, Json
 
 EXPERIMENTS = f"experiments.{GROUP}"
-JUDGES = f"judges.{GROUP}"
 _REQUEST_SECONDS = 120
 
 
@@ -26,7 +25,7 @@ _NO_ANSWER = (
     "was refused|connection refused|Unable to connect|ServiceUnavailable|InternalError|Timeout|EOF|TooManyRequests"
 )
 # The first that matches counts.
-_COMPLAINTS: list[tuple[str, type[Exception], str]] = [
+_ERRORS: list[tuple[str, type[Exception], str]] = [
     (
         r"localhost:8080|current-context|context .*(not found|does not exist)|context was not found",
         ClusterError,
@@ -100,7 +99,7 @@ def _explained(stderr: str) -> Exception:
     # Lines such as `E0102 10:00:00.000000 ...` are kubectl's log of its own retries.
     lines = [line for line in stderr.strip().splitlines() if not re.match(r"[EWI]\d{4} ", line)]
     said = "\n".join(lines)[:2000]
-    for pattern, kind, advice in _COMPLAINTS:
+    for pattern, kind, advice in _ERRORS:
         if re.search(pattern, said):
             return kind(f"{advice}\nkubectl: {said}")
     return ClusterError(f"kubectl: {said}")

@@ -17,21 +17,17 @@ def apply(kubectl: Kubectl, objects: Sequence[Json]) -> list[Json]:
     applied = kubectl.apply(objects)
     owners = [each for each in applied if each["apiVersion"] == API_VERSION and each["kind"] != "Trial"]
     for owner in owners:
-        _tidy(Kubectl(owner["metadata"]["namespace"]), owner, objects)
+        _own_packed_files(Kubectl(owner["metadata"]["namespace"]), owner, objects)
     return applied
 
 
-def _uid(resource: Json) -> str:
-    return str(resource["metadata"]["uid"])
-
-
-def _tidy(kubectl: Kubectl, owner: Json, objects: Iterable[Json]) -> None:
-    """Its packed files go when it does, and those that it no longer names go now."""
+def _own_packed_files(kubectl: Kubectl, owner: Json, objects: Iterable[Json]) -> None:
+    """Makes it the owner of its packed ConfigMaps, and deletes those that it no longer names."""
     kind, name = owner["kind"], owner["metadata"]["name"]
     label = label_for(kind, name)
     packed = [each for each in objects if (each["metadata"].get("labels") or {}).get(PACKED_FOR) == label]
-    reference = {"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": _uid(owner)}
-    # Whole, so that it also restores what was collected with an earlier owner of the same name.
+    reference = {"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": owner["metadata"]["uid"]}
+    # Applied whole, to restore any that were deleted with an earlier owner of the same name.
     owned = [each | {"metadata": each["metadata"] | {"ownerReferences": [reference]}} for each in packed]
     kubectl.apply(owned, "--field-manager=bakeoff-owner")
     sources = owner["spec"].get("calibration", owner["spec"]).get("files", ())
