@@ -1,15 +1,14 @@
 """Checks, runs and forecasts variants of any kind."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.records.evidence import Case, Snapshot
+from bakeoff_core.records.evidence import Snapshot
 from bakeoff_core.records.wire import TrialBrief
 from bakeoff_core.spec import ExperimentSpec, Variant
-from bakeoff_core.spec.variants import Python
 from bakeoff_runners.context import Context
 from bakeoff_runners.usercode.sources import source_digest
 from bakeoff_runners.variants.anchors import AnchorRunner
@@ -19,7 +18,6 @@ from bakeoff_runners.variants.http import HttpRunner
 from bakeoff_runners.variants.python import PythonRunner
 from bakeoff_runners.variants.recorded import RecordedRunner
 from bakeoff_runners.variants.team import TeamRunner
-from bakeoff_runners.variants.turn import Answerer
 from bakeoff_runners.variants.validation import VariantChecker
 
 RUNNERS: dict[str, KindRunner[Any]] = {
