@@ -11,7 +11,7 @@ from bakeoff_core.textfiles import MIB, decode, read_bytes
 
 @contextmanager
 def dotenv_applied(folder: Path) -> Iterator[None]:
-    """Meanwhile, this folder's .env, and then the working directory's, fill in what the environment lacks."""
+    """Within the block, .env files fill in unset variables. This folder's file overrides the working directory's."""
     added: dict[str, str] = {}
     for path in (Path(".env"), folder / ".env"):
         if path.is_file():

@@ -1,7 +1,6 @@
 """A local run's working directory, made to look as a pod's would."""
 
 import base64
-import binascii
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -17,7 +16,7 @@ def working_folder(
 ) -> Path:
     """The manifest's folder, or a new one if ConfigMaps came with it.
 
-    That holds what a pod would see. The manifest's folder stands in for each claim, and each ConfigMap not given.
+    The new folder holds what a pod would see. Claims, and the other ConfigMaps, link to the manifest's folder.
     """
     home = manifest.parent
     if not any(source.config_map in config_maps for source in files):
@@ -58,5 +57,5 @@ def _contents(config_map: Json) -> Iterator[tuple[str, bytes]]:
                 raise InvalidInput(f"{where}: {section}.{key} must be text. Put it in quotes.")
             try:
                 yield key, value.encode() if section == "data" else base64.b64decode(value)
-            except (binascii.Error, ValueError):
+            except ValueError:
                 raise InvalidInput(f"{where}: {section}.{key} cannot be decoded.") from None

@@ -120,7 +120,7 @@ class _Reader:
         return value
 
     def alias(self, event: Any, levels: int) -> Any:
-        """A copy, so that setting a value in one place changes no other."""
+        """A copy of the anchor's value, so that setting a value in one place changes no other."""
         if event.anchor not in self.anchors:
             raise self.refuse(event, f"no &{event.anchor} ends before this; quote a value that starts with *")
         self.aliased += len(encoded := msgspec.json.encode(self.anchors[event.anchor]))
@@ -138,7 +138,7 @@ class _Reader:
         return items
 
     def key(self, event: Any, levels: int) -> str:
-        """As it is written. kubectl would turn `n` into "false" and `1.10` into "1.1", so a manifest is refused."""
+        """The key as written. Notes one that kubectl would change, as it does `n` to "false" and `1.10` to "1.1"."""
         key = self.value(event, levels)
         if isinstance(key, str):
             return key
@@ -177,8 +177,9 @@ def load_all(text: str, source: str, scalar: Callable[[str], Any] = kubectl_scal
     Keys are text. A Kubernetes manifest is refused if kubectl would read one of its keys as something else.
     """
     require_size(len(text), MAX_SIZE, source)
+    is_json = text.lstrip().startswith("{")
     try:
-        return _Reader(_joined_surrogates(text), source, scalar).documents()
+        return _Reader(join_surrogates(text) if is_json else text, source, scalar).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -193,10 +194,8 @@ def load_all(text: str, source: str, scalar: Callable[[str], Any] = kubectl_scal
         raise InvalidInput(f"{source}, line {line}: YAML cannot hold the character {character!r}. Remove it.") from None
 
 
-def _joined_surrogates(text: str) -> str:
-    r"""kubectl reads JSON too, which may spell an emoji as \ud83d\ude00. libyaml takes no such pair."""
-    if not text.lstrip().startswith("{"):
-        return text
+def join_surrogates(text: str) -> str:
+    r"""JSON and JavaScript may spell an emoji as \ud83d\ude00. libyaml takes no such pair."""
     escape = r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})"
     return re.sub(escape, lambda match: msgspec.json.decode(f'"{match[1]}"') if match[1] else match[0], text)
 

@@ -22,7 +22,7 @@ from typing import (
 
 from bakeoff.decorator import configs as configuration
 from bakeoff.decorator.blocking import never_awaits
-from bakeoff.decorator.branches import Arm, Branch
+from bakeoff.decorator.branches import Branch, ConfiguredFunction
 from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
 from bakeoff.decorator.injection import Injector
@@ -152,7 +152,7 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
             return await target.acall(args, kwargs)
 
         wrapper = functools.update_wrapper(acall if is_async else call, function)
-        _dress(wrapper, target)
+        _add_interface(wrapper, target)
         vars(wrapper)["configs"] = copier(by_id)()
         atexit.register(target.flush, _SECONDS_AT_EXIT)
         if hasattr(os, "register_at_fork"):
@@ -194,30 +194,31 @@ def _dispatcher(
     is_async: bool,
     options: DecoratorOptions,
 ) -> Dispatcher:
-    parameters, shared, group = (
-        injector.signature.parameters,
-        frozenset(options.get("shared", ())),
-        options.get("group"),
-    )
+    parameters = injector.signature.parameters
+    shared, group = frozenset(options.get("shared", ())), options.get("group")
     if unknown := {*shared, *filter(None, [group])} - parameters.keys():
         raise InvalidInput(f"{name}: callers pass no parameter {min(unknown)!r}. {suggest(min(unknown), parameters)}")
     if len(configs) > 1 and not injector.injects:
         raise InvalidInput(f"{name}: no parameter takes a config. Name one `config`, or mark it with bakeoff.Config.")
-    calls = {id_: injector.caller(id_, config) for id_, config in configs.items()}
-    arms = [Arm(id_, configs[id_], f, traced(f, name, strategy, id_, is_async=is_async)) for id_, f in calls.items()]
+    sample, observe = options.get("sample", 1), options.get("observe")
+    handed_out = strategy == "multiBranch" or observe is not None
+    functions = []
+    for id_, config in configs.items():
+        call = injector.caller(id_, config)
+        in_span = traced(call, name, strategy, id_, is_async=is_async)
+        functions.append(ConfiguredFunction(id_, config, call, in_span, handed_out=handed_out))
     shadows = recording = None
-    if strategy == "shadow" and arms[1:]:
-        where: Where = "threads" if not is_async else "own loop" if options.get("own_loop") else "this loop"
+    if strategy == "shadow" and functions[1:]:
+        loop: Where = "own loop" if options.get("own_loop") else "this loop"
         bound, timeout = options.get("max_shadowed", 32), options.get("shadow_timeout", 120)
-        shadows = Shadows(name, arms[1:], shared, bound, timeout, where)
+        shadows = Shadows(name, functions[1:], shared, bound, timeout, loop if is_async else "threads")
     if options.get("record", True):
         recording = Recording(name, configs, shared, group, Redactor(options.get("redact", KINDS)))
-    sample, observe = options.get("sample", 1), options.get("observe")
-    return Dispatcher(name, strategy, injector, arms, shared, sample, shadows, recording, observe)
+    return Dispatcher(name, strategy, injector, functions, shared, sample, shadows, recording, observe)
 
 
-def _dress(wrapper: Any, target: Dispatcher) -> None:
-    """With the signature that callers see, and the methods of Decorated."""
+def _add_interface(wrapper: Any, target: Dispatcher) -> None:
+    """Gives the wrapper the signature that callers see, and the methods of Decorated."""
     signature = target.injector.signature
     shown = {*signature.parameters, "return"}
     if target.strategy == "multiBranch":

@@ -1,10 +1,13 @@
-"""Running a function with one config."""
+"""Runs the decorated function with one config, or with several at once."""
 
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, Generic, Literal, TypeVar
 
-from bakeoff.decorator.copies import Arguments, copier
+from bakeoff.decorator.copies import Arguments, copier, own_copy
+from bakeoff.decorator.threads import Fork
 from bakeoff.decorator.tracing import Call
 
 T = TypeVar("T")
@@ -12,7 +15,7 @@ T = TypeVar("T")
 
 @dataclass
 class Branch(Generic[T]):
-    """What one config did with one call."""
+    """The outcome of one call with one config."""
 
     id: str
     config: dict[str, Any] = field(repr=False)  # It may hold a key.
@@ -22,17 +25,19 @@ class Branch(Generic[T]):
     exception: BaseException | None = None
 
     def result(self) -> T:
-        """Its output, or else raises its exception."""
+        """Returns the output, or raises the exception."""
         if self.exception is not None:
             raise self.exception
         return self.output  # type: ignore[return-value]
 
 
-class Arm:
-    """The function with one config. `run` and `arun` raise nothing: what went wrong is in the Branch."""
+class ConfiguredFunction:
+    """The decorated function with one config. `run` and `arun` raise nothing: an error is returned in the Branch."""
 
-    def __init__(self, id_: str, config: dict[str, Any], call: Call, traced: Call) -> None:
-        self.id, self.call, self._traced, self._config = id_, call, traced, copier(config)
+    def __init__(self, id_: str, config: dict[str, Any], call: Call, traced: Call, *, handed_out: bool) -> None:
+        """If its Branches are `handed_out` to user code, which may change them, each gets a copy of the config."""
+        self.id, self.call, self._traced = id_, call, traced
+        self._config = copier(config) if handed_out else lambda: config
 
     def run(self, arguments: Arguments) -> Branch[Any]:
         config, start = self._config(), perf_counter()
@@ -47,3 +52,30 @@ class Arm:
             return Branch(self.id, config, "Succeeded", await self._traced(arguments), perf_counter() - start)
         except BaseException as error:
             return Branch(self.id, config, "Failed", None, perf_counter() - start, error)
+
+
+def run_all(
+    functions: Sequence[ConfiguredFunction], arguments: Arguments, shared: Collection[str]
+) -> list[Branch[Any]]:
+    """Runs them at once: the first on this thread, and each other on another thread with a copy of the arguments."""
+    copies = [(function, own_copy(arguments, shared)) for function in functions[1:]]
+    forks = [Fork(function.run, copy) for function, copy in copies]
+    branches = [_uninterrupted(functions[0].run(arguments))]
+    return branches + [_uninterrupted(fork.join()) for fork in forks]
+
+
+def _uninterrupted(branch: Branch[Any]) -> Branch[Any]:
+    if isinstance(branch.exception, KeyboardInterrupt):
+        raise branch.exception
+    return branch
+
+
+async def arun_all(
+    functions: Sequence[ConfiguredFunction],
+    arguments: Arguments,
+    shared: Collection[str],
+    run: Callable[[ConfiguredFunction, Arguments], Awaitable[Branch[Any]]] = ConfiguredFunction.arun,
+) -> list[Branch[Any]]:
+    """As `run_all`. Each has a task of its own, so that none can swallow the caller's cancellation."""
+    copies = [own_copy(arguments, shared) for _ in functions[1:]]
+    return await asyncio.gather(*map(run, functions, [arguments, *copies]))

@@ -39,13 +39,14 @@ def _bounded(values: Iterable[Any]) -> list[Any]:
 
 
 def load(sources: Any) -> dict[str, dict[str, Any]]:
-    """By id, in order."""
+    """The configs by id, in the order given."""
     if isinstance(sources, str | PathLike | Mapping | Each) or hasattr(sources, "model_dump"):
         sources = [sources]
     configs: dict[str, dict[str, Any]] = {}
     found = (each for source in sources for each in _read(source))
     for place, (words, config) in enumerate(_bounded(found), 1):
-        stem = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(words)).strip("-_")[-56:].lstrip("-_") or f"config-{place}"
+        joined = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(words)).strip("-_")
+        stem = joined[-56:].lstrip("-_") or f"config-{place}"
         ids = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         configs[next(id_ for id_ in ids if id_ not in configs)] = config
     if not configs:

@@ -25,7 +25,7 @@ def own_copy(arguments: Arguments, shared: Collection[str]) -> Arguments:
 
 
 def copier(config: Any) -> Callable[[], Any]:
-    """Makes copies of a config, having worked out once what in it can change. A client or the like stays shared."""
+    """A function that copies the config. Containers and models are copied; other objects, as a client, are shared."""
     if (kind := type(config)) in (list, tuple, set):
         items = list(map(copier, config))
         return lambda: kind([item() for item in items])
@@ -45,7 +45,7 @@ def copier(config: Any) -> Callable[[], Any]:
 
 
 def _fields(value: Any) -> dict[Any, Any] | None:
-    """Of a dict, a pydantic model or a dataclass."""
+    """The fields of a dict, a pydantic model or a dataclass."""
     if isinstance(value, dict):
         return value
     if hasattr(type(value), "model_copy"):

@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from bakeoff.decorator.branches import Arm, Branch
+from bakeoff.decorator.branches import Branch, ConfiguredFunction, arun_all, run_all
 from bakeoff.decorator.copies import Arguments
-from bakeoff.decorator.fanout import atogether, together
 from bakeoff.decorator.injection import Injector
 from bakeoff.decorator.recording import CallRecord, Recording
 from bakeoff.decorator.shadows import Shadows
 
 _log = logging.getLogger("bakeoff")
-_random = random.SystemRandom()  # Which leaves the application's seeded sequence alone.
+_random = random.SystemRandom()  # This leaves the application's seeded sequence alone.
 
 
 @dataclass
@@ -24,7 +23,7 @@ class Dispatcher:
     name: str
     strategy: str
     injector: Injector
-    arms: Sequence[Arm]
+    functions: Sequence[ConfiguredFunction]
     shared: Collection[str]
     sample: float
     shadows: Shadows | None
@@ -36,21 +35,21 @@ class Dispatcher:
         arguments = self.injector.bind(args, kwargs)
         record, copy = self._before(arguments)
         if self.strategy == "multiBranch":
-            return self._after_all(together(self.arms, arguments, self.shared), record)
+            return self._after_all(run_all(self.functions, arguments, self.shared), record)
         return self._after(self._answering().run(arguments), record, copy)
 
     async def acall(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arguments = self.injector.bind(args, kwargs)
         record, copy = self._before(arguments)
         if self.strategy == "multiBranch":
-            return self._after_all(await atogether(self.arms, arguments, self.shared), record)
+            return self._after_all(await arun_all(self.functions, arguments, self.shared), record)
         return self._after(await self._answering().arun(arguments), record, copy)
 
-    def _answering(self) -> Arm:
-        return self.arms[next(self._turns) % len(self.arms) if self.strategy == "roundRobin" else 0]
+    def _answering(self) -> ConfiguredFunction:
+        return self.functions[next(self._turns) % len(self.functions) if self.strategy == "roundRobin" else 0]
 
     def _before(self, arguments: Arguments) -> tuple[CallRecord | None, Arguments | None]:
-        """The call's record, and its shadows' arguments. A call that should have shadows has both or neither."""
+        """The call's record, and a copy of the arguments for shadows. If its shadows cannot run, it is not recorded."""
         if self.sample < 1 and _random.random() >= self.sample:
             return None, None
         copy = self.shadows.reserve(arguments) if self.shadows else None
@@ -72,19 +71,19 @@ class Dispatcher:
         if self.shadows and copy is not None:
             self.shadows.start(copy, partial(self._report, primary, record))
         else:
-            self._keep(record)
+            self._record(record)
         return primary.result()
 
     def _after_all(self, branches: list[Branch[Any]], record: CallRecord | None) -> list[Branch[Any]]:
-        self._keep(record, branches)
+        self._record(record, branches)
         return branches
 
     def _report(self, primary: Branch[Any], record: CallRecord | None, shadows: list[Branch[Any]]) -> None:
-        self._keep(record, shadows)
+        self._record(record, shadows)
         if self.observe:
             self.observe([primary, *shadows])
 
-    def _keep(self, record: CallRecord | None, others: Sequence[Branch[Any]] = ()) -> None:
+    def _record(self, record: CallRecord | None, others: Sequence[Branch[Any]] = ()) -> None:
         try:
             if record and self.recording:
                 self.recording.finish(record, others)

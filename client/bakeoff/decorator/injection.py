@@ -61,7 +61,7 @@ class Injector:
 
 
 def _resolved(parameter: Parameter, scope: dict[str, Any]) -> Parameter:
-    """One at a time, since another parameter's type may be imported only for type checkers."""
+    """Evaluates a string annotation. Each is done alone, as another may name a type that only type checkers import."""
     if not isinstance(text := parameter.annotation, str):
         return parameter
     try:
@@ -114,7 +114,7 @@ def converter(parameter: Parameter, where: str) -> Callable[[Any], Any]:
         return TypeAdapter(single, config={"arbitrary_types_allowed": True})
 
     def convert(value: Any) -> Any:
-        if type(value) is kind:  # Which saves importing pydantic.
+        if type(value) is kind:  # This saves importing pydantic.
             return value
         from pydantic import ValidationError
 

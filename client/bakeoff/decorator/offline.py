@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff import api
-from bakeoff.decorator.branches import Arm
+from bakeoff.decorator.branches import ConfiguredFunction
 from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
 from bakeoff.decorator.injection import converter
@@ -36,17 +36,18 @@ def evaluate(
     written = _dataset(target, dataset)
     table = parse(Dataset, api.written(written), "The dataset")
     columns = [] if table.traffic else locate_rows(table, Path()).columns()
-    if expected := expected or table.expected or ("expected" if "expected" in columns else None):
+    expected = expected or table.expected or ("expected" if "expected" in columns else None)
+    if expected:
         written["expected"] = expected
     bind = _binder(target, [name for name in columns if name != expected], arguments or {}, check=bool(columns))
-    variants = [{"name": arm.id, "python": _variant(arm, bind)} for arm in target.arms]
+    variants = [{"name": function.id, "python": _variant(function, bind)} for function in target.functions]
     return _run(target.name, {"dataset": written, "variants": variants, "metrics": metrics} | spec)
 
 
 def compare(target: Dispatcher, metrics: Sequence[Any] = (), **spec: Any) -> Results:
     if target.strategy not in ("shadow", "multiBranch"):
         raise InvalidInput(f"With {target.strategy}, one config answers a call. Use evaluate() to run the others too.")
-    suffixes = {arm.id: suffix_of(place, arm.id) for place, arm in enumerate(target.arms)}
+    suffixes = {function.id: suffix_of(place, function.id) for place, function in enumerate(target.functions)}
     fields = {"column": "response", "errorColumn": "error", "latencyColumn": "latency"}
     columns = {id_: {field: name + suffix for field, name in fields.items()} for id_, suffix in suffixes.items()}
     wanted = {name for named in columns.values() for name in named.values()}
@@ -75,8 +76,8 @@ def _inputs(call: Case) -> Json:
 def _inline(target: Dispatcher, rows: list[Json]) -> Json:
     if not rows:
         raise InvalidInput(f"The local store holds no call of {target.name} to use. Call it, then flush().")
-    group = target.recording and target.recording.group and column_of(target.recording.group)
-    return {"cases": rows} | ({"group": group} if group and group in rows[0] else {})
+    group = column_of(target.recording.group) if target.recording and target.recording.group else None
+    return {"cases": rows} | ({"group": group} if group in rows[0] else {})
 
 
 def _dataset(target: Dispatcher, given: Any) -> Json:
@@ -113,13 +114,13 @@ def _binder(target: Dispatcher, columns: Collection[str], fixed: Json, *, check:
     return lambda case: {name: fixed[name] if name in fixed else value(name, case) for name in parameters}
 
 
-def _variant(arm: Arm, bind: Callable[[Json], Json]) -> Callable[[Json], Any]:
+def _variant(function: ConfiguredFunction, bind: Callable[[Json], Json]) -> Callable[[Json], Any]:
     """The config stays out of the spec, which is stored, since it may hold a key."""
 
     def branch(case: Json) -> Any:
-        return arm.call(bind(copier(case)()))
+        return function.call(bind(copier(case)()))
 
-    branch.__qualname__ = arm.id
+    branch.__qualname__ = function.id
     return branch
 
 

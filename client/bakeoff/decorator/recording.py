@@ -29,12 +29,12 @@ def column_of(parameter: str) -> str:
 
 
 def suffix_of(place: int, branch: str) -> str:
-    """What ends the names of a branch's columns. Those of the first have none."""
+    """The suffix of a branch's column names. The first branch has none."""
     return f".{branch}" if place else ""
 
 
 class CallRecord:
-    """One call. Each value is encoded as it is noted, before anyone can change it. All else waits for `case`."""
+    """One call. Values are encoded at once, before anyone can change them. `case` does the rest, off this thread."""
 
     def __init__(self, conversation: str, configs: str, arguments: Arguments, shared: Collection[str]) -> None:
         self.size = 0
@@ -43,7 +43,7 @@ class CallRecord:
         self._branches: list[tuple[str, float, type, Any, Any]] = []
 
     def note(self, branch: Branch[Any]) -> None:
-        """The one that answered comes first."""
+        """The branch that answered the caller must be noted first."""
         output, usage = branch.output, UNSET
         if isinstance(output, Result):
             output, usage = output.output, self._snapshot(output.usage)
@@ -122,7 +122,8 @@ class Recording:
             self._earlier += _counts(recorder)
 
     def counts(self) -> Counter[str]:
-        return self._earlier + (_counts(recorder) if (recorder := self._recorder) else Counter())
+        recorder = self._recorder
+        return self._earlier + (_counts(recorder) if recorder else Counter())
 
     def stored(self) -> list[Case]:
         """What the local store holds, oldest first."""

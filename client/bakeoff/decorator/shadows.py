@@ -9,9 +9,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
 
 from bakeoff.decorator.blocking import timing_steps
-from bakeoff.decorator.branches import Arm, Branch
+from bakeoff.decorator.branches import Branch, ConfiguredFunction, arun_all, run_all
 from bakeoff.decorator.copies import Arguments, own_copy
-from bakeoff.decorator.fanout import atogether, together
 from bakeoff.decorator.threads import Fork
 
 Report = Callable[[list[Branch[Any]]], None]
@@ -26,9 +25,15 @@ class Shadows:
     """Nothing here waits for a shadow or raises, so the caller can use it with no guard."""
 
     def __init__(
-        self, name: str, arms: Sequence[Arm], shared: Collection[str], bound: int, timeout: float, where: Where
+        self,
+        name: str,
+        functions: Sequence[ConfiguredFunction],
+        shared: Collection[str],
+        bound: int,
+        timeout: float,
+        where: Where,
     ) -> None:
-        self._name, self._arms, self._shared = name, arms, shared
+        self._name, self._functions, self._shared = name, functions, shared
         self._bound, self._timeout, self._where = bound, timeout, where
         self.reset()
 
@@ -41,7 +46,7 @@ class Shadows:
         self._tasks: dict[asyncio.Task[Any], Report] = {}  # A loop holds its tasks only weakly.
 
     def reserve(self, arguments: Arguments) -> Arguments | None:
-        """Room for one call's shadows, and their arguments. `start` or `release` must follow."""
+        """Reserves room for one call's shadows, and copies the arguments. Unless None, `start` or `release` follows."""
         if self._paused_until and time.monotonic() < self._paused_until:
             self._count("unshadowed.blocking", "A shadow blocked the event loop, so shadows pause. Set own_loop=True.")
             return None
@@ -58,7 +63,7 @@ class Shadows:
             return None
 
     def start(self, arguments: Arguments, report: Report) -> None:
-        """`report` is given their branches, on a thread."""
+        """Starts the shadows. When they end, `report` is called on another thread with their Branches."""
         try:
             if self._where == "this loop":
                 task = asyncio.get_running_loop().create_task(self._gather(arguments))
@@ -72,19 +77,19 @@ class Shadows:
     def _run(self, arguments: Arguments) -> list[Branch[Any]]:
         if self._where == "own loop":
             return asyncio.run(self._gather(arguments))
-        return together(self._arms, arguments, self._shared)
+        return run_all(self._functions, arguments, self._shared)
 
     async def _gather(self, arguments: Arguments) -> list[Branch[Any]]:
-        return await atogether(self._arms, arguments, self._shared, self._timed)
+        return await arun_all(self._functions, arguments, self._shared, self._timed)
 
-    async def _timed(self, arm: Arm, arguments: Arguments) -> Branch[Any]:
+    async def _timed(self, function: ConfiguredFunction, arguments: Arguments) -> Branch[Any]:
         async with asyncio.timeout(self._timeout) as deadline:
-            branch = await timing_steps(arm.arun(arguments), self._held_loop)
+            branch = await timing_steps(function.arun(arguments), self._pause_if_blocking)
         if deadline.expired() and isinstance(branch.exception, asyncio.CancelledError):
-            branch.exception = TimeoutError(f"{arm.id} took over {self._timeout} s")
+            branch.exception = TimeoutError(f"{function.id} took over {self._timeout} s")
         return branch
 
-    def _held_loop(self, seconds: float) -> None:
+    def _pause_if_blocking(self, seconds: float) -> None:
         if seconds > _BLOCKING_SECONDS and self._where == "this loop":
             self._paused_until = max(self._paused_until, time.monotonic()) + _PAUSE_FACTOR * seconds
 

@@ -11,7 +11,7 @@ import bakeoff
 from bakeoff.importing import nunjucks, rendering, scripts
 from bakeoff.importing.documents import json_or_none, map_texts
 from bakeoff.importing.transforms import transformed
-from bakeoff.importing.variants import METADATA, variables_of
+from bakeoff.importing.variants import context_of, variables_of
 from bakeoff_core.spec.base import Json
 from bakeoff_llm.faults import Fatal
 from bakeoff_runners.text.patterns import search
@@ -22,17 +22,13 @@ def _text(output: Any) -> str:
     return output if isinstance(output, str) else nunjucks.stringify(output)
 
 
-def _context(sample: Sample, variables: Sequence[str]) -> Json:
-    values = variables_of(sample.case, variables)
-    return {"vars": values, "test": {"vars": values, "metadata": sample.case.get(METADATA) or {}}}
-
-
 def matches(
     sample: Sample, negate: bool = False, transforms: Sequence[Json] = (), variables: Sequence[str] = ()
 ) -> Score:
     """Whether the output matches the regular expression in `expected`."""
+    context = context_of(sample.case, variables_of(sample.case, variables))
     try:
-        output = transformed(sample.output, transforms, _context(sample, variables))
+        output = transformed(sample.output, transforms, context)
     except (LookupError, TypeError, ValueError) as error:
         return Score(0, f"the transform failed: {type(error).__name__}: {error}")
     found = search(sample.expected, _text(output)) is not None
@@ -101,7 +97,7 @@ def python(
     negate: bool = False,
 ) -> Score:
     """Calls `function`, or runs the code in `expected`, with promptfoo's `output` and `context`."""
-    context: Json = {**_context(sample, variables), "config": config}
+    context: Json = context_of(sample.case, variables_of(sample.case, variables)) | {"config": config}
     if prompt is not None:
         context["prompt"] = rendering.prompt_text(prompt, context["vars"])
     try:
@@ -138,7 +134,7 @@ def rubric(sample: Sample, chat: Json, prompt: Any, variables: Sequence[str], th
 
 
 def _graded(result: Any, threshold: float | None, negate: bool) -> Score:
-    """The result's own score. It is 1 or 0 for pass or fail where the score would not say which."""
+    """The result's own score if that agrees with whether it passed. Otherwise 1 for a pass and 0 for a failure."""
     if isinstance(result, str):
         result = json.loads(result.lower() if result.lower() in ("true", "false") else result)
     given: Json = result if isinstance(result, dict) else {"score": result}
@@ -148,5 +144,7 @@ def _graded(result: Any, threshold: float | None, negate: bool) -> Score:
         passed = passed in (None, True) and score >= threshold
     elif passed is None:
         passed = score > 0
-    telling = threshold is None and not negate and (0 < score <= 1 if passed else 0 <= score < 1)
-    return Score(score if telling else float(bool(passed) != negate), str(given.get("reason") or ""))
+    agrees = 0 < score <= 1 if passed else 0 <= score < 1
+    if threshold is not None or negate or not agrees:
+        score = float(bool(passed) != negate)
+    return Score(score, str(given.get("reason") or ""))

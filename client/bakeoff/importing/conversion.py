@@ -35,7 +35,7 @@ class Conversion:
         self._places["Changed", how].append(where)
 
     def fields(self, value: Any, where: str, known: Collection[str]) -> Json:
-        """A mapping, whose other fields are named as lost. Their values may be keys, so none is shown."""
+        """`value` as a mapping. Unknown fields are noted as lost, by name only, as a value may be an API key."""
         found = mapping(value, where)
         for name in found:
             if name not in known:
@@ -43,7 +43,7 @@ class Conversion:
         return found
 
     def model(self, where: str) -> Json:
-        """For a part that needs a model, and names none."""
+        """The model settings for a part that needs a model and names none."""
         settings = self.chosen_model or models.FALLBACK
         advice = "" if self.chosen_model else "; --model chooses another"
         self.change(where, f"the file names no model, so it uses {settings.model}{advice}")
@@ -64,18 +64,22 @@ def mapping(value: Any, where: str) -> Json:
 
 
 def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def refuse_others(given: Json, known: Collection[str]) -> None:
-    """For a part that would measure something else without one of its fields."""
+    """Refuses a part with an unknown field, as it would measure something else without that field."""
     if others := [name for name in given if name not in known]:
         raise Unconvertible(f"its `{others[0]}` has no counterpart here")
 
 
 def refuse_secrets(value: Any) -> None:
     """A manifest is committed and stored, so no key goes into it."""
-    for name, each in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
+    if not isinstance(value, dict | list):
+        return
+    for name, each in value.items() if isinstance(value, dict) else enumerate(value):
         if isinstance(each, str) and SECRET.search(str(name)) and "{{" not in each:
             raise Unconvertible(f"its `{name}` looks like a key, which is not copied; read it from the environment")
         refuse_secrets(each)

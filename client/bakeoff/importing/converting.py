@@ -6,10 +6,11 @@ from pathlib import Path
 
 from bakeoff.authoring import prompts, writing
 from bakeoff.authoring.writing import block, flow, slug
-from bakeoff.importing import promptfoo, sunshower
+from bakeoff.importing import sunshower
 from bakeoff.importing.conversion import Conversion
 from bakeoff.importing.documents import read_document
-from bakeoff.importing.promptfoo_files import Files
+from bakeoff.importing.promptfoo import config
+from bakeoff.importing.promptfoo.files import Files
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import ModelSettings
@@ -36,7 +37,7 @@ def convert(
             sunshower.convert(document, result)
         elif isinstance(document, dict) and document.keys() & {"prompts", "providers", "targets", "tests"}:
             files = Files(file.parent, destination, run_code)
-            promptfoo.convert(document, files, prompts.read_prompt(prompt)[0] if prompt else None, result)
+            config.convert(document, files, prompts.read_prompt(prompt)[0] if prompt else None, result)
         else:
             raise InvalidInput("this is not a promptfoo config or test file, nor a pySunshower ExperimentSet.")
         notes = list(result.notes())

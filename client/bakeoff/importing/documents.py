@@ -1,7 +1,5 @@
 """The YAML and JSON that other tools read."""
 
-import json
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,6 @@ from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.textfiles import decode, read_bytes
 
-_SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _MOST_VALUES, _DEEPEST = 1_000_000, 100
 _SCHEMAS = ("parameters", "input_schema", "schema")  # Their references are the model's to follow.
 
@@ -39,9 +36,7 @@ def parse_yaml(text: str, source: str) -> Any:
     try:
         documents = kubeyaml.load_all(text, source, scalar)
     except InvalidInput:
-        # JavaScript escapes an emoji as two halves, which our parser refuses.
-        joined = _SURROGATES.sub(lambda halves: json.loads(f'"{halves[0]}"'), text)
-        documents = kubeyaml.load_all(joined, source, scalar)
+        documents = kubeyaml.load_all(kubeyaml.join_surrogates(text), source, scalar)
     if len(documents) != 1:
         raise InvalidInput(f"{source} holds {len(documents)} YAML documents. It must hold one.")
     return documents[0]
@@ -65,11 +60,8 @@ def read_document(path: Path) -> Any:
             documents[file] = parse_yaml(read_text(file), str(file))
         found = documents[file]
         for step in pointer.split("/")[1:]:
-            found = found[
-                int(step)
-                if isinstance(found, list) and step.isdecimal()
-                else step.replace("~1", "/").replace("~0", "~")
-            ]
+            key = step.replace("~1", "/").replace("~0", "~")
+            found = found[int(key) if isinstance(found, list) and key.isdecimal() else key]
         return found
 
     def resolved(value: Any, file: Path, depth: int) -> Any:

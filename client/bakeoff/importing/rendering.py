@@ -101,7 +101,5 @@ def _part(part: Any) -> Any:
 
 
 def _image(kind: str, data: str) -> Json:
-    return {
-        "type": "image_url",
-        "image_url": {"url": data if data.startswith("data:") else f"data:{kind};base64,{data}"},
-    }
+    url = data if data.startswith("data:") else f"data:{kind};base64,{data}"
+    return {"type": "image_url", "image_url": {"url": url}}

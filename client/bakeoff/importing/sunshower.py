@@ -22,7 +22,8 @@ def convert(document: Json, result: Conversion) -> None:
     variants: dict[str, Json] = {}
     names: dict[str, str] = {}
     for number, given in enumerate(listed(spec["teams"]), 1):
-        team = result.fields(given, where := f"team {number}", ("name", "agents"))
+        where = f"team {number}"
+        team = result.fields(given, where, ("name", "agents"))
         names[str(team.get("name"))] = name = slug(str(team.get("name", "")), "team", variants)
         variants[name] = {"name": name, "team": {"task": "{{ task }}", "agents": _agents(team, where, result)}}
     metrics: dict[str, Json] = {}
@@ -40,7 +41,8 @@ def convert(document: Json, result: Conversion) -> None:
 def _agents(team: Json, where: str, result: Conversion) -> list[Json]:
     agents: dict[str, Json] = {}
     for number, given in enumerate(listed(team.get("agents")), 1):
-        agent = result.fields(given, here := f"{where}, agent {number}", ("name", "model", "harness"))
+        here = f"{where}, agent {number}"
+        agent = result.fields(given, here, ("name", "model", "harness"))
         settings, prompt = _model(agent, here, result)
         name = slug(str(agent.get("name", "")), "agent", agents)
         agents[name] = {"name": name, **settings} | ({"system": literal(prompt)} if prompt else {})
@@ -90,7 +92,8 @@ def _judge(given: Any, where: str, teams: dict[str, str], metrics: dict[str, Jso
 
 def _question(rubric: str, where: str, result: Conversion) -> Json:
     rubric = literal(rubric.strip())
-    low, high = map(int, filter(None, scale.groups())) if (scale := _SCALE.search(rubric)) else (0, 0)
+    scale = _SCALE.search(rubric)
+    low, high = map(int, filter(None, scale.groups())) if scale else (0, 0)
     if 0 < high - low < 20:
         result.change(where, f"its scale of {low} to {high} is scored from 0 to 1, with {high} as the best")
         return {"ask": rubric, "levels": [str(level) for level in range(low, high + 1)]}

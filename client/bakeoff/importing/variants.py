@@ -37,6 +37,11 @@ def variables_of(case: Json, names: Sequence[str]) -> Json:
     return {name: case[name] for name in names if name not in (case.get(UNSET) or ())}
 
 
+def context_of(case: Json, variables: Json) -> Json:
+    """The part of `context` that promptfoo gives to every function."""
+    return {"vars": variables, "test": {"vars": variables, "metadata": case.get(METADATA) or {}}}
+
+
 def is_read_in_a_run(value: Any) -> bool:
     """Whether a variable names an image, or a function that gives its value."""
     return isinstance(value, str) and value.startswith("file://") and value.lower().endswith((".py", *IMAGES))
@@ -79,15 +84,11 @@ def _ask(case: Json, variables: Json, config: Json) -> tuple[bakeoff.Result, Jso
             variables[name] = _read(name, value.removeprefix("file://"), config.get("prompt", ""), variables)
     prompt = config["prompt"] if "prompt" in config else _written_prompt(config, variables)
     text = case.get(PREFIX, "") + rendering.prompt_text(prompt, variables) + case.get(SUFFIX, "")
-    context = {"vars": variables, "prompt": {"raw": text}}
-    context["test"] = {"vars": variables, "metadata": case.get(METADATA) or {}}
-    if "chat" in config:
-        result = bakeoff.Result(_chat(text, config), usage={"calls": 0, "usd": 0})
-    elif "function" in config:
-        result = _provided(scripts.call(config["function"], text, config["options"], context))
-    else:
-        result = bakeoff.Result(text, usage={"calls": 0, "usd": 0})
-    return result, context
+    context = context_of(case, variables) | {"prompt": {"raw": text}}
+    if "function" in config and "chat" not in config:
+        return _provided(scripts.call(config["function"], text, config["options"], context)), context
+    output = _chat(text, config) if "chat" in config else text
+    return bakeoff.Result(output, usage={"calls": 0, "usd": 0}), context
 
 
 def _read(name: str, path: str, prompt: str, variables: Json) -> str:

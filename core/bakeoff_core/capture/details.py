@@ -86,7 +86,7 @@ def emails(text: str) -> Iterator[Span]:
 
 
 def _mail_domain(domain: str) -> int:
-    """How much of it names a host. None of it does in lodash@4.17.21, or in logo@2x.png."""
+    """The length of the host name that it starts with. That is 0 for lodash@4.17.21, and for logo@2x.png."""
     if re.match(r"v?\d+\.\d+\.\d", domain):
         return 0
     labels = domain[:253].split(".")
@@ -135,7 +135,7 @@ def phones(text: str, *, announced: bool = False) -> Iterator[Span]:
 
 
 def _shortened(number: str) -> list[str]:
-    """It, and it without its last groups, which may be the next number of the sentence."""
+    """The number, and then without its last one to three groups, which may belong to the next number in the text."""
     ends = [found.start() for found in re.finditer(r"(?<=\d)[ \xa0/]", number)]
     return [number, *(number[:end] for end in reversed(ends[-3:]))]
 
@@ -167,7 +167,7 @@ def _national(number: str, before: str, *, announced: bool) -> int:
     """Without a word such as "phone" before it, it must start with a 0 or be grouped as its country groups them."""
     if number.startswith("00"):
         length = _international(f"+{number[2:]}") if announced or not number.isdecimal() else 0
-        return length and length + 1
+        return length + 1 if length else 0
     if not announced and (_AMOUNT.fullmatch(number) or (number.isdecimal() and before.endswith(tuple("-#=/")))):
         return 0
     if re.match(r"\(?0[1-9]", number):

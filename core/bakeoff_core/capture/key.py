@@ -1,4 +1,4 @@
-"""The key behind made-up values and conversations' names. It is never in the store, which could then give them away."""
+"""The secret key for made-up values and conversations' names. It stays out of the store, so they cannot be reversed."""
 
 import hashlib
 import logging
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 @cache
 def shared_key() -> bytes | None:
-    """One that other processes, and later ones, have too. None where there is no such key."""
+    """The key that this process shares with other and later ones, or None if it cannot share one."""
     if given := os.environ.get(KEY_VARIABLE, "").strip():
         if len(given) < _SHORTEST:
             raise InvalidInput(f"{KEY_VARIABLE} could be guessed. Give it {_SHORTEST} random characters or more.")
@@ -48,7 +48,7 @@ def conversation_of(*marks: Any) -> str:
 def _read_or_make(path: Path) -> bytes:
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Of workers that start together, one links its whole file into place. Only its owner may read it.
+        # If workers start together, only one can link its finished file into place. Its mode is 0600.
         with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as draft, suppress(FileExistsError):
             draft.write(secrets.token_hex(32).encode())
             os.fsync(draft.fileno())

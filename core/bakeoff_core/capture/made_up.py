@@ -17,7 +17,7 @@ _HEX = "0123456789abcdef"
 _AT_A_TIME = 32  # Characters that are permuted as one number.
 _ROUNDS = 8
 _MOST_TRIES = 300
-# What says which kind of secret it is, and nothing about which one.
+# The parts that are kept, as they show only what kind of secret it is.
 _SECRET_FORM = re.compile(rf"^(?:{KEY_START})|\.eyJ|-----(?:BEGIN|END) [A-Z ]{{0,32}}-----")
 _PATTERN_SYNTAX = re.compile(r"\\[A-Za-z]|\[(?:\\.|[^\]])*\]|\{[\d,]*\}|\(\?(?:P<\w+>|[a-z]*)")
 
@@ -67,7 +67,7 @@ class MadeUp:
             return still_a_number and (not can_match or bool(pattern.fullmatch(made)))
 
         def allowed(place: int) -> str:
-            """As [A-F] narrows the capitals. A character that the pattern fixes is private too, so it is not kept."""
+            """The letters that the pattern allows here. If it allows only one, that is private too, so any will do."""
             letters = _alphabet(text[place])
             narrowed = [each for each in letters if pattern.fullmatch(text[:place] + each + text[place + 1 :])]
             return "".join(narrowed) if len(narrowed) > 1 else letters
@@ -88,7 +88,7 @@ class MadeUp:
         fits: Callable[[str], bool] = lambda _: True,
         alphabets: Sequence[str] | None = None,
     ) -> str:
-        """With another character of its alphabet at each of these places."""
+        """The text, with a made-up character of the same alphabet at each of these places."""
         characters = [text[place] for place in places]
         alphabets = alphabets or list(map(_alphabet, characters))
         # A long text goes in pieces, each of which depends on the whole.
@@ -108,9 +108,10 @@ class MadeUp:
         return first or text
 
     def _others(self, characters: Sequence[str], alphabets: Sequence[str], salt: str) -> Iterator[list[str]]:
-        """What follows it when all texts of its form are put in a ring, in an order that only the key gives.
+        """The replacements to try for these characters, in order.
 
-        No two texts have the same successor, even among those that fit some test. The order is a Feistel network's.
+        A keyed Feistel network puts all texts of this form in a cycle, and this yields the ones after the given text.
+        So two originals never get the same replacement, even when the caller skips those that do not fit.
         """
         sizes = list(map(len, alphabets))
         number = 0
@@ -145,7 +146,7 @@ def _outside(text: str, kept: Iterable[tuple[int, int]]) -> list[int]:
 
 
 def _alphabet(character: str) -> str:
-    """The characters that may stand for it. None may for a space or a separator."""
+    """The characters that may replace this one. There are none for a space or a separator."""
     if character.isascii():
         return _ASCII_ALPHABETS.get(character, "")
     category = unicodedata.category(character)

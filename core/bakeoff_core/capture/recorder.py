@@ -17,12 +17,12 @@ from bakeoff_core.records.traffic import LARGEST_CASE, LARGEST_DELIVERY, MOST_CA
 DROPS = ("queue_full", "too_large", "unreadable", "unknown_encoding", "undelivered", "unwanted", "shutdown")
 
 _log = logging.getLogger(__name__)
-_LEAST_SIZE = 2048  # What any entry is taken to weigh, which also bounds their number.
+_LEAST_SIZE = 2048  # The fewest bytes that an entry counts for, which also limits their number.
 _cases = msgspec.json.Decoder(Case)
 
 
 class Unusable(Exception):
-    """Raised, with a reason to count, by a capture that turns out not to be one."""
+    """Raised while making a case from a capture that cannot be one. The message is the reason to count."""
 
 
 class Recorder:
@@ -40,7 +40,7 @@ class Recorder:
         interval: float = 1.0,
         patience: float = 30.0,
     ) -> None:
-        """It holds `capacity` bytes and delivers every `interval`. A sink silent for `patience` asks for nothing."""
+        """Holds `capacity` bytes and delivers every `interval`. Drops all once the sink has failed for `patience`."""
         self.sample = float(sink.always)
         self.connected = False
         self.captured = 0
@@ -143,7 +143,8 @@ class Recorder:
                 size += len(_encoded(case))
                 self._batch.append(case)
             except Unusable as reason:
-                (self.drop if str(reason) in DROPS else self.skip)(str(reason))
+                count = self.drop if str(reason) in DROPS else self.skip
+                count(str(reason))
             except Exception:
                 self.drop("unreadable")
             time.sleep(0)  # Production's threads get the interpreter between any two captures.

@@ -54,14 +54,14 @@ class Redactor:
 
 
 class _Capture:
-    """What is known as a detail in one place, as after "password:", is followed to where a reply repeats it."""
+    """Redacts one capture. A detail found in one place, as after "password:", is also replaced where it is repeated."""
 
     def __init__(self, kinds: Collection[str], own: list[re.Pattern[str]], made_up: MadeUp) -> None:
         self._kinds, self._made_up = kinds, made_up
         self._own = [(pattern, partial(made_up.match, pattern=pattern)) for pattern in own]
         self._found: dict[tuple[str, bool], list[_Detail]] = {}
         self._made: dict[tuple[str, Callable[[str], str]], str] = {}
-        self._met: dict[str, Callable[[str], str]] = {}  # By a pattern that finds it again.
+        self._met: dict[str, Callable[[str], str]] = {}  # Details to look for again, keyed by a pattern for each.
         self._followed: list[tuple[re.Pattern[str], Callable[[str], str]]] = []
 
     def follow(self) -> bool:
@@ -90,7 +90,8 @@ class _Capture:
 
     def _string(self, text: str, name: str, depth: int, done: Collection[str]) -> str:
         if text and name and _SECRET_FIELD.search(name):
-            start = scheme.end() if (scheme := _SCHEME.match(text)) else 0
+            scheme = _SCHEME.match(text)
+            start = scheme.end() if scheme else 0
             self._meet_secret(text[start:])
             return self._replaced(text, [*self._details(text, name), _Detail(start, len(text), self._made_up.secret)])
         if name and text.startswith(("{", "[")):
@@ -116,12 +117,12 @@ class _Capture:
             found = [_Detail(*each.span(), self._made_up.secret) for each in details.PRIVATE_KEY.finditer(text)]
             for passage in _PASSAGE.finditer(text):
                 offset = passage.start()
-                found += [_Detail(offset + a, offset + b, how) for (a, b), how in self._in(passage[0], announced)]
+                found += [_Detail(offset + a, offset + b, how) for (a, b), how in self._find(passage[0], announced)]
             found += self._own_details(text)
             self._found[text, announced] = found
         return found
 
-    def _in(self, text: str, announced: bool) -> Iterator[tuple[details.Span, Callable[[str], str]]]:
+    def _find(self, text: str, announced: bool) -> Iterator[tuple[details.Span, Callable[[str], str]]]:
         made_up = self._made_up
         yield from ((span, made_up.secret) for span in details.keys(text))
         if "email" in self._kinds:
@@ -155,7 +156,7 @@ class _Capture:
         for start, end, make_up in sorted(found, key=lambda detail: (detail.start, -detail.end)):
             if end <= position:
                 continue
-            if start < position:  # What is left of it has no form of its own.
+            if start < position:  # It overlaps the last detail. The rest has no known form.
                 start, make_up = position, self._made_up.secret
             private = text[start:end]
             parts += text[position:start], private if private in done else self._made_up_for(private, make_up)

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from bakeoff_core.calibration import Checkpoint, Spend
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Calibration
-from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import calibrations
+from bakeoff_core.store.upserts import put
 
 # In place of a calibration's key, under an Experiment's name: what was spent for its run and is not yet counted there.
 FOR_RUN = "run"
@@ -22,13 +22,13 @@ def get(db: sa.Connection, namespace: str, name: str, key: str) -> Calibration |
 
 
 def verdicts(db: sa.Connection, namespace: str, name: str, rerun: str = "") -> dict[str, Any]:
-    """Those of the Judge's last calibration since this `rerun`, and of unfinished ones after it."""
+    """The verdicts of the Judge's last calibration since this `rerun`, and of unfinished ones after it."""
     bodies = db.scalars(sa.select(calibrations.c.body).where(_under(namespace, name, _verdicts(rerun))))
     return {key: verdict for body in bodies for key, verdict in body.verdicts.items()}
 
 
 def checkpoint(db: sa.Connection, namespace: str, name: str, key: str, sent: Checkpoint, rerun: str = "") -> Spend:
-    """Gives what the other attempts at this calibration have spent."""
+    """Saves an attempt's progress. Returns what the other attempts at this calibration have spent."""
     if sent.verdicts:
         at = f"{_verdicts(rerun)}/{digest(sorted(sent.verdicts))}"
         _put(db, namespace, name, {at: Calibration(verdicts=sent.verdicts)})
@@ -36,7 +36,7 @@ def checkpoint(db: sa.Connection, namespace: str, name: str, key: str, sent: Che
 
 
 def charge(db: sa.Connection, namespace: str, name: str, key: str, sent: Checkpoint) -> Spend:
-    """Notes one attempt's total, and gives that of the others."""
+    """Saves what this attempt has spent in all. Returns what the other attempts have spent."""
     own = _spend(key) + sent.attempt
     _put(db, namespace, name, {own: Calibration(usage=sent.spend.usage, seconds=sent.spend.seconds)})
     return _total(db, _under(namespace, name, _spend(key)) & (calibrations.c.key != own))
@@ -51,7 +51,7 @@ def forget_spend(db: sa.Connection, namespace: str, name: str, key: str) -> None
 
 
 def forget(db: sa.Connection, namespace: str, name: str, key: str, rerun: str = "") -> None:
-    """The calibration, with its verdicts and its spend."""
+    """Deletes the calibration, with its verdicts and its spend."""
     forget_spend(db, namespace, name, key)
     db.execute(sa.delete(calibrations).where(_under(namespace, name, _verdicts(rerun))))
     db.execute(sa.delete(calibrations).filter_by(namespace=namespace, name=name, key=key))

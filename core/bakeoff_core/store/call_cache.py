@@ -7,12 +7,11 @@ import sqlalchemy as sa
 
 from bakeoff_core.digests import digest
 from bakeoff_core.records.stored import RunRecord
-from bakeoff_core.store.database import put
-from bakeoff_core.store.schema import memos
+from bakeoff_core.store.schema import call_cache
+from bakeoff_core.store.upserts import put
 
-_recall = sa.select(memos.c.key, memos.c.value).where(
-    memos.c.experiment_id == sa.bindparam("experiment"), memos.c.key.in_(sa.bindparam("wanted", expanding=True))
-)
+_recall = sa.select(call_cache.c.key, call_cache.c.value).filter_by(experiment_id=sa.bindparam("experiment"))
+_recall = _recall.where(call_cache.c.key.in_(sa.bindparam("wanted", expanding=True)))
 
 
 def recall(db: sa.Connection, run: RunRecord, keys: Iterable[str]) -> dict[str, Any]:
@@ -24,11 +23,15 @@ def recall(db: sa.Connection, run: RunRecord, keys: Iterable[str]) -> dict[str, 
 def keep(db: sa.Connection, run: RunRecord, values: Mapping[str, Any]) -> None:
     owner = {"experiment_id": run.experiment_id, "run_id": run.id}
     rows = [owner | {"key": digest(run.epoch, key), "value": value} for key, value in values.items()]
-    put(db, memos, rows)
+    put(db, call_cache, rows)
 
 
 def adopt(db: sa.Connection, run: RunRecord, keys: Iterable[str]) -> None:
-    """Gives this run the memos that it used, so that pruning the run that paid for them leaves them."""
+    """Moves the cached answers that this run used to it, so that they survive pruning of the run that paid."""
     if rows := [{"stored": digest(run.epoch, key)} for key in keys]:
-        theirs = memos.update().where(memos.c.experiment_id == run.experiment_id, memos.c.run_id < run.id)
-        db.execute(theirs.where(memos.c.key == sa.bindparam("stored")).values(run_id=run.id), rows)
+        theirs = call_cache.update().filter_by(experiment_id=run.experiment_id).where(call_cache.c.run_id < run.id)
+        db.execute(theirs.where(call_cache.c.key == sa.bindparam("stored")).values(run_id=run.id), rows)
+
+
+def forget(db: sa.Connection, run: int) -> None:
+    db.execute(call_cache.delete().filter_by(run_id=run))

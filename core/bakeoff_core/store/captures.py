@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.traffic import DEFAULT_KEEP, Receipt, share_of
-from bakeoff_core.store.database import Store, put
+from bakeoff_core.store.database import Store
 from bakeoff_core.store.schema import captures, experiments, runs, subscriptions
+from bakeoff_core.store.upserts import put
 
 # A capture with less than this much of its `keep` left could be deleted before it has been evaluated.
 _RESERVE = 0.1
@@ -27,7 +28,7 @@ class Subscription(NamedTuple):
     wanted: int  # How many more cases it would take now.
     cursor: int = 0  # The last capture that it took.
     erased: int = 0  # How many of its cases, from the first on, have had their text deleted.
-    settled: int = 0  # For how many of those no result can still come.
+    settled: int = 0  # How many of the erased cases can get no more results.
     hidden: tuple[str, ...] = ()  # The columns that its variants may not see.
 
 
@@ -37,7 +38,7 @@ def subscription(db: sa.Connection, run: int) -> Subscription | None:
 
 
 def subscribe(db: sa.Connection, wish: Subscription) -> None:
-    """It leaves `erased` alone, which a sweep may be moving."""
+    """Saves the subscription, except for `erased`, which a sweep may be updating at the same time."""
     put(db, subscriptions, [wish._asdict()], replace=False)
     values = {name: value for name, value in wish._asdict().items() if name != "erased"}
     db.execute(subscriptions.update().filter_by(run_id=wish.run_id), values)
@@ -60,7 +61,8 @@ def waiting(db: sa.Connection, wish: Subscription, now: float, most: int, room: 
     with db.execute(query.limit(most).execution_options(yield_per=16)) as rows:
         for id_, captured_at, case, size in rows:
             found.append((id_, captured_at, case))
-            if (room := room - size) <= 0:
+            room -= size
+            if room <= 0:
                 break
     return found
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 import sqlalchemy as sa
 
 from bakeoff_core.records.evidence import Case
-from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import cases
+from bakeoff_core.store.upserts import put
 
 _at = sa.select(cases.c.position, cases.c.body).where(
     cases.c.run_id == sa.bindparam("run"), cases.c.position.in_(sa.bindparam("positions", expanding=True))

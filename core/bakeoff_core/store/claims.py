@@ -1,7 +1,7 @@
 """A claim on a PostgreSQL store.
 
-Its lock goes with its connection, and the holder is not told. So each new holder raises the claim's term, and a write
-is made only under the current one.
+If the connection drops, PostgreSQL releases the lock without telling the holder. So each new holder increments the
+claim's term, and a process may write only while its own term is the current one.
 """
 
 from contextlib import suppress
@@ -30,12 +30,12 @@ class Claim:
         return True
 
     def is_current(self, db: sa.Connection) -> bool:
-        """If so, no other process can take the claim until this transaction ends."""
+        """Whether this process still holds the claim. If so, no other can take it until this transaction ends."""
         term = db.scalar(sa.select(claims.c.term).filter_by(key=self._key).with_for_update(read=True))
         return bool(term == self._term)
 
     def renew(self) -> None:
-        """Takes the lock again if it went with its connection, and is free."""
+        """Takes the lock again if its connection dropped and no other process has it."""
         with suppress(sa.exc.DBAPIError):
             if self._connection:
                 self._connection.execute(sa.select(1))

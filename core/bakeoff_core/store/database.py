@@ -1,21 +1,19 @@
-"""Connections to SQLite or PostgreSQL, and the upgrade of a store to this release's format."""
+"""An open store: in this release's format, with transactions, claims and errors that users can act on."""
 
 import shutil
-import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Self
 
 import sqlalchemy as sa
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_core.store import folders, schema
+from bakeoff_core.store import engines, folders, schema
 from bakeoff_core.store.claims import Claim
 from bakeoff_core.store.folders import FILE_NAME as FILE_NAME
 
@@ -42,10 +40,10 @@ class Store:
         self._copy: TemporaryDirectory[str] | None = None
         with self._explained():
             if self.folder is None:
-                self.engine = _postgres(str(location))
+                self.engine = engines.postgres(str(location))
             else:
                 try:
-                    self.engine = self._for_reading(self.folder) if self.read_only else _sqlite(self.folder)
+                    self.engine = self._for_reading(self.folder) if self.read_only else engines.sqlite(self.folder)
                 except OSError as error:
                     message = f"The store's folder {self.folder} cannot be used: {error.strerror}."
                     raise StoreError(Reason.STORE_UNAVAILABLE, message) from None
@@ -140,7 +138,7 @@ class Store:
         self._copy = TemporaryDirectory()
         for path in filter(Path.exists, (folder / FILE_NAME, log)):
             shutil.copyfile(path, Path(self._copy.name, path.name))
-        return _sqlite(Path(self._copy.name))
+        return engines.sqlite(Path(self._copy.name))
 
     def _require_writable(self) -> None:
         if self.read_only:
@@ -205,68 +203,3 @@ def migrate(db: sa.Connection) -> None:
     except util.CommandError:
         message = f"The store has format {_revision(db)}, from a later bakeoff. Upgrade bakeoff to open it."
         raise StoreError(Reason.STORE_TOO_NEW, message) from None
-
-
-def _sqlite(folder: Path) -> sa.Engine:
-    folders.prepare(folder)
-    url = sa.URL.create("sqlite", database=str(folder / FILE_NAME))
-    engine = sa.create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, max_overflow=-1)
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in (
-            "auto_vacuum=INCREMENTAL",
-            "journal_mode=WAL",
-            "synchronous=FULL",
-            "foreign_keys=ON",
-            "secure_delete=ON",
-        ):
-            connection.execute(f"PRAGMA {pragma}")
-
-    return engine
-
-
-def _postgres(location: str) -> sa.Engine:
-    scheme, _, rest = location.partition("://")
-    if scheme not in ("postgres", "postgresql"):
-        raise InvalidInput(f"A store is a folder or a postgresql:// URL, not {scheme}://.")
-    try:
-        return sa.create_engine(
-            f"postgresql+psycopg://{rest}", pool_pre_ping=True, connect_args={"connect_timeout": 10}
-        )
-    except ImportError:
-        raise InvalidInput("PostgreSQL needs the extra `postgres`. In a checkout: pip install '.[postgres]'") from None
-
-
-@cache
-def _upsert(database: str, table: sa.Table, columns: tuple[str, ...], replace: bool) -> tuple[str, list[str]]:
-    """The statement's text, and the columns in the order of its parameters."""
-    if database == "sqlite":
-        from sqlalchemy.dialects.sqlite import dialect, insert
-    else:
-        from sqlalchemy.dialects.postgresql import insert  # type: ignore[assignment]
-        from sqlalchemy.dialects.postgresql.psycopg import dialect  # type: ignore[assignment]
-
-    statement = insert(table).inline()
-    if replace:
-        changed = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-        statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
-    else:
-        statement = statement.on_conflict_do_nothing()
-    positional = dialect(paramstyle="qmark" if database == "sqlite" else "format")
-    compiled = statement.compile(dialect=positional, column_keys=columns)
-    return compiled.string, list(compiled.positiontup or ())
-
-
-def put(db: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]], *, replace: bool = True) -> None:
-    """Inserts rows. One whose key is taken replaces the old row, or else is dropped."""
-    if not rows:
-        return
-    # The driver is given tuples, as SQLAlchemy's work on each row would cost several times the write itself.
-    statement, names = _upsert(db.dialect.name, table, tuple(rows[0]), replace)
-    columns = []
-    for name in names:
-        values = [row[name] for row in rows]
-        convert = table.c[name].type.bind_processor(db.dialect)
-        columns.append(map(convert, values) if convert else values)
-    db.exec_driver_sql(statement, list(zip(*columns, strict=True)))

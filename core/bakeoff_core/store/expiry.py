@@ -7,8 +7,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from bakeoff_core.records.evidence import Case
-from bakeoff_core.store.database import Store, put
-from bakeoff_core.store.schema import arrivals, captures, cases, documents, memos, results, runs, subscriptions, trials
+from bakeoff_core.store import call_cache
+from bakeoff_core.store.database import Store
+from bakeoff_core.store.schema import arrivals, captures, cases, documents, results, runs, subscriptions, trials
+from bakeoff_core.store.upserts import put
 
 SWEEP_SECONDS = 30.0
 DELETED = "Expired: the text was deleted, as `dataset.traffic.keep` asks."
@@ -22,11 +24,11 @@ def note_arrivals(db: sa.Connection, run: int, start: int, times: Sequence[float
 
 
 def sweep(store: Store, now: float) -> list[int]:
-    """As `expire`, and it clears the deleted text out of the store's files too. Gives the runs that lost text."""
+    """Does what `expire` does, and clears the deleted text from the store's files. Returns the runs that lost text."""
     with store.write() as db:
         deleted, batch = _expire_captures(db, now), _expire_cases(db, now)
     changed = batch
-    while batch:  # A transaction each, so that runners' reports get their turns between.
+    while batch:  # A transaction each, so that runners' reports can be written in between.
         with store.write() as db:
             batch = _expire_cases(db, now)
     if deleted or changed:
@@ -84,7 +86,7 @@ def _erase_cases(db: sa.Connection, run: int, positions: range) -> None:
 
 
 def erase_derived(db: sa.Connection, run: int, positions: range) -> None:
-    """These cases' outputs and reasons. Nothing says which case a memo or a failure quotes, so all of the run's go."""
+    """Erases these cases' outputs and reasons, and all the run's cached answers and failures, which may quote them."""
     repeats, status = db.execute(sa.select(runs.c.repeats, runs.c.status).filter_by(id=run)).one()
     theirs = results.update().where(
         results.c.trial_id.in_(sa.select(trials.c.id).filter_by(run_id=run)),
@@ -92,7 +94,7 @@ def erase_derived(db: sa.Connection, run: int, positions: range) -> None:
     )
     db.execute(theirs.values(output=None, reasons=None))
     db.execute(theirs.where(results.c.missing.is_not(None)).values(missing=DELETED))
-    erase_memos(db, run)
+    call_cache.forget(db, run)
 
     failed = trials.c.run_id == run, trials.c.failure.is_not(None)
     failures = list(db.scalars(sa.select(trials.c.failure).where(*failed)))
@@ -107,7 +109,7 @@ def erase_derived(db: sa.Connection, run: int, positions: range) -> None:
 
 
 def erase_memos(db: sa.Connection, run: int) -> None:
-    db.execute(memos.delete().filter_by(run_id=run))
+    call_cache.forget(db, run)
 
 
 def _without(failures: Collection[str], part: dict[str, Any]) -> dict[str, Any]:

@@ -39,6 +39,8 @@ def _is_own(path: Path) -> bool:
 def _ignore(file: Path, patterns: tuple[str, ...]) -> None:
     text = file.read_text(errors="replace") if file.exists() else ""
     lines = text.splitlines()
-    if "*" not in lines and (lacking := [pattern for pattern in patterns if pattern not in lines]):
+    lacking = [pattern for pattern in patterns if pattern not in lines]
+    if lacking and "*" not in lines:
+        start = "\n" if text and not text.endswith("\n") else ""
         with file.open("a") as out:
-            print("\n" if text and not text.endswith("\n") else "", "\n".join(lacking), sep="", file=out)
+            out.write(start + "\n".join(lacking) + "\n")

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from bakeoff_core.records.stored import Lease
-from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import leases
+from bakeoff_core.store.upserts import put
 
 
 def of_run(db: sa.Connection, run: int) -> list[Lease]:

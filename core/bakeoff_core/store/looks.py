@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from bakeoff_core.digests import digest
 from bakeoff_core.records.looks import Look
-from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import looks
+from bakeoff_core.store.upserts import put
 
 _LOOK, _CASES = "look", "cases"
 

@@ -10,8 +10,8 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.store.database import put
-from bakeoff_core.store.schema import calibrations, captures, experiments, memos, namespaces, runs, subscriptions
+from bakeoff_core.store.schema import calibrations, call_cache, captures, experiments, namespaces, runs, subscriptions
+from bakeoff_core.store.upserts import put
 
 _UNKNOWN = "unknown"  # Format 0001 kept no UID.
 
@@ -57,9 +57,9 @@ def adopt(db: sa.Connection, source: str, uid: str) -> None:
     if source != name:
         if (former := owner(db, name)) not in (None, uid):
             _move(db, name, f"{name}.{former}")
-        # Two histories of one Experiment cannot share run numbers, so the one that began meanwhile makes way.
-        for experiment in _numbers(db, source) & _numbers(db, name):
-            _move_runs(db, name, f"{name}.{uid}", experiment[0], math.inf)
+        # Two histories of one Experiment cannot share run numbers, so the newer history is set aside.
+        for experiment, _ in _numbers(db, source) & _numbers(db, name):
+            _move_runs(db, name, f"{name}.{uid}", experiment, math.inf)
         _move(db, source, name)
     put(db, namespaces, [{"name": name, "uid": uid}])
 
@@ -89,7 +89,7 @@ def _move_rows(
 
 
 def _move_runs(db: sa.Connection, source: str, target: str, name: str, before: float) -> None:
-    """Those of one Experiment."""
+    """Moves one Experiment's runs that began before this time."""
 
     def row(namespace: str) -> sa.Row[int, int] | None:
         query = sa.select(experiments.c.id, experiments.c.last_run).filter_by(namespace=namespace, name=name)
@@ -111,8 +111,8 @@ def _move_runs(db: sa.Connection, source: str, target: str, name: str, before: f
     assert new
     db.execute(experiments.update().filter_by(id=new.id).values(last_run=max(old.last_run, new.last_run)))
     db.execute(runs.update().where(runs.c.id.in_(moving)).values(experiment_id=new.id))
-    present = sa.select(memos.c.key).filter_by(experiment_id=new.id).correlate(None)
-    db.execute(memos.delete().where(memos.c.run_id.in_(moving), memos.c.key.in_(present)))
-    db.execute(memos.update().where(memos.c.run_id.in_(moving)).values(experiment_id=new.id))
+    present = sa.select(call_cache.c.key).filter_by(experiment_id=new.id).correlate(None)
+    db.execute(call_cache.delete().where(call_cache.c.run_id.in_(moving), call_cache.c.key.in_(present)))
+    db.execute(call_cache.update().where(call_cache.c.run_id.in_(moving)).values(experiment_id=new.id))
     if whole:
         db.execute(experiments.delete().filter_by(id=old.id))

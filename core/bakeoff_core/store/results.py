@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from bakeoff_core.records.evidence import Result, Score
 from bakeoff_core.spec.metrics import RESERVED
-from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import cases, results, runs, trials
+from bakeoff_core.store.upserts import put
 
 Measures = dict[str, float | None]
 
@@ -81,7 +81,7 @@ def of_cases(db: sa.Connection, trial: int, wanted: Mapping[int, tuple[str, int]
 
 
 def forget_missing(db: sa.Connection, trial: int, *, errors_too: bool = False) -> None:
-    """Opens again what was lost to a fault. An output stays, to be scored again."""
+    """Clears the results that a fault left missing, so that they run again. An output stays, and is scored again."""
     numbers = db.execute(sa.select(results.c.slot, results.c.measures).where(_trial), {"trial": trial}).all()
     these = _trial, results.c.slot == sa.bindparam("at")
     if lost := [{"trial": trial, "at": slot} for slot, found in numbers if found and None in found.values()]:

@@ -29,7 +29,7 @@ def prune(
     with store.read() as db:
         found = runs.find(db, namespace, name)
     newer: Counter[tuple[object, ...]] = Counter()
-    doomed = []
+    removed = []
     for run in found:
         is_a = {"any": True, "finished": run.phase == Phase.SUCCEEDED, "passed": runs.can_be_last_passed(run)}
         kinds = [kind for kind, holds in is_a.items() if holds]
@@ -37,11 +37,11 @@ def prune(
         needed = bool(run.tags) or (protected and any(not newer[run.experiment_id, kind] for kind in kinds))
         expired = run.ended_at is not None and now - run.ended_at >= (older_than or 0)
         if expired and newer[run.experiment_id, "any"] >= (keep or 0) and (everything or not needed):
-            doomed.append(run)
+            removed.append(run)
         newer.update((run.experiment_id, kind) for kind in kinds)
-    if not dry_run and doomed:
-        for run in doomed:  # One at a time, so that runners' reports get their turns between.
+    if not dry_run and removed:
+        for run in removed:  # One at a time, so that runners' reports can be written in between.
             with store.write() as db:
                 db.execute(schema.runs.delete().where(schema.runs.c.id == run.id))
         store.shrink()
-    return doomed
+    return removed

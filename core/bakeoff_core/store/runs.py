@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from bakeoff_core.records.stored import Definition, RunRecord, RunStatus, RunSummary
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.reasons import GateVerdict, Phase
-from bakeoff_core.store.database import put
 from bakeoff_core.store.schema import documents, experiments, runs
+from bakeoff_core.store.upserts import put
 
 _columns = {**experiments.c, **documents.c, **runs.c}
 _summaries = sa.select(*(_columns[name] for name in RunSummary.__struct_fields__)).select_from(runs.join(experiments))

@@ -138,8 +138,8 @@ leases = sa.Table(
     sa.Column("body", Encoded(Lease), nullable=False),
 )
 
-memos = sa.Table(
-    "memos",
+call_cache = sa.Table(
+    "memos",  # Its name in stores that exist.
     metadata,
     _part_of("experiment", primary_key=True),
     sa.Column("key", sa.Text, primary_key=True),

@@ -64,10 +64,9 @@ def provenances(db: sa.Connection, run: RunRecord) -> list[Provenance]:
 def sharing_outputs(db: sa.Connection, run: RunRecord, trial: TrialRecord) -> list[EarlierTrial]:
     """The Trials of this Experiment's earlier runs whose outputs this one may reuse.
 
-    Its namesakes come first, so that two equal variants, run to see the noise, each keep their own outputs.
+    Those of the same name come first, so that two equal variants, run to measure noise, each keep their own outputs.
     """
     query = _sources.where(trials.c.key == trial.key, runs.c.experiment_id == run.experiment_id)
     query = query.where(runs.c.epoch == run.epoch, runs.c.id != run.id)
-    return [
-        EarlierTrial(*row) for row in db.execute(query.order_by(trials.c.variant != trial.variant, trials.c.id.desc()))
-    ]
+    query = query.order_by(trials.c.variant != trial.variant, trials.c.id.desc())
+    return [EarlierTrial(*row) for row in db.execute(query)]

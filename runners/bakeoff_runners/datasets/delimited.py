@@ -31,14 +31,15 @@ def _has_stray_quotes(lines: Iterable[str]) -> bool:
 
 
 def _delimiter(top: Sequence[str], usual: str) -> str:
-    """The one that splits the most of the first rows evenly, the header among them."""
+    """The delimiter that splits the header, and gives the most of the first rows the same number of cells."""
 
     def evenness(delimiter: str) -> int:
         records = itertools.islice(csv.reader(top, delimiter=delimiter), PEEK)
         widths = [len(cells) for cells in records if not blank(cells)]
         width, count = Counter(widths).most_common(1)[0] if widths else (0, 0)
         in_header = bool(widths) and widths[0] > 1
-        return in_header * PEEK + (count if width > 1 and (in_header or count > len(widths) / 2) else 0)
+        is_even = width > 1 and (in_header or count > len(widths) / 2)
+        return in_header * PEEK + (count if is_even else 0)
 
     return max((usual, ",", ";", "\t", "|"), key=evenness)
 
@@ -57,7 +58,7 @@ def delimited(lines: TextIO, source: str, table: TableSource, usual: str = ",") 
     if top and top[0].startswith(f"sep={delimiter}"):  # Excel's hint.
         top[0] = "\n"
     first = next(filter(str.strip, top), "")
-    # As the header is typed, so are the rows.
+    # If the header has a space after each delimiter, the rows are taken to have one too.
     padded = f"{delimiter} " in _QUOTED.sub("", first)
     reader = csv.reader(
         itertools.chain(top, lines),

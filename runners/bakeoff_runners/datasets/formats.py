@@ -14,7 +14,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.dataset import TableSource
 from bakeoff_core.textfiles import text_in
-from bakeoff_runners.datasets import nesting, packed, workbooks
+from bakeoff_runners.datasets import nesting, packed
 from bakeoff_runners.datasets.delimited import delimited
 from bakeoff_runners.datasets.grids import MAX_ROWS, Numbered, require_cells
 
@@ -69,6 +69,12 @@ def _yaml(text: TextIO, source: str, table: TableSource) -> Numbered:
     return _listed(documents[0] if len(documents) == 1 else documents, source, table)
 
 
+def _xlsx(file: BinaryIO, source: str, table: TableSource) -> Numbered:
+    from bakeoff_runners.datasets import workbooks  # It imports zipfile and xml, which no other format needs.
+
+    return workbooks.rows(file, source, table)
+
+
 class _Format(NamedTuple):
     read: Callable[[Any, str, TableSource], Numbered]
     settings: tuple[str, ...]  # Which of `columns`, `rows` and `sheet` apply.
@@ -83,12 +89,12 @@ _FORMATS = {
     "json": _Format(_json, ("rows",)),
     **dict.fromkeys(("yaml", "yml"), _Format(_yaml, ("rows",))),
     "parquet": _Format(packed.parquet, (), is_text=False),
-    "xlsx": _Format(workbooks.rows, ("columns", "sheet"), is_text=False),
+    "xlsx": _Format(_xlsx, ("columns", "sheet"), is_text=False),
 }
 
 
 def format_of(source: str) -> _Format:
-    """It goes by the end of the name."""
+    """The format that the file's extension names."""
     suffix = source.lower().removesuffix(".gz").rpartition(".")[2]
     if suffix not in _FORMATS:
         raise InvalidInput(f"{source}: the name must end in one of .{', .'.join(_FORMATS)}, with or without .gz.")
@@ -104,7 +110,7 @@ class LocatedRows(msgspec.Struct):
     rows: list[Json]
 
     def columns(self) -> list[str]:
-        """A row that lacks one is given it, so rows with names of their own would fill a huge table."""
+        """The names in any row. Each row is later given every column, so the size of the full table is checked."""
         names = list({name: None for row in self.rows for name in row})
         require_cells(len(names) * len(self.rows), f"{self.source}, with {len(names):,} columns,")
         return names

@@ -15,7 +15,7 @@ MAX_ROWS = 2_000_000
 MAX_CELLS = 50_000_000
 PEEK = 20  # Rows in which to find the delimiter and the header.
 
-Numbered = Iterator[tuple[int, Any]]  # Each row, after the number that a person finds it by.
+Numbered = Iterator[tuple[int, Any]]  # The line or row number of each row, and the row.
 Record = tuple[int, Sequence[Any]]
 
 # #NAME? is left to the check of the answers: MMLU has it among its wrong options.
@@ -109,7 +109,7 @@ def _titles(top: Sequence[Record], *, headed: bool) -> int:
     start = next((index for index, count in enumerate(filled) if count > 1), 0)
     if not start or filled[start] < max(filled) or start + 1 == len(top):
         return 0
-    if top[start][0] > top[start - 1][0] + 1:  # An empty row parts them.
+    if top[start][0] > top[start - 1][0] + 1:  # An empty row lies between the title and the table.
         return start
     title, names = "".join(_texts(top[0][1])), _texts(top[start][1])
     are_names = all(len(name.split()) <= 4 and not name.endswith((".", "?", "!")) for name in names)

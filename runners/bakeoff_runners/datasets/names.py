@@ -8,7 +8,7 @@ ANSWERS = (  # The likeliest first.
     *("output", "completion", "summary", "translation"),
 )
 _ANSWER_WORDS = frozenset("_".join(ANSWERS).split("_"))
-_QUALIFIERS = 8  # So many of those also count as a part of a name.
+_QUALIFIERS = 8  # The first 8 of ANSWERS also count inside a longer name, as in `gold_answer`.
 _TELLING = frozenset(
     (
         *("expected", "truth", "gold", "golden", "ideal", "correct", "incorrect", "answer", "answers", "label"),

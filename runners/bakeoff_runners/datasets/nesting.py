@@ -7,7 +7,7 @@ from typing import Any
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.spec.base import Json
 
-_EACH = re.compile(r"^\$\.?|\[\*?\]")  # As JSONPath and JMESPath write it. Here it goes without saying.
+_EACH = re.compile(r"^\$\.?|\[\*?\]")  # The `$.` and `[*]` of JSONPath and JMESPath, which are not needed here.
 
 
 def rows_in(document: Any, path: str, source: str) -> Iterator[Any]:

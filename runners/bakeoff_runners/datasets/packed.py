@@ -1,7 +1,5 @@
 """gzip and Parquet. A small file can unpack to any size, so that is checked first."""
 
-import gzip
-import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
@@ -22,11 +20,14 @@ def require_unpacked(size: int, source: str) -> None:
 
 
 def without_gzip(file: BinaryIO, source: str) -> BinaryIO:
-    """It goes by the content, as a browser or a server may unpack a download and keep its name."""
+    """Tells gzip by its content, as a browser or a server may unpack a download and keep its name."""
     is_gzip = file.read(len(_GZIP_MARK)) == _GZIP_MARK
     file.seek(0)
     if not is_gzip:
         return file
+    import gzip
+    import zlib
+
     unpacked = gzip.GzipFile(fileobj=file, mode="rb")
     try:
         while unpacked.read(MIB):

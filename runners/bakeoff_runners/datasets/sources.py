@@ -45,8 +45,9 @@ def download(url: str, limit: int) -> bytes:
             raise
         except Exception as error:  # Each store has its own errors, and their text may hold the whole URL.
             cause = error.__cause__ or error
-            # The clouds' own libraries have tried again already.
-            if scheme in _CLOUD or not _may_pass(cause) or (wait := next(waits, None)) is None:
+            wait = next(waits, None)
+            # The clouds' own libraries have retried already.
+            if wait is None or scheme in _CLOUD or not _is_transient(cause):
                 reason = f"HTTP {cause.status}" if hasattr(cause, "status") else type(cause).__name__
                 raise InvalidInput(
                     f"{source} cannot be fetched ({reason}). Check the address and your access."
@@ -54,7 +55,7 @@ def download(url: str, limit: int) -> bytes:
             time.sleep(wait)
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     import aiohttp
 
     if isinstance(error, aiohttp.ClientResponseError):

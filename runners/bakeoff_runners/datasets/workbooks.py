@@ -4,7 +4,6 @@ import posixpath
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO
 from xml.parsers import expat
@@ -79,12 +78,12 @@ def _part_of(sheet: str, archive: zipfile.ZipFile) -> str:
     return posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
 
 
-def _attributes(archive: zipfile.ZipFile, part: str) -> Iterator[dict[str, str]]:
+def _attributes(archive: zipfile.ZipFile, part: str) -> list[dict[str, str]]:
     found: list[dict[str, str]] = []
     parser = expat.ParserCreate()
     parser.StartElementHandler = lambda _, attributes: found.append(attributes)
     parser.Parse(archive.read(part), True)
-    return iter(found)
+    return found
 
 
 def _require_clear(xml: bytes, source: str) -> None:
@@ -101,7 +100,8 @@ def _fill_merged(cells: list[list[Any]], ranges: list[Any], source: str) -> None
         if top >= len(cells) or left >= len(cells[top]):
             continue
         width = len(cells[top][left : right + 1])
-        if (room := room - len(cells[top]) - width * (min(bottom, len(cells)) - top)) < 0:
+        room -= len(cells[top]) + width * (min(bottom, len(cells)) - top)
+        if room < 0:
             raise InvalidInput(f"{source} has too many merged cells. Unmerge them.")
         if sum(cell != "" for cell in cells[top]) > 1:
             for row in cells[top : bottom + 1]:
@@ -109,7 +109,7 @@ def _fill_merged(cells: list[list[Any]], ranges: list[Any], source: str) -> None
 
 
 def _require_small_workbook(archive: zipfile.ZipFile, source: str) -> None:
-    """calamine allocates a sheet's whole rectangle, and copies a shared text into each cell, or ends the process."""
+    """Checked first, as calamine ends the process if the whole sheet, with each cell's text, does not fit memory."""
     require_unpacked(sum(part.file_size for part in archive.infolist()), source)
     shared: list[int] = []
     uses: Counter[bytes] = Counter()

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff.authoring.writing import slug
-from bakeoff.importing import promptfoo_http, promptfoo_models
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others, refuse_secrets
-from bakeoff.importing.promptfoo_files import DATA, Files, is_python
+from bakeoff.importing.promptfoo.files import DATA, Files, is_python
+from bakeoff.importing.promptfoo.http import http_settings
+from bakeoff.importing.promptfoo.models import VENDORS, chat_settings
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 
@@ -48,13 +49,13 @@ class Provider:
         return not (self.http or self.function or self.transforms or self.tools or self.parses_reply)
 
 
-def providers(given: Any, files: Files, result: Conversion) -> dict[str, Provider]:
+def read_providers(given: Any, files: Files, result: Conversion) -> dict[str, Provider]:
     if not given:
         return {"model": Provider({"id": ""}, "model", "providers", [], chat=result.model("providers"))}
     found: dict[str, Provider] = {}
     for number, entry in enumerate(_entries(given, files), 1):
         try:
-            converted = provider(entry, f"provider {number}", files, result)
+            converted = read_provider(entry, f"provider {number}", files, result)
             found[slug(converted.name, "model", found)] = converted
         except (Unconvertible, InvalidInput) as error:
             result.lose(f"provider {number}", str(error).rstrip("."))
@@ -69,7 +70,7 @@ def _entries(given: Any, files: Files) -> Iterator[Any]:
         yield from listed(files.value(entry)) if in_file else [entry]
 
 
-def provider(entry: Any, where: str, files: Files, result: Conversion) -> Provider:
+def read_provider(entry: Any, where: str, files: Files, result: Conversion) -> Provider:
     if isinstance(entry, dict) and "id" not in entry and len(entry) == 1:
         [(id_, rest)] = entry.items()
         entry = (rest if isinstance(rest, dict) else {}) | {"id": id_}
@@ -81,7 +82,7 @@ def provider(entry: Any, where: str, files: Files, result: Conversion) -> Provid
     vendor, _, name = id_.partition(":")
     found = Provider(entry | {"config": config}, vendor, where, files.transforms(entry.get("transform")))
     if vendor in ("http", "https"):
-        found.http = promptfoo_http.settings(id_, config, where, result)
+        found.http = http_settings(id_, config, where, result)
     elif vendor in ("file", "python") and is_python(id_):
         refuse_secrets(config)
         if re.search(r"\{\{\s*env\b", str(config)):
@@ -90,8 +91,8 @@ def provider(entry: Any, where: str, files: Files, result: Conversion) -> Provid
             result.change(where, "it runs in bakeoff's own Python, not in `pythonExecutable`")
         found.function = files.function(id_.removeprefix("python:"), "call_api")
         found.name = Path(found.function.removesuffix(":call_api").replace(".py", "")).name
-    elif vendor in promptfoo_models.VENDORS:
-        found.chat = promptfoo_models.settings(id_, config, where, result)
+    elif vendor in VENDORS:
+        found.chat = chat_settings(id_, config, where, result)
         found.name = found.chat["model"].partition("/")[2].removeprefix("invoke/")
     elif id_ != "echo":
         kind = Path(name).name if vendor == "file" else vendor
@@ -106,7 +107,7 @@ def grader(entry: Any, files: Files, result: Conversion) -> Json:
         entry = entry["text"]
     if not entry:
         return result.model("the grader")
-    found = provider(next(_entries(entry, files)), "the grader", files, result)
+    found = read_provider(next(_entries(entry, files)), "the grader", files, result)
     if found.chat is None or found.transforms:
         raise Unconvertible("its grader is not a plain chat model")
     return found.chat

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from bakeoff.importing import variants
 from bakeoff.importing.conversion import Conversion
-from bakeoff.importing.promptfoo_prompts import Prompt
-from bakeoff.importing.promptfoo_tests import Test
+from bakeoff.importing.promptfoo.prompts import Prompt
+from bakeoff.importing.promptfoo.tests import Test
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 

@@ -53,7 +53,7 @@ _LLAMA_GUARD = {"google": {"model_safety_settings": {"enabled": True, "llama_gua
 _VARIABLE = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 
 
-def settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
+def chat_settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
     prefix, _, name = id_.partition(":")
     vendor = VENDORS[prefix]
     api, colon, rest = name.partition(":")

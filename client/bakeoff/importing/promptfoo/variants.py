@@ -10,13 +10,14 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from bakeoff.authoring import writing
-from bakeoff.importing import nunjucks, promptfoo_http, promptfoo_providers, rendering, variants
+from bakeoff.importing import nunjucks, rendering, variants
 from bakeoff.importing.conversion import Conversion, Unconvertible
 from bakeoff.importing.documents import map_texts
-from bakeoff.importing.promptfoo_files import Files
-from bakeoff.importing.promptfoo_prompts import Prompt
-from bakeoff.importing.promptfoo_providers import Provider
-from bakeoff.importing.promptfoo_tests import Test
+from bakeoff.importing.promptfoo.files import Files
+from bakeoff.importing.promptfoo.http import body_sent
+from bakeoff.importing.promptfoo.prompts import Prompt
+from bakeoff.importing.promptfoo.providers import Provider, read_provider
+from bakeoff.importing.promptfoo.tests import Test
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 from bakeoff_llm.faults import VariantError
@@ -37,9 +38,9 @@ class Variants:
     result: Conversion
 
     def variant(self, prompt: Prompt, provider: Provider) -> Json:
-        if prompt.config and provider.chat:  # It is laid over the provider's.
+        if prompt.config and provider.chat:  # The prompt's config overrides the provider's.
             entry = provider.entry | {"config": provider.config | prompt.config}
-            provider = promptfoo_providers.provider(entry, provider.where, self.files, self.result)
+            provider = read_provider(entry, provider.where, self.files, self.result)
         is_static = prompt.template is not None and not any(test.reads_in_a_run for test in self.tests)
         is_static = is_static and not prompt.reads_conversation
         transforms = provider.transforms or any(test.transforms for test in self.tests)
@@ -58,7 +59,7 @@ class Variants:
         return {"python": {"function": "bakeoff.importing.variants:answer", "config": config}}
 
     def _messages(self, template: str, model: str, where: str) -> list[list[Json] | None]:
-        """For each test. None where promptfoo would fail to read them."""
+        """The messages that promptfoo sends for each test, or None where it would fail to read them."""
         found: list[list[Json] | None] = []
         for test in self.tests:
             try:
@@ -98,7 +99,7 @@ class Variants:
         found = {key: value for key, value in http.items() if key != "query"}
         found["url"] = self._url(http["url"], http.get("query", {}), values)
         if "body" in http:
-            bodies = [promptfoo_http.body_sent(http["body"], each) for each in values]
+            bodies = [body_sent(http["body"], each) for each in values]
             body = map_texts(http["body"], lambda text: _PROMPT.sub(lambda _: prompt, text))
             same = self._sends(lambda case: map_texts(body, lambda text: _template(text, case).value(case)), bodies)
             found["body"] = body if same else self._column("body", bodies)
@@ -117,11 +118,11 @@ class Variants:
             if "urlencode" not in template and any(set(nunjucks.render(template, each)) & {*"/&#"} for each in values):
                 raise Unconvertible(f"{template} in its address holds /, & or #, which would be encoded here")
         url = _FIELD.sub(lambda field: filled(field[0]), url)
-        pairs = [
-            f"{quote(key)}={filled(text)}" if "{" in (text := nunjucks.text_of(value)) else urlencode({key: text})
-            for key, value in query.items()
-        ]
-        return url + ("&" if "?" in url else "?") + "&".join(pairs) if pairs else url
+        for key, value in query.items():
+            text = nunjucks.text_of(value)
+            url += "&" if "?" in url else "?"
+            url += f"{quote(key)}={filled(text)}" if "{" in text else urlencode({key: text})
+        return url
 
     def _with_affixes(self, template: str) -> str:
         sides = (variants.PREFIX, variants.SUFFIX)

@@ -9,8 +9,8 @@ import msgspec
 from bakeoff.authoring.writing import field, literal, slug, unused
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping
 from bakeoff.importing.nunjucks import NunjucksError
-from bakeoff.importing.promptfoo_assertions import Assertions, Check
-from bakeoff.importing.promptfoo_tests import Test
+from bakeoff.importing.promptfoo.assertions import Assertions, Check
+from bakeoff.importing.promptfoo.tests import Test
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED
@@ -19,8 +19,8 @@ from bakeoff_runners.text.values import as_text
 _MOST_METRICS = 100
 
 
-def metrics(tests: list[Test], cases: list[Json], assertions: Assertions, result: Conversion) -> list[Json]:
-    """Adds the columns that they read to `cases`, and any Judge to `result`."""
+def build_metrics(tests: list[Test], cases: list[Json], assertions: Assertions, result: Conversion) -> list[Json]:
+    """Also adds the columns that the metrics read to `cases`, and any Judge to `result`."""
     groups: dict[tuple[bytes, int], dict[int, Any]] = defaultdict(dict)
     places = defaultdict(list)
     for row, test in enumerate(tests):
@@ -94,7 +94,7 @@ def _metric(name: str, check: Check, values: dict[int, Any], cases: list[Json], 
 
 
 def _judge(settings: Json, question: Json, result: Conversion) -> str:
-    """The name of the Judge that now asks it."""
+    """Adds the question to the Judge with these settings, or to a new one. Returns the Judge's name."""
     alike = (name for name, judge in result.judges.items() if judge == settings | {"questions": judge["questions"]})
     name = next(alike, None) or slug(f"{result.name[:40]}-grader", "grader", result.judges)
     result.judges.setdefault(name, settings | {"questions": []})["questions"].append(question)

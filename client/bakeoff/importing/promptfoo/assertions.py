@@ -9,10 +9,10 @@ from bakeoff.authoring.models import may_think_first
 from bakeoff.importing import checks, nunjucks
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
 from bakeoff.importing.documents import parse_yaml
-from bakeoff.importing.promptfoo_files import Files, is_python
-from bakeoff.importing.promptfoo_prompts import Prompt
-from bakeoff.importing.promptfoo_providers import Provider, grader
-from bakeoff.importing.promptfoo_tests import Test, comma_separated
+from bakeoff.importing.promptfoo.files import Files, is_python
+from bakeoff.importing.promptfoo.prompts import Prompt
+from bakeoff.importing.promptfoo.providers import Provider, grader
+from bakeoff.importing.promptfoo.tests import Test, comma_separated
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import checked_pattern
 from bakeoff_runners.text.values import as_text
@@ -132,9 +132,8 @@ class Assertions:
 
     def _python(self, assertion: Json, test: Test, transforms: list[Json], negate: bool) -> Check:
         value = as_text(assertion.get("value"))
-        function = (
-            self.files.function(value, "get_assert") if value.startswith("file://") and is_python(value) else None
-        )
+        in_file = value.startswith("file://") and is_python(value)
+        function = self.files.function(value, "get_assert") if in_file else None
         code = self.files.source(function) if function else str(self._value(value, test))
         try:
             compile(code if function else checks.function_of(code), "the assertion", "exec")
@@ -237,7 +236,7 @@ def _pattern(kind: str, value: Any) -> str:
 
 
 def _from_javascript(pattern: str) -> str:
-    r"""There, $ is the very end, and \d, \w and \b know ASCII alone."""
+    r"""In JavaScript, $ is the very end, and \d, \w and \b know ASCII alone."""
     if len(pattern) > _LONGEST_PATTERN:
         raise Unconvertible(f"its pattern has over {_LONGEST_PATTERN:,} characters")
     spellings = {"$": r"\Z", "(?<": "(?P<", "[^]": r"[\s\S]"}

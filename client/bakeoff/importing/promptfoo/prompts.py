@@ -10,8 +10,8 @@ from bakeoff.authoring.writing import slug
 from bakeoff.importing import nunjucks, rendering
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
 from bakeoff.importing.documents import json_or_none, parse_yaml, read_text
-from bakeoff.importing.promptfoo_files import CODE, DATA, Files, is_python
-from bakeoff.importing.promptfoo_tests import Test
+from bakeoff.importing.promptfoo.files import CODE, DATA, Files, is_python
+from bakeoff.importing.promptfoo.tests import Test
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 
@@ -37,7 +37,7 @@ class Prompt:
         )
 
 
-def prompts(given: Any, tests: list[Test], files: Files, result: Conversion) -> dict[str, Prompt]:
+def read_prompts(given: Any, tests: list[Test], files: Files, result: Conversion) -> dict[str, Prompt]:
     if isinstance(given, dict) and not given.keys() & {"raw", "id"}:
         given = [{"id": path, "label": label} for path, label in given.items()]
     found: dict[str, Prompt] = {}
@@ -58,7 +58,7 @@ def prompts(given: Any, tests: list[Test], files: Files, result: Conversion) -> 
 
 
 def _read(entry: Json, files: Files) -> Iterator[tuple[str, Prompt]]:
-    """Each prompt, after the name of its file or function."""
+    """The name of each prompt's file or function, and the prompt."""
     source = str(entry.get("raw") or entry.get("id") or "")
     path = source.removeprefix("file://")
     names = [str(name) for name in (entry.get("label"), entry.get("id"), path) if name]
@@ -85,7 +85,8 @@ def _texts(text: str, suffix: str, files: Files) -> list[str]:
         return [line for line in re.split(r"\r?\n", text) if line]
     if suffix == ".txt":
         groups = itertools.groupby(re.split(r"\r?\n", text), lambda line: line.strip() == "---")
-        return [part for is_rule, lines in groups if not is_rule and (part := "\n".join(lines).strip())]
+        parts = ["\n".join(lines).strip() for is_rule, lines in groups if not is_rule]
+        return [part for part in parts if part]
     if suffix in DATA and (suffix != ".json" or json_or_none(text) is not None):
         try:
             document = parse_yaml(text, "the prompt")
@@ -100,7 +101,6 @@ def _try_out(template: str, tests: list[Test], where: str, result: Conversion) -
         raise Unconvertible("it is empty")
     for test in tests:
         test.prompt_text(template)
-    for name in sorted(
-        rendering.names_in(template).difference([rendering.CONVERSATION], *(test.variables for test in tests))
-    ):
+    known = {rendering.CONVERSATION}.union(*(test.variables for test in tests))
+    for name in sorted(rendering.names_in(template) - known):
         result.change(where, f"no test sets {name!r}, so it is empty, as in promptfoo")

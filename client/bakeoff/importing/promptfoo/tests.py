@@ -16,7 +16,7 @@ import msgspec
 from bakeoff.importing import nunjucks, rendering, scripts
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
 from bakeoff.importing.documents import read_document
-from bakeoff.importing.promptfoo_files import DATA, Files, is_python
+from bakeoff.importing.promptfoo.files import DATA, Files, is_python
 from bakeoff.importing.variants import is_read_in_a_run
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
@@ -31,6 +31,7 @@ _OPTIONS = (
     *("disableVarExpansion", "disableDefaultAsserts", "disableConversationVar", "runSerially"),
 )
 _NAMED = re.compile(r"\{\{\s*([A-Za-z_]\w*)")
+_TEST_FILES = (".csv", ".xlsx", ".jsonl", *DATA, "*")
 _MOST_PASSES = 5
 _MOST_COMBINATIONS = 10_000
 _MOST_CELLS = 1_000_000  # Tests, times their variables, metadata and assertions. A manifest could hold no more.
@@ -51,7 +52,7 @@ _CELL_THRESHOLDS = {"similar": 0.8, "cost": 0.75, "latency": 0.75}
 class Test:
     where: str
     variables: Json
-    assertions: list[tuple[str, Any]]  # Each after its place.
+    assertions: list[tuple[str, Any]]  # Where each was written, and the assertion.
     options: Json
     metadata: Json
     transforms: list[Json]
@@ -95,12 +96,13 @@ def read_tests(config: Json, files: Files, result: Conversion) -> list[Test]:
 
 
 def _layered(config: Json, files: Files, result: Conversion) -> Iterator[list[tuple[str, Any]]]:
-    """Each test after its place. A scenario's test comes after the part of `config` that it is laid over."""
+    """Each test's layers, as (place, content) pairs. A scenario's test has two: an item of `config`, and the test."""
     scenarios = [each for entry in listed(config.get("scenarios")) for each in listed(_in_place(entry, files))]
     for entry in _entries(config.get("tests") or ([] if scenarios else [{}]), files, result):
         yield [entry]
     for number, given in enumerate(scenarios, 1):
-        scenario = result.fields(given, where := f"scenario {number}", ("config", "tests", "description"))
+        where = f"scenario {number}"
+        scenario = result.fields(given, where, ("config", "tests", "description"))
         shared, own = (list(_entries(scenario.get(key) or [{}], files, result)) for key in ("config", "tests"))
         for (_, data), (place, test) in itertools.product(shared, own):
             yield [(where, data), (f"{where} {place}", test)]
@@ -140,9 +142,7 @@ def _entries(given: Any, files: Files, result: Conversion) -> Iterator[tuple[str
             yield f"test {number}", entry
         elif is_python(entry):
             yield from _generated(entry, config, files)
-        elif "://" in entry.removeprefix("file://") or not entry.lower().endswith(
-            (".csv", ".xlsx", ".json", ".jsonl", ".yaml", ".yml", "*")
-        ):
+        elif "://" in entry.removeprefix("file://") or not entry.lower().endswith(_TEST_FILES):
             result.lose(f"test {number}", "its tests come from code or a service; save them as CSV, JSON or YAML")
             result.lost_a_test = True
         else:

@@ -15,7 +15,7 @@ _KNOWN = ("url", "method", "headers", "body", "queryParams", "transformResponse"
 _VARIABLE = re.compile(r"(.*?)\{\{\s*env\.(\w+)\s*\}\}")
 
 
-def settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
+def http_settings(id_: str, config: Json, where: str, result: Conversion) -> Json:
     """Its `url`, `query` and `body` are still Nunjucks."""
     refuse_others(config, _KNOWN)
     url = str(config.get("url") or id_)
@@ -59,7 +59,7 @@ def _headers(given: dict[str, str], where: str, result: Conversion) -> Json:
 
 
 def _output(code: Any) -> str | None:
-    """As JMESPath."""
+    """A `transformResponse`, as JMESPath."""
     if not code:
         return None
     expression = re.sub(r"^\s*\(json(, *\w+)*\) *=> *", "", str(code))

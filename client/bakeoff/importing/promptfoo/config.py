@@ -5,16 +5,17 @@ import re
 
 from bakeoff.authoring import writing
 from bakeoff.authoring.writing import slug, unused
-from bakeoff.importing import promptfoo_metrics, promptfoo_prompts, promptfoo_providers, rendering, variants
+from bakeoff.importing import rendering, variants
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping
 from bakeoff.importing.nunjucks import NunjucksError
-from bakeoff.importing.promptfoo_assertions import Assertions
-from bakeoff.importing.promptfoo_conversations import with_earlier_turns
-from bakeoff.importing.promptfoo_files import Files
-from bakeoff.importing.promptfoo_prompts import Prompt
-from bakeoff.importing.promptfoo_providers import Provider
-from bakeoff.importing.promptfoo_tests import Test, read_tests
-from bakeoff.importing.promptfoo_variants import Variants
+from bakeoff.importing.promptfoo.assertions import Assertions
+from bakeoff.importing.promptfoo.conversations import with_earlier_turns
+from bakeoff.importing.promptfoo.files import Files
+from bakeoff.importing.promptfoo.metrics import build_metrics
+from bakeoff.importing.promptfoo.prompts import Prompt, read_prompts
+from bakeoff.importing.promptfoo.providers import Provider, read_providers
+from bakeoff.importing.promptfoo.tests import Test, read_tests
+from bakeoff.importing.promptfoo.variants import Variants
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.experiment import MAX_VARIANTS
@@ -38,8 +39,8 @@ def convert(config: Json, files: Files, prompt: str | None, result: Conversion) 
     if given is None:
         result.change("prompts", "there is none, so the variables alone are sent; give one with --prompt")
         given = {"raw": writing.fields(variables)}
-    prompts = promptfoo_prompts.prompts(given, tests, files, result)
-    providers = promptfoo_providers.providers(config.get("providers") or config.get("targets"), files, result)
+    prompts = read_prompts(given, tests, files, result)
+    providers = read_providers(config.get("providers") or config.get("targets"), files, result)
     if len(prompts) * len(providers) > MAX_VARIANTS:
         raise InvalidInput(f"its prompts and providers give over {MAX_VARIANTS} variants. Split it.")
     named = {name for each in prompts.values() for name in rendering.names_in(each.template or "")}
@@ -49,7 +50,7 @@ def convert(config: Json, files: Files, prompt: str | None, result: Conversion) 
     built = _variants(prompts, providers, Variants(tests, cases, variables, files, result))
     assertions = Assertions(variables, list(prompts.values()), list(providers.values()), files, result)
     dataset = _add_metadata(tests, cases)
-    metrics = promptfoo_metrics.metrics(tests, cases, assertions, result)
+    metrics = build_metrics(tests, cases, assertions, result)
     if any("python" in each for each in (*built, *metrics)):
         _add_columns_for_code(tests, cases, variables)
     if not any(cases):
@@ -96,8 +97,8 @@ def _variants(prompts: dict[str, Prompt], providers: dict[str, Provider], builde
     for (label, prompt), (model, provider) in itertools.product(prompts.items(), providers.items()):
         if "prompts" in provider.entry and not prompt.is_among(list(map(str, listed(provider.entry["prompts"])))):
             continue
-        parts = [label] if len(providers) == 1 else [model] if len(prompts) == 1 else [label[:24], model]
-        name = slug("-".join(parts), "variant", found)
+        with_model = model if len(prompts) == 1 else f"{label[:24]}-{model}"
+        name = slug(label if len(providers) == 1 else with_model, "variant", found)
         try:
             found[name] = {"name": name} | builder.variant(prompt, provider)
         except (Unconvertible, NunjucksError) as error:
@@ -119,11 +120,12 @@ def _take_defaults(built: list[Json]) -> Json | None:
 
 
 def _add_metadata(tests: list[Test], cases: list[Json]) -> Json:
-    """It becomes columns, and those with a few plain values are reported as slices."""
+    """Adds the tests' metadata as columns. Returns the dataset's `slices`: the columns with a few plain values."""
     slices = []
     for key in {key: None for test in tests for key in test.metadata}:
         values = [test.metadata.get(key, "") for test in tests]
-        _add_column(cases, name := unused(key, cases[0]), values)
+        name = unused(key, cases[0])
+        _add_column(cases, name, values)
         plain = key != "description" and not any(isinstance(value, list | dict) for value in values)
         if plain and 1 < len(set(values)) <= _MOST_SLICE_VALUES:
             slices.append(name)
