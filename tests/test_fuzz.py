@@ -10,10 +10,10 @@ from bakeoff.importing.converting import convert
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_runners.checks import schemas
-from bakeoff_runners.datasets import load_cases, packed, read_file
+from bakeoff_runners.datasets import load_cases, packed
 from tests import fuzzing
 from tests.runners.scoring import case, scoring
-from tests.runners.test_datasets import workbook
+from tests.runners.test_datasets import read_file, workbook
 
 pytestmark = pytest.mark.filterwarnings("ignore:Possible:FutureWarning")
 

@@ -17,7 +17,8 @@ from PIL import Image
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import ExperimentSpec
-from bakeoff_runners.datasets import load_cases, read_file
+from bakeoff_core.spec.dataset import TableSource
+from bakeoff_runners.datasets import load_cases, read_table
 from bakeoff_runners.worker.preparation import upload
 
 ROWS = [{"q": "café, 5 €", "a": "007"}, {"q": "NA", "a": "no"}, {"q": "None", "a": "no"}]
@@ -81,6 +82,10 @@ async def test_a_large_file_is_held_once(tmp_path, suffix):
         assert tracemalloc.get_traced_memory()[1] < 1.4 * size < 1.4 * sum(sent)
     finally:
         tracemalloc.stop()
+
+
+def read_file(path):
+    return read_table(TableSource(path=str(path)), path.parent)
 
 
 def workbook(path, *sheets):

@@ -47,7 +47,3 @@ def _checked_rows(file: BinaryIO, source: str, table: TableSource) -> LocatedRow
 
 def read_table(table: TableSource, folder: Path) -> list[Json]:
     return locate_rows(table, folder).rows
-
-
-def read_file(path: Path | str) -> list[Json]:
-    return read_table(TableSource(path=str(path)), Path())
