@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from bakeoff_core.reuse import model_can_change_unseen
 from bakeoff_core.spec.variants import ModelSettings, Price
@@ -24,18 +24,26 @@ _PROVIDERS = {"fireworks_ai": "fireworks", "azure_ai": "azure", "codestral": "mi
 _US_ONLY = 1.1
 
 
-class Tariff(Protocol):
+class Tariff:
+    """One rate for input and one for output, as `price` in a model's settings gives them."""
+
+    def __init__(self, price: Price) -> None:
+        self._price = price
+
     @property
     def price(self) -> Price:
         """The plain rates: no cache, and the first tier."""
+        return self._price
 
     def cost(
         self, input_tokens: int, output_tokens: int, cache_read: int = 0, cache_write: int = 0, for_an_hour: int = 0
     ) -> float:
         """Dollars for one call. Cached tokens are a part of `input_tokens`, and `for_an_hour` of `cache_write`."""
+        return (input_tokens * self.price.input_per_million + output_tokens * self.price.output_per_million) / _MILLION
 
     def worst(self, input_tokens: int, output_tokens: int) -> float:
         """The most that a call of at most so many tokens can cost."""
+        return self.cost(input_tokens, output_tokens)
 
 
 def tariff_of(settings: ModelSettings, served: Mapping[str, str] | None = None) -> Tariff | None:
@@ -44,7 +52,7 @@ def tariff_of(settings: ModelSettings, served: Mapping[str, str] | None = None) 
     `served` has the PRICE_TERMS that a reply gave. The others are those that the settings ask for.
     """
     if settings.price:
-        return _Flat(settings.price)
+        return Tariff(settings.price)
     if model_can_change_unseen(settings, redirected=()):
         return None
     nested = settings.extra.get("extra_body")
@@ -57,20 +65,7 @@ def price_of(settings: ModelSettings) -> Price | None:
     return tariff.price if tariff else None
 
 
-class _Flat:
-    def __init__(self, price: Price) -> None:
-        self.price = price
-
-    def cost(
-        self, input_tokens: int, output_tokens: int, cache_read: int = 0, cache_write: int = 0, for_an_hour: int = 0
-    ) -> float:
-        return (input_tokens * self.price.input_per_million + output_tokens * self.price.output_per_million) / _MILLION
-
-    def worst(self, input_tokens: int, output_tokens: int) -> float:
-        return self.cost(input_tokens, output_tokens)
-
-
-class _Listed:
+class _Listed(Tariff):
     """Sums the table's rates itself, since `calc_price` takes longer than all the rest of a call."""
 
     def __init__(self, model: "ModelInfo", terms: dict[str, str], markup: float) -> None:

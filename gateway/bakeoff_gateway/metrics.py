@@ -1,40 +1,22 @@
 """/metrics and the probes. They have a port of their own, so that every path of the main one is the upstream's."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from bakeoff_core.capture.recorder import DROPS
-from bakeoff_gateway.tap import SKIPS
-
-if TYPE_CHECKING:
-    from bakeoff_gateway.server import Gateway
+Figures = list[tuple[str, str, float | dict[str, int]]]  # Each has a name, a meaning, and a value or one per reason.
 
 
-class _Figures(Collector):
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+class _Collector(Collector):
+    def __init__(self, source: str, figures: Callable[[], Figures]) -> None:
+        self._source, self._figures = source, figures
 
     def collect(self) -> Iterator[Metric]:
-        gateway, recorder = self._gateway, self._gateway.recorder
-        figures: list[tuple[str, str, float | dict[str, int]]] = [
-            ("requests_total", "Requests received.", gateway.requests),
-            ("upstream_failures_total", "Requests with no whole reply from the upstream.", gateway.failures),
-            ("captures_total", "Captures that reached the store.", recorder.captured),
-            ("skips_total", "Requests that were not to be captured.", {why: recorder.skips[why] for why in SKIPS}),
-            ("drops_total", "Captures that were lost.", {why: recorder.drops[why] for why in DROPS}),
-            ("requests_in_flight", "Requests under way.", gateway.in_flight),
-            ("queue_depth", "Captures that wait to be delivered.", recorder.depth),
-            ("queue_bytes", "The size of those that wait to be read.", recorder.queued_bytes),
-            ("sample", "The share of conversations that Experiments ask for.", recorder.sample),
-            ("store_reachable", "1 if the last delivery was answered.", recorder.connected),
-        ]
-        for name, meaning, values in figures:
-            name, source = f"bakeoff_gateway_{name}", {"source": gateway.settings.source}
+        for name, meaning, values in self._figures():
+            name, source = f"bakeoff_gateway_{name}", {"source": self._source}
             metric = Metric(name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge")
             if isinstance(values, dict):
                 for reason, count in values.items():
@@ -44,9 +26,9 @@ class _Figures(Collector):
             yield metric
 
 
-def application(gateway: "Gateway") -> web.Application:
+def application(source: str, figures: Callable[[], Figures], closing: Callable[[], bool]) -> web.Application:
     registry = CollectorRegistry()
-    registry.register(_Figures(gateway))
+    registry.register(_Collector(source, figures))
     ProcessCollector(registry=registry)
 
     async def metrics(_: web.Request) -> web.Response:
@@ -57,7 +39,7 @@ def application(gateway: "Gateway") -> web.Application:
 
     async def ready(_: web.Request) -> web.Response:
         """It never depends on the operator or the upstream."""
-        return web.Response(status=503 if gateway.closing else 200)
+        return web.Response(status=503 if closing() else 200)
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthy), web.get("/readyz", ready)])

@@ -12,11 +12,12 @@ from aiohttp import HttpVersion11, web
 
 from bakeoff_core import loops
 from bakeoff_core.capture import Recorder, Redactor, Sink
+from bakeoff_core.capture.recorder import DROPS
 from bakeoff_core.errors import InvalidInput
 from bakeoff_gateway.pricing import provider_at
 from bakeoff_gateway.proxy import Proxy
 from bakeoff_gateway.settings import GatewaySettings
-from bakeoff_gateway.tap import Tap, copied
+from bakeoff_gateway.tap import SKIPS, Tap, copied
 
 _log = logging.getLogger(__name__)
 _LAST_CALL_SECONDS = 0.1  # For a connection that was accepted, and whose request is still on its way.
@@ -45,6 +46,21 @@ class Gateway:
     def failures(self) -> int:
         return self._proxy.failures if self._proxy else 0
 
+    def _figures(self) -> list[tuple[str, str, float | dict[str, int]]]:
+        recorder = self.recorder
+        return [
+            ("requests_total", "Requests received.", self.requests),
+            ("upstream_failures_total", "Requests with no whole reply from the upstream.", self.failures),
+            ("captures_total", "Captures that reached the store.", recorder.captured),
+            ("skips_total", "Requests that were not to be captured.", {why: recorder.skips[why] for why in SKIPS}),
+            ("drops_total", "Captures that were lost.", {why: recorder.drops[why] for why in DROPS}),
+            ("requests_in_flight", "Requests under way.", self.in_flight),
+            ("queue_depth", "Captures that wait to be delivered.", recorder.depth),
+            ("queue_bytes", "The size of those that wait to be read.", recorder.queued_bytes),
+            ("sample", "The share of conversations that Experiments ask for.", recorder.sample),
+            ("store_reachable", "1 if the last delivery was answered.", recorder.connected),
+        ]
+
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
         settings = self.settings
@@ -67,7 +83,8 @@ class Gateway:
             if settings.metrics_port is not None:
                 from bakeoff_gateway import metrics
 
-                runner = web.AppRunner(metrics.application(self), access_log=None)
+                application = metrics.application(settings.source, self._figures, lambda: self.closing)
+                runner = web.AppRunner(application, access_log=None)
                 self.metrics_port = (await self._listen(runner, settings.metrics_port, stack)).port
             yield
             await self._drain(site)

@@ -79,7 +79,7 @@ class Allowance:
         wanted = sum((worst for worst, _ in self._waiting), committed + self._dearest * upcoming)
         need = self._waiting[0][0] if self._waiting else None
         if self._ceiling is not None:
-            # What is too little for the next call goes back too, or two runners could each hoard half a call.
+            # Also return an amount that is too small for the next call, or two runners could each hold half of it.
             self._ceiling = self._ceiling.capped_by(committed if need else wanted)
         spent = Usage()
         spent.add(self.spent)

@@ -1,5 +1,7 @@
 """What one case used, and how long it was held up."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import perf_counter
 
 from bakeoff_core.records.evidence import Usage
@@ -35,9 +37,14 @@ class Meter:
         """Counts all the time since it showed this latency as a wait."""
         self._waited += self.latency - latency
 
-    def waiting(self) -> "_Wait":
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
         """The time spent in this block is a wait."""
-        return _Wait(self)
+        self.hold(perf_counter())
+        try:
+            yield
+        finally:
+            self.release()
 
     def hold(self, since: float) -> None:
         """A wait began at this `perf_counter` time. It lasts until `release`."""
@@ -51,14 +58,3 @@ class Meter:
             now = perf_counter()
             self._waited += now - self._held_since
             self._held_since = now
-
-
-class _Wait:
-    def __init__(self, meter: Meter) -> None:
-        self._meter = meter
-
-    def __enter__(self) -> None:
-        self._meter.hold(perf_counter())
-
-    def __exit__(self, *_: object) -> None:
-        self._meter.release()

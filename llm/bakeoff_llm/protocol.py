@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from bakeoff_core.prices import Tariff
 from bakeoff_core.spec.base import Json
-from bakeoff_llm.provider_errors import failure as failure
 
 T = TypeVar("T")
 

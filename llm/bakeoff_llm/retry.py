@@ -102,7 +102,7 @@ async def send_with_retries(
             delay = backoff.after(failure)
             if failure.kind == "RateLimited":
                 allowance.throttle(delay)
-            await asyncio.sleep(delay * random.uniform(1, 1.25))  # Or all that failed together return together.
+            await asyncio.sleep(delay * random.uniform(1, 1.25))  # So that they do not all retry at once.
         finally:
             meter.release()
 

@@ -40,9 +40,6 @@ class Spans:
         if _note_failure not in retry.observers:
             retry.observers.append(_note_failure)
 
-    def rulings(self, *arguments: Any) -> Any:
-        return __import__("bakeoff_runners.spans").spans.traced_judge(self, *arguments)
-
     @contextmanager
     def model_call(self, settings: ModelSettings, operation: str, request: object) -> "Iterator[Span]":
         prefix, slash, rest = settings.model.partition("/")

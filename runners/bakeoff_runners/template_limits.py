@@ -25,7 +25,7 @@ _PADDING = ("center", "ljust", "rjust", "zfill", "batch", "slice", "round", "to_
 _REPEATING = ("indent", "tojson", "dump", "expandtabs")
 
 
-class _Usage:
+class _Rendering:
     """What one rendering has used."""
 
     def __init__(self) -> None:
@@ -41,13 +41,13 @@ class _Usage:
             )
 
 
-_work: ContextVar[_Usage] = ContextVar("work")
+_work: ContextVar[_Rendering] = ContextVar("work")
 
 
 @contextmanager
 def limited() -> Iterator[None]:
     """Render inside this."""
-    token = _work.set(_Usage())
+    token = _work.set(_Rendering())
     try:
         yield
     finally:

@@ -42,7 +42,8 @@ class _Bridge(BaseCallback):  # type: ignore[misc]
         demos = predictors[0].demos if self.brief.takes_examples else []
         examples = list(dict.fromkeys(demo.number for demo in demos))
         changes = [f"new text for {name}" for name in start if texts[name] != start[name]]
-        changes += [f"{len(examples)} worked examples"] * bool(examples)
+        if examples:
+            changes.append(f"{len(examples)} worked examples")
         positions = [example.number for example in inputs.get("devset") or instance.devset]
         self._batch = self._run(Try(texts, positions, examples, reason=f"Proposed {' and '.join(changes)}."))
 
