@@ -148,3 +148,16 @@ def test_the_tag_on_the_winner_agrees_with_the_headline(store, spec, new, said, 
     assert said in html
     assert re.findall(r'class="tag best">(\w+)', html) == [tag]
     assert data["tag"] == tag  # The charts' legend.
+
+
+def test_an_image_that_is_too_large_is_left_out_and_it_says_so(tmp_path, monkeypatch):
+    enter(tmp_path, monkeypatch)
+    small, large = (f"data:image/png;base64,{'A' * size}" for size in (4, 400))
+    experiment = recorded()
+    experiment["spec"]["dataset"]["cases"][0]["photos"] = [small, large]
+    save(experiment)
+    bakeoff("run", "e.yaml")
+    monkeypatch.setattr(cases, "_LARGEST_IMAGE", 100)
+    html = bakeoff("show", "--output", "html").stdout
+    assert f'["photos","{small}"],["photos","(an image, left out)"]' in html
+    assert "In 1 case, a text is cut at 5,000 characters or an image is left out." in html

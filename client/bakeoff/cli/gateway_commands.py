@@ -39,8 +39,6 @@ def gateway(
       bakeoff gateway checkout --upstream https://api.openai.com/v1
       bakeoff gateway checkout --mirror --port 8081
     """
-    from pathlib import Path
-
     from pydantic import ValidationError
 
     from bakeoff.readers import local_store_location
@@ -66,7 +64,7 @@ def gateway(
         fault = error.errors()[0]
         raise InvalidInput(": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])) from None
     with Store(location := local_store_location()) as store:  # A store that cannot be used is said at the start.
-        place: Path | str = store.folder or "PostgreSQL"
+        place = store.folder or "PostgreSQL"
 
     def started(serving: "Gateway") -> None:
         collector.resume()

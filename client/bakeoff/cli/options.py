@@ -21,14 +21,6 @@ class Format(StrEnum):
     JSON = "json"
 
 
-class ShowFormat(StrEnum):
-    TEXT = "text"
-    MD = "md"
-    JSON = "json"
-    HTML = "html"
-    YAML = "yaml"
-
-
 Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="Manifests, or folders of them.")]
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print it.")]
 Overrides = Annotated[

@@ -2,29 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from bakeoff.cli.errors import ExitStatus
-from bakeoff.cli.options import (
-    Format,
-    Full,
-    Model,
-    Namespace,
-    Output,
-    Run,
-    ShowFormat,
-    Tag,
-    Variant,
-    reader_for,
-    tagged,
-)
+from bakeoff.cli.options import Format, Full, Model, Namespace, Output, Run, Tag, Variant, reader_for, tagged
 from bakeoff_core.errors import InvalidInput
 
 app = typer.Typer()
 
 Limit = Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Show at most this many.")]
+ShowFormat = Literal["text", "md", "json", "html", "yaml"]
 Offset = Annotated[int, typer.Option(min=0, max=10**9, metavar="N", help="Skip this many first.")]
 Metric = Annotated[str | None, typer.Option(metavar="NAME", help="Judge cases by this metric. Default: score.")]
 
@@ -96,19 +85,19 @@ def show_run(
     from bakeoff_core.queries.protocol import Best, Filter, Show
     from bakeoff_core.spec import Scorecard
 
-    if to and output != ShowFormat.HTML and (output or to.suffix.lower() not in (".html", ".htm")):
+    if to and output != "html" and (output or to.suffix.lower() not in (".html", ".htm")):
         raise InvalidInput("--to saves the HTML page, as in --to report.html. For another format, redirect with >.")
     query = Show(tagged(run, tag), Filter(variant, model))
     with reader_for(context, namespace) as reader:
-        if output == ShowFormat.YAML:
+        if output == "yaml":
             from bakeoff import winners
 
             typer.echo(winners.as_yaml(reader.ask(Best(query.run, query.trials))), nl=False)
             return
         shown = reader.ask(query)
-        if not to and output != ShowFormat.HTML:
+        if not to and output != "html":
             card = Scorecard.model_validate_json(shown.scorecard)
-            show_scorecard(card, output or ShowFormat.TEXT, shown.trials, shown.proposals)
+            show_scorecard(card, output or "text", shown.trials, shown.proposals)
             return
 
         from bakeoff_views import page

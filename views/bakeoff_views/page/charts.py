@@ -2,13 +2,14 @@
 
 import html
 import itertools
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from bakeoff_core import wording
 from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.reasons import Phase
-from bakeoff_core.spec.scorecard import Scorecard, TrialResult
+from bakeoff_core.spec.scorecard import TrialResult
 from bakeoff_views.report import trials
 from bakeoff_views.report.blocks import printable
 from bakeoff_views.report.model import Report
@@ -40,71 +41,58 @@ class Chart(Struct):
     line_title: str
 
 
-def cost_against_quality(report: Report) -> list[Chart]:
-    """One for each kind of cost that was measured."""
-    card, found = report.card, []
-    for metric, title in _AXES.items():
-        priced = [each for each in report.measured if metric in each.metrics and _quality(card, each)]
-        if len(priced) < 2 or not any(each.metrics[metric].mean for each in priced):
-            continue
-        points = []
-        for each in priced:
-            x = each.metrics[metric].mean
-            points.append(_point(report, each, x, f"{metric} {wording.figure(metric, x)}", len(priced) <= _MOST_LABELS))
-        line = _records([each for each in points if each.group in _FINISHED])
-        found.append(Chart(metric, title, _y_title(card), points, line, "best for the price"))
-    return found
+class Charts:
+    def __init__(self, report: Report) -> None:
+        self.report, self.card = report, report.card
+        card, metric = report.card, trials.quality_metric(report.card)
+        self.quality: dict[str, tuple[float, float | None, float | None]]  # By Trial: a mean and its bounds.
+        # In a search or a race, Trials ran on different cases, so only their estimates belong on one axis.
+        uneven = card.search or any(each.phase == Phase.PRUNED for each in card.results)
+        estimates = {each.name: each.search_score for each in card.results if each.search_score is not None}
+        if uneven and estimates:
+            self.quality = {name: (score, None, None) for name, score in estimates.items()}
+            self.y_title = f"{SCORE} on the search's cases" if card.dataset.holdout else SCORE
+        else:
+            measured = {each.name: each.metrics[metric] for each in card.results if metric in each.metrics}
+            self.quality = {name: (found.mean, found.low, found.high) for name, found in measured.items()}
+            self.y_title = _inert(metric)
+        self.plotted = [each for each in report.measured if each.name in self.quality]
 
+    def cost_against_quality(self) -> Iterator[Chart]:
+        """One for each kind of cost that was measured."""
+        for metric, title in _AXES.items():
+            priced = [(each, each.metrics[metric].mean) for each in self.plotted if metric in each.metrics]
+            if len(priced) > 1 and any(cost for _, cost in priced):
+                labelled = len(priced) <= _MOST_LABELS
+                points = [self._point(each, x, f"{metric} {wording.figure(metric, x)}", labelled) for each, x in priced]
+                line = _records([each for each in points if each.group in _FINISHED])
+                yield Chart(metric, title, self.y_title, points, line, "best for the price")
 
-def progress(report: Report) -> list[Chart]:
-    card = report.card
-    searched = card.search and card.search.variant
-    tried = [each for each in report.measured if each.variant == searched and _quality(card, each)]
-    if len(tried) < 2:
-        return []
-    points = [_point(report, each, each.number, f"Trial {each.number}", labelled=False) for each in tried]
-    # A pruned Trial may have led for a while, but its estimate never counts above a finished Trial's score.
-    ceiling = max((each.y for each in points if each.group in _FINISHED), default=-1)
-    leaders = [each for each in points if each.group in (*_FINISHED, "pruned") and each.y <= ceiling]
-    line = _records(leaders) if card.ranked_by == SCORE else []
-    return [Chart("trial", "Trial", _y_title(card), points, line, "best so far")]
+    def progress(self) -> Iterator[Chart]:
+        tried = [each for each in self.plotted if self.card.search and each.variant == self.card.search.variant]
+        if len(tried) < 2:
+            return
+        points = [self._point(each, each.number, f"Trial {each.number}", labelled=False) for each in tried]
+        # A pruned Trial may have led for a while, but its estimate never counts above a finished Trial's score.
+        ceiling = max((each.y for each in points if each.group in _FINISHED), default=-1)
+        leaders = [each for each in points if each.group in (*_FINISHED, "pruned") and each.y <= ceiling]
+        line = _records(leaders) if self.card.ranked_by == SCORE else []
+        yield Chart("trial", "Trial", self.y_title, points, line, "best so far")
 
+    def _point(self, result: TrialResult, x: float, where: str, labelled: bool) -> Point:
+        quality, group, name = self.quality[result.name], self._group(result), _inert(trials.short_name(result))
+        details = [f"{self.y_title} {wording.figure(SCORE, quality[0])}", where, _inert(trials.note(result))]
+        hover = "<br>".join(filter(None, [name, *details]))
+        return Point(x, *quality, group, name if labelled or group in _LABELLED else "", hover)
 
-def _quality(card: Scorecard, result: TrialResult) -> tuple[float, float | None, float | None] | None:
-    """In a search or a race, Trials ran on different cases, so only their estimates belong on one axis."""
-    if not _estimated(card):
-        found = result.metrics.get(trials.quality_metric(card))
-        return (found.mean, found.low, found.high) if found else None
-    return None if result.search_score is None else (result.search_score, None, None)
-
-
-def _estimated(card: Scorecard) -> bool:
-    uneven = card.search or any(result.phase == Phase.PRUNED for result in card.results)
-    return bool(uneven) and any(result.search_score is not None for result in card.results)
-
-
-def _y_title(card: Scorecard) -> str:
-    if not _estimated(card):
-        return _inert(trials.quality_metric(card))
-    return f"{SCORE} on the search's cases" if card.dataset.holdout else SCORE
-
-
-def _point(report: Report, result: TrialResult, x: float, where: str, labelled: bool) -> Point:
-    card = report.card
-    quality, group = _quality(card, result), "best" if result.name == report.winner else _group(card, result)
-    assert quality
-    name = _inert(trials.short_name(result))
-    details = [f"{_y_title(card)} {wording.figure(SCORE, quality[0])}", where, _inert(trials.note(result))]
-    hover = "<br>".join(filter(None, [name, *details]))
-    return Point(x, *quality, group, name if labelled or group in _LABELLED else "", hover)
-
-
-def _group(card: Scorecard, result: TrialResult) -> str:
-    if result.phase != Phase.SUCCEEDED:
-        return "pruned" if result.phase == Phase.PRUNED else "unfinished"
-    if result.name == card.baseline:
-        return "baseline"
-    return "anchor" if result.role == "anchor" else "finished"
+    def _group(self, result: TrialResult) -> str:
+        if result.name == self.report.winner:
+            return "best"
+        if result.phase != Phase.SUCCEEDED:
+            return "pruned" if result.phase == Phase.PRUNED else "unfinished"
+        if result.name == self.card.baseline:
+            return "baseline"
+        return "anchor" if result.role == "anchor" else "finished"
 
 
 def _records(points: list[Point]) -> list[tuple[float, float]]:

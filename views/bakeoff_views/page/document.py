@@ -20,7 +20,8 @@ from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec.metrics import SCORE, direction
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard
-from bakeoff_views.page import cases, charts, intervals
+from bakeoff_views.page import cases, intervals
+from bakeoff_views.page.charts import Charts
 from bakeoff_views.page.intervals import Scale
 from bakeoff_views.report import agreement, gate, headline, scorecard, search, trials
 from bakeoff_views.report.blocks import Block, Heading, Paragraph, printable
@@ -33,11 +34,11 @@ _ASSETS = files("bakeoff_views.page") / "assets"
 
 
 def render(reader: Reader, shown: Shown, wanted: Filter) -> str:
-    card, run = Scorecard.model_validate_json(shown.scorecard), reference_to(shown.run)
-    outline = reader.ask(Describe(run))
+    card = Scorecard.model_validate_json(shown.scorecard)
     report = Report(card, shown.trials)
     standings, slices = report.standings(_MOST_TRIALS), report.slices[:_MOST_SLICES]
-    figures = {"cost": charts.cost_against_quality(report), "progress": charts.progress(report)}
+    charts = Charts(report)
+    figures = {"cost": list(charts.cost_against_quality()), "progress": list(charts.progress())}
     side_by_side = cases.read(reader, shown.run, wanted, card)
 
     scripts = [_asset("theme.js"), _asset("cases.js")]
@@ -65,7 +66,7 @@ def render(reader: Reader, shown: Shown, wanted: Filter) -> str:
         slice_scale=Scale.around(SCORE, (each for pair in slices for each in pair if each)),
         tables=list(scorecard.tables(report, with_slices=False)),
         search=list(search.details(card, card.search, report.chosen, shown.proposals)) if card.search else [],
-        judges=list(_judges(outline)),
+        judges=list(_judges(reader.ask(Describe(reference_to(shown.run))))),
         figures=figures,
         cases=side_by_side,
         data=_json({"charts": figures, "cases": side_by_side, "tag": report.tag}),

@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bakeoff_core import wording
 from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.spec.scorecard import Estimate, RuleResult
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(Struct, frozen=True):
     mean: float
     low: float
     high: float
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(Struct, frozen=True):
     start: float
     end: float
     ticks: Sequence[tuple[float, str]] = ()

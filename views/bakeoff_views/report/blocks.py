@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 Tone = Literal["plain", "good", "bad", "unsure", "quiet"]
 
@@ -11,25 +12,21 @@ Tone = Literal["plain", "good", "bad", "unsure", "quiet"]
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(Struct, frozen=True):
     text: str
     level: int = 2
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(Struct, frozen=True):
     text: str
     tone: Tone = "plain"
 
 
-@dataclass(frozen=True)
-class Bullets:
+class Bullets(Struct, frozen=True):
     items: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     """The columns at the places in `prose` may wrap. The others hold figures."""
 
     header: Sequence[str]
@@ -42,15 +39,13 @@ class Table:
         return Table([*self.header, ""], rows, [*self.prose, len(self.header)])
 
 
-@dataclass(frozen=True)
-class Fields:
+class Fields(Struct, frozen=True):
     """Labelled texts, which may have several lines."""
 
     items: Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(Struct, frozen=True):
     """Lines that start with +, - or a space."""
 
     lines: Sequence[str]

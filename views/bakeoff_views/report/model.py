@@ -1,7 +1,8 @@
 """What a report shows of a run. Text, Markdown, a notebook and the page all draw this, and decide nothing again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bakeoff_core import wording
 from bakeoff_core.spec.reasons import Phase
@@ -11,8 +12,7 @@ from bakeoff_views.report.headline import Win
 from bakeoff_views.report.trials import MOST_TRIALS
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(Struct, frozen=True):
     """A row of the leaderboard, on the metric that ranks the Trials."""
 
     result: TrialResult
