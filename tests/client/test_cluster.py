@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from bakeoff.cli import cluster_commands
 from bakeoff.cli.errors import ExplainingGroup
 from bakeoff.cluster import waiting
-from bakeoff.cluster.kubectl import EXPERIMENTS, JUDGES, Kubectl
+from bakeoff.cluster.kubectl import EXPERIMENTS, Kubectl
 from bakeoff.cluster.reader import ClusterReader
 from bakeoff_core.crds.judged import digest_of
 from bakeoff_core.errors import InvalidInput
@@ -101,7 +101,7 @@ def test_a_stale_pass_is_never_read(cluster, state, published):
 
 def test_a_pass_from_before_a_judges_edit_is_never_read(cluster):
     judged = experiment()
-    judged["status"]["judged"][f"{JUDGES}/demo"] = digest_of(JUDGES, experiment())
+    judged["status"]["judged"]["judges.bakeoff.dev/demo"] = digest_of("judges.bakeoff.dev", experiment())
     for judge, status in ((experiment(), 0), (experiment(rerun="now"), 3), (None, 3)):
         cluster([judged], [results()], [judge])
         assert wait("50ms")[0] == status
