@@ -1,5 +1,6 @@
 """Retries, unreported spend, variables and rewritten files never make a `python` variant look better than it is."""
 
+import gzip
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -237,3 +238,20 @@ def test_a_module_outside_the_project_counts(tmp_path_factory, monkeypatch):
     for say, expected in (("ok", (1, 0)), ("ok", (1, 6)), ("bad", (0, 0))):
         helper.write_text(f"SAY = {say!r}")
         assert outcome() == expected
+
+
+LEAVES_FILES_OPEN = """
+import atexit, gzip
+plain, packed = open("plain.log", "w"), gzip.open("packed.log", "wt")
+atexit.register(plain.write, "end")
+
+def answer(case):
+    plain.write("x"), packed.write("x")
+    return "ok"
+"""
+
+
+def test_what_a_function_leaves_open_is_written_when_its_process_ends():
+    run(*app(LEAVES_FILES_OPEN, v={}), limits={"concurrency": 1})
+    assert Path("plain.log").read_text() == "xxxxxxend"
+    assert gzip.decompress(Path("packed.log").read_bytes()) == b"xxxxxx"

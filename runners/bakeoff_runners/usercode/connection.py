@@ -72,7 +72,7 @@ class Connection:
         self.ended = asyncio.create_task(self._outlive())
 
     async def request(self, message: Load | Call, meter: Meter, timeout: float, account: Account | None = None) -> Done:
-        message = message._replace(id=next(self._ids))
+        message.id = next(self._ids)
         alone = not self._pending
         if self._last and not alone:
             self._last.alone = False

@@ -2,8 +2,9 @@
 
 import pickle
 import struct
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
 
 from bakeoff_runners.usercode.causes import Cause
 from bakeoff_runners.usercode.hosting.timing import Timing
@@ -12,7 +13,7 @@ LENGTH = struct.Struct("<Q")
 FORK, FORK_WITH_CHAT = b"f", b"c"  # Requests for a new process.
 
 
-class Load(NamedTuple):
+class Load(Struct):
     id: int
     function: str
     as_tool: bool
@@ -24,7 +25,7 @@ class Loaded(NamedTuple):
     parameters: dict[str, Any] | None = None  # A JSON Schema, for a tool.
 
 
-class Call(NamedTuple):
+class Call(Struct):
     id: int
     function: str
     args: tuple[Any, ...]
@@ -43,8 +44,7 @@ class Probe(NamedTuple):
     cpu_seconds: float = 0.0
 
 
-@dataclass(slots=True)
-class Traffic:
+class Traffic(Struct):
     """What one call sent outside its process, other than through `bakeoff.chat`."""
 
     requests: int = 0  # Over HTTP.
@@ -52,7 +52,7 @@ class Traffic:
     other: bool = False  # It started a program, or spoke another protocol, or may have.
 
 
-class Done(NamedTuple):
+class Done(Struct):
     """Ends a Load or a Call."""
 
     id: int

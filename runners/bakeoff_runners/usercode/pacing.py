@@ -48,10 +48,12 @@ class Pacer:
         self._running: set[CallPattern] = set()
         self._queued: dict[CallPattern, None] = {}  # In order of turn.
 
-    async def enter(self, pattern: CallPattern) -> None:
-        if not pattern.waiting and self._fits(pattern):
+    def enter_now(self, pattern: CallPattern) -> bool:
+        if fits := not pattern.waiting and self._fits(pattern):
             self._start(pattern)
-            return
+        return fits
+
+    async def wait_for_turn(self, pattern: CallPattern) -> None:
         turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         pattern.waiting.append(turn)
         self._queued[pattern] = None

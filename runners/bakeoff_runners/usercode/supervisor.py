@@ -10,6 +10,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
+from msgspec.structs import replace
+
 from bakeoff_core.records import notes
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm import Meter, ModelClient
@@ -124,13 +126,13 @@ class UserCode:
         account: Account,
     ) -> Any:
         """Calls it, and again after a fault that may pass. A variant gives a Returned."""
-        pattern, before = self._pattern(target), meter.latency
+        before, retries = meter.latency, None
         call = Call(0, target.function, args, kwargs, target.is_variant)
         attempt = partial(self._attempt, target, call, meter, timeout, account)
-        retries = Retries(target.function, pattern)
         while (done := await self._on_a_host(target, attempt, meter)).error is not None:
             if not isinstance(fault := fault_of(target.function, done.error, done.cause), Transient):
                 raise fault
+            retries = retries or Retries(target.function, self._pattern(target))
             meter.rewind(before)
             with meter.waiting():
                 await retries.wait_after(fault)
@@ -141,13 +143,14 @@ class UserCode:
     async def _attempt(
         self, target: Target, call: Call, meter: Meter, timeout: float, account: Account, host: Connection
     ) -> Done:
-        await self._load(host, target.function, False, meter)
+        if (target.function, False) not in host.loaded:
+            await self._load(host, target.function, False, meter)
         pattern, done = self._pattern(target), None
         # Nobody times a check, so it waits for a turn only where it could slow a variant.
         paced = target.is_variant or target.here or pattern.one_at_a_time or pattern.alone
-        if paced:
+        if paced and not self._pacer.enter_now(pattern):
             with meter.waiting():
-                await self._pacer.enter(pattern)
+                await self._pacer.wait_for_turn(pattern)
         watch = None
         if paced and not pattern.measured and pattern.load:
             watch = asyncio.create_task(self._watch_first_call(pattern, host))
@@ -156,7 +159,7 @@ class UserCode:
             if host.retired:
                 raise _Retired
             sent = perf_counter()
-            placed = call._replace(on_main_thread=True) if pattern.one_at_a_time else call
+            placed = replace(call, on_main_thread=pattern.one_at_a_time)  # A copy, as each attempt gets its own id.
             try:
                 done = await host.request(placed, meter, timeout, account)
             except Exception as fault:
@@ -178,7 +181,7 @@ class UserCode:
             if paced:
                 self._pacer.leave(pattern, done.timing if done else None)
             if reads := host.reads.current:
-                meter.reads = meter.reads | reads
+                meter.reads = meter.reads | reads if meter.reads else reads
 
     async def _watch_first_call(self, pattern: CallPattern, host: Connection) -> None:
         """Others that began while it loads a library or a model would only wait for that, and be timed."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -22,7 +22,7 @@ _DOLLARS = ("usd", "cost")
 _ANTHROPIC_CACHE = ("cache_read_input_tokens", "cache_creation_input_tokens")  # Not in its `input_tokens`.
 
 
-class Returned(NamedTuple):
+class Returned(msgspec.Struct):
     """What a variant returned. Its usage and its trajectory are each known, or else the note that says why not."""
 
     output: Any

@@ -1,10 +1,14 @@
 """Forks the processes that each hold a Host: `python -m bakeoff_runners.usercode.hosting.child SOCKET FOLDER`."""
 
+import atexit
 import contextvars
 import functools
 import gc
+import io
+import logging
 import os
 import pickle
+import selectors
 import signal
 import socket
 import sys
@@ -51,6 +55,7 @@ def serve(channel: socket.socket, folder: Path) -> None:
     # Modules are imported on the main thread and outside any event loop, as a script's are.
     while work := main_thread.get():
         contextvars.Context().run(work)
+    host.forget_functions()
 
 
 def _die_with_parent() -> None:
@@ -82,37 +87,58 @@ def _import_from(folder: str) -> None:
 
 def _fork_on_request(requests: socket.socket) -> socket.socket:
     """Returns in each new process, with its channel. This one exits when the runner has no more requests."""
+    watchers: dict[int, socket.socket] = {}  # Where to tell how each process ended.
+
+    def report_exits(flags: int) -> None:
+        while watchers and (ended := os.waitpid(-1, flags))[0]:
+            pid, status = ended
+            with watchers.pop(pid) as watcher, suppress(OSError):
+                watcher.sendall(b"%d\n" % os.waitstatus_to_exitcode(status))
+
+    exits, on_exit = socket.socketpair()
+    on_exit.setblocking(False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(on_exit.fileno())
+    waiting = selectors.PollSelector()
+    for each in (requests, exits):
+        waiting.register(each, selectors.EVENT_READ)
     while True:
+        if any(key.fileobj is exits for key, _ in waiting.select()):
+            exits.recv(4096)
+            report_exits(os.WNOHANG)
+            continue
         request, descriptors, _, _ = socket.recv_fds(requests, 1, 2)
-        with suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG if request else 0)[0]:
-                pass
         if not request:
+            report_exits(0)
             os._exit(0)
         if request == FORK_WITH_CHAT:
             import_module("bakeoff_runners.usercode.chat")
-        channel, news = (socket.socket(fileno=each) for each in descriptors)
-        if not os.fork():
-            requests.close()
-            _fork_and_report(channel, news)
-            return channel
-        channel.close()
-        news.close()
+        channel, watcher = (socket.socket(fileno=each) for each in descriptors)
+        if pid := os.fork():
+            watchers[pid] = watcher
+            channel.close()
+            continue
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        _die_with_parent()
+        os.setsid()  # So that whatever it starts is stopped with it.
+        channel.set_inheritable(False)
+        watcher.sendall(b"%d\n" % os.getpid())
+        for each in (requests, exits, on_exit, watcher, *watchers.values()):
+            each.close()
+        return channel
 
 
-def _fork_and_report(channel: socket.socket, news: socket.socket) -> None:
-    """Returns in a new process. This one stays only to tell the runner how that ended."""
-    _die_with_parent()
-    if pid := os.fork():
-        channel.close()
-        with suppress(OSError):
-            news.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-        os._exit(0)
-    _die_with_parent()
-    os.setsid()  # So that whatever it starts is stopped with it.
-    channel.set_inheritable(False)
-    with news:
-        news.sendall(b"%d\n" % os.getpid())
+def _exit_quickly(inherited: set[str]) -> None:
+    """Tears down only what user code made. To free what the fork inherited would first copy all of it."""
+    files = [each for each in gc.get_objects() if type(each) in (io.BufferedWriter, io.BufferedRandom)]
+    if not all(file.closed for file in files):
+        return  # A file is still open, which is for Python's own exit to deal with.
+    logging.shutdown()
+    for name in sys.modules.keys() - inherited:
+        del sys.modules[name]
+    gc.collect()
+    os._exit(0)
 
 
 if __name__ == "__main__":
@@ -123,5 +149,6 @@ if __name__ == "__main__":
     foreign_folders()  # Worked out once, for all the forks.
     gc.freeze()  # Or each fork's first collection would copy all its memory.
     own_channel = _fork_on_request(socket.socket(fileno=descriptor))
+    atexit.register(_exit_quickly, set(sys.modules))  # It runs after those that user code registers.
     _import_from(directory)
     serve(own_channel, Path(directory))

@@ -135,6 +135,9 @@ class Host:
         self._send(ask._replace(id=number, call=call if call in self._running else None))
         return future
 
+    def forget_functions(self) -> None:
+        self._functions.clear()
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().put(None)
@@ -201,7 +204,9 @@ class Host:
             if self is Host.of_process and "grpc" in sys.modules:  # It connects from C, which no hook sees.
                 self.reach_out(function)
                 traffic.other = True
-            self._send(done._replace(traffic=traffic) if function in self._reached_out else done)
+            if function in self._reached_out:
+                done.traffic = traffic
+            self._send(done)
 
 
 def _find(name: str) -> Callable[..., Any]:

@@ -7,7 +7,9 @@ from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 from time import perf_counter, process_time, thread_time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Task
@@ -19,7 +21,7 @@ _SCHEDULING = Path("/proc/thread-self/schedstat")
 _current: ContextVar["Stopwatch | None"] = ContextVar("stopwatch", default=None)
 
 
-class Timing(NamedTuple):
+class Timing(Struct):
     seconds: float
     busy: float  # For how long it held the interpreter or the event loop.
     contention: float  # For how long it waited for them.
