@@ -14,7 +14,7 @@ from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.queries.protocol import Describe, Filter, Reader, Row, Sample
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec import Experiment, Judge
-from bakeoff_core.spec.judge import Question
+from bakeoff_core.spec.judge import Question, questions_asked
 from bakeoff_core.spec.manifests import Bundle
 from bakeoff_core.spec.metrics import Metric
 from bakeoff_core.textfiles import MIB, read_bytes
@@ -46,7 +46,8 @@ def choose_topic(bundle: Bundle, judge: str | None, question: str | None, run: s
         for metric in experiment.spec.metrics:
             if metric.judge and metric.judge.name in bundle.judges:
                 found, path = bundle.judges[metric.judge.name]
-                topics.append(Topic(experiment, metric, found, found.spec.question_for(metric), path.parent))
+                asked = questions_asked([metric], {found.name: found.spec})[metric.name]
+                topics.append(Topic(experiment, metric, found, asked.question, path.parent))
     if not topics:
         raise InvalidInput("Give the manifests of an Experiment and of a Judge that one of its metrics names.")
     name = (run or "").partition("@")[0]

@@ -64,17 +64,6 @@ class JudgeSpec(ModelSettings):
         require_unique((question.name for question in self.questions), "questions")
         return self
 
-    def question_for(self, metric: Metric) -> Question:
-        assert metric.judge
-        by_name = {question.name: question for question in self.questions}
-        wanted = metric.judge.question or (self.questions[0].name if len(by_name) == 1 else metric.name)
-        if wanted not in by_name:
-            raise InvalidInput(
-                f"spec.metrics.{metric.name}.judge.question: the Judge {metric.judge.name} has no question "
-                f"{wanted!r}. {suggest(wanted, by_name)}"
-            )
-        return by_name[wanted]
-
 
 class JudgeQuestion(NamedTuple):
     """What a metric asks, and of which Judge."""
@@ -96,7 +85,14 @@ def questions_asked(metrics: Iterable[Metric], judges: Mapping[str, JudgeSpec]) 
                 f"spec.metrics.{metric.name}.judge.name: there is no Judge {name!r}. {suggest(name, judges)} "
                 "A Judge goes in the same file as the Experiment, or in another given with it."
             )
-        asked[metric.name] = JudgeQuestion(name, judges[name], judges[name].question_for(metric))
+        questions = {question.name: question for question in judges[name].questions}
+        wanted = metric.judge.question or (next(iter(questions)) if len(questions) == 1 else metric.name)
+        if wanted not in questions:
+            raise InvalidInput(
+                f"spec.metrics.{metric.name}.judge.question: the Judge {name} has no question "
+                f"{wanted!r}. {suggest(wanted, questions)}"
+            )
+        asked[metric.name] = JudgeQuestion(name, judges[name], questions[wanted])
     return asked
 
 

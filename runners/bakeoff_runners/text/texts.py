@@ -66,7 +66,7 @@ def searchable(text: str) -> str:
 
 
 def unemphasized(text: str) -> str:
-    return _BOLD.sub(r"\1", text) if "**" in text else text
+    return _BOLD.sub(r"\1", text) if "*" in text else text
 
 
 def folded(text: str) -> str:

@@ -126,7 +126,9 @@ class ContainsCheck(PlainCheck[metrics.Contains], kind="contains"):
                 if not statements.asserts(reply, each):
                     return fail(f"does not give {quoted(each)} as its answer")
             return PASS
-        text = self._spelling(reply)
+        # Spacing cannot bear on one plain word, and evening it out is most of the work on a long reply.
+        is_one_word = len(wanted) == 1 and wanted[0].isalpha() and wanted[0].isascii()
+        text = reply.lower() if is_one_word and reply.isascii() and not self.settings.strict else self._spelling(reply)
         unmarked = text if self.settings.strict else texts.unemphasized(text)
         for each in wanted:
             spelt = self._spelling(each) or each
