@@ -18,7 +18,6 @@ from bakeoff_core.kubeyaml import kubectl_scalar, load_json
 from bakeoff_runners import templates
 from bakeoff_runners.text import numerals
 from bakeoff_runners.text.texts import alike
-from bakeoff_runners.text.texts import caseless as caseless
 from bakeoff_runners.text.texts import folded as folded
 
 _LANGUAGE = r"(?:[A-Za-z][\w+-]*(?=[\s\[{]))?"
