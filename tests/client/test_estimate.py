@@ -86,6 +86,16 @@ def test_a_gate_on_latency_is_charged_for_timing_both_sides_again(spec):
     assert calls(found["total"]) == (printed_json("run", file)["spent"]["calls"],) * 2 == (80, 80)
 
 
+def test_verdicts_on_recorded_outputs_are_charged_once(spec, stub):
+    judge = {"model": "j", "baseUrl": stub.url, "version": "1", "questions": [{"name": "good", "ask": "Good?"}]}
+    spec["dataset"]["cases"] = [case | {"log": f"It is {n}."} for n, case in enumerate(spec["dataset"]["cases"])]
+    spec["variants"] = [{"name": "logged", "recorded": {"column": "log"}}]
+    file = manifest(spec | {"metrics": [{"name": "good", "judge": {"name": "j"}}]}, j=judge)
+    for paid in (40, 0):
+        forecast = calls(printed_json("estimate", file)["total"])
+        assert forecast == (printed_json("run", file)["spent"]["calls"],) * 2 == (paid, paid)
+
+
 def test_equal_trials_are_charged_once(spec):
     spec["variants"][1]["matrix"] = {"chat.temperature": [0, 0]}
     found = printed_json("estimate", file := manifest(spec))

@@ -14,9 +14,10 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import gate, metrics, variants
 from bakeoff_llm import retry
 from bakeoff_runners.checks import calls
-from tests.damage.recipes import CHECKS, VARIANTS
+from tests.check_recipes import CHECKS
 from tests.damage.world import DAMAGES, World
 from tests.stub_model import StubModel
+from tests.variant_recipes import VARIANTS
 
 SEED = int(os.environ.get("BAKEOFF_TEST_SEED", 0))
 

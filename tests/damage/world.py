@@ -10,8 +10,9 @@ from bakeoff import engine
 from bakeoff_core.capture import Redactor
 from bakeoff_core.spec import Experiment, JudgeSpec
 from bakeoff_core.store import Store
-from tests.damage.recipes import APP, CHECKS, MODEL, OWN_CHECKS, PRICE, VARIANTS
+from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS
 from tests.stub_model import Fault, Raw, Say, tool_call
+from tests.variant_recipes import APP, PRICE, VARIANTS
 
 CASES = 40
 DAMAGES = (

@@ -13,9 +13,9 @@ from bakeoff_core.spec.resolve import resolve
 from bakeoff_core.spec.variants import KINDS, Chat, Defaults, VariantKind
 from bakeoff_runners.variants import RUNNERS
 from tests.client.commandline import enter, printed_json, resource, save
-from tests.damage.recipes import VARIANTS
 from tests.damage.world import CASES, World
 from tests.stub_model import StubModel
+from tests.variant_recipes import VARIANTS
 
 ANCHORS = {"floor": "majority", "ceiling": "oracle", "bare": "zeroShot"}
 

@@ -5,30 +5,20 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-_PRIVATE = re.compile(r"\.(env|pem|key|p12|pfx)$|^id_(rsa|ecdsa|ed25519)|^kubeconfig$", re.IGNORECASE)
-_SOUNDS_PRIVATE = re.compile(r"secret|credential|password|api.?key|service.?account|^(keys?|tokens?)\.", re.IGNORECASE)
+from bakeoff_core.private_files import is_private
+
 _BY_PRODUCTS = {"__pycache__", "node_modules", "results.md", "results.json", "best.yaml"}
 _PATH = re.compile(r"[\w ./@+-]{1,255}")
 _PATTERN = re.compile(r"[\w ./@+*?-]{1,250}\.\w+")
 
 
-def is_private(path: Path) -> bool:
-    """Whether a relative path is one that no ConfigMap may hold."""
-    return any(part.startswith(".") and part != ".." for part in path.parts) or bool(_PRIVATE.search(path.name))
-
-
-def sounds_private(path: Path) -> bool:
-    """Whether it takes the user's word to pack it."""
-    return path.suffix != ".py" and any(map(_SOUNDS_PRIVATE.search, path.parts))
-
-
 def files_under(path: Path, folder: Path) -> Iterator[Path]:
     """The file, or the files in the folder, less private ones, stores, results and what tools leave behind."""
-    from bakeoff_core.store.database import FILE_NAME
+    from bakeoff_core.store.folders import FILE_NAME
 
-    if is_private(path.relative_to(folder)) or _PRIVATE.search(path.resolve().name) or path.name in _BY_PRODUCTS:
+    if is_private(path.relative_to(folder)) or path.name in _BY_PRODUCTS:
         return
-    if path.is_file() and not path.name.startswith(FILE_NAME) and not path.resolve().name.startswith("."):
+    if path.is_file() and not path.name.startswith(FILE_NAME) and not is_private(Path(path.resolve().name)):
         yield path
     elif path.is_dir() and not any((path / sign).exists() for sign in ("pyvenv.cfg", FILE_NAME)):
         for entry in sorted(path.iterdir()):

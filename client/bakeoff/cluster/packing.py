@@ -10,6 +10,7 @@ from typing import Any
 from bakeoff.cluster import code, configmaps
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.private_files import is_private, sounds_private
 from bakeoff_core.spec import Experiment, Judge
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.dataset import TableSource
@@ -94,7 +95,7 @@ class Packer:
         for written in filter(None, [needs.table.path, *needs.prompts]):
             place = _place(written, folder)
             if not self._provided(place, needs.sources):
-                if code.is_private(Path(place)):
+                if is_private(Path(place)):
                     raise InvalidInput(f"{written} is hidden or may hold keys, so it is not packed. Rename or move it.")
                 if not _can_stay(written):
                     place = _new_place(place)
@@ -102,7 +103,7 @@ class Packer:
                 places[place] = folder / written
         for written in needs.images:
             if not self._provided(place := _place(written, folder), needs.sources):
-                if Path(written).is_absolute() or ".." in Path(written).parts or code.is_private(Path(written)):
+                if Path(written).is_absolute() or ".." in Path(written).parts or is_private(Path(written)):
                     raise InvalidInput(f"The image {written} is hidden, or not under the manifest's folder. Move it.")
                 places[place] = folder / written
         for path in self._code(needs, folder):
@@ -124,7 +125,7 @@ class Packer:
                 included |= found
         for path in sorted(included | code.needed_by(needs.functions, needs.settings, folder)):
             relative = path.relative_to(folder)
-            if path not in included and code.sounds_private(relative):
+            if path not in included and sounds_private(relative):
                 self.notes.append(f"Left out {relative}, as it may hold keys. Use a Secret, or else --include it.")
             elif path.resolve() not in self._manifests:  # Or an edit to the gate would start a new run.
                 yield path

@@ -6,7 +6,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,6 +40,7 @@ from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.resolve import declared_points, resolve
 from bakeoff_core.store import Store
 from bakeoff_core.wording import count, some
+from bakeoff_llm.faults import Unavailable
 from bakeoff_runners.checks import checks_of
 from bakeoff_runners.checks.selection import Selection
 from bakeoff_runners.datasets import read_table
@@ -222,22 +223,35 @@ class _Forecast:
         if self.run.racing and competes and not (is_baseline or named):
             fewest, self.raced = self._first_rung * repeats, True
         stored = dict(self.history.outputs(self.run, trial, self.cases[: most // repeats]))
+        # Outputs that cost nothing are made now, so that verdicts on them can be looked up.
+        is_known = self.paid and self.cases and variant.facts.is_free and not variant.earlier_run and fewest == most
+        known = await self._free_outputs(variant, most) if is_known else stored
         if is_baseline:
-            self.baseline_outputs = stored
+            self.baseline_outputs = known
         new = (self.cases[slot // repeats] for slot in range(most if self.cases else 0) if slot not in stored)
         sample = list(itertools.islice(new, self.sample_size)) or self.cases[: self.sample_size]
         rate = await self._rate(trial.record, variant, sample, is_baseline)
         if competes:
             self.contestants.append(rate)
         for paid, span in rate.metrics.items():
-            self._score_stored(paid, span, stored)
-        if variant.earlier_run:
+            self._score_stored(paid, span, known)
+        if variant.earlier_run or is_known:
             return Span(), len(stored)
         fewest -= sum(slot < fewest for slot in stored)
         if self.history.needs_fresh_call(self.run, trial):
             fewest = min(fewest, 1)
             self.notes.append("Older outputs are reused if one new call shows that the same model still answers.")
         return self._new([rate], fewest, most - len(stored)), len(stored)
+
+    async def _free_outputs(self, variant: Variant, slots: int) -> dict[int, Output]:
+        context = CaseSizer(self.spec, self.snapshot, self.job.folder, (), None).context
+        produce = RUNNERS[variant.kind].producer(variant.settings, context, AsyncExitStack(), ())
+        outputs = {}
+        for slot in range(slots):
+            position, repeat = divmod(slot, self.spec.repeats)
+            with suppress(Unavailable):
+                outputs[slot] = await produce(self.cases[position], repeat)
+        return {slot: output for slot, output in outputs.items() if output.error is None}
 
     def _score_stored(self, paid: PaidMetric, if_new: Span, stored: dict[int, Output]) -> None:
         for slot, output in stored.items():

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from bakeoff_core import kubeyaml
 from bakeoff_core.errors import suggest
 from bakeoff_core.spec.base import API_VERSION, FunctionName, Name, ObjectName, yaml_name
 
@@ -126,7 +125,9 @@ def _quoting(kind: str, value: Any) -> str:
     if kind == "string_type" and isinstance(value, int | float):
         return " Put it in quotes."
     if kind in ("int_type", "float_type", "bool_type") and isinstance(value, str):
-        return "" if isinstance(kubeyaml.kubectl_scalar(value), str) else " Take the quotes off."
+        from bakeoff_core.kubeyaml import kubectl_scalar  # The gateway imports this module, and needs no YAML.
+
+        return "" if isinstance(kubectl_scalar(value), str) else " Take the quotes off."
     return ""
 
 

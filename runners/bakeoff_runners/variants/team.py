@@ -19,7 +19,7 @@ from bakeoff_runners.context import Context
 from bakeoff_runners.forecasting import TOKENS_A_TOOL_RESULT, Span, any_of, text_of_size, total
 from bakeoff_runners.mcp_session import NEEDS_MCP
 from bakeoff_runners.templates import Template, as_text
-from bakeoff_runners.text.values import folded
+from bakeoff_runners.text.texts import folded
 from bakeoff_runners.tools import Offer, Steps, Toolbox, converse, one_text
 from bakeoff_runners.variants.base import KindRunner
 from bakeoff_runners.variants.sizing import CaseSizer
