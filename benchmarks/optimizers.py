@@ -21,7 +21,7 @@ from typing import Any
 import gepa
 from gepa.utils import ScoreThresholdStopper
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.spec import Experiment
 from bakeoff_core.store import Store
 from tests.stub_model import Request, StubModel
@@ -68,25 +68,25 @@ class Adapter:
         pass
 
 
-def alone(job: engine.LocalRun, model: StubModel, proposer: StubModel, cache: bool) -> str:
+def alone(local_run: engine.LocalRun, model: StubModel, proposer: StubModel, cache: bool) -> str:
     with ThreadPoolExecutor(CONCURRENCY) as pool:
         adapter = Adapter(model, pool)
         result = gepa.optimize(
             {"prompt": START},
-            [case.columns for case in job.prepare()[1]],
+            [case.columns for case in local_run.prepare()[1]],
             adapter=adapter,
             reflection_lm=lambda prompt: ask(proposer, prompt),
             stop_callbacks=ScoreThresholdStopper(1.0),
             cache_evaluation=cache,
             logger=adapter,
-            seed=job.experiment.spec.seed,
+            seed=local_run.experiment.spec.seed,
         )
     return str(result.best_candidate["prompt"])
 
 
-def through_bakeoff(job: engine.LocalRun) -> str:
+def through_bakeoff(local_run: engine.LocalRun) -> str:
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder)) as store:
-        card = run(engine.run(job, store))
+        card = run(engine.run(local_run, store))
     assert card.best_variant, card.message
     return str(card.best_variant["chat"]["prompt"])
 
@@ -117,18 +117,18 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     sides = {
-        "gepa alone": lambda job, *stubs: alone(job, *stubs, cache=False),
-        "gepa alone, with its cache": lambda job, *stubs: alone(job, *stubs, cache=True),
-        "through bakeoff": lambda job, *_: through_bakeoff(job),
+        "gepa alone": lambda local_run, *stubs: alone(local_run, *stubs, cache=False),
+        "gepa alone, with its cache": lambda local_run, *stubs: alone(local_run, *stubs, cache=True),
+        "through bakeoff": lambda local_run, *_: through_bakeoff(local_run),
     }
     rows: dict[str, list[tuple[int, int, float]]] = {name: [] for name in sides}
     for seed in range(options.seeds):
         prompts = set()
         for name, side in sides.items():
             with StubModel(student, delay=options.delay) as model, StubModel(teacher, delay=options.delay) as proposer:
-                job = engine.LocalRun(experiment(options.cases, seed, model.url, proposer.url), Path())
+                local_run = engine.LocalRun(experiment(options.cases, seed, model.url, proposer.url), Path())
                 started = time.perf_counter()
-                prompts.add(side(job, model, proposer))
+                prompts.add(side(local_run, model, proposer))
                 rows[name].append((model.calls, proposer.calls, time.perf_counter() - started))
         if len(prompts) > 1:
             raise SystemExit(f"With seed {seed} they reached different prompts: {prompts}")

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.spec import Experiment
 from bakeoff_core.store import Store
 

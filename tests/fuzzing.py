@@ -20,9 +20,9 @@ from pathlib import Path
 
 import msgspec
 
-from bakeoff import jobs
 from bakeoff.authoring import profiling, reading
 from bakeoff.importing.converting import convert
+from bakeoff.local import loading
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import ExperimentSpec
@@ -168,10 +168,10 @@ def damaged_yaml(rng, text):
 
 
 def validate(path, settings=()):
-    with jobs.load([path], settings) as work:
+    with loading.load([path], settings) as work:
         for source in work.experiments:
             source.check()
-            msgspec.json.encode(source.job.experiment.written())
+            msgspec.json.encode(source.local_run.experiment.written())
 
 
 def manifests(rng, folder):

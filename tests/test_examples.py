@@ -11,7 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import bakeoff
-from bakeoff import jobs
+from bakeoff.local import loading
 from bakeoff_core.capture import captured
 from bakeoff_core.store import Store, captures
 from tests.stub_model import StubModel, tool_call
@@ -53,10 +53,10 @@ def test_a_manifest_is_valid(path):
         for each in MANIFESTS
         if each.parent == path.parent and each != path and "kind: Experiment" not in each.read_text()
     ]
-    with jobs.load([path, *judges]) as work:
+    with loading.load([path, *judges]) as work:
         assert work.experiments or work.judges
         for source in work.experiments:
-            assert source.check() > 0 or source.job.experiment.spec.dataset.traffic
+            assert source.check() > 0 or source.local_run.experiment.spec.dataset.traffic
 
 
 def test_the_table_lists_every_example():

@@ -10,7 +10,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack
 
-from bakeoff import engine, jobs
+from bakeoff.local import engine, loading
+from bakeoff.local.experiments import ExperimentSource
+from bakeoff.local.judges import JudgeSource
 from bakeoff.readers import local_store_location
 from bakeoff.results import Results
 from bakeoff_core import kubeyaml, loops
@@ -74,7 +76,7 @@ async def arun(
     """`run`, on the caller's event loop."""
     location = local_store_location()
     with _loaded(experiment, **options) as source, Store(location) as store:
-        functions = named_in(source.job.experiment.spec.model_dump_json(exclude={"dataset"}))
+        functions = named_in(source.local_run.experiment.spec.model_dump_json(exclude={"dataset"}))
         with own_changes_ignored(functions.values()):
             results = Results.of(await _scorecard(source, store), store.folder or location)
     if results.phase != "Succeeded":
@@ -82,7 +84,7 @@ async def arun(
     return results
 
 
-async def _scorecard(source: jobs.ExperimentSource, store: Store) -> Scorecard:
+async def _scorecard(source: ExperimentSource, store: Store) -> Scorecard:
     if any(judge.spec.calibration for judge in source.judges):
         source.check()  # Before a calibration is paid for.
     return await source.run(store)
@@ -95,7 +97,7 @@ def _loaded(
     overrides: Mapping[str, Any] = {},
     tags: Sequence[str] = (),
     fresh: bool = False,
-) -> Iterator[jobs.ExperimentSource]:
+) -> Iterator[ExperimentSource]:
     if isinstance(judges, str | PathLike | Mapping | Model) or isinstance(tags, str):
         raise InvalidInput("`judges` and `tags` are lists. Put brackets around a single one.")
     files = [Path(each) for each in (experiment, *judges) if isinstance(each, str | PathLike)]
@@ -103,22 +105,25 @@ def _loaded(
         path.removeprefix("spec."): written(v, path.rpartition(".")[2], owner=path) for path, v in overrides.items()
     }
     settings = [f"{path}={json.dumps(value)}" for path, value in overrides.items()]
-    with jobs.load(files, settings) if files else nullcontext(jobs.Work([], {})) as work:
+    with loading.load(files, settings) if files else nullcontext(loading.Work([], {})) as work:
         for given in (_resource(Judge, each) for each in judges if not isinstance(each, str | PathLike)):
-            work.judges[given.name] = jobs.JudgeSource(given.name, Path(given.name), given.spec, Path())
+            work.judges[given.name] = JudgeSource(given.name, Path(given.name), given.spec, Path())
         if not isinstance(experiment, str | PathLike):
             changed = _resource(Experiment, experiment, overrides)
-            job = engine.LocalRun(changed, Path(), loosened=bool(overrides) and _is_loosened(experiment, changed))
-            source = jobs.ExperimentSource(job.experiment.name, Path(job.experiment.name), job, (), ())
+            local_run = engine.LocalRun(changed, Path(), loosened=bool(overrides) and _is_loosened(experiment, changed))
+            source = ExperimentSource(local_run.experiment.name, Path(local_run.experiment.name), local_run, (), ())
         elif len(work.experiments) == 1:
             source = work.experiments[0]
         else:
             raise InvalidInput(f"{experiment} holds {len(work.experiments)} Experiments. Name a file with one.")
-        named = [work.judges[name] for name in source.job.experiment.spec.judge_names if name in work.judges]
-        job = replace(
-            source.job, judges={judge.name: judge.spec for judge in named}, tags=jobs.checked_tags(tags), fresh=fresh
+        named = [work.judges[name] for name in source.local_run.experiment.spec.judge_names if name in work.judges]
+        local_run = replace(
+            source.local_run,
+            judges={judge.name: judge.spec for judge in named},
+            tags=loading.checked_tags(tags),
+            fresh=fresh,
         )
-        yield replace(source, job=job, judges=named)
+        yield replace(source, local_run=local_run, judges=named)
 
 
 def _is_loosened(given: Any, changed: Experiment) -> bool:

@@ -9,11 +9,12 @@ from typing import Literal
 
 import msgspec
 
-from bakeoff import jobs
 from bakeoff.authoring.models import chosen_model
 from bakeoff.cluster.kubectl import EXPERIMENTS, ClusterError, Kubectl
 from bakeoff.environment import dotenv_applied
 from bakeoff.estimating.inventory import models_called
+from bakeoff.local import loading
+from bakeoff.local.experiments import ExperimentSource
 from bakeoff.readers import NoStore, local_store_location, open_reader
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.prices import price_of
@@ -76,10 +77,10 @@ def _default_model(offline: bool) -> Iterator[Finding]:
 
 def _manifests(files: Sequence[Path], offline: bool) -> Iterator[Finding]:
     try:
-        with jobs.load(files) as work:
+        with loading.load(files) as work:
             for source in work.experiments:
                 yield _dataset(source, offline)
-                spec, judges = source.job.experiment.spec, source.job.judges
+                spec, judges = source.local_run.experiment.spec, source.local_run.judges
                 with source.entered():
                     models = {_identity(each): each for each in models_called(spec, judges)}
                     for settings in models.values():
@@ -97,8 +98,8 @@ def _identity(settings: ModelSettings) -> tuple[object, ...]:
     return settings.model, settings.base_url, settings.api_key_env, settings.price
 
 
-def _dataset(source: jobs.ExperimentSource, offline: bool) -> Finding:
-    subject, dataset = f"Experiment {source.name}", source.job.experiment.spec.dataset
+def _dataset(source: ExperimentSource, offline: bool) -> Finding:
+    subject, dataset = f"Experiment {source.name}", source.local_run.experiment.spec.dataset
     if offline and (dataset.url or dataset.images):
         return Finding("note", subject, "Its dataset may need the network, so it is not checked offline.")
     try:

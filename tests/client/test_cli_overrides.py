@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from bakeoff import jobs
+from bakeoff.local import loading
 from tests.client.commandline import bakeoff, enter, recorded, resource, save
 
 
@@ -36,8 +36,8 @@ def is_loosened(*settings, variants=()):
     }
     judge = {"model": "openai/j", "questions": [{"name": "polite", "ask": "Is it polite?"}]}
     save(resource("Experiment", "e", spec), resource("Judge", "j", judge))
-    with jobs.load([Path("e.yaml")], settings, variants) as work:
-        return work.experiments[0].job.loosened
+    with loading.load([Path("e.yaml")], settings, variants) as work:
+        return work.experiments[0].local_run.loosened
 
 
 @pytest.mark.parametrize(

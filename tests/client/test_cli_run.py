@@ -12,7 +12,7 @@ import pytest
 from typer.main import get_command
 
 from bakeoff.cli import app
-from bakeoff.jobs import parse_settings
+from bakeoff.local.loading import parse_settings
 from bakeoff_core import kubeyaml
 from tests.client.commandline import bakeoff, chatting, enter, printed_json, recorded, resource, save, words
 from tests.stub_model import Fault, StubModel

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.batches import batch
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bakeoff import jobs
+from bakeoff.local import loading
 from bakeoff_core import kubeyaml
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "gitops"
@@ -81,7 +81,7 @@ def test_an_edited_file_changes_the_experiment_that_kustomize_builds(tmp_path):
         subprocess.run([kubectl, "kustomize", folder, "-o", built := tmp_path / "built.yaml"], check=True)
         config_map, experiment = kubeyaml.load_all(built.read_text(), "built")
         assert experiment["spec"]["files"] == [{"configMap": config_map["metadata"]["name"]}]
-        with jobs.load([built]) as work:
+        with loading.load([built]) as work:
             assert work.experiments[0].check() == 24
         return experiment["spec"]
 

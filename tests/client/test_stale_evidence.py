@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.coordinator import Coordinator
 from bakeoff_llm import retry, routes
 from tests.client.commandline import bakeoff, chatting, enter, printed_json, resource, save

@@ -6,7 +6,7 @@ import json
 import random
 import re
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.capture import Redactor
 from bakeoff_core.spec import Experiment, JudgeSpec
 from bakeoff_core.store import Store

@@ -1,6 +1,6 @@
 import inspect
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.spec import Experiment
 from benchmarks import optimizers as routing
 from tests.e2e.cluster import eventually, manifest

@@ -12,7 +12,8 @@ import aiohttp
 import pytest
 import yaml
 
-from bakeoff import engine, exporting
+from bakeoff import exporting
+from bakeoff.local import engine
 from bakeoff.readers import LocalReader
 from bakeoff_core.capture import LocalSink, captured, conversation_of
 from bakeoff_core.errors import InvalidInput

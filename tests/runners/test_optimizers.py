@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import Experiment
 from bakeoff_core.store import Store

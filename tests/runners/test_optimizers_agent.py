@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import Experiment
 from bakeoff_operator.workloads.agent_container import with_agent

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from bakeoff import engine
+from bakeoff.local import engine
 from bakeoff_core.coordinator.handlers import leasing
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.wire import Amount, Funds, Report

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bakeoff.engine import LocalRun
+from bakeoff.local.engine import LocalRun
 from bakeoff_core import crds, kubeyaml
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import Experiment, Judge

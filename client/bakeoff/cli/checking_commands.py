@@ -29,12 +29,13 @@ def estimate(
     """
     from contextlib import ExitStack, suppress
 
-    from bakeoff import estimating, jobs
+    from bakeoff import estimating
     from bakeoff.cli.output import show, show_documents, stdout_kept_clean
     from bakeoff.estimating import report
+    from bakeoff.local import loading
     from bakeoff.readers import LocalReader, NoStore, open_reader
 
-    with jobs.load(files, overrides or (), variants or (), fresh=fresh) as work, ExitStack() as stack:
+    with loading.load(files, overrides or (), variants or (), fresh=fresh) as work, ExitStack() as stack:
         if not work.experiments:
             raise InvalidInput("These files hold no Experiment.")
         reader = None

@@ -60,16 +60,16 @@ def calibrate(
     Example:
       bakeoff calibrate judge.yaml
     """
-    from bakeoff import jobs
     from bakeoff.cli import running
     from bakeoff.cli.output import show, show_json, stdout_kept_clean
+    from bakeoff.local import loading
     from bakeoff.readers import local_store_location
     from bakeoff_core import loops
     from bakeoff_core.calibration import shortfall
     from bakeoff_core.store import Store
     from bakeoff_views.report import agreement
 
-    with jobs.load(files) as work:
+    with loading.load(files) as work:
         if judge is not None and judge not in work.judges:
             raise InvalidInput(f"--judge: there is no Judge {judge!r}. {suggest(judge, work.judges)}")
         chosen = [each for name, each in work.judges.items() if judge in (None, name) and each.spec.calibration]

@@ -32,10 +32,10 @@ def run(
       bakeoff run experiment.yaml --set dataset.limit=50 --variant strict
       bakeoff run experiment.yaml judge.yaml --tag v1.4 --output json
     """
-    from bakeoff import jobs
     from bakeoff.cli import running
+    from bakeoff.local import loading
 
-    with jobs.load(files, overrides or (), variants or (), tags=tags or (), fresh=fresh) as work:
+    with loading.load(files, overrides or (), variants or (), tags=tags or (), fresh=fresh) as work:
         raise typer.Exit(running.run_all(work, output, save_to))
 
 
@@ -47,17 +47,17 @@ def validate(files: Files, overrides: Overrides = None, variants: Variants = Non
     Example:
       bakeoff validate experiment.yaml judge.yaml
     """
-    from bakeoff import jobs
     from bakeoff.cli.output import stdout_kept_clean
+    from bakeoff.local import loading
     from bakeoff_core.spec.resolve import declared_points
     from bakeoff_core.wording import count
 
-    with jobs.load(files, overrides or (), variants or ()) as work:
+    with loading.load(files, overrides or (), variants or ()) as work:
         for name, judge in work.judges.items():
             labels = f", {count(judge.check(), 'label')}" if judge.spec.calibration else ""
             typer.echo(f"Judge {name} is valid: {count(len(judge.spec.questions), 'question')}{labels}.")
         for source in work.experiments:
-            spec = source.job.experiment.spec
+            spec = source.local_run.experiment.spec
             with stdout_kept_clean():
                 size = source.check()
             parts = [

@@ -6,11 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from bakeoff import engine
 from bakeoff.cli import collector, errors
 from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard, stdout_kept_clean
 from bakeoff.cli.progress import ProgressDisplay
-from bakeoff.jobs import ExperimentSource, JudgeSource, Payer, Work
+from bakeoff.local import engine
+from bakeoff.local.experiments import ExperimentSource
+from bakeoff.local.judges import JudgeSource, Payer
+from bakeoff.local.loading import Work
 from bakeoff.readers import LocalReader, local_store_location, results_folder
 from bakeoff_core import loops, wording
 from bakeoff_core.coordinator import LiveRun
@@ -136,7 +138,7 @@ class _Attempt:
                 card = self.source.unstarted(self.store, phase, reason, message)
         except Exception as error:
             say(f"The partial results cannot be read: {error}")
-        verdict = GateVerdict.INCONCLUSIVE if self.source.job.experiment.spec.gate else None
+        verdict = GateVerdict.INCONCLUSIVE if self.source.local_run.experiment.spec.gate else None
         state = {"phase": phase, "reason": reason, "message": message, "verdict": verdict, "gate": None}
         return card.model_copy(update=state)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bakeoff import jobs
 from bakeoff.cluster.packing import Choice, Needs, Packer
-from bakeoff.engine import LocalRun
+from bakeoff.local import loading
+from bakeoff.local.engine import LocalRun
 from bakeoff_core.crds.judged import LOOSENED
 from bakeoff_core.crds.names import TAGS
 from bakeoff_core.errors import InvalidInput
@@ -34,10 +34,10 @@ def render(
     """Raises InvalidInput for all that `bakeoff validate` would, and for a file that cannot be packed."""
     if listed := next((tag for tag in tags if "," in tag), None):
         raise InvalidInput(f"--tag {listed!r}: a tag holds no comma. Repeat --tag for each one.")
-    bundle = load_bundle(paths, jobs.parse_settings(settings))
+    bundle = load_bundle(paths, loading.parse_settings(settings))
     packer = Packer(bundle, choice or Choice())
     resources = []
-    with jobs.load(paths, settings, tags=tags) as work:
+    with loading.load(paths, settings, tags=tags) as work:
         for judge, path in bundle.judges.values():
             work.judges[judge.name].check()
             resources.append(body := _body(judge))
@@ -48,9 +48,9 @@ def render(
             refuse_signed_dataset(experiment.spec.dataset.url)
             source.check()
             resources.append(body := _tagged(_body(experiment), tags))
-            if source.job.loosened:
+            if source.local_run.loosened:
                 body["metadata"].setdefault("annotations", {})[LOOSENED] = "true"
-            packer.pack(body, body["spec"], _needs(source.job), path, source.job.folder)
+            packer.pack(body, body["spec"], _needs(source.local_run), path, source.local_run.folder)
     packer.check_includes()
     return Rendered([*bundle.others, *packer.made.values(), *resources, *map(_body, bundle.trials)], packer.notes)
 
@@ -71,8 +71,8 @@ def _tools(judges: Iterable[JudgeSpec]) -> list[str]:
     return [tool.python for judge in judges for tool in judge.tools if tool.python]
 
 
-def _needs(job: LocalRun) -> Needs:
-    spec, judges = job.experiment.spec, job.judges.values()
+def _needs(local_run: LocalRun) -> Needs:
+    spec, judges = local_run.experiment.spec, local_run.judges.values()
     variants = list(possible_variants(spec))
     prompts = {name for variant in variants for name in variant.facts.prompt_files}
     prompts |= {name for metric in spec.metrics for name in metric.check.files}
@@ -81,7 +81,7 @@ def _needs(job: LocalRun) -> Needs:
     functions = {name for variant in plain for name in variant.facts.functions}
     functions |= {*(name for metric in spec.metrics for name in metric.check.functions), *_tools(judges)}
     settings = set(texts_in([variant.written()[variant.kind] for variant in plain if variant.facts.is_own_code]))
-    return Needs(spec.files, spec.dataset, set(_images(spec, job.folder)), prompts, functions, settings)
+    return Needs(spec.files, spec.dataset, set(_images(spec, local_run.folder)), prompts, functions, settings)
 
 
 def _images(spec: ExperimentSpec, folder: Path) -> Iterator[str]:

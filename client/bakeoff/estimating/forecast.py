@@ -12,7 +12,6 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from bakeoff.engine import LocalRun
 from bakeoff.estimating import scoring
 from bakeoff.estimating.budgets import affordable, caps, wall_time
 from bakeoff.estimating.figures import Forecast, ForecastLine, OptimizerForecast
@@ -20,7 +19,8 @@ from bakeoff.estimating.history import StoredRuns
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach
 from bakeoff.estimating.scoring import PaidMetric, paid_metrics
-from bakeoff.jobs import ExperimentSource
+from bakeoff.local.engine import LocalRun
+from bakeoff.local.experiments import ExperimentSource
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.looks import Level, Looks
 from bakeoff_core.analysis.space import Space
@@ -57,7 +57,7 @@ _STORED_TEXT = text_of_size(0, 500, math.inf)  # An output that no model of ours
 
 def estimate(source: ExperimentSource, store: Store | None) -> Forecast:
     """Raises InvalidInput for whatever `run` would refuse."""
-    job = source.job
+    local_run = source.local_run
     calibrations, lines = {}, []
     for judge in source.judges:
         if judge.check() and (stored := store and judge.stored_calibration(store)):
@@ -67,19 +67,19 @@ def estimate(source: ExperimentSource, store: Store | None) -> Forecast:
                 ForecastLine(f"calibrating {judge.name}", "calibration", _calibration(judge.spec, judge.folder))
             )
     with source.entered(), store.read() if store else nullcontext() as db:
-        snapshot, cases = job.prepare()
-        setup = replace(job, calibrations=calibrations).setup(snapshot)
+        snapshot, cases = local_run.prepare()
+        setup = replace(local_run, calibrations=calibrations).setup(snapshot)
         history = StoredRuns(db, setup, snapshot)
-        cases, run = _laid_out(db, history.run, job, cases)
-        forecast = _Forecast(job, snapshot, cases, history, run)
+        cases, run = _laid_out(db, history.run, local_run, cases)
+        forecast = _Forecast(local_run, snapshot, cases, history, run)
         return asyncio.run(forecast.estimate(lines))
 
 
 def _laid_out(
-    db: sa.Connection | None, record: RunRecord, job: LocalRun, cases: list[Case]
+    db: sa.Connection | None, record: RunRecord, local_run: LocalRun, cases: list[Case]
 ) -> tuple[list[Case], RunState]:
     """The cases in the order that the run would give them, and that run before it has any Trial."""
-    spec, experiment = job.experiment.spec, record.experiment_id
+    spec, experiment = local_run.experiment.spec, record.experiment_id
     examples = looks.worked_examples(spec)
     tuned = {case.key for case in cases if case.id in examples} | (
         looks.tuned_on(db, experiment, spec) if db else set()
@@ -87,7 +87,7 @@ def _laid_out(
     order, first = looks.tuned_first([case.key for case in cases], [case.group for case in cases], tuned)
     cases = [cases[position] for position in order]
     layout = Layout(spec, len(cases), ((at, case.group, {}) for at, case in enumerate(cases)), first)
-    run = RunState(record, spec, dict(job.judges), layout, now=time.time())
+    run = RunState(record, spec, dict(local_run.judges), layout, now=time.time())
     if db:
         run.history = looks.history(db, experiment, [case.key for case in cases])
     return cases, run
@@ -112,9 +112,9 @@ class _Rate:
 
 class _Forecast:
     def __init__(
-        self, job: LocalRun, snapshot: Snapshot, cases: list[Case], history: StoredRuns, run: RunState
+        self, local_run: LocalRun, snapshot: Snapshot, cases: list[Case], history: StoredRuns, run: RunState
     ) -> None:
-        self.job, self.spec, self.cases, self.history = job, job.experiment.spec, cases, history
+        self.local_run, self.spec, self.cases, self.history = local_run, local_run.experiment.spec, cases, history
         assert run.layout
         self.run, self.layout = run, run.layout
         self.snapshot, self.by_id = snapshot, {case.id: case for case in cases}
@@ -162,14 +162,14 @@ class _Forecast:
                 line.use += UNPRICED
         whole = total(line.use for line in (*lines, *calibrations))
         return Forecast(
-            experiment=self.job.experiment.name,
+            experiment=self.local_run.experiment.name,
             cases=self.size,
             trials=len(trials) + proposals,
             lines=[*lines, *calibrations],
             total=whole,
             seconds=(wall_time(spec, whole.low), wall_time(spec, whole.high)),
             budget=list(caps(spec, capped)),
-            unpriced=sorted({each.model for each in models_called(spec, self.job.judges) if not tariff_of(each)}),
+            unpriced=sorted({each.model for each in models_called(spec, self.local_run.judges) if not tariff_of(each)}),
             reach=reach(spec, self.layout, self._level(proposals), self.shares),
             optimizer=preview,
             notes=[*dict.fromkeys(self.notes), *self._remarks(calibrations)],
@@ -178,7 +178,10 @@ class _Forecast:
     def _declared_trials(self) -> list[TrialState]:
         """With no results, and the baseline first. As in a run, equal points are one Trial."""
         spec = self.spec
-        points = [*declared_points(spec), *((each.variant, each.params) for each in self.job.trials if not each.stop)]
+        points = [
+            *declared_points(spec),
+            *((each.variant, each.params) for each in self.local_run.trials if not each.stop),
+        ]
         points.sort(key=lambda point: point[0] != spec.baseline_name)
         records: dict[str, TrialRecord] = {}
         for name, params in points:
@@ -199,7 +202,7 @@ class _Forecast:
         measured, facts = self.history.measured(trial), variant.facts
         if facts.is_own_code and not measured:
             self.notes.append("What your own code calls, and how long it takes, is unknown until it has run once.")
-        sizer = CaseSizer(self.spec, self.snapshot, self.job.folder, sample, measured)
+        sizer = CaseSizer(self.spec, self.snapshot, self.local_run.folder, sample, measured)
         examples = [self.by_id[id_] for id_ in facts.example_ids]
         output = await RUNNERS[variant.kind].forecast(variant.settings, sizer, examples)
         text = output if facts.models or facts.borrows_model else _STORED_TEXT
@@ -244,7 +247,7 @@ class _Forecast:
         return self._new([rate], fewest, most - len(stored)), len(stored)
 
     async def _free_outputs(self, variant: Variant, slots: int) -> dict[int, Output]:
-        context = CaseSizer(self.spec, self.snapshot, self.job.folder, (), None).context
+        context = CaseSizer(self.spec, self.snapshot, self.local_run.folder, (), None).context
         produce = RUNNERS[variant.kind].producer(variant.settings, context, AsyncExitStack(), ())
         outputs = {}
         for slot in range(slots):
@@ -296,7 +299,7 @@ class _Forecast:
         self.raced = True
         fewest = proposals * (self._first_rung if self.run.racing else self.search_size)
         repeatable = (each.key or self.history.resumed for each in self.history.last_trials if each.origin == "search")
-        if not self.job.fresh and any(repeatable):
+        if not self.local_run.fresh and any(repeatable):
             fewest = 0
             self.notes.append("A proposal that an earlier search also made is reused, so the search may cost little.")
         use = self._new(rates, fewest * spec.repeats, proposals * self.search_size * spec.repeats)
@@ -308,7 +311,7 @@ class _Forecast:
 
         spec, search = self.spec, self.spec.search
         assert search
-        seen = preview(spec, self.cases, self.job.folder)
+        seen = preview(spec, self.cases, self.local_run.folder)
         grown = _Rate(_grown(resolve(spec, spec.searched or ""), first.output), first.metrics)
         self.contestants.append(grown)
         asking = Span()

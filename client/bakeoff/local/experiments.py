@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bakeoff import engine
-from bakeoff.engine import LOCAL_NAMESPACE, LocalRun
+from bakeoff.local import engine
+from bakeoff.local.engine import LOCAL_NAMESPACE, LocalRun
 from bakeoff.local.judges import JudgeSource, Payer
 from bakeoff.local.source import ManifestSource
 from bakeoff_core.calibration import Spend, readiness
@@ -20,7 +20,7 @@ from bakeoff_llm.faults import Fatal
 
 @dataclass(frozen=True)
 class ExperimentSource(ManifestSource):
-    job: LocalRun  # Without its Judges' calibrations.
+    local_run: LocalRun  # Without its Judges' calibrations.
     judges: Sequence[JudgeSource]
     notes: Sequence[str]  # What --variant changed, beyond what was asked.
 
@@ -29,7 +29,7 @@ class ExperimentSource(ManifestSource):
         for judge in self.judges:
             judge.check()
         with self.entered():
-            return self.job.prepare()[0].size
+            return self.local_run.prepare()[0].size
 
     async def run(
         self,
@@ -56,14 +56,16 @@ class ExperimentSource(ManifestSource):
             measured[judge.name] = found
         spend = self._calibration_spend(store)
         usage = spend.usage if spend.usage.calls else None
-        job = replace(self.job, calibrations=measured, calibration_spend=usage, calibration_seconds=spend.seconds)
+        local_run = replace(
+            self.local_run, calibrations=measured, calibration_spend=usage, calibration_seconds=spend.seconds
+        )
 
         def counted(live: LiveRun) -> None:
             self._forget_spend(store)
             started(live)
 
         with self.entered():
-            return await engine.run(job, store, counted)
+            return await engine.run(local_run, store, counted)
 
     def unstarted(self, store: Store, phase: RunPhase, reason: str, message: str) -> Scorecard:
         """The scorecard of a run that got no further than its Judges' calibration."""
@@ -73,14 +75,14 @@ class ExperimentSource(ManifestSource):
             phase=phase,
             reason=reason,
             message=message,
-            verdict=GateVerdict.INCONCLUSIVE if self.job.experiment.spec.gate else None,
+            verdict=GateVerdict.INCONCLUSIVE if self.local_run.experiment.spec.gate else None,
             spent=Spent(usd=usage.cost, calls=usage.calls, tokens=usage.tokens),
         )
 
     def _payer(self, store: Store) -> Payer:
-        spec = self.job.experiment.spec
+        spec = self.local_run.experiment.spec
         with self.entered():
-            return Payer(self.name, spec.budget, spec.limits, Spend(*engine.spent_before(self.job, store)))
+            return Payer(self.name, spec.budget, spec.limits, Spend(*engine.spent_before(self.local_run, store)))
 
     def _calibration_spend(self, store: Store) -> Spend:
         """What calibrations have spent for this run, over all its tries, that is not yet in the run's own spending."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakeoff.engine import LOCAL_NAMESPACE
+from bakeoff.local.engine import LOCAL_NAMESPACE
 from bakeoff.local.source import ManifestSource
 from bakeoff_core.calibration import Checkpoint, Room, Spend, calibration_key, out_of_budget
 from bakeoff_core.digests import digest

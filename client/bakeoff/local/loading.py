@@ -6,17 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bakeoff.engine import LocalRun
 from bakeoff.folders import working_folder
+from bakeoff.local.engine import LocalRun
 from bakeoff.local.experiments import ExperimentSource
-from bakeoff.local.judges import JudgeSource, Payer
+from bakeoff.local.judges import JudgeSource
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.spec import Experiment
 from bakeoff_core.spec.manifests import Bundle, load_bundle, parse
 from bakeoff_core.spec.overrides import loosened
-
-__all__ = ["ExperimentSource", "JudgeSource", "Payer"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ def load(
             experiment, notes = _narrowed(written, variants, path) if variants else (written, [])
             spec, kept = experiment.spec, {variant.name for variant in experiment.spec.variants}
             named = [judges[name] for name in spec.judge_names if name in judges]
-            job = LocalRun(
+            local_run = LocalRun(
                 experiment,
                 working_folder(path, spec.files, config_maps, stack),
                 judges={judge.name: judge.spec for judge in named},
@@ -64,7 +62,7 @@ def load(
                 fresh=fresh,
                 loosened=written.name in bundle.loosened or (bool(variants) and loosened(written.spec, spec)),
             )
-            experiments.append(ExperimentSource(experiment.name, path, job, named, notes))
+            experiments.append(ExperimentSource(experiment.name, path, local_run, named, notes))
         yield Work(experiments, judges)
 
 
