@@ -13,7 +13,7 @@ from bakeoff_core.records.evidence import Case, Result
 from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.spec.dataset import TRAFFIC_OUTCOMES, Traffic
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_core.store import captures, cases, expiry, runs
+from bakeoff_core.store import call_cache, captures, cases, expiry, runs
 from bakeoff_core.store.captures import Subscription
 
 _BATCH = 2000
@@ -108,7 +108,7 @@ def _settle(db: sa.Connection, ledger: Ledger, wish: Subscription) -> Subscripti
         if not trial.halted:
             slots = range(trial.tally.prefix, end)
             recording.record(db, ledger, [Result(trial.record.id, slot, missing=expiry.DELETED) for slot in slots])
-    expiry.erase_memos(db, run.record.id)
+    call_cache.forget(db, run.record.id)
     if wish.settled < wish.erased:
         expiry.erase_derived(db, run.record.id, range(wish.settled, wish.erased))
         status.failure = status.failure and (status.failure[0], expiry.DELETED)

@@ -108,10 +108,6 @@ def erase_derived(db: sa.Connection, run: int, positions: range) -> None:
         db.execute(documents.update().filter_by(run_id=run).values(scorecard=json.dumps(card)))
 
 
-def erase_memos(db: sa.Connection, run: int) -> None:
-    call_cache.forget(db, run)
-
-
 def _without(failures: Collection[str], part: dict[str, Any]) -> dict[str, Any]:
     if isinstance(part.get("message"), str):
         for failure in filter(None, failures):
