@@ -397,10 +397,6 @@ class Variant(Model):
         return self.facts.models
 
     @property
-    def tools(self) -> Sequence[Tool]:
-        return self.facts.tools
-
-    @property
     def reads(self) -> list[str]:
         """The files and functions whose content its outputs depend on."""
         facts = self.facts
