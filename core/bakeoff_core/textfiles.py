@@ -16,6 +16,14 @@ MIB = 2**20
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # A byte-order mark outranks an `encoding` that was named.
 
 
+class RowError(InvalidInput):
+    """A fault on one line or row, which a lenient reader can leave out."""
+
+    def __init__(self, source: str, line: int, problem: str, unit: str = "line") -> None:
+        super().__init__(f"{source}, {unit} {line}: {problem}")
+        self.line = line
+
+
 @contextmanager
 def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
     """A regular file of at most `limit` bytes."""
@@ -59,10 +67,11 @@ def text_in(file: BinaryIO, source: str, encoding: str | None = None) -> Iterato
             before = file.read(at)
             line = before.count(b"\n") + 1
             shown = (before[-20:].rpartition(b"\n")[2] + file.readline(10).rstrip()).decode(errors="replace")
-            raise InvalidInput(
-                f"{source}, line {line}: {shown!r} is not {encoding.removesuffix('-sig').upper()}. Save the "
-                "file as UTF-8 (in Excel, as CSV UTF-8). For a dataset, `encoding` or --encoding may name another."
-            ) from None
+            problem = (
+                f"{shown!r} is not {encoding.removesuffix('-sig').upper()}. Save the file as UTF-8 (in Excel, as "
+                "CSV UTF-8). For a dataset, `encoding` or --encoding may name another."
+            )
+            raise RowError(source, line, problem) from None
         except UnicodeError as error:
             raise InvalidInput(f"{source} is not {encoding}: {error}. Name the `encoding` that it has.") from None
 

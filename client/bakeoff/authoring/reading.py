@@ -1,7 +1,6 @@
 """Reads the file that `plan` or `profile` is given, and finds the settings that a manifest needs to read it too."""
 
 import io
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from string import ascii_uppercase
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.dataset import TableSource
 from bakeoff_core.spec.manifests import parse
-from bakeoff_core.textfiles import opened, text_in
+from bakeoff_core.textfiles import RowError, opened, text_in
 from bakeoff_runners.datasets import names, nesting
 from bakeoff_runners.datasets.formats import LocatedRows, format_of, parse_rows
 from bakeoff_runners.datasets.grids import MAX_SIZE, PEEK, NoHeader
@@ -20,7 +19,6 @@ from bakeoff_runners.datasets.tables import locate_rows
 
 _MOST_MALFORMED = 20
 _WORDS_IN_A_SENTENCE = 5
-_ROW_FAULT = re.compile(r", line (\d+): (?!\d+ columns are named)")
 
 
 class Reading(NamedTuple):
@@ -78,11 +76,10 @@ def _leniently(source: TableSource) -> tuple[LocatedRows, list[str]]:
         except NoHeader:
             raise
         except InvalidInput as error:
-            found = _ROW_FAULT.match(str(error), len(data))
-            if not found or int(found[1]) in faults or len(faults) == _MOST_MALFORMED:
+            if not isinstance(error, RowError) or error.line in faults or len(faults) == _MOST_MALFORMED:
                 more = ["It was read no further."] if faults else []
                 raise InvalidInput("\n".join([*faults.values(), str(error), *more])) from None
-            faults[int(found[1])], lines[int(found[1]) - 1] = str(error), b"\n"
+            faults[error.line], lines[error.line - 1] = str(error), b"\n"
 
 
 def _require_header(table: LocatedRows, is_named: Callable[[str], bool]) -> None:

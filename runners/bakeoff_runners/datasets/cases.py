@@ -15,12 +15,11 @@ from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.records.evidence import Case, Snapshot
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.dataset import Dataset
-from bakeoff_runners.datasets import derived
+from bakeoff_runners.datasets import derived, tables
 from bakeoff_runners.datasets.copies import group_copies, label
 from bakeoff_runners.datasets.formats import LocatedRows
 from bakeoff_runners.datasets.images import data_uri, image_path
 from bakeoff_runners.datasets.prompted import Prompted
-from bakeoff_runners.datasets.tables import locate_rows
 
 _encode = msgspec.json.Encoder(order="sorted").encode
 
@@ -41,7 +40,7 @@ def _collector_paused() -> Iterator[None]:
 def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> tuple[Snapshot, list[Case]]:
     """`hidden` names the columns that variants must not see, besides `dataset.expected`."""
     dataset = spec.dataset
-    table, prompted = locate_rows(dataset, folder), Prompted(spec, folder)
+    table, prompted = tables.locate_rows(dataset, folder), Prompted(spec, folder)
     named = {name for _, name in _named_columns(dataset)}
     _match_case(table, {*named, *hidden, *prompted.columns, *prompted.histories} - set(dataset.derive))
     derived.add_columns(table, dataset.derive)
@@ -120,7 +119,7 @@ def _cases(table: LocatedRows, dataset: Dataset, columns: list[str], hidden: lis
                 f"{table.place(index)}: the id {id_!r} is already on {table.unit} {table.numbers[first]}. "
                 "Give each row its own."
             )
-        group = label(row[group_column]) or None if group_column else None
+        group = (label(row[group_column]) or None) if group_column else None
         slices = {name: label(row[name]) for name in slice_columns}
         answers = {name: row.pop(name) for name in hidden}
         if answers.get(dataset.expected or "") == "#NAME?":

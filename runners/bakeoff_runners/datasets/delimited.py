@@ -9,6 +9,7 @@ from typing import TextIO
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.dataset import TableSource
+from bakeoff_core.textfiles import RowError
 from bakeoff_runners.datasets.grids import MAX_SIZE, PEEK, Numbered, blank, under_header
 
 _PEEKED_LINES, _PEEKED_WIDTH = 200, 50_000
@@ -75,8 +76,7 @@ def delimited(lines: TextIO, source: str, table: TableSource, usual: str = ",") 
                 yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:
-            raise InvalidInput(
-                f'{source}, line {line}: a quote is not closed ({error}). Write a quote inside a cell as "".'
-            ) from None
+            problem = f'a quote is not closed ({error}). Write a quote inside a cell as "".'
+            raise RowError(source, line, problem) from None
 
-    return under_header(records(), f"{source}, line", table.columns)
+    return under_header(records(), source, "line", table.columns)

@@ -13,7 +13,7 @@ from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.dataset import TableSource
-from bakeoff_core.textfiles import text_in
+from bakeoff_core.textfiles import RowError, text_in
 from bakeoff_runners.datasets import nesting, packed
 from bakeoff_runners.datasets.delimited import delimited
 from bakeoff_runners.datasets.grids import MAX_ROWS, Numbered, require_cells
@@ -27,17 +27,18 @@ def _json_value(text: str, source: str, line: int = 1) -> Any:
     except msgspec.DecodeError as error:
         if at := re.search(r"\(byte (\d+)\)", str(error)):
             line += text.encode().count(b"\n", 0, int(at[1]))
-        raise InvalidInput(
-            f"{source}, line {line}: {error}. JSON has no comments, code fences, trailing commas or NaN. "
+        problem = (
+            f"{error}. JSON has no comments, code fences, trailing commas or NaN. "
             "A .json file holds one list of rows, and a .jsonl file a whole row on each line."
-        ) from None
+        )
+        raise RowError(source, line, problem) from None
     except RecursionError:
-        raise InvalidInput(f"{source}, line {line}: {kubeyaml.TOO_DEEP}.") from None
+        raise RowError(source, line, f"{kubeyaml.TOO_DEEP}.") from None
 
 
 def _listed(document: Any, source: str, table: TableSource) -> Numbered:
     path = nesting.only_list(document, source) if table.rows is None else table.rows
-    return enumerate(nesting.rows_in(document, path, source), 1)
+    return enumerate(nesting.rows_in(document, path, lambda problem: InvalidInput(f"{source}: {problem}")), 1)
 
 
 def _json(text: TextIO, source: str, table: TableSource) -> Numbered:
@@ -51,7 +52,7 @@ def _json(text: TextIO, source: str, table: TableSource) -> Numbered:
 def _json_lines(lines: TextIO, source: str, table: TableSource) -> Numbered:
     for line, text in enumerate(map(str.strip, lines), 1):
         if text and table.rows:
-            for row in nesting.rows_in([_json_value(text, source, line)], table.rows, f"{source}, line {line}"):
+            for row in nesting.rows_in([_json_value(text, source, line)], table.rows, partial(RowError, source, line)):
                 yield line, row
         elif text:
             yield line, _json_value(text, source, line)
@@ -125,17 +126,13 @@ def parse_rows(file: BinaryIO, source: str, table: TableSource) -> LocatedRows:
         if getattr(table, setting) is not None and setting not in format_.settings:
             raise InvalidInput(f"{source}: `{setting}` does not apply to this kind of file. Remove it.")
     file = packed.without_gzip(file, source)
-    with text_in(file, source, table.encoding) if format_.is_text else nullcontext(file) as content:
-        return _collected(format_.read(content, source, table), source, format_.unit)
-
-
-def _collected(numbered: Numbered, source: str, unit: str) -> LocatedRows:
     numbers, rows = [], []
-    for number, row in itertools.islice(numbered, MAX_ROWS + 1):
-        if not isinstance(row, dict):
-            raise InvalidInput(f"{source}, {unit} {number}: a row must map columns to values.")
-        numbers.append(number)
-        rows.append(row)
+    with text_in(file, source, table.encoding) if format_.is_text else nullcontext(file) as content:
+        for number, row in itertools.islice(format_.read(content, source, table), MAX_ROWS + 1):
+            if not isinstance(row, dict):
+                raise RowError(source, number, "a row must map columns to values.", format_.unit)
+            numbers.append(number)
+            rows.append(row)
     if len(rows) > MAX_ROWS:
         raise InvalidInput(f"{source} is over the limit of {MAX_ROWS:,} rows. Split it.")
-    return LocatedRows(source, unit, numbers, rows)
+    return LocatedRows(source, format_.unit, numbers, rows)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.textfiles import MIB
+from bakeoff_core.textfiles import MIB, RowError
 from bakeoff_runners.datasets.names import is_usual
 
 MAX_SIZE = 1024 * MIB
@@ -50,7 +50,7 @@ def _texts(cells: Sequence[Any]) -> list[str]:
     return [str(cell).strip() for cell in cells]
 
 
-def under_header(records: Iterable[Record], where: str, columns: Sequence[str] | None = None) -> Numbered:
+def under_header(records: Iterable[Record], source: str, unit: str, columns: Sequence[str] | None) -> Numbered:
     """Passes over empty rows, titles and repeats of the header. `columns` takes the place of a header."""
     records = (record for record in records if not blank(record[1]))
     top = list(itertools.islice(records, PEEK))
@@ -61,37 +61,39 @@ def under_header(records: Iterable[Record], where: str, columns: Sequence[str] |
         names = list(columns)
         body = top[1:] if _is_header(top[0][1], names) else top
     else:
-        names, body = _header(top, where), top[1:]
+        names, body = _header(top, f"{source}, {unit} {top[0][0]}"), top[1:]
     if len(body) > 1 and _is_units(body[0][1]) and not any(_is_units(cells) for _, cells in body[1:]):
-        raise InvalidInput(f"{where} {body[0][0]} looks like a row of units. Delete it. {_IF_A_CASE}")
+        raise InvalidInput(f"{source}, {unit} {body[0][0]} looks like a row of units. Delete it. {_IF_A_CASE}")
     width, named = len(names), max(index for index, name in enumerate(names) if name) + 1
     unnamed = [index for index in range(1, named) if not names[index]]  # The first may be pandas' index.
     for line, cells in itertools.chain(body, records):
         if len(cells) < named or (len(cells) > width and not blank(cells[width:])):
-            raise InvalidInput(
-                f"{where} {line}: {len(cells)} cells, but {'`columns`' if columns else 'the header'} has {width}. "
+            problem = (
+                f"{len(cells)} cells, but {'`columns`' if columns else 'the header'} has {width}. "
                 "Quote a cell that holds the delimiter, and delete any title, note or code fence around the table."
             )
+            raise RowError(source, line, problem, unit)
         if (unnamed or named < width) and not blank([*(cells[index] for index in unnamed), *cells[named:]]):
-            raise InvalidInput(f"{where} {line}: a cell is under no header. Name its column, or delete any title.")
+            raise RowError(source, line, "a cell is under no header. Name its column, or delete any title.", unit)
         if named > 1 and _is_header(cells, names):
             continue
-        _require_case(cells, where, line)
+        if fault := _spreadsheet_fault(cells):
+            raise RowError(source, line, f"{fault} {_IF_A_CASE}", unit)
         row = dict(zip(names, cells, strict=False))
         row.pop("", None)
         yield line, row
 
 
-def _header(top: Sequence[Record], where: str) -> list[str]:
-    line, names = top[0][0], _texts(top[0][1])
+def _header(top: Sequence[Record], place: str) -> list[str]:
+    names = _texts(top[0][1])
     below = [cells for _, cells in top[1:] if not _is_header(cells, names)]
     recurs = any(name and name == cell for cells in below for name, cell in zip(names, _texts(cells), strict=False))
     if recurs and len(names) > 1 and sum(map(is_usual, names)) < len(names) / 4:
-        raise NoHeader(f"{where} {line}", [cells for _, cells in top])
+        raise NoHeader(place, [cells for _, cells in top])
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
             raise InvalidInput(
-                f"{where} {line}: {count} columns are named {name!r}. Give each its own name. "
+                f"{place}: {count} columns are named {name!r}. Give each its own name. "
                 "If the file has no header, name the columns with `columns`, or --columns."
             )
     return names
@@ -121,13 +123,14 @@ def _is_units(cells: Sequence[Any]) -> bool:
     return len(cells) > 1 and all(_UNIT.fullmatch(text) for text in _texts(cells) if text)
 
 
-def _require_case(cells: Sequence[Any], where: str, line: int) -> None:
-    """Refuses what a spreadsheet adds to its rows."""
+def _spreadsheet_fault(cells: Sequence[Any]) -> str | None:
+    """A spreadsheet adds errors and totals to its rows, and those are no cases."""
     if not _ERRORS.isdisjoint(cells):
         error = next(cell for cell in cells if cell in _ERRORS)
-        raise InvalidInput(f"{where} {line}: {error} is a spreadsheet's error. Correct it or clear it. {_IF_A_CASE}")
+        return f"{error} is a spreadsheet's error. Correct it or clear it."
     first = next(cell for cell in cells if cell != "")
     if isinstance(first, str) and _TOTAL.fullmatch(first.strip()) and len(cells) > 1:
         others = [text for text in _texts(cells) if text][1:]
         if all(map(_FIGURE.fullmatch, others)):
-            raise InvalidInput(f"{where} {line}: {first!r} looks like a row of totals. Delete it. {_IF_A_CASE}")
+            return f"{first!r} looks like a row of totals. Delete it."
+    return None

@@ -1,7 +1,7 @@
 """Finds the rows in a JSON or YAML document."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput, suggest
@@ -10,10 +10,10 @@ from bakeoff_core.spec.base import Json
 _EACH = re.compile(r"^\$\.?|\[\*?\]")  # The `$.` and `[*]` of JSONPath and JMESPath, which are not needed here.
 
 
-def rows_in(document: Any, path: str, source: str) -> Iterator[Any]:
+def rows_in(document: Any, path: str, refusal: Callable[[str], Exception]) -> Iterator[Any]:
     """`path` is keys with dots between them. It passes through each item of a list on its way."""
     keys = [key for key in _EACH.sub("", path).split(".") if key]
-    return _under(document, keys, {}, source)
+    return _under(document, keys, {}, refusal)
 
 
 def is_rows(value: Any) -> bool:
@@ -41,7 +41,7 @@ def _lists(value: Any, above: str = "") -> Iterator[str]:
         yield from _lists(item, f"{above}{key}.")
 
 
-def _under(value: Any, keys: Sequence[str], shared: Json, source: str) -> Iterator[Any]:
+def _under(value: Any, keys: Sequence[str], shared: Json, refusal: Callable[[str], Exception]) -> Iterator[Any]:
     """A row also gets the plain fields of the items that it lies in, as a question does its paragraph's text."""
     for item in value if isinstance(value, list) else [value]:
         if not keys:
@@ -49,7 +49,7 @@ def _under(value: Any, keys: Sequence[str], shared: Json, source: str) -> Iterat
             continue
         if not isinstance(item, dict) or keys[0] not in item:
             found = suggest(keys[0], item) if isinstance(item, dict) else "Give keys with dots between them."
-            raise InvalidInput(f"{source}: `rows` names {keys[0]!r}, which is not there. {found}")
+            raise refusal(f"`rows` names {keys[0]!r}, which is not there. {found}")
         fields = item if isinstance(value, list) else {}
         plain = {name: cell for name, cell in fields.items() if not isinstance(cell, list | dict)}
-        yield from _under(item[keys[0]], keys[1:], shared | plain, source)
+        yield from _under(item[keys[0]], keys[1:], shared | plain, refusal)

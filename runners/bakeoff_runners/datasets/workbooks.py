@@ -11,9 +11,8 @@ from xml.parsers import expat
 from bakeoff_core.digests import whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.spec.dataset import TableSource
+from bakeoff_runners.datasets import packed, sources
 from bakeoff_runners.datasets.grids import MAX_CELLS, Numbered, under_header
-from bakeoff_runners.datasets.packed import as_json, require_unpacked
-from bakeoff_runners.datasets.sources import optional
 
 # calamine reads a hidden row like any other, and gives an empty cell for the other two.
 _UNCLEAR = (
@@ -34,7 +33,7 @@ _UNCLEAR = (
 
 
 def rows(file: BinaryIO, source: str, table: TableSource) -> Numbered:
-    calamine = optional("python_calamine", "files", source)
+    calamine = sources.optional("python_calamine", "files", source)
     try:
         archive = zipfile.ZipFile(file)
         _require_small_workbook(archive, source)
@@ -52,8 +51,8 @@ def rows(file: BinaryIO, source: str, table: TableSource) -> Numbered:
         raise InvalidInput(
             f"{source} cannot be read as a workbook: {error}. Save it as xlsx, with no password."
         ) from None
-    records = enumerate((whole_floats_as_ints(as_json(row)) for row in cells), 1)
-    return under_header(records, f"{source}, row", table.columns)
+    records = enumerate((whole_floats_as_ints(packed.as_json(row)) for row in cells), 1)
+    return under_header(records, source, "row", table.columns)
 
 
 def _chosen(book: Any, visible: list[str], name: str | None, source: str) -> Any:
@@ -110,7 +109,7 @@ def _fill_merged(cells: list[list[Any]], ranges: list[Any], source: str) -> None
 
 def _require_small_workbook(archive: zipfile.ZipFile, source: str) -> None:
     """Checked first, as calamine ends the process if the whole sheet, with each cell's text, does not fit memory."""
-    require_unpacked(sum(part.file_size for part in archive.infolist()), source)
+    packed.require_unpacked(sum(part.file_size for part in archive.infolist()), source)
     shared: list[int] = []
     uses: Counter[bytes] = Counter()
     for xml in map(archive.read, archive.infolist()):
@@ -124,4 +123,4 @@ def _require_small_workbook(archive: zipfile.ZipFile, source: str) -> None:
                 f"{source} reaches to cell {column.decode()}{row}, over the limit of {MAX_CELLS:,} cells. "
                 "Delete the rows and columns outside the table."
             )
-    require_unpacked(sum(shared[int(index)] * times for index, times in uses.items()), source)
+    packed.require_unpacked(sum(shared[int(index)] * times for index, times in uses.items()), source)
