@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from bakeoff_core.store import Store, StoreError, database, schema
+from bakeoff_core.store import Store, StoreError, database, folders, schema
 from tests.simulation import Runner, Simulation, spec_of
 
 
@@ -30,7 +30,7 @@ def test_a_store_from_a_later_release_is_left_alone(store):
 
 
 def test_a_file_that_is_no_store_is_named(tmp_path):
-    (tmp_path / database.FILE_NAME).write_text("Not a database, but long enough to be read as one. " * 10)
+    (tmp_path / folders.FILE_NAME).write_text("Not a database, but long enough to be read as one. " * 10)
     with pytest.raises(StoreError, match="not a database"):
         Store(tmp_path)
 
@@ -80,7 +80,7 @@ def assert_restored(location, card):
 
 
 def test_a_store_of_the_first_release_opens_whole(tmp_path):
-    with contextlib.closing(sqlite3.connect(tmp_path / database.FILE_NAME)) as old:
+    with contextlib.closing(sqlite3.connect(tmp_path / folders.FILE_NAME)) as old:
         old.executescript(Path(__file__).with_name("store_0001.sql").read_text())
     with Store(tmp_path) as store:
         sim = Simulation(store)

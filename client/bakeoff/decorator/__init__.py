@@ -21,14 +21,12 @@ from typing import (
 )
 
 from bakeoff.decorator import configs as configuration
-from bakeoff.decorator.blocking import never_awaits
-from bakeoff.decorator.branches import Branch, ConfiguredFunction
+from bakeoff.decorator.branches import Branch, ConfiguredFunction, traced
 from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
 from bakeoff.decorator.injection import Injector
 from bakeoff.decorator.recording import Recording
-from bakeoff.decorator.shadows import Shadows, Where
-from bakeoff.decorator.tracing import traced
+from bakeoff.decorator.shadows import Shadows, Where, never_awaits
 from bakeoff_core.capture.redaction import KINDS, Redactor
 from bakeoff_core.errors import InvalidInput, suggest
 
@@ -40,6 +38,7 @@ First = TypeVar("First")
 T = TypeVar("T")
 R_co = TypeVar("R_co", covariant=True)
 OneAnswer = Literal["single", "shadow", "roundRobin"]
+Configs = Iterable[Any] | os.PathLike[str]
 
 _STRATEGIES = (*get_args(OneAnswer), "multiBranch")
 _SECONDS_AT_EXIT = 1.0
@@ -114,19 +113,11 @@ class _AllAnswers(Protocol):
 
 @overload
 def experiment(
-    name: str,
-    *,
-    configs: Iterable[Any] | os.PathLike[str],
-    strategy: OneAnswer = "single",
-    **options: Unpack[DecoratorOptions],
+    name: str, *, configs: Configs, strategy: OneAnswer = "single", **options: Unpack[DecoratorOptions]
 ) -> _OneAnswer: ...
 @overload
 def experiment(
-    name: str,
-    *,
-    configs: Iterable[Any] | os.PathLike[str],
-    strategy: Literal["multiBranch"],
-    **options: Unpack[DecoratorOptions],
+    name: str, *, configs: Configs, strategy: Literal["multiBranch"], **options: Unpack[DecoratorOptions]
 ) -> _AllAnswers: ...
 def experiment(name: str, *, configs: Any, strategy: str = "single", **options: Unpack[DecoratorOptions]) -> Any:
     """Gives a function its config, and tries others beside it. The first config is the primary.
@@ -227,9 +218,7 @@ def _add_interface(wrapper: Any, target: Dispatcher) -> None:
     wrapper.__annotations__ = {name: kind for name, kind in wrapper.__annotations__.items() if name in shown}
     wrapper.flush, wrapper.stats = target.flush, target.stats
 
-    def offline() -> Any:
-        return import_module("bakeoff.decorator.offline")  # It brings in the whole engine.
-
+    offline = functools.partial(import_module, "bakeoff.decorator.offline")  # It brings in the whole engine.
     wrapper.evaluate = lambda *args, **kwargs: offline().evaluate(target, *args, **kwargs)
     wrapper.compare = lambda *args, **kwargs: offline().compare(target, *args, **kwargs)
     wrapper.calls = lambda: [call.columns for call in offline().recorded(target)]

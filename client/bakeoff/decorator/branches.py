@@ -8,9 +8,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 from bakeoff.decorator.copies import Arguments, copier, own_copy
 from bakeoff.decorator.threads import Fork
-from bakeoff.decorator.tracing import Call
+from bakeoff_core import tracing
 
 T = TypeVar("T")
+Call = Callable[[Arguments], Any]
 
 
 @dataclass
@@ -34,22 +35,22 @@ class Branch(Generic[T]):
 class ConfiguredFunction:
     """The decorated function with one config. `run` and `arun` raise nothing: an error is returned in the Branch."""
 
-    def __init__(self, id_: str, config: dict[str, Any], call: Call, traced: Call, *, handed_out: bool) -> None:
+    def __init__(self, id_: str, config: dict[str, Any], call: Call, in_span: Call, *, handed_out: bool) -> None:
         """If its Branches are `handed_out` to user code, which may change them, each gets a copy of the config."""
-        self.id, self.call, self._traced = id_, call, traced
+        self.id, self.call, self._in_span = id_, call, in_span
         self._config = copier(config) if handed_out else lambda: config
 
     def run(self, arguments: Arguments) -> Branch[Any]:
         config, start = self._config(), perf_counter()
         try:
-            return Branch(self.id, config, "Succeeded", self._traced(arguments), perf_counter() - start)
+            return Branch(self.id, config, "Succeeded", self._in_span(arguments), perf_counter() - start)
         except BaseException as error:
             return Branch(self.id, config, "Failed", None, perf_counter() - start, error)
 
     async def arun(self, arguments: Arguments) -> Branch[Any]:
         config, start = self._config(), perf_counter()
         try:
-            return Branch(self.id, config, "Succeeded", await self._traced(arguments), perf_counter() - start)
+            return Branch(self.id, config, "Succeeded", await self._in_span(arguments), perf_counter() - start)
         except BaseException as error:
             return Branch(self.id, config, "Failed", None, perf_counter() - start, error)
 
@@ -79,3 +80,21 @@ async def arun_all(
     """As `run_all`. Each has a task of its own, so that none can swallow the caller's cancellation."""
     copies = [own_copy(arguments, shared) for _ in functions[1:]]
     return await asyncio.gather(*map(run, functions, [arguments, *copies]))
+
+
+def traced(call: Call, experiment: str, strategy: str, branch: str, *, is_async: bool) -> Call:
+    """A span for each branch, with no argument, output or message in it."""
+    if (tracer := tracing.tracer()) is None:
+        return call
+    name = f"{experiment} {branch}"
+    attributes = {"bakeoff.experiment": experiment, "bakeoff.strategy": strategy, "bakeoff.branch": branch}
+
+    def in_span(arguments: Arguments) -> Any:
+        with tracer.span(name, attributes):
+            return call(arguments)
+
+    async def in_span_async(arguments: Arguments) -> Any:
+        with tracer.span(name, attributes):
+            return await call(arguments)
+
+    return in_span_async if is_async else in_span

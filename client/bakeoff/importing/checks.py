@@ -10,7 +10,6 @@ from typing import Any
 import bakeoff
 from bakeoff.importing import nunjucks, rendering, scripts
 from bakeoff.importing.documents import json_or_none, map_texts
-from bakeoff.importing.transforms import transformed
 from bakeoff.importing.variants import context_of, variables_of
 from bakeoff_core.spec.base import Json
 from bakeoff_llm.faults import Fatal
@@ -28,7 +27,7 @@ def matches(
     """Whether the output matches the regular expression in `expected`."""
     context = context_of(sample.case, variables_of(sample.case, variables))
     try:
-        output = transformed(sample.output, transforms, context)
+        output = scripts.transformed(sample.output, transforms, context)
     except (LookupError, TypeError, ValueError) as error:
         return Score(0, f"the transform failed: {type(error).__name__}: {error}")
     found = search(sample.expected, _text(output)) is not None
@@ -101,7 +100,7 @@ def python(
     if prompt is not None:
         context["prompt"] = rendering.prompt_text(prompt, context["vars"])
     try:
-        output = transformed(sample.output, transforms, context)
+        output = scripts.transformed(sample.output, transforms, context)
         result = scripts.call(function, output, context) if function else _inline(sample.expected, output, context)
     except (Fatal, ImportError):
         raise

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from bakeoff.authoring import prompts, writing
 from bakeoff.authoring.writing import block, flow, slug
-from bakeoff.importing import sunshower
+from bakeoff.importing import documents, sunshower
 from bakeoff.importing.conversion import Conversion
-from bakeoff.importing.documents import read_document
 from bakeoff.importing.promptfoo import config
 from bakeoff.importing.promptfoo.files import Files
 from bakeoff_core.errors import InvalidInput
@@ -27,7 +26,7 @@ def convert(
     if file.suffix.lower() in (".js", ".cjs", ".mjs", ".ts"):
         raise InvalidInput(f"{file} is code, which is not run here. Save the config as YAML or JSON.")
     tests_only = file.suffix.lower() in (".csv", ".xlsx", ".jsonl")
-    document = None if tests_only else read_document(file)
+    document = None if tests_only else documents.read_document(file)
     if tests_only or isinstance(document, list):
         document = {"tests": f"file://{glob.escape(file.name)}"}
     try:

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import bakeoff
-from bakeoff.importing import nunjucks, rendering, scripts
-from bakeoff.importing.documents import json_or_none
-from bakeoff.importing.transforms import transformed
+from bakeoff.importing import documents, nunjucks, rendering, scripts
 from bakeoff_core.spec.base import Json
 
 IMAGES = (".jpg", ".jpeg", ".png", ".gif", ".webp")
@@ -58,12 +56,12 @@ def answer(case: Json, config: Json) -> bakeoff.Result:
         history.append(_completion(context["prompt"]["raw"], result.output))
         usages.append(result.usage)
     transforms = [*config.get("transforms", ()), *(case.get(TRANSFORM) or ())]
-    return bakeoff.Result(transformed(result.output, transforms, context), _total(usages))
+    return bakeoff.Result(scripts.transformed(result.output, transforms, context), _total(usages))
 
 
 def _completion(text: str, output: Any) -> Json:
     """An item of `_conversation`."""
-    prompt = json_or_none(text) or text
+    prompt = documents.json_or_none(text) or text
     last = prompt[-1] if isinstance(prompt, list) else prompt
     said = last.get("content") if isinstance(prompt, list) and isinstance(last, dict) else None
     return {"prompt": prompt, "input": said or last, "output": output}
@@ -111,7 +109,7 @@ def _chat(text: str, config: Json) -> Any:
     """The reply, in the shape that promptfoo hands to assertions."""
     reply = bakeoff.chat(messages=rendering.messages_in(text, config["chat"]["model"]), **config["chat"])
     if not reply.tool_calls:
-        parsed = json_or_none(reply.text) if config.get("reply") == "json" else None
+        parsed = documents.json_or_none(reply.text) if config.get("reply") == "json" else None
         return reply.text if parsed is None else parsed
     calls = [(call.get("id"), call["function"]["name"], call["function"]["arguments"]) for call in reply.tool_calls]
     match config.get("calls"):

@@ -13,6 +13,7 @@ from bakeoff_core.capture.details import KEY_START, passes_luhn
 
 _SYMBOLS = "!#$%&*?@^~"
 _ASCII = (string.digits, string.ascii_lowercase, string.ascii_uppercase, _SYMBOLS)
+_ASCII_ALPHABETS = {character: letters for letters in _ASCII for character in letters}
 _HEX = "0123456789abcdef"
 _AT_A_TIME = 32  # Characters that are permuted as one number.
 _ROUNDS = 8
@@ -151,9 +152,6 @@ def _alphabet(character: str) -> str:
         return _ASCII_ALPHABETS.get(character, "")
     category = unicodedata.category(character)
     return "" if category[0] in "ZPC" else _neighbours(ord(character) // 128, category)
-
-
-_ASCII_ALPHABETS = {character: letters for letters in _ASCII for character in letters}
 
 
 @cache

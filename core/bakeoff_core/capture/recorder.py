@@ -31,16 +31,7 @@ class Recorder:
     A thread does not survive a fork, so a forked process needs a new Recorder.
     """
 
-    def __init__(
-        self,
-        sink: Sink,
-        redact: Redactor | None = None,
-        *,
-        capacity: int = 32 * 2**20,
-        interval: float = 1.0,
-        patience: float = 30.0,
-    ) -> None:
-        """Holds `capacity` bytes and delivers every `interval`. Drops all once the sink has failed for `patience`."""
+    def __init__(self, sink: Sink, redact: Redactor | None = None, *, interval: float = 1.0) -> None:
         self.sample = float(sink.always)
         self.connected = False
         self.captured = 0
@@ -48,7 +39,9 @@ class Recorder:
         self.drops: Counter[str] = Counter()
         self.queued_bytes = 0
         self._sink, self._redact = sink, redact or Redactor()
-        self._capacity, self._interval, self._patience = capacity, interval, patience
+        self._interval = interval  # Seconds between deliveries.
+        self._capacity = 32 * 2**20  # Bytes.
+        self._patience = 30.0  # All is dropped once the sink has failed for this many seconds.
         self._queue: deque[tuple[Callable[[], Case], int]] = deque()
         self._batch: list[Case] = []
         self._counting = threading.Lock()

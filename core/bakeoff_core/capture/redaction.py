@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -35,7 +35,7 @@ class _Detail(NamedTuple):
 class Redactor:
     """Secrets always go. So do these `kinds` of personal detail, and whatever matches one of `patterns`."""
 
-    def __init__(self, kinds: Collection[str] = KINDS, patterns: Iterable[str] = (), key: bytes | None = None) -> None:
+    def __init__(self, kinds: Collection[str] = KINDS, patterns: Iterable[str] = ()) -> None:
         if unknown := set(kinds) - set(KINDS):
             raise InvalidInput(f"There is no kind of redaction {min(unknown)!r}. {suggest(min(unknown), KINDS)}")
         try:
@@ -44,7 +44,7 @@ class Redactor:
             raise InvalidInput(f"The redaction pattern {error.pattern!r} is no regular expression: {error}.") from None
         self._kinds = frozenset(kinds)
         # A capture holds a request with all its answers, so even a key of this process alone keeps them comparable.
-        self._made_up = MadeUp(key or shared_key() or secrets.token_bytes(32))
+        self._made_up = MadeUp(shared_key() or secrets.token_bytes(32))
 
     def __call__(self, value: Any) -> Any:
         """A copy of this JSON value. Raises RecursionError if it is nested too deeply."""
@@ -60,7 +60,7 @@ class _Capture:
         self._kinds, self._made_up = kinds, made_up
         self._own = [(pattern, partial(made_up.match, pattern=pattern)) for pattern in own]
         self._found: dict[tuple[str, bool], list[_Detail]] = {}
-        self._made: dict[tuple[str, Callable[[str], str]], str] = {}
+        self._made_up_for = cache(lambda private, make_up: make_up(private))
         self._met: dict[str, Callable[[str], str]] = {}  # Details to look for again, keyed by a pattern for each.
         self._followed: list[tuple[re.Pattern[str], Callable[[str], str]]] = []
 
@@ -162,8 +162,3 @@ class _Capture:
             parts += text[position:start], private if private in done else self._made_up_for(private, make_up)
             position = end
         return "".join(parts) + text[position:]
-
-    def _made_up_for(self, private: str, make_up: Callable[[str], str]) -> str:
-        if (private, make_up) not in self._made:
-            self._made[private, make_up] = make_up(private)
-        return self._made[private, make_up]

@@ -1,6 +1,7 @@
 """An open store: in this release's format, with transactions, claims and errors that users can act on."""
 
 import shutil
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -13,10 +14,11 @@ import sqlalchemy as sa
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_core.store import engines, folders, schema
+from bakeoff_core.store import folders, schema
 from bakeoff_core.store.claims import Claim
-from bakeoff_core.store.folders import FILE_NAME as FILE_NAME
+from bakeoff_core.store.folders import FILE_NAME
 
+_PRAGMAS = ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 _version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
 
@@ -40,10 +42,10 @@ class Store:
         self._copy: TemporaryDirectory[str] | None = None
         with self._explained():
             if self.folder is None:
-                self.engine = engines.postgres(str(location))
+                self.engine = _postgres(str(location))
             else:
                 try:
-                    self.engine = self._for_reading(self.folder) if self.read_only else engines.sqlite(self.folder)
+                    self.engine = self._for_reading(self.folder) if self.read_only else _sqlite(self.folder)
                 except OSError as error:
                     message = f"The store's folder {self.folder} cannot be used: {error.strerror}."
                     raise StoreError(Reason.STORE_UNAVAILABLE, message) from None
@@ -138,7 +140,7 @@ class Store:
         self._copy = TemporaryDirectory()
         for path in filter(Path.exists, (folder / FILE_NAME, log)):
             shutil.copyfile(path, Path(self._copy.name, path.name))
-        return engines.sqlite(Path(self._copy.name))
+        return _sqlite(Path(self._copy.name))
 
     def _require_writable(self) -> None:
         if self.read_only:
@@ -187,6 +189,31 @@ class Store:
     @property
     def _place(self) -> str:
         return f" in {self.folder}" if self.folder else ""
+
+
+def _sqlite(folder: Path) -> sa.Engine:
+    folders.prepare(folder)
+    url = sa.URL.create("sqlite", database=str(folder / FILE_NAME))
+    engine = sa.create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, max_overflow=-1)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in _PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgres(location: str) -> sa.Engine:
+    scheme, _, rest = location.partition("://")
+    if scheme not in ("postgres", "postgresql"):
+        raise InvalidInput(f"A store is a folder or a postgresql:// URL, not {scheme}://.")
+    try:
+        return sa.create_engine(
+            f"postgresql+psycopg://{rest}", pool_pre_ping=True, connect_args={"connect_timeout": 10}
+        )
+    except ImportError:
+        raise InvalidInput("PostgreSQL needs the extra `postgres`. In a checkout: pip install '.[postgres]'") from None
 
 
 def _revision(db: sa.Connection) -> str | None:

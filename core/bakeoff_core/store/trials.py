@@ -38,8 +38,6 @@ def save_provenance(db: sa.Connection, trial: TrialRecord) -> None:
 
 
 class EarlierTrial(NamedTuple):
-    """A Trial of an earlier run."""
-
     id: int
     run: int  # Its number.
     created_at: float

@@ -6,9 +6,8 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from bakeoff.authoring.models import may_think_first
-from bakeoff.importing import checks, nunjucks
+from bakeoff.importing import checks, documents, nunjucks
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
-from bakeoff.importing.documents import parse_yaml
 from bakeoff.importing.promptfoo.files import Files, is_python
 from bakeoff.importing.promptfoo.prompts import Prompt
 from bakeoff.importing.promptfoo.providers import Provider, grader
@@ -73,7 +72,7 @@ class Assertions:
         if transforms:
             raise Unconvertible("this check cannot have a `transform` of its own here; give it to the test")
         if kind in ("is-json", "contains-json"):
-            schema = parse_yaml(value, "its schema") if value and isinstance(value, str) else value
+            schema = documents.parse_yaml(value, "its schema") if value and isinstance(value, str) else value
             return _bundled("holds_json", {"whole": kind == "is-json", "schema": schema, "negate": negate or None})
         if kind == "is-sql":
             return self._sql(mapping(value, "its `value`"), negate, where)
@@ -140,9 +139,8 @@ class Assertions:
         except (SyntaxError, ValueError) as error:
             raise Unconvertible(f"its code is not valid Python ({error})") from None
         read = set(_CONTEXT_KEY.findall(code))
-        prompt = self.prompts[0].template if len(self.prompts) == 1 and not test.reads_in_a_run else None
-        if self.prompts[0].reads_conversation:
-            prompt = None
+        is_known = len(self.prompts) == 1 and not (test.reads_in_a_run or self.prompts[0].reads_conversation)
+        prompt = self.prompts[0].template if is_known else None
         if unknown := read - {"vars", "config", "test", *(["prompt"] if prompt else [])}:
             raise Unconvertible(f"it reads context[{min(unknown)!r}], which a check is not given here")
         if later := [name for name in sorted(test.reads_in_a_run) if re.search(rf"['\"]{re.escape(name)}['\"]", code)]:

@@ -2,14 +2,12 @@
 
 import itertools
 import re
+from collections import defaultdict
 
 from bakeoff.authoring import writing
-from bakeoff.authoring.writing import slug, unused
-from bakeoff.importing import rendering, variants
+from bakeoff.importing import nunjucks, rendering, variants
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping
-from bakeoff.importing.nunjucks import NunjucksError
 from bakeoff.importing.promptfoo.assertions import Assertions
-from bakeoff.importing.promptfoo.conversations import with_earlier_turns
 from bakeoff.importing.promptfoo.files import Files
 from bakeoff.importing.promptfoo.metrics import build_metrics
 from bakeoff.importing.promptfoo.prompts import Prompt, read_prompts
@@ -25,6 +23,7 @@ _KNOWN = ("description", "prompts", "providers", "targets", "tests", "defaultTes
 _IGNORED = ("$schema", "assertionTemplates", "definitions", "outputPath", "outputs", "sharing", "tags", "metadata")
 _REQUEST_VARIABLE = re.compile(r"_(URL|HOST|ENDPOINT|REGION|TEMPERATURE|MAX_TOKENS|TOP_P)$")
 _MOST_SLICES, _MOST_SLICE_VALUES = 8, 20
+_MOST_TURNS = 100
 
 
 def convert(config: Json, files: Files, prompt: str | None, result: Conversion) -> None:
@@ -45,7 +44,7 @@ def convert(config: Json, files: Files, prompt: str | None, result: Conversion) 
         raise InvalidInput(f"its prompts and providers give over {MAX_VARIANTS} variants. Split it.")
     named = {name for each in prompts.values() for name in rendering.names_in(each.template or "")}
     columns = [*variables, *sorted(named - {*variables, rendering.CONVERSATION})]
-    tests = with_earlier_turns(tests, list(prompts.values()), result)
+    tests = _with_earlier_turns(tests, list(prompts.values()), result)
     cases = _cases(tests, columns)
     built = _variants(prompts, providers, Variants(tests, cases, variables, files, result))
     assertions = Assertions(variables, list(prompts.values()), list(providers.values()), files, result)
@@ -98,10 +97,10 @@ def _variants(prompts: dict[str, Prompt], providers: dict[str, Provider], builde
         if "prompts" in provider.entry and not prompt.is_among(list(map(str, listed(provider.entry["prompts"])))):
             continue
         with_model = model if len(prompts) == 1 else f"{label[:24]}-{model}"
-        name = slug(label if len(providers) == 1 else with_model, "variant", found)
+        name = writing.slug(label if len(providers) == 1 else with_model, "variant", found)
         try:
             found[name] = {"name": name} | builder.variant(prompt, provider)
-        except (Unconvertible, NunjucksError) as error:
+        except (Unconvertible, nunjucks.NunjucksError) as error:
             builder.result.lose(f"{provider.where} with {label}", str(error))
     if not found:
         raise InvalidInput("no prompt with a provider could be converted.")
@@ -124,9 +123,40 @@ def _add_metadata(tests: list[Test], cases: list[Json]) -> Json:
     slices = []
     for key in {key: None for test in tests for key in test.metadata}:
         values = [test.metadata.get(key, "") for test in tests]
-        name = unused(key, cases[0])
+        name = writing.unused(key, cases[0])
         _add_column(cases, name, values)
         plain = key != "description" and not any(isinstance(value, list | dict) for value in values)
         if plain and 1 < len(set(values)) <= _MOST_SLICE_VALUES:
             slices.append(name)
     return {"slices": slices[:_MOST_SLICES]} if slices else {}
+
+
+def _with_earlier_turns(tests: list[Test], prompts: list[Prompt], result: Conversion) -> list[Test]:
+    """The tests that become cases. No case may depend on another, so each holds its conversation's earlier turns."""
+    if not any(prompt.reads_conversation for prompt in prompts):
+        return tests
+    if result.lost_a_test:
+        raise InvalidInput("a prompt reads `_conversation`, and a turn of it would be missing. Mend that test.")
+    if any(test.options.get("disableConversationVar") for test in tests):
+        raise InvalidInput("a prompt reads `_conversation`. Import tests with `disableConversationVar` apart.")
+    conversations: dict[str, list[Test]] = defaultdict(list)
+    for test in tests:
+        turns = conversations[repr(test.metadata.get("conversationId"))]
+        if len(turns) == _MOST_TURNS:
+            raise InvalidInput(f"a conversation has over {_MOST_TURNS} turns. Split it with `metadata.conversationId`.")
+        test.earlier = list(map(_turn, turns))
+        turns.append(test)
+    result.change("tests", "a case plays its conversation from the start, and its cost and latency cover every turn")
+    if not all(prompt.reads_conversation for prompt in prompts):
+        return tests
+    result.change("tests", "a turn with no assertion is no case of its own, unless it ends its conversation")
+    return [test for turns in conversations.values() for test in turns if test.assertions or test is turns[-1]]
+
+
+def _turn(test: Test) -> Json:
+    others = {
+        variants.PREFIX: test.options.get("prefix"),
+        variants.SUFFIX: test.options.get("suffix"),
+        variants.METADATA: test.metadata,
+    }
+    return {"vars": test.variables} | {name: value for name, value in others.items() if value}

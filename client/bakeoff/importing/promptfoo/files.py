@@ -8,7 +8,7 @@ from typing import Any
 
 from bakeoff.importing.conversion import Unconvertible
 from bakeoff.importing.documents import map_texts, parse_yaml, read_text
-from bakeoff.importing.transforms import steps_of
+from bakeoff.importing.scripts import steps_of
 from bakeoff_core.spec.base import Json
 
 DATA = (".json", ".yaml", ".yml")

@@ -5,10 +5,8 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from bakeoff.importing import nunjucks
+from bakeoff.importing import documents, nunjucks, scripts
 from bakeoff.importing.conversion import SECRET, Conversion, Unconvertible, mapping, refuse_others, refuse_secrets
-from bakeoff.importing.documents import json_or_none, map_texts
-from bakeoff.importing.transforms import is_method, steps_of
 from bakeoff_core.spec.base import Json
 
 _KNOWN = ("url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser", "maxRetries")
@@ -35,7 +33,7 @@ def http_settings(id_: str, config: Json, where: str, result: Conversion) -> Jso
     if body is not None and ("application/json" not in kind if kind else isinstance(body, str)):
         raise Unconvertible("its `body` is not JSON; write a `python` variant")
     if isinstance(body, str):
-        body = json_or_none(body) or body
+        body = documents.json_or_none(body) or body
     output = _output(config.get("transformResponse") or config.get("responseParser"))
     found = {"url": url, "query": query, "method": method, "body": body, "output": output}
     return {name: value for name, value in (found | _headers(headers, where, result)).items() if value}
@@ -63,8 +61,8 @@ def _output(code: Any) -> str | None:
     if not code:
         return None
     expression = re.sub(r"^\s*\(json(, *\w+)*\) *=> *", "", str(code))
-    steps = steps_of(expression, "json")
-    if steps is None or any(map(is_method, steps)):
+    steps = scripts.steps_of(expression, "json")
+    if steps is None or any(step in scripts.METHODS for step in steps):
         raise Unconvertible("its `transformResponse` does more than pick a part of `json`; write a `python` variant")
     path = ""
     for step in steps:
@@ -80,10 +78,10 @@ def body_sent(body: Any, values: Json) -> Any:
 
     def filled(template: str) -> Any:
         text = nunjucks.render(template, values)
-        parsed = json_or_none(text)
+        parsed = documents.json_or_none(text)
         return parsed if isinstance(parsed, dict | list) else text
 
-    sent = map_texts(body, filled)
+    sent = documents.map_texts(body, filled)
     if isinstance(sent, str):
         raise Unconvertible("its `body` is not JSON once it is filled in; write it as a mapping")
     return sent

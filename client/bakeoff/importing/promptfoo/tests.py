@@ -13,11 +13,9 @@ from typing import Any
 
 import msgspec
 
-from bakeoff.importing import nunjucks, rendering, scripts
+from bakeoff.importing import documents, nunjucks, rendering, scripts, variants
 from bakeoff.importing.conversion import Conversion, Unconvertible, listed, mapping, refuse_others
-from bakeoff.importing.documents import read_document
 from bakeoff.importing.promptfoo.files import DATA, Files, is_python
-from bakeoff.importing.variants import is_read_in_a_run
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.dataset import TableSource
@@ -61,7 +59,7 @@ class Test:
     @property
     def reads_in_a_run(self) -> set[str]:
         """The variables whose values are not known yet."""
-        return {name for name, value in self.variables.items() if is_read_in_a_run(value)}
+        return {name for name, value in self.variables.items() if variants.is_read_in_a_run(value)}
 
     def prompt_text(self, template: str) -> str:
         text = rendering.prompt_text(template, {rendering.CONVERSATION: []} | self.variables)
@@ -168,7 +166,7 @@ def _generated(reference: str, config: Any, files: Files) -> Iterator[tuple[str,
 
 def _file_entries(file: Path, result: Conversion) -> Iterator[tuple[str, Any]]:
     if file.suffix.lower() in DATA:
-        for number, entry in enumerate(listed(read_document(file)), 1):
+        for number, entry in enumerate(listed(documents.read_document(file)), 1):
             yield f"{file.name} test {number}", entry
         return
     table = locate_rows(TableSource(path=str(file)), Path())
@@ -212,7 +210,7 @@ def _from_cell(text: str) -> Json:
 
 def _in_place(given: Any, files: Files) -> Any:
     """A mapping may be given as the file that holds it."""
-    return read_document(files.folder / given.removeprefix("file://")) if isinstance(given, str) else given
+    return documents.read_document(files.folder / given.removeprefix("file://")) if isinstance(given, str) else given
 
 
 def _combinations(variables: Json, options: Json, files: Files) -> list[Json]:
@@ -223,7 +221,7 @@ def _combinations(variables: Json, options: Json, files: Files) -> list[Json]:
         return list(map(loaded, value if spread and not options.get("disableVarExpansion") else [value]))
 
     def loaded(value: Any) -> Any:
-        if is_read_in_a_run(value):
+        if variants.is_read_in_a_run(value):
             return f"file://{files.path(value)}"
         if isinstance(value, str) and value.startswith("file://"):
             if value.endswith((".yaml", ".yml")):
@@ -246,7 +244,7 @@ def _resolved(variables: Json) -> Json:
         names = set(_NAMED.findall(value)) - {"env"}
         if not names <= variables.keys():
             return value
-        if any(is_read_in_a_run(variables[name]) for name in names):
+        if any(variants.is_read_in_a_run(variables[name]) for name in names):
             raise Unconvertible("a variable names another that comes from an image or a function")
         return nunjucks.render(value, variables)
 
