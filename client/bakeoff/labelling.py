@@ -11,7 +11,7 @@ import msgspec
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.queries.protocol import Describe, Filter, Reader, Row, Sample
+from bakeoff_core.queries.protocol import Describe, Filter, Reader, ReadSample, Row
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec import Experiment, Judge
 from bakeoff_core.spec.judge import Question, questions_asked
@@ -89,7 +89,7 @@ class Session:
                 f"{self.run} did not finish, so its outputs are no fair sample. Name another with --run."
             )
         self.expected = topic.metric.expected or outline.expected
-        self._query = Sample(self.run, topic.metric.name, Filter(variant), topic.question.pairwise)
+        self._query = ReadSample(self.run, topic.metric.name, Filter(variant), topic.question.pairwise)
         first = reader.ask(msgspec.structs.replace(self._query, limit=1))
         self.trial, self.size = first.trials[0], first.total
         if not self.size:

@@ -6,7 +6,7 @@ from bakeoff_core.records import stored
 from bakeoff_core.records.evidence import Output
 from bakeoff_core.records.wire import Conclude, Evaluate, Pool
 from bakeoff_core.store import cases, retention, schema
-from bakeoff_views.report import gate as wording
+from bakeoff_views.report.headline import gate_sentences
 from benchmarks import gates
 from tests.simulation import Runner, Simulation, by_name, spec_of
 
@@ -87,7 +87,7 @@ def test_each_try_of_an_unchanged_candidate_is_stricter(store):
     cards = [tries.run(lost) for lost in (8, 4, 4, 4)]
     assert [card.verdict for card in cards] == ["Inconclusive"] * 4
     assert cards[1].gate.rules[0].low > cards[2].gate.rules[0].low == cards[3].gate.rules[0].low
-    assert "try 2 of a candidate that did not pass before, so it gets 1/10 " in wording.sentences("", cards[1].gate)[1]
+    assert "try 2 of a candidate that did not pass before, so it gets 1/10 " in gate_sentences("", cards[1].gate)[1]
 
 
 def test_a_pass_or_a_change_starts_the_count_again(store):

@@ -15,7 +15,7 @@ from bakeoff_core.queries.protocol import (
     Prune,
     ReadCases,
     ReadResults,
-    Sample,
+    ReadSample,
     Show,
     Worst,
 )
@@ -76,7 +76,7 @@ def ask(store, query, namespace="team"):
         Show("e"),
         Describe("v1"),
         Worst("e@1"),
-        Sample("e", "m"),
+        ReadSample("e", "m"),
         ReadResults("e"),
         ReadCases("e"),
         Compare("e@1", "e@1"),
@@ -150,7 +150,7 @@ def test_a_sample_is_shuffled_stable_and_blind(store):
     values = {f"c{n}": [1, 0] for n in range(30)} | {"error": [ERROR, 1]}
     add_run(store, {"a": values}, repeats=2)
     add_run(store, {"a": dict(reversed(values.items()))}, repeats=2)
-    first, second = (ask(store, Sample(run, "m")).rows for run in ("e@1", "e@2"))
+    first, second = (ask(store, ReadSample(run, "m")).rows for run in ("e@1", "e@2"))
     assert [row.case.id for row in first] == [row.case.id for row in second] != list(values)[:30]
     assert len(first) == 30
     assert not any(row.repeat or row.measures or row.reasons for row in first)

@@ -29,7 +29,7 @@ def test_a_long_search_keeps_the_middle_of_its_front_and_its_best_feasible_trial
     spec = searching({K: {"min": 0, "max": 10**6}}, pareto=["score", "cost"])
     seen = [Observation((n,), [n / 1000, n / 1000], {"rule": n - 900}) for n in range(1000)]
     seen[501] = Observation((501,), [0.8, 0.1], {"rule": -1})
-    kept = {each.coordinates[0] for each in sampling._thinned(spec, seen)}
+    kept = {each.coordinates[0] for each in sampling._thinned(spec.search.pareto, seen)}
     assert {501, 899, 1} <= kept
     assert 999 not in kept
     assert len(kept) < 500

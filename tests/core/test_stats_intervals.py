@@ -4,15 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bakeoff_core.stats import (
-    bounded_interval,
-    cases_to_decide,
-    decidable_margin,
-    pass_all_k,
-    pass_at_k,
-    percentile_interval,
-    unbounded_interval,
-)
+from bakeoff_core.stats.intervals import bounded_interval, percentile_interval, unbounded_interval
+from bakeoff_core.stats.repeats import pass_all_k, pass_at_k
+from bakeoff_core.stats.sizing import cases_to_decide, decidable_margin
 
 UNBOUNDED = {"lowest": -math.inf, "highest": math.inf}
 

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from bakeoff_core.stats import agreement, bounded_interval, corrected_interval
+from bakeoff_core.stats import agreement, bounded_interval
+from bakeoff_core.stats.judges import corrected_interval
 
 
 def verdicts(shared_data, name, judge, order="original"):

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from bakeoff_core import stats
 from bakeoff_core.analysis.estimates import ALPHA, as_estimate, finite, holding, mean_with_copies
 from bakeoff_core.analysis.layout import Floats, Layout, known
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.spec.metrics import SCORE, UNBOUNDED, direction
 from bakeoff_core.spec.scorecard import MetricResult, SliceResult
+from bakeoff_core.stats.intervals import bounded_interval, unbounded_interval
+from bakeoff_core.stats.repeats import pass_all_k, pass_at_k
 
 MOST_SLICE_VALUES = 50
 MOST_K = 10
@@ -23,11 +24,11 @@ def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult 
         return None
     extras: dict[str, float | list[float]] = {}
     if metric in UNBOUNDED:
-        interval = stats.unbounded_interval(units, ALPHA)
+        interval = unbounded_interval(units, ALPHA)
         interval = interval._replace(low=max(interval.low, 0))
         extras = dict(zip(("p50", "p95"), map(float, np.percentile(known(by_slot), (50, 95))), strict=True))
     else:
-        interval = stats.bounded_interval(units, ALPHA)
+        interval = bounded_interval(units, ALPHA)
         if layout.repeats > 1 and metric != "errors":
             extras = dict(_passes(layout, by_slot, cases))
     interval = holding(interval, mean_with_copies(layout, by_slot, cases))
@@ -42,9 +43,9 @@ def as_chosen(found: MetricResult, trial: TrialState, metric: str, cases: range,
 
     It has the whole 5% to share among them, since a winner is as unlikely to have been unlucky.
     """
-    limits = (-math.inf, math.inf) if metric in UNBOUNDED else (0, 1)
+    lowest, highest = (-math.inf, math.inf) if metric in UNBOUNDED else (0, 1)
     units = known(trial.tally.by_unit(metric, cases))
-    wide = stats.bounded_interval(units, min(ALPHA, 2 * ALPHA / among), lowest=limits[0], highest=limits[1])
+    wide = bounded_interval(units, min(ALPHA, 2 * ALPHA / among), lowest=lowest, highest=highest)
     wide = holding(wide, found.mean)
     return found.model_copy(update={"low": wide.low} if direction(metric) > 0 else {"high": finite(wide.high)})
 
@@ -64,7 +65,7 @@ def _passes(layout: Layout, by_slot: Floats, cases: range) -> dict[str, list[flo
 
     return {
         name: [over_units(estimator(*counts, k)) for k in range(1, min(layout.repeats, MOST_K) + 1)]
-        for name, estimator in (("pass_at_k", stats.pass_at_k), ("pass_all_k", stats.pass_all_k))
+        for name, estimator in (("pass_at_k", pass_at_k), ("pass_all_k", pass_all_k))
     }
 
 
@@ -82,10 +83,7 @@ def slice_results(trial: TrialState, cases: range) -> list[SliceResult]:
         inside[positions] = scores[positions]
         by_slot = inside[cases.start : cases.stop].ravel()
         if len(units := known(layout.by_unit(by_slot, cases))):
-            estimate = as_estimate(
-                holding(stats.bounded_interval(units, ALPHA), mean_with_copies(layout, by_slot, cases))
-            )
-            found.append(
-                SliceResult(**dict(estimate), column=column, value=value, cases=len(known(layout.by_case(by_slot))))
-            )
+            interval = holding(bounded_interval(units, ALPHA), mean_with_copies(layout, by_slot, cases))
+            count = len(known(layout.by_case(by_slot)))
+            found.append(SliceResult(**dict(as_estimate(interval)), column=column, value=value, cases=count))
     return found

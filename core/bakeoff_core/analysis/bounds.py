@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bakeoff_core import stats
 from bakeoff_core.analysis.correction import Correction
 from bakeoff_core.analysis.layout import Flags, Floats, Layout, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
@@ -15,6 +14,8 @@ from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import UNBOUNDED, direction
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import Verdict
+from bakeoff_core.stats.intervals import bounded_interval, percentile_interval
+from bakeoff_core.stats.sizing import cases_to_decide
 
 # Keeps a mean of exactly 0.9 from failing `atLeast: 0.9` by rounding.
 _SLACK = 1e-12
@@ -77,10 +78,6 @@ class ValueRange:
     def units(self) -> tuple[Floats, Floats]:
         return self.layout.by_unit(self.lowest, self.cases), self.layout.by_unit(self.highest, self.cases)
 
-    @property
-    def mean(self) -> float:
-        return float(known(self.layout.by_unit(self.values, self.cases)).mean())
-
 
 def value_range(rule: Rule, trial: TrialState, cases: range, counted: Flags | None) -> ValueRange:
     tally, metric = trial.tally, rule.metric
@@ -102,9 +99,8 @@ def value_range(rule: Rule, trial: TrialState, cases: range, counted: Flags | No
     if unknown.sum() > TOLERATED * len(known(errors)):
         cause = "they failed" if (errors == 1).sum() * 2 > unknown.sum() else _why_unknown(trial, metric)
         raise Undecidable(f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs: {cause}.")
-    return ValueRange(
-        tally.layout, cases, values, np.where(unknown, 0, values), np.where(unknown, measured.max(), values)
-    )
+    low, high = np.where(unknown, 0, values), np.where(unknown, measured.max(), values)
+    return ValueRange(tally.layout, cases, values, low, high)
 
 
 def _why_unknown(trial: TrialState, metric: str) -> str:
@@ -131,20 +127,14 @@ def _mean(
     lowest, highest = known(lowest), known(highest)
     if not len(lowest):
         raise Undecidable("The candidate and the baseline have no case in common.")
-
-    def interval(values: Floats) -> stats.Interval:
-        if alpha >= 0.5 or math.isfinite(limits[0]):
-            return stats.bounded_interval(values, alpha, lowest=limits[0], highest=limits[1])
-        return stats.unbounded_interval(values, alpha)
-
-    below = interval(lowest)
-    above = below if np.array_equal(lowest, highest) else interval(highest)
+    least, most = limits
+    below = above = bounded_interval(lowest, alpha, lowest=least, highest=most)
+    if not np.array_equal(lowest, highest):
+        above = bounded_interval(highest, alpha, lowest=least, highest=most)
     evidence = Bounds((below if sign > 0 else above).mean, below.low, above.high, threshold, sign)
     if evidence.verdict != GateVerdict.INCONCLUSIVE:
         return evidence
-    needed = stats.cases_to_decide(
-        lowest if sign > 0 else highest, threshold, alpha, lowest=limits[0], highest=limits[1]
-    )
+    needed = cases_to_decide(lowest if sign > 0 else highest, threshold, alpha, lowest=least, highest=most)
     return replace(evidence, units_needed=needed)
 
 
@@ -158,8 +148,8 @@ def _percentile(rule: Rule, span: ValueRange, alpha: float) -> tuple[float, floa
         return value, float(np.quantile(lowest, share)), value
     # Cut into as many parts as there are units, each stands for its least value below and its greatest above.
     starts = np.arange(units) * len(lowest) // units
-    low = stats.percentile_interval(lowest[starts], share, alpha).low
-    high = stats.percentile_interval(highest[-1 - starts], share, alpha).high
+    low = percentile_interval(lowest[starts], share, alpha).low
+    high = percentile_interval(highest[-1 - starts], share, alpha).high
     return value, max(low, 0), high
 
 
@@ -183,7 +173,7 @@ def absolute(rule: Rule, span: ValueRange, alpha: float, corrections: Correction
             return evidence
         # A p95 is within a limit when 95% of the outputs are, and that share is a mean.
         within = known(span.highest) <= threshold
-        return replace(evidence, units_needed=stats.cases_to_decide(within, _share(rule), alpha))
+        return replace(evidence, units_needed=cases_to_decide(within, _share(rule), alpha))
     limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (0.0, 1.0)
     if sign > 0 and [share for share, _ in corrections.candidate] == [1]:  # The corrected score itself.
         found = corrections.candidate[0][1].interval(alpha)
@@ -211,7 +201,8 @@ def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: flo
         evidence = _mean(our_low - scale * their_high, our_high - scale * their_low, alpha, limits, threshold, sign)
         against = [(-scale * share, correction) for share, correction in corrections.baseline]
         evidence = _corrected(evidence, [*corrections.candidate, *against], alpha)
-        reference = baseline.mean + sum(share * each.bias(alpha).mean for share, each in corrections.baseline)
+        uncorrected = float(known(baseline.layout.by_unit(baseline.values, baseline.cases)).mean())
+        reference = uncorrected + sum(share * each.bias(alpha).mean for share, each in corrections.baseline)
     if isinstance(margin, str) and rule.min_improvement is not None and reference == 0 and scale != 1:
         raise Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
     # Shown as a plain difference, against the margin in the metric's own units.

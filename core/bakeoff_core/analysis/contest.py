@@ -20,7 +20,7 @@ class Contest:
 
     def __init__(self, run: RunState) -> None:
         assert run.layout
-        self.run = run
+        self.run, self.layout = run, run.layout
         self.cases = run.layout.search
         self.baseline = run.baseline
         search, gate = run.spec.search, run.spec.gate
@@ -48,7 +48,7 @@ class Contest:
     @cached_property
     def searched(self) -> list[TrialState]:
         """The Trials that count toward `search.trials`."""
-        name = self.run.spec.searched
+        name = self._searched_variant
         return [t for t in self.contestants if t.record.variant == name and t.record.origin != "manual"]
 
     @cached_property

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bakeoff_core import stats
+from bakeoff_core.analysis.estimates import ALPHA
 from bakeoff_core.analysis.layout import Floats, known
 from bakeoff_core.analysis.state import TrialState
+from bakeoff_core.stats.intervals import Interval, bounded_interval
+from bakeoff_core.stats.judges import corrected_interval
 
 FEWEST_LABELS = 10  # For the report to show a corrected score.
 ENOUGH_LABELS = 50  # For the gate to use it, even if the labels agree with the Judge.
-_ALPHA = 0.025
 _SLIP = 0.01  # So that one stray label does not contradict a Judge that passes nearly everything.
 
 
@@ -54,7 +55,7 @@ class Correction:
     @property
     def contradicts(self) -> bool:
         """Whether people's mean is clearly not the Judge's, on the outputs that both scored."""
-        people = stats.bounded_interval(self._human, _ALPHA)
+        people = bounded_interval(self._human, ALPHA)
         return bool(self.count) and not people.low - _SLIP <= self._sample.mean() <= people.high + _SLIP
 
     @property
@@ -62,29 +63,28 @@ class Correction:
         """Whether the gate must go by it."""
         return self.contradicts or (self.random and self.count >= ENOUGH_LABELS)
 
-    def interval(self, alpha: float = _ALPHA) -> stats.Interval:
+    def interval(self, alpha: float = ALPHA) -> Interval:
         """The mean that people would give. A missing score takes its worst value in each bound."""
-        answered = stats.corrected_interval(self._judged, self._sample, self._human, alpha, self._weights)
+        answered = corrected_interval(self._judged, self._sample, self._human, alpha, self._weights)
         share, lost = self._answered(alpha)
         mean = share.mean * answered.mean
         below = math.hypot(share.mean * (answered.mean - answered.low), answered.mean * (share.mean - share.low))
         above = math.hypot(share.mean * (answered.high - answered.mean), answered.mean * (share.high - share.mean))
         low, high = max(mean - below, 0) * (1 - lost), min(mean + above, 1) * (1 - lost) + lost
-        return stats.Interval(mean, share.mean * answered.stderr, low, high)
+        return Interval(mean, share.mean * answered.stderr, low, high)
 
-    def bias(self, alpha: float) -> stats.Interval:
+    def bias(self, alpha: float) -> Interval:
         """What to add to the Judge's mean, with the bounds that the labels alone put on that."""
-        gap = stats.bounded_interval(self._human - self._sample, alpha, lowest=-1, weights=self._weights)
+        gap = bounded_interval(self._human - self._sample, alpha, lowest=-1, weights=self._weights)
         shift = self.interval(alpha).mean - float(known(self._trial.tally.by_unit(self._metric, self._cases)).mean())
-        return stats.Interval(shift, gap.stderr, shift + gap.low - gap.mean, shift + gap.high - gap.mean)
+        return Interval(shift, gap.stderr, shift + gap.low - gap.mean, shift + gap.high - gap.mean)
 
-    def _answered(self, alpha: float) -> tuple[stats.Interval, float]:
+    def _answered(self, alpha: float) -> tuple[Interval, float]:
         """The share of the scored outputs that are no errors, and the share of all that have no score."""
         tally, cases = self._trial.tally, self._cases
         scores = tally.by_slot(self._metric, cases)
-        worked = known(
-            tally.layout.by_unit(np.where(np.isnan(scores), np.nan, 1 - tally.by_slot("errors", cases)), cases)
-        )
-        share = stats.Interval(1, 0, 1, 1) if worked.min() == 1 else stats.bounded_interval(worked, alpha)
+        answered = np.where(np.isnan(scores), np.nan, 1 - tally.by_slot("errors", cases))
+        worked = known(tally.layout.by_unit(answered, cases))
+        share = Interval(1, 0, 1, 1) if worked.min() == 1 else bounded_interval(worked, alpha)
         lost = tally.by_unit(self._metric, cases, missing=1) - tally.by_unit(self._metric, cases, missing=0)
         return share, float(known(lost).mean())

@@ -5,14 +5,13 @@ import math
 import numpy as np
 
 from bakeoff_core import stats
-from bakeoff_core.analysis import pairing
+from bakeoff_core.analysis.case_changes import fixed_and_broke
 from bakeoff_core.analysis.layout import Floats, Layout, known
 from bakeoff_core.analysis.state import TrialState
-from bakeoff_core.spec.metrics import UNBOUNDED, direction
+from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.spec.scorecard import Difference, Estimate
 
 ALPHA = 0.025
-NOISE = 1e-12  # A gap that is only rounding.
 
 
 def finite(bound: float) -> float | None:
@@ -41,7 +40,7 @@ def difference(
     layout = trial.tally.layout
     by_slot = trial.tally.by_slot(metric, cases) - other.tally.by_slot(metric, cases)
     if timed:
-        by_slot[~pairing.timed_together(trial, other, cases)] = np.nan
+        by_slot[~trial.timed_with(other, cases)] = np.nan
     units = known(layout.by_unit(by_slot, cases))
     return paired(metric, units, layout.by_case(by_slot), comparisons, mean_with_copies(layout, by_slot, cases))
 
@@ -54,12 +53,12 @@ def paired(
         return None
     limit = math.inf if metric in UNBOUNDED else 1
     found = holding(stats.bounded_interval(by_unit, ALPHA / max(comparisons, 1), lowest=-limit, highest=limit), mean)
-    gains = direction(metric) * by_case
+    fixed, broke = fixed_and_broke(metric, by_case)
     return Difference(
         delta=found.mean,
         stderr=found.stderr,
         low=finite(found.low),
         high=finite(found.high),
-        fixed=int((gains > NOISE).sum()),
-        broke=int((gains < -NOISE).sum()),
+        fixed=int(fixed.sum()),
+        broke=int(broke.sum()),
     )

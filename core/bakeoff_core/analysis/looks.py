@@ -17,7 +17,6 @@ from bakeoff_core.records.stored import WRITTEN
 from bakeoff_core.reuse import ANY_FILE, output_key
 from bakeoff_core.spec.gate import alpha_divisor
 from bakeoff_core.spec.reasons import GateVerdict
-from bakeoff_core.spec.resolve import resolve
 from bakeoff_core.spec.scorecard import Scorecard
 
 
@@ -89,10 +88,8 @@ class Looks:
         splits["holdout"] = layout.holdout
         for split, cases in splits.items():
             if cases and (trials := self._shown(split, cases)):
-                yield (
-                    self._with_verdict(Look(self.run.record.number, split, len(cases), self._scoring, trials), card),
-                    cases,
-                )
+                look = Look(self.run.record.number, split, len(cases), self._scoring, trials)
+                yield self._with_verdict(look, card), cases
 
     def _contenders(self, cases: range) -> set[TrialState]:
         """On a holdout, only those that had a turn there."""
@@ -184,7 +181,7 @@ class Looks:
             return Seen(record.point)
         # An edit to the dataset does not make a candidate with worked examples another one.
         snapshot = replace(run.record.snapshot, digest="")
-        key = output_key(run.spec, resolve(run.spec, record.variant, record.params), snapshot)
+        key = output_key(run.spec, run.resolved(trial), snapshot)
         provenance = record.provenance
         reads = {name: content for name, content in provenance.reads.items() if name != ANY_FILE and content != WRITTEN}
         return Seen(key, reads, sorted(provenance.models))

@@ -86,20 +86,17 @@ class Space:
         assert spec.search
         self._spec = spec
         self._written: Json = {}
-        self.axes = {
-            path: Axis.of(dimension, self.as_written(path))
-            for path, dimension in sorted(spec.search.space.items())
-            if dimension.text is None
-        }
-        # The API server drops a temperature's ".0", and nobody who tunes one from 0 to 2 means 0, 1 or 2.
-        for path, axis in self.axes.items():
-            dimension = spec.search.space[path]
+        self.axes: dict[str, Axis] = {}
+        for path, dimension in sorted(spec.search.space.items()):
+            if dimension.text is not None:
+                continue
+            axis = Axis.of(dimension, self.as_written(path))
+            # The API server drops a temperature's ".0", and nobody who tunes one from 0 to 2 means 0, 1 or 2.
             if path.endswith(".temperature") and axis.whole and not dimension.type:
-                self.axes[path] = Axis.of(dimension.model_copy(update={"type": "float"}), None)
-        if spec.search.algorithm == "grid":
-            for path, axis in self.axes.items():
-                if axis.size is None:
-                    raise InvalidInput(f"spec.search.space.{path}: a grid needs `values` or a `step` for this range.")
+                axis = Axis.of(dimension.model_copy(update={"type": "float"}), None)
+            if spec.search.algorithm == "grid" and axis.size is None:
+                raise InvalidInput(f"spec.search.space.{path}: a grid needs `values` or a `step` for this range.")
+            self.axes[path] = axis
 
     def as_written(self, path: str) -> Any:
         if path not in self._written:

@@ -1,23 +1,25 @@
 """All that the planner is told about a run."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from bakeoff_core.analysis.history import History
 from bakeoff_core.analysis.layout import Flags, Layout
 from bakeoff_core.analysis.space import Coordinates, Space
 from bakeoff_core.analysis.tally import Tally
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.looks import Look, Seen
 from bakeoff_core.records.stored import Conclusion, RunRecord, TrialRecord
 from bakeoff_core.reuse import timed_metrics
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.spec.variants import Facts
 
 # Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
@@ -72,11 +74,36 @@ class TrialState:
         flags[self.tally.notes.get((metric, note), [])] = True
         return flags[self.tally.layout.slots(cases)]
 
+    def timed_with(self, other: "TrialState", cases: range) -> Flags:
+        """For each slot, whether one run timed both, as a provider's speed drifts. A log's times stand as they are."""
+        ours, theirs = (each.tally.made_in[each.tally.layout.slots(cases)] for each in (self, other))
+        if self.logged or other.logged or not (self.tally.reused or other.tally.reused):
+            return np.ones(len(ours), dtype=bool)
+        together: Flags = (ours == theirs) & (ours > 0)
+        return together
+
     def mean(self, metric: str, cases: range) -> float:
         def compute() -> float:
             return self.tally.layout.mean(self.tally.by_slot(metric, cases), cases)
 
         return self.tally.cached(("mean", metric, cases.start), compute, cases)
+
+
+@dataclass
+class History:
+    """What earlier runs showed of an Experiment's evidence."""
+
+    looks: list[Look] = field(default_factory=list)  # Oldest first. This run's own may be among them.
+    case_keys: list[str] = field(default_factory=list)  # This run's, by position.
+    # For each stored set of cases: whether it holds the case at each of this run's positions.
+    shared: dict[str, Flags] = field(default_factory=dict)
+
+    def at(self, cases: range) -> Iterator[Look]:
+        """The looks that saw any of these cases."""
+        return (look for look in self.looks if look.cases and self.shared[look.cases][cases.start : cases.stop].any())
+
+    def of(self, trial: Seen) -> Iterator[tuple[Look, Seen]]:
+        return ((look, seen) for look in self.looks for seen in look.trials if seen.same_as(trial))
 
 
 @dataclass(eq=False)
@@ -97,6 +124,12 @@ class RunState:
     def baseline(self) -> TrialState | None:
         name = self.spec.baseline_name
         return next((trial for trial in self.trials if trial.record.variant == name), None)
+
+    def resolved(self, trial: TrialState) -> Variant:
+        return resolve(self.spec, trial.record.variant, trial.record.params)
+
+    def model_names(self, trial: TrialState) -> set[str]:
+        return {model.model for model in models_of(self.spec, self.resolved(trial))}
 
     @cached_property
     def space(self) -> Space | None:

@@ -21,7 +21,6 @@ class Tally:
         self.layout = layout
         self.state = np.zeros(layout.planned * layout.repeats, np.int8)
         self.done = self.reused = self.errors = self.missing = self.lost = self.truncated = 0
-        self.not_applicable = 0  # Results for cases that the earlier run never had.
         self.made_in = np.zeros(len(self.state), np.int32)  # The run that produced each output; 0 if that is unknown.
         self.notes: dict[tuple[str, str], list[int]] = {}  # The slots that have each (metric or measure, note).
         self.prefix = 0  # All slots before this one are final.
@@ -48,7 +47,6 @@ class Tally:
         self.truncated += truncated
         self.errors += measures.get(_LOST) == 1
         self.lost += measures.get(_LOST, 0) is None
-        self.not_applicable += not measures
         self.made_in[slot] = made_in or 0
         for noted in (notes or {}).items():
             self.notes.setdefault(noted, []).append(slot)
@@ -74,7 +72,7 @@ class Tally:
 
     def by_slot(self, metric: str, cases: range, missing: float = math.nan) -> Floats:
         """A copy of a metric's values, with `missing` in the place of each that a fault lost."""
-        slots = slice(cases.start * self.layout.repeats, cases.stop * self.layout.repeats)
+        slots = self.layout.slots(cases)
         if metric not in self._values:
             return np.full(slots.stop - slots.start, np.nan)
         values = self._values[metric][slots]

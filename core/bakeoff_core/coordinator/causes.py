@@ -33,9 +33,8 @@ def too_many_missing(db: sa.Connection, run: RunState, trial: TrialState) -> str
 def all_outputs_failed(db: sa.Connection, run: RunState) -> str:
     """With the commonest error's type and place. Its words are left out, as they may retell a case."""
     errors: Counter[str] = Counter()
-    for trial in [trial for trial in run.trials if trial.tally.errors and not trial.facts.is_recorded][
-        :_SAMPLED_TRIALS
-    ]:
+    failing = [trial for trial in run.trials if trial.tally.errors and not trial.facts.is_recorded]
+    for trial in failing[:_SAMPLED_TRIALS]:
         for result in results.at(db, trial.record.id, range(_SAMPLED_SLOTS)).values():
             if error := result.output and result.output.error:
                 errors["".join(found[0] for pattern in (_TYPE, _PLACE) if (found := pattern.search(error)))] += 1

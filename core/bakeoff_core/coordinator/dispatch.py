@@ -1,18 +1,14 @@
 """Which work is open to a pool."""
 
 import heapq
-import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
-import sqlalchemy as sa
 
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.analysis.tally import FINAL, OPEN, PRODUCED
-from bakeoff_core.records.wire import MOST_PROCESSES, Pool, TrialBrief
+from bakeoff_core.records.wire import MOST_PROCESSES, Pool
 from bakeoff_core.spec import ExperimentSpec, Variant
-from bakeoff_core.spec.resolve import resolve
-from bakeoff_core.store import cases
 
 Held = Collection[tuple[int, int]]
 
@@ -31,10 +27,6 @@ def all_pools(spec: ExperimentSpec) -> list[Pool]:
 
 def serves(pool: Pool, variant: Variant) -> bool:
     return pool == Pool("evaluate") or pool in pools_of(variant)
-
-
-def produces(pool: Pool, variant: Variant) -> bool:
-    return pool.role != "score" and serves(pool, variant)
 
 
 def open_work(run: RunState, pool: Pool, held: Held, paused: Collection[int] = ()) -> Iterator[tuple[int, int]]:
@@ -77,21 +69,3 @@ def open_work(run: RunState, pool: Pool, held: Held, paused: Collection[int] = (
             yield slot, id_
         if (following := next(rest, None)) is not None:
             heapq.heappush(heads, (turn, following, id_, rest))
-
-
-def brief(db: sa.Connection, run: RunState, trial: TrialState) -> TrialBrief:
-    variant = resolve(run.spec, trial.record.variant, trial.record.params)
-    ids = variant.facts.example_ids
-    named = cases.named(db, run.record.id, ids) if ids else {}
-    return TrialBrief(
-        trial.name, variant.written(), trial is run.baseline, [named[id_][1] for id_ in ids if id_ in named]
-    )
-
-
-def demand(run: RunState, under_way: Iterable[TrialState], most: int) -> dict[Pool, int]:
-    """For each pool that has work, how many tasks it has (up to `most`), counting those that are under way."""
-    counts = {pool: len(list(itertools.islice(open_work(run, pool, ()), most))) for pool in all_pools(run.spec)}
-    for trial in under_way:
-        for pool in pools_of(trial.variant):
-            counts[pool] = counts[pool] or 1
-    return {pool: count for pool, count in counts.items() if count}

@@ -33,9 +33,8 @@ def human_scores(db: sa.Connection, run: RunState) -> HumanScores:
 
 
 def _sample(db: sa.Connection, run: RunState, trial: TrialState, labels: Sequence[HumanLabel]) -> Labels:
-    positions = {
-        id_: position for id_, (position, _) in cases.named(db, run.record.id, {x.case for x in labels}).items()
-    }
+    named = cases.named(db, run.record.id, {label.case for label in labels})
+    positions = {id_: position for id_, (position, _) in named.items()}
     stored = results.at(db, trial.record.id, [position * run.spec.repeats for position in positions.values()])
     read = {(label.case, label.output): label.value for label in labels}
     found, changed = {}, False

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.analysis.tally import Tally
-from bakeoff_core.coordinator import causes, creation, dispatch, looks, provenance, shares
+from bakeoff_core.coordinator import causes, creation, looks, provenance, shares
 from bakeoff_core.coordinator.identical import identical_outputs
 from bakeoff_core.coordinator.labels import human_scores
 from bakeoff_core.coordinator.outages import Outages
@@ -120,7 +120,12 @@ class Ledger:
 
     def brief(self, db: sa.Connection, trial: int) -> TrialBrief:
         if trial not in self._briefs:
-            self._briefs[trial] = dispatch.brief(db, self.run, self.by_id[trial])
+            run, state = self.run, self.by_id[trial]
+            variant = run.resolved(state)
+            ids = variant.facts.example_ids
+            named = cases.named(db, run.record.id, ids) if ids else {}
+            examples = [named[id_][1] for id_ in ids if id_ in named]
+            self._briefs[trial] = TrialBrief(state.name, variant.written(), state is run.baseline, examples)
         return self._briefs[trial]
 
     def has(self, new: NewTrial) -> bool:
@@ -162,3 +167,12 @@ class Ledger:
         self.by_id[record.id] = self.by_name[record.name] = self._by_point[record.point] = trial
         self.run.trials.append(trial)
         return trial
+
+
+def current_scorecard(db: sa.Connection, run: RunRecord, now: float) -> Scorecard:
+    """Of a run that nothing is driving, as after a kill. It writes nothing, and only a driver gives a verdict."""
+    ledger = Ledger(db, run, now)
+    step = ledger.step = planning.plan(ledger.run)
+    if step.phase == Phase.SUCCEEDED:
+        step.phase, step.reason = Phase.RUNNING, Reason.EVALUATING
+    return ledger.scorecard(db)

@@ -6,34 +6,22 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
 from bakeoff_core.analysis.state import TrialState
-from bakeoff_core.coordinator import dispatch, looks, provenance, resuming
+from bakeoff_core.coordinator import dispatch, looks, resuming
 from bakeoff_core.coordinator.handlers import leasing, loading, proposals
 from bakeoff_core.coordinator.ledger import Ledger
+from bakeoff_core.coordinator.pools import OPTIMIZER, runner_pools
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.planner.plan import NewTrial
+from bakeoff_core.records import wire
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.stored import Definition, Lease, RunRecord, TrialRecord
-from bakeoff_core.records.wire import (
-    AddCases,
-    Caller,
-    Conclude,
-    Evaluate,
-    Fail,
-    FinishLoad,
-    Grant,
-    Hello,
-    Pool,
-    Recall,
-    Refused,
-    Report,
-    Request,
-    SearchCases,
-)
+from bakeoff_core.records.wire import Caller, Fail, Grant, Pool, Recall, Refused, Report, Request
 from bakeoff_core.scorecard.progress import progress
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, Phase, Reason
@@ -76,25 +64,10 @@ class LiveRun:
             return found
         if isinstance(request, Report):
             return self._exchange(caller, request)
-        with self._open() as (db, ledger):
-            match request:
-                case Hello():
-                    assignment = loading.greet(db, ledger, caller)
-                    assignment.reads = provenance.reads_to_check(db, self.record) if assignment.snapshot else {}
-                    return assignment
-                case AddCases():
-                    return loading.add_cases(db, ledger, caller, request)
-                case FinishLoad():
-                    return loading.finish(db, ledger, caller, request)
-                case Fail():
-                    return _fail(db, ledger, caller, request)
-                case SearchCases():
-                    return proposals.search_cases(db, ledger, caller, request)
-                case Evaluate():
-                    return proposals.evaluate(db, ledger, caller, request)
-                case Conclude():
-                    return proposals.conclude(db, ledger, caller, request)
+        if type(request) not in _HANDLERS:
             raise Refused("That is no request.")
+        with self._open() as (db, ledger):
+            return _HANDLERS[type(request)](db, ledger, caller, request)
 
     def _exchange(self, caller: Caller, report: Report) -> Grant:
         try:
@@ -275,10 +248,14 @@ def _pools(ledger: Ledger) -> dict[Pool, int]:
     if run.layout is None:
         # One that cannot load the dataset would only wait, and might take the last room in a quota from one that can.
         return {pool: 1 for pool in dispatch.all_pools(run.spec) if pool.role != "produce"}
-    pools = dispatch.demand(run, {ledger.by_id[id_] for id_, _ in ledger.held}, run.spec.limits.concurrency)
-    if run.spec.search and not run.spec.search.sampled and not run.conclusion:
-        pools[Pool("optimize")] = 1
-    return pools
+    most = run.spec.limits.concurrency
+    tasks = {pool: len(list(islice(dispatch.open_work(run, pool, ()), most))) for pool in dispatch.all_pools(run.spec)}
+    for trial in {ledger.by_id[id_] for id_, _ in ledger.held}:  # Those that are under way count too.
+        for pool in dispatch.pools_of(trial.variant):
+            tasks[pool] = tasks[pool] or 1
+    if OPTIMIZER in runner_pools(run.spec) and not run.conclusion:
+        tasks[OPTIMIZER] = 1
+    return {pool: count for pool, count in tasks.items() if count}
 
 
 def _adopt(
@@ -324,3 +301,14 @@ def _fail(db: sa.Connection, ledger: Ledger, caller: Caller, request: Fail) -> N
     if not alone:
         reason = request.reason if request.reason.isascii() and request.reason.isalpha() else Reason.RUNNER_FAILED
         ledger.stop(db, reason[:64], f"{trial.name}: {message}" if trial else message)
+
+
+_HANDLERS: dict[type, Callable[[sa.Connection, Ledger, Caller, Any], Any]] = {
+    wire.Hello: loading.greet,
+    wire.AddCases: loading.add_cases,
+    wire.FinishLoad: loading.finish,
+    wire.Fail: _fail,
+    wire.SearchCases: proposals.search_cases,
+    wire.Evaluate: proposals.evaluate,
+    wire.Conclude: proposals.conclude,
+}

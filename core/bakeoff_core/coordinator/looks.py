@@ -5,9 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from bakeoff_core.analysis.history import History
 from bakeoff_core.analysis.looks import Looks
-from bakeoff_core.analysis.state import RunState
+from bakeoff_core.analysis.state import History, RunState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.spec import ExperimentSpec, Scorecard
 from bakeoff_core.spec.reasons import Phase

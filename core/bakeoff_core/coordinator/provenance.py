@@ -1,6 +1,6 @@
 """Keeps track of what a run's outputs really came from, and sees when that changes under it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
@@ -19,10 +19,6 @@ def reads_to_check(db: sa.Connection, run: RunRecord) -> dict[str, dict[str, str
     """Each set of files and addresses that this run, or one that it could reuse, has read, under its digest."""
     sets = (run.status.scoring_reads, *(each.reads for each in trials.provenances(db, run)))
     return {digest(reads): reads for reads in sets if reads}
-
-
-def any_outdated(sets: Iterable[Mapping[str, str]], outdated: Collection[str]) -> bool:
-    return bool(outdated) and any(digest(reads) in outdated for reads in sets)
 
 
 class FileDigests:

@@ -12,7 +12,6 @@ from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Output, Result
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.store import results, trials
 
 
@@ -61,9 +60,8 @@ def _note_fresh(db: sa.Connection, ledger: Ledger, trial: TrialState, output: Ou
     output.made_in, output.made_at = run.record.number, run.now
     replaced = False
     if origin.oldest_reused is not None and trial.variant.version is None:
-        variant = resolve(run.spec, trial.record.variant, trial.record.params)
-        named = {model.model for model in models_of(run.spec, variant)}
-        if replaced := len({*origin.models, *output.models}) > len(named):
+        replaced = len({*origin.models, *output.models}) > len(run.model_names(trial))
+        if replaced:
             origin.models, origin.oldest_reused = {}, None
     altered = bool(output.models) and provenance.note_fresh(origin, output, run.now)
     if output.reads:

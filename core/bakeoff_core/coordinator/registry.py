@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from bakeoff_core.coordinator import resuming
 from bakeoff_core.coordinator.live import LiveRun
-from bakeoff_core.coordinator.setup import FRESH_TRIGGERS, Setup, check_spec
+from bakeoff_core.coordinator.setup import Setup, check_spec
 from bakeoff_core.digests import digest
 from bakeoff_core.records.stored import RunStatus
 from bakeoff_core.store import Store, runs
@@ -67,7 +67,6 @@ class Coordinator:
         if last:
             last.supersede()
         before = last.record.triggers if last else {}
-        afresh = last is None or any(name in FRESH_TRIGGERS for name in setup.pulled(before))
         passed = last is not None and (last.record.status.passed_before or runs.can_be_last_passed(last.record))
         with self.store.write() as db:
             run_id = runs.start(
@@ -75,7 +74,7 @@ class Coordinator:
                 setup.namespace,
                 setup.name,
                 setup.definition,
-                epoch=last.record.epoch if last and not afresh else None,
+                epoch=setup.epoch_after(last.record if last else None),
                 fingerprint=setup.fingerprint,
                 triggers={**before, **setup.triggers},
                 tags=list(setup.tags),

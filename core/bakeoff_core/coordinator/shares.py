@@ -1,7 +1,6 @@
 """Divides the budget and the limits among a run's runners. It does no I/O."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.stored import Lease
@@ -11,17 +10,12 @@ from bakeoff_core.spec.experiment import Budget, Limits
 _DIMENSIONS = ("usd", "calls", "tokens")
 
 
-class Allotment(NamedTuple):
-    ceiling: Amount
-    exhausted: bool
-
-
 def capped(budget: Budget) -> list[str]:
     return [name for name in _DIMENSIONS if getattr(budget, name) is not None]
 
 
-def allot(budget: Budget, funds: Funds, others: Collection[Lease]) -> Allotment:
-    """A runner's new ceiling. All ceilings together never pass the cap."""
+def allot(budget: Budget, funds: Funds, others: Collection[Lease]) -> tuple[Amount, bool]:
+    """A runner's new ceiling, and whether the budget is exhausted. All ceilings together never pass the cap."""
     names = capped(budget)
     cap = Amount(*(getattr(budget, name) if name in names else 0 for name in _DIMENSIONS))
     room = cap - sum((lease.charged for lease in others), Amount())
@@ -32,7 +26,7 @@ def allot(budget: Budget, funds: Funds, others: Collection[Lease]) -> Allotment:
     if (funds.committed + need).within(room, names):
         ceiling = ceiling.at_least(funds.wanted.capped_by(room))
     only_capped = Amount(*(getattr(ceiling, name) if name in names else 0 for name in _DIMENSIONS))
-    return Allotment(only_capped, not (gone + need).within(cap, names))
+    return only_capped, not (gone + need).within(cap, names)
 
 
 def total_spent(leases: Iterable[Lease]) -> Usage:

@@ -38,18 +38,12 @@ def _pause(run: RunState) -> tuple[RunPhase, str, str] | None:
     if run.spec.suspend:
         return Phase.SUSPENDED, Reason.SUSPENDED, "Set `suspend: false` to go on."
     if budget.time is not None and status.seconds >= budget.time:
-        return (
-            Phase.STALLED,
-            Reason.BUDGET_EXHAUSTED,
-            f"Its `budget.time` of {budget.time:g} s is up. Raise it to go on.",
-        )
+        message = f"Its `budget.time` of {budget.time:g} s is up. Raise it to go on."
+        return Phase.STALLED, Reason.BUDGET_EXHAUSTED, message
     if status.exhausted == digest(budget.filled()):
         caps = ", ".join(f"{name}: {cap:g}" for name, cap in budget.filled().items() if cap is not None)
-        return (
-            Phase.STALLED,
-            Reason.BUDGET_EXHAUSTED,
-            f"The budget ({caps}) has no room for another call. Raise it to go on.",
-        )
+        message = f"The budget ({caps}) has no room for another call. Raise it to go on."
+        return Phase.STALLED, Reason.BUDGET_EXHAUSTED, message
     return None
 
 
@@ -60,8 +54,7 @@ def _halt(step: Plan, phase: RunPhase, reason: str, message: str) -> Plan:
 
 
 def _next_step(contest: Contest, propose: bool) -> Plan:
-    run, step = contest.run, Plan()
-    assert run.layout
+    run, layout, step = contest.run, contest.layout, Plan()
     step.too_many_missing = [trial for trial in run.trials if _too_many_missing(run, trial)]
     if step.too_many_missing:
         return step
@@ -84,7 +77,7 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
     searching = run.spec.search is not None and step.search_stopped is None
     if run.collecting:
         step.reason = Reason.COLLECTING_TRAFFIC
-        step.message = f"{run.layout.size:,} of {run.layout.planned:,} cases have come."
+        step.message = f"{layout.size:,} of {layout.planned:,} cases have come."
     elif not (step.changes or on_search_cases or searching):
         _conclude(contest, step)
     return step
@@ -99,15 +92,14 @@ def _failure(run: RunState) -> tuple[RunPhase, str, str] | None:
 
 
 def _too_many_missing(run: RunState, trial: TrialState) -> bool:
-    assert run.layout
-    tally = trial.tally
+    tally, layout = trial.tally, trial.tally.layout
     if trial.record.failure or not tally.missing:
         return False
     # Against all that it is asked for. Under a race that grows, so a broken Trial is found out at its first rung.
-    asked = run.layout.planned if run.collecting else trial.record.target or run.layout.search_size
+    asked = layout.planned if run.collecting else trial.record.target or layout.search_size
     if run.racing and tally.missing * 2 < tally.done:
-        asked = max(asked, run.layout.search_size)
-    return tally.missing > TOLERATED * asked * run.layout.repeats
+        asked = max(asked, layout.search_size)
+    return tally.missing > TOLERATED * asked * layout.repeats
 
 
 def _left_to_optimizer(run: RunState, trial: TrialState) -> bool:
@@ -141,22 +133,21 @@ def _search(contest: Contest, step: Plan, propose: bool) -> None:
 
 
 def _conclude(contest: Contest, step: Plan) -> None:
-    run = contest.run
-    assert run.layout
+    run, layout = contest.run, contest.layout
     step.decided = True
     step.winner = contest.best_of(contest.contestants, contest.cases)
     step.candidate = contest.best_of(contest.candidates, contest.cases)
     for trial in (step.winner, step.candidate, contest.baseline):
         if trial:
-            step.extend(trial, run.layout.size)
+            step.extend(trial, layout.size)
     if step.changes or any(trial.busy for trial in run.trials):
         step.reason, step.message = Reason.CONFIRMING, "Measuring the winner and the baseline on the holdout."
         return
     if failure := _failure(run):
         step.phase, step.reason, step.message = failure
-    elif run.layout.size < run.layout.planned and not run.spec.gate:
+    elif layout.size < layout.planned and not run.spec.gate:
         step.phase, step.reason = Phase.FAILED, Reason.TOO_LITTLE_TRAFFIC
-        step.message = f"Only {run.layout.size:,} of the planned {run.layout.planned:,} cases came within `waitAtMost`."
+        step.message = f"Only {layout.size:,} of the planned {layout.planned:,} cases came within `waitAtMost`."
     elif not run.spec.gate and _only_errors(contest):  # A gate fails or doubts such a candidate by itself.
         _halt(step, Phase.STALLED, Reason.ALL_OUTPUTS_FAILED, "Every output is an error.")
     else:

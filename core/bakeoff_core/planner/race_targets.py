@@ -23,8 +23,7 @@ def racers_of(contest: Contest) -> Racers:
 
 
 def race(contest: Contest, racers: Racers, step: Plan) -> None:
-    layout = contest.run.layout
-    assert layout
+    layout = contest.layout
     for trial, finishes in racers.items():
         if finishes:
             step.extend(trial, layout.search_size)
@@ -53,8 +52,7 @@ def room(contest: Contest, step: Plan) -> int:
 
 def _advancing(contest: Contest, racers: Racers, step: Plan) -> dict[TrialState, int]:
     """Notes their estimates, and gives the units that each should advance to."""
-    layout = contest.run.layout
-    assert layout
+    layout = contest.layout
     entered = [trial for trial in racers if not contest.broken_rule(trial)] or list(racers)
     entrants = [
         racing.Entrant(_scores(t), (t.busy or t in step.targets) and t.tally.cases < layout.search_size, racers[t])

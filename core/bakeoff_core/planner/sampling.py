@@ -16,7 +16,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import SCORE, direction
-from bakeoff_core.stats import pareto_front
+from bakeoff_core.stats.pareto import pareto_front
 
 if TYPE_CHECKING:
     from optuna import Study
@@ -89,10 +89,9 @@ def _sampled(
     assert spec.search
     seed = int(digest(spec.seed, len(tried))[:8], 16)
     distributions = _distributions(space)
-    guided = spec.search.algorithm == "tpe"
-    study = _study(spec, space, _thinned(spec, seen))
+    study = _study(spec.search.pareto, space, _thinned(spec.search.pareto, seen))
     samplers: list[tuple[optuna.samplers.BaseSampler, int]] = [(optuna.samplers.RandomSampler(seed + 1), 100)]
-    if guided:
+    if spec.search.algorithm == "tpe":
         samplers.insert(0, (optuna.samplers.TPESampler(seed=seed), _PATIENCE))
     for study.sampler, patience in samplers:
         while patience:
@@ -104,15 +103,14 @@ def _sampled(
             yield params
 
 
-def _thinned(spec: ExperimentSpec, seen: Sequence[Observation]) -> Sequence[Observation]:
+def _thinned(objectives: list[str], seen: Sequence[Observation]) -> Sequence[Observation]:
     """Keeps the cost of a proposal level however long the search has run."""
-    assert spec.search
     if len(seen) <= _BEST + _OTHERS:
         return seen
     kept = {index for index, each in enumerate(seen) if each.running}
     kept.update(range(0, len(seen), math.ceil(len(seen) / _OTHERS)))
     if scored := [index for index, each in enumerate(seen) if each.scored]:
-        gains = np.array([seen[index].values for index in scored]) * list(map(direction, spec.search.pareto))
+        gains = np.array([seen[index].values for index in scored]) * list(map(direction, objectives))
         gains[[max(seen[index].excess.values(), default=0) > 0 for index in scored]] = -np.inf
         best = np.argsort(-gains, axis=0, kind="stable")[:_BEST].ravel()
         front = (equal[0] for equal in itertools.islice(pareto_front(gains), _OTHERS))
@@ -131,7 +129,7 @@ def importances(spec: ExperimentSpec, space: Space, seen: Sequence[Observation])
     sign = direction(spec.search.pareto[0])
     with warnings.catch_warnings(action="ignore"):
         shares = optuna.importance.get_param_importances(
-            _study(spec, space, scored),
+            _study(spec.search.pareto, space, scored),
             evaluator=optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25),
             target=lambda trial: -sign * trial.values[0],
         )
@@ -158,14 +156,11 @@ def _distributions(space: Space) -> dict[str, "BaseDistribution"]:
     return {path: of(axis) for path, axis in space.axes.items()}
 
 
-def _study(spec: ExperimentSpec, space: Space, seen: Sequence[Observation]) -> "Study":
+def _study(objectives: list[str], space: Space, seen: Sequence[Observation]) -> "Study":
     import optuna
 
-    assert spec.search
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
-        directions=["maximize" if direction(metric) > 0 else "minimize" for metric in spec.search.pareto]
-    )
+    study = optuna.create_study(directions=["maximize" if direction(name) > 0 else "minimize" for name in objectives])
     distributions = _distributions(space)
     for each in seen:
         # A paused Trial is told as complete, with its fair estimate: Optuna would rank it by how long it ran.

@@ -79,7 +79,7 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Any) -> object:
             return _outline(run)
         case protocol.Worst():
             return _worst(run, query)
-        case protocol.Sample():
+        case protocol.ReadSample():
             return _sample(run, query)
         case protocol.ReadResults():
             return batch(_results(run, query), query.limit)
@@ -196,7 +196,7 @@ def _positions(run: StoredRun, start: str) -> set[int]:
     return found
 
 
-def _sample(run: StoredRun, query: protocol.Sample) -> Rows:
+def _sample(run: StoredRun, query: protocol.ReadSample) -> Rows:
     run.require_metric(query.metric)
     baseline = run.trial(run.card.baseline) if query.pairwise else None
     chosen = [trial for trial in run.chosen(query.trials) if trial is not baseline]

@@ -3,12 +3,13 @@
 A `run` is a reference: "" for the latest, or a name, a name's prefix, a tag, NAME@NUMBER, NAME@TAG or *@TAG.
 """
 
-from typing import Annotated, Any, ClassVar, Generic, Literal, Protocol, TypeVar, Union, get_args
+from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar, Union
 
 from msgspec import Meta, Struct
 
 from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.records.stored import RunSummary
+from bakeoff_core.records.wire import Answerable
 
 MOST_ROWS = 1000
 MOST_LINEUP_RESULTS = 100_000
@@ -21,14 +22,10 @@ Limit = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
-class Query(Struct, Generic[R], tag=True, omit_defaults=True):
-    """A question, whose answer has the type R."""
+class Query(Answerable[R]):
+    """A question about stored runs."""
 
     writes: ClassVar[bool] = False  # Whether it takes more than the right to read.
-
-    @property
-    def answer(self) -> Any:
-        return get_args(vars(type(self))["__orig_bases__"][0])[0]
 
 
 class Reader(Protocol):
@@ -132,7 +129,7 @@ class Row(Struct, omit_defaults=True):
     missing: str | None
     measures: dict[str, float | None]
     reasons: dict[str, str]
-    baseline: Output | None = None  # Only in a Sample.
+    baseline: Output | None = None  # Only for ReadSample.
 
 
 class Rows(Struct):
@@ -154,7 +151,7 @@ class Worst(Query[Rows]):
     limit: Limit = 10
 
 
-class Sample(Query[Rows], tag="Sample"):
+class ReadSample(Query[Rows], tag="Sample"):
     """One Trial's outputs at repeat 0 that a metric applies to, in a random order that is the same each time."""
 
     run: str

@@ -64,7 +64,7 @@ class StoredRun:
 
     def recounted(self) -> Scorecard:
         # Imported late, since only a run that did not end needs the planner.
-        from bakeoff_core.coordinator.summary import current_scorecard
+        from bakeoff_core.coordinator.ledger import current_scorecard
 
         record = runs.get(self.db, self.summary.id) or self.record
         card = current_scorecard(self.db, record, time.time())

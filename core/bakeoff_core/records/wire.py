@@ -4,7 +4,7 @@ The same messages travel in process, over HTTP and through a Ray driver. Each is
 """
 
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar, get_args
 
 from msgspec import Meta, Struct, field
 
@@ -76,10 +76,16 @@ class Amount(Struct, frozen=True, array_like=True):
         return Amount(max(self.usd, other.usd), max(self.calls, other.calls), max(self.tokens, other.tokens))
 
 
-class Request(Struct, Generic[R], tag=True, omit_defaults=True):
-    """A message, whose answer has the type `answer`."""
+class Answerable(Struct, Generic[R], tag=True, omit_defaults=True):
+    """A message whose answer has the type R."""
 
-    answer: ClassVar[Any] = None
+    @property
+    def answer(self) -> Any:
+        return get_args(vars(type(self))["__orig_bases__"][0])[0]
+
+
+class Request(Answerable[R]):
+    """A message from a runner."""
 
 
 class Link(Protocol):
@@ -105,7 +111,7 @@ class Assignment(Struct):
 
 
 class Hello(Request[Assignment]):
-    answer: ClassVar[Any] = Assignment
+    """A runner's first message."""
 
 
 class AddCases(Request[None]):
@@ -197,8 +203,6 @@ class Grant(Struct, omit_defaults=True):
 class Report(Request[Grant]):
     """Posts results, renews the lease, and asks for more work and allowance."""
 
-    answer: ClassVar[Any] = Grant
-
     worker: str  # Unique to one runner process.
     sequence: int
     results: list[Result] = []
@@ -219,15 +223,11 @@ class Report(Request[Grant]):
 class Recall(Request[dict[str, Any]]):
     """Those of these memos that a runner of this Experiment posted: paid verdicts, embeddings or proposals."""
 
-    answer: ClassVar[Any] = dict[str, Any]
-
     keys: Annotated[list[str], Meta(max_length=MOST_RECALLED)]
 
 
 class SearchCases(Request[list[Case]]):
     """For a prompt optimizer: the search's cases from a position on. It never reaches the holdout."""
-
-    answer: ClassVar[Any] = list[Case]
 
     start: int
     count: int
@@ -241,8 +241,6 @@ class Feedback(Struct):
 
 class Evaluate(Request[Feedback]):
     """For a prompt optimizer: evaluate these parameters on the cases at these positions. They become a Trial."""
-
-    answer: ClassVar[Any] = Feedback
 
     params: dict[str, Any]
     positions: list[int]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bakeoff_core.analysis import pairing, rules
+from bakeoff_core.analysis import rules
 from bakeoff_core.analysis.bounds import Corrections, Undecidable
 from bakeoff_core.analysis.correction import ENOUGH_LABELS, Correction, HumanScores
 from bakeoff_core.analysis.layout import Flags
@@ -92,7 +92,8 @@ class _Evidence:
         if flaw := rules.flaw_of(baseline, candidate, cases):
             raise Undecidable(flaw)
         assert baseline
-        counted, remarks = pairing.had(baseline, cases), []
+        # An earlier run has no result for a case that came later.
+        counted, remarks = ~np.isnan(baseline.tally.by_slot("errors", cases, missing=0)), []
         had = int(counted.reshape(len(cases), -1).any(axis=1).sum())
         if had * 2 < len(cases):
             raise Undecidable(
@@ -103,7 +104,7 @@ class _Evidence:
         if had < len(cases):
             remarks.append(f"The earlier run had {had:,} of the {len(cases):,} cases, and only those are compared.")
         if rule.relative and rule.metric in self.run.timed:
-            together = counted & pairing.timed_together(candidate, baseline, cases)
+            together = counted & candidate.timed_with(baseline, cases)
             if together.sum() * 2 <= counted.sum():
                 fix = "Use an absolute rule" if baseline.role == "earlierRun" else "Measure both afresh"
                 raise Undecidable(f"{candidate.name} and {baseline.name} were timed in different runs. {fix}.")

@@ -4,10 +4,7 @@ from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.spec.reasons import Phase
-from bakeoff_core.spec.scorecard import (
-    Progress,
-    TrialPhase,
-)
+from bakeoff_core.spec.scorecard import Progress, TrialPhase
 
 
 def progress(run: RunState, step: Plan) -> Progress:

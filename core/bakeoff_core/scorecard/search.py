@@ -10,10 +10,8 @@ from bakeoff_core.planner.plan import Plan
 from bakeoff_core.spec.metrics import direction
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.resolve import searched_prompt_file, value_as_written
-from bakeoff_core.spec.scorecard import (
-    SearchResult,
-)
-from bakeoff_core.stats import pareto_front
+from bakeoff_core.spec.scorecard import SearchResult
+from bakeoff_core.stats.pareto import pareto_front
 
 
 def search_result(contest: Contest, step: Plan, best: TrialState | None) -> SearchResult | None:

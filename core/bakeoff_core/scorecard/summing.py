@@ -12,7 +12,6 @@ from bakeoff_core.analysis.looks import Looks
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.scorecard import gate
-from bakeoff_core.scorecard.findings import comparisons
 from bakeoff_core.scorecard.findings.anchors import Anchors
 from bakeoff_core.scorecard.findings.general import findings
 from bakeoff_core.scorecard.progress import progress, trial_phase
@@ -20,21 +19,13 @@ from bakeoff_core.scorecard.search import search_result
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
 from bakeoff_core.spec.reasons import Phase
-from bakeoff_core.spec.resolve import resolve
-from bakeoff_core.spec.scorecard import (
-    DatasetSummary,
-    Difference,
-    MetricResult,
-    Scorecard,
-    Spent,
-    TrialResult,
-)
+from bakeoff_core.spec.scorecard import DatasetSummary, Difference, MetricResult, Scorecard, Spent, TrialResult
 
 
 def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
     verdict, evidence = gate.decide(run, step, human)
-    done, reused = (sum(getattr(trial.tally, count) for trial in run.trials) for count in ("done", "reused"))
-    lost = sum(trial.tally.lost for trial in run.trials)
+    reused = sum(trial.tally.reused for trial in run.trials)
+    obtained = sum(trial.tally.done - trial.tally.lost for trial in run.trials)
     card = Scorecard(
         experiment=run.record.name,
         run=run.record.number,
@@ -49,7 +40,7 @@ def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
             usd=None if run.spent.cost is None else round(run.spent.usd, 10),
             calls=run.spent.calls,
             tokens=run.spent.tokens,
-            evaluated=done - reused - lost,
+            evaluated=obtained - reused,
             reused=reused,
         ),
     )
@@ -75,9 +66,10 @@ class _Table:
         ordered = sorted(self.shown, key=lambda trial: (trial is not best, self._order(trial)))
         anchors = Anchors(run)
         about_floor = list(anchors.doubts_about_the_floor())
+        about_anchors = [*anchors.doubts_about_the_ceiling(), *about_floor]
         return {
             "best": best and best.name,
-            "best_variant": best and resolve(run.spec, best.record.variant, best.record.params).written(),
+            "best_variant": best and run.resolved(best).written(),
             "chosen_from": self._chosen_from(),
             "baseline": self.baseline and self.baseline.name,
             "tied": [trial.name for trial in ordered if best and self._tied(trial, best)],
@@ -89,12 +81,7 @@ class _Table:
             ),
             "progress": progress(run, self.step),
             "search": search_result(self.contest, self.step, best),
-            "findings": [
-                *findings(run, self.step, best, [*anchors.doubts_about_the_ceiling(), *about_floor]),
-                *comparisons.about_the_holdout(run, self.earlier_turns),
-                *comparisons.about_times(run),
-                *comparisons.about_copies(run),
-            ],
+            "findings": list(findings(run, self.step, best, about_anchors, self.earlier_turns)),
             "tied_with_floor": bool(about_floor),
             "results": [self._result(trial) for trial in ordered],
         }

@@ -6,16 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from bakeoff_core import wording
-from bakeoff_core.queries.protocol import (
-    EMPTY_IMAGE,
-    MOST_SLOTS,
-    ChooseLineup,
-    Evidence,
-    Filter,
-    Line,
-    Reader,
-    ReadLines,
-)
+from bakeoff_core.queries import protocol
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.records.stored import RunSummary
 from bakeoff_core.spec.metrics import RESERVED
@@ -44,14 +35,14 @@ class Cases(Struct):
     cuts: list[str]  # What was left out, in words.
 
 
-def read(reader: Reader, summary: RunSummary, wanted: Filter, card: Scorecard) -> Cases:
+def read(reader: protocol.Reader, summary: RunSummary, wanted: protocol.Filter, card: Scorecard) -> Cases:
     run, metric = reference_to(summary), trials.quality_metric(card)
-    lineup = reader.ask(ChooseLineup(run, metric, wanted))
+    lineup = reader.ask(protocol.ChooseLineup(run, metric, wanted))
     lines: list[msgspec.Raw] = []
     asked = size = cut = 0
-    while size < MOST_BYTES and (slots := lineup.slots[asked : asked + MOST_SLOTS]):
+    while size < MOST_BYTES and (slots := lineup.slots[asked : asked + protocol.MOST_SLOTS]):
         largest_image = _LARGEST_IMAGE if size < _BYTES_WITH_IMAGES else 0
-        found = reader.ask(ReadLines(run, lineup.trials, slots, largest_image))
+        found = reader.ask(protocol.ReadLines(run, lineup.trials, slots, largest_image))
         asked += len(found)
         for line in filter(None, found):
             if size < MOST_BYTES:
@@ -84,14 +75,14 @@ class _LineWriter:
     def __init__(self, metric: str, largest_image: int) -> None:
         self.metric, self.largest_image, self.cut = metric, largest_image, False
 
-    def line(self, line: Line) -> tuple[Any, ...]:
+    def line(self, line: protocol.Line) -> tuple[Any, ...]:
         case, cells = line.case, [each and self._cell(each) for each in line.results]
         return self._text(case.id), line.slot, self._fields(case.inputs), self._fields(case.hidden), cells
 
     def _text(self, value: Any) -> str:
         text = wording.as_text(value)
         if wording.is_image(text):
-            if text != EMPTY_IMAGE and len(text) <= self.largest_image:
+            if text != protocol.EMPTY_IMAGE and len(text) <= self.largest_image:
                 return text
             self.cut = True
             return "(an image, left out)"
@@ -105,7 +96,7 @@ class _LineWriter:
             fields += [(printable(name), self._text(each)) for each in (value if has_images else [value])]
         return fields
 
-    def _cell(self, result: Evidence) -> tuple[Any, ...]:
+    def _cell(self, result: protocol.Evidence) -> tuple[Any, ...]:
         output, measures, reasons = result.output, result.measures, result.reasons
         if output is None:
             state, said = "missing", result.missing or ""

@@ -23,7 +23,7 @@ from bakeoff_core.spec.scorecard import Scorecard
 from bakeoff_views.page import cases, intervals
 from bakeoff_views.page.charts import Charts
 from bakeoff_views.page.intervals import Scale
-from bakeoff_views.report import agreement, gate, headline, scorecard, search, trials
+from bakeoff_views.report import agreement, headline, scorecard, search, trials
 from bakeoff_views.report.blocks import Block, Heading, Paragraph, printable
 from bakeoff_views.report.model import Report
 
@@ -100,7 +100,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "headline": headline, "gate": gate, "trials": trials}
+    environment.globals |= {"wording": wording, "headline": headline, "trials": trials}
     environment.globals |= {"search_summary": search.summary, "direction": direction}
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["with_code"] = _with_code

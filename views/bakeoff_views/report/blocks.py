@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 Tone = Literal["plain", "good", "bad", "unsure", "quiet"]
+MOST_ROWS = 30
 
 # Control characters but for tab and newline, the marks that reorder text, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -1,15 +1,21 @@
-"""Who won, and how surely, in a few sentences."""
+"""Who won, how surely, and the gate's verdict, in a few sentences."""
 
 from enum import Enum, auto
 
 from bakeoff_core import wording
+from bakeoff_core.spec.gate import alpha_divisor
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, UNBOUNDED, direction
 from bakeoff_core.spec.reasons import GateVerdict, Phase
-from bakeoff_core.spec.scorecard import Estimate, MetricResult, Scorecard, TrialResult
+from bakeoff_core.spec.scorecard import Estimate, GateResult, MetricResult, Scorecard, TrialResult
 from bakeoff_views.report.blocks import Tone
 
 # With fewer cases than this, a tie says more about the dataset than about the variants.
 _FEW_CASES = 30
+VERDICT_TONES: dict[str, Tone] = {
+    GateVerdict.PASSED: "good",
+    GateVerdict.FAILED: "bad",
+    GateVerdict.INCONCLUSIVE: "unsure",
+}
 
 
 class Win(Enum):
@@ -167,3 +173,20 @@ def _unfinished(card: Scorecard) -> list[str]:
     if outputs := card.spent.evaluated + card.spent.reused:
         sentences.append(f"The results are partial, from {wording.count(outputs, 'output')}.")
     return sentences
+
+
+def gate_sentences(verdict: str, gate: GateResult) -> tuple[str, str]:
+    """The verdict, and what widened its bounds, if anything did."""
+    subject = f" for {gate.candidate}" if gate.candidate else ""
+    widened = []
+    if gate.comparisons > 1:
+        widened.append(
+            f"It was chosen from {gate.comparisons:,} that were compared on these cases, so the bounds are wider."
+        )
+    if gate.attempt > 1:
+        widened.append(
+            f"This is try {gate.attempt:,} of a candidate that did not pass before, so it gets "
+            f"1/{alpha_divisor(gate.attempt)} of the usual chance of a false pass. "
+            "If it has changed, give it a new `version`."
+        )
+    return f"Gate: {verdict}{subject}.", " ".join(widened)

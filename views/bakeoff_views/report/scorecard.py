@@ -9,20 +9,11 @@ from bakeoff_core.spec.metrics import SCORE, UNBOUNDED
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult
 from bakeoff_core.wording import NOTHING
-from bakeoff_views.report import gate, search
-from bakeoff_views.report.blocks import Block, Bullets, Heading, Paragraph, Table, left_out
-from bakeoff_views.report.headline import headline, tone
+from bakeoff_views.report import search
+from bakeoff_views.report.blocks import MOST_ROWS, Block, Bullets, Heading, Paragraph, Table, left_out
+from bakeoff_views.report.headline import VERDICT_TONES, gate_sentences, headline, tone
 from bakeoff_views.report.model import Report, Standing
-from bakeoff_views.report.trials import (
-    MOST_ROWS,
-    MOST_TRIALS,
-    coverage,
-    filled_table,
-    mean,
-    note,
-    own_metrics,
-    short_name,
-)
+from bakeoff_views.report.trials import MOST_TRIALS, coverage, filled_table, mean, note, own_metrics, short_name
 
 _ROOM_FOR_METRICS = 60
 _MOST_NOTES = 5
@@ -35,7 +26,7 @@ def blocks(card: Scorecard, only: Sequence[str] | None = None, proposals: Propos
         yield Paragraph(wording.clipped(card.description, 1000), "quiet")
     yield Paragraph(headline(card), tone(card))
     if card.verdict and card.gate:
-        yield Paragraph(" ".join(gate.sentences(card.verdict, card.gate)).strip(), gate.VERDICT_TONES[card.verdict])
+        yield Paragraph(" ".join(gate_sentences(card.verdict, card.gate)).strip(), VERDICT_TONES[card.verdict])
         yield Bullets([f"{rule.verdict}: {rule.rule}. {rule.message}" for rule in card.gate.rules])
     if card.findings:
         yield Heading("Findings")

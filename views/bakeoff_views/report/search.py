@@ -9,8 +9,8 @@ from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, SearchResult, TrialResult
 from bakeoff_core.wording import NOTHING
 from bakeoff_views.report import cases, edits
-from bakeoff_views.report.blocks import Block, Fields, Heading, Paragraph, Table, left_out
-from bakeoff_views.report.trials import MOST_ROWS, MOST_TRIALS, filled_table, mean, note, short_name
+from bakeoff_views.report.blocks import MOST_ROWS, Block, Fields, Heading, Paragraph, Table, left_out
+from bakeoff_views.report.trials import MOST_TRIALS, filled_table, mean, note, short_name
 
 
 def blocks(card: Scorecard, chosen: Sequence[TrialResult], proposals: Proposals | None) -> Iterator[Block]:

@@ -10,7 +10,6 @@ from bakeoff_core.wording import NOTHING
 from bakeoff_views.report.blocks import Table
 
 MOST_TRIALS = 15
-MOST_ROWS = 30
 LONGEST_NAME = 20
 
 

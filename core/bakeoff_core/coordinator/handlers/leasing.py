@@ -7,7 +7,7 @@ from collections.abc import Collection
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import dispatch, provenance, recording, shares, traffic
+from bakeoff_core.coordinator import dispatch, recording, shares, traffic
 from bakeoff_core.coordinator.handlers.tasks import make_tasks
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.digests import digest
@@ -106,10 +106,12 @@ def _check(ledger: Ledger, pool: Pool, result: Result) -> None:
 def _check_sources(db: sa.Connection, ledger: Ledger, pool: Pool, report: Report) -> None:
     """A new runner may find other files or addresses than those that gave the run's results so far."""
     run = ledger.run
-    read = [trial.record.provenance.reads for trial in run.trials if dispatch.produces(pool, trial.variant)]
+    read = []
+    if pool.role != "score":
+        read += [trial.record.provenance.reads for trial in run.trials if dispatch.serves(pool, trial.variant)]
     if pool.role != "produce":
         read.append(run.record.status.scoring_reads)
-    if run.record.ended_at is None and provenance.any_outdated(read, report.outdated):
+    if run.record.ended_at is None and report.outdated and any(digest(reads) in report.outdated for reads in read):
         message = "A file or an environment variable that it read has changed since the run began. Run it again."
         ledger.stop(db, Reason.SOURCE_CHANGED, message)
 

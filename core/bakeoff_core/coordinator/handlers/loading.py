@@ -3,9 +3,9 @@
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core.coordinator import looks
+from bakeoff_core.coordinator import looks, provenance
 from bakeoff_core.coordinator.ledger import Ledger
-from bakeoff_core.records.wire import AddCases, Assignment, Caller, FinishLoad, Refused
+from bakeoff_core.records.wire import AddCases, Assignment, Caller, FinishLoad, Hello, Refused
 from bakeoff_core.store import cases, runs
 from bakeoff_core.store import looks as stored_looks
 
@@ -14,7 +14,7 @@ LOAD_SECONDS = 900.0
 _MOST_UNCOUNTED_RUNS = 5
 
 
-def greet(db: sa.Connection, ledger: Ledger, caller: Caller) -> Assignment:
+def greet(db: sa.Connection, ledger: Ledger, caller: Caller, _: Hello) -> Assignment:
     record, now = ledger.run.record, ledger.run.now
     owner, deadline = ledger.loader or (caller.owner, 0.0)
     can_load = caller.pool.role in ("evaluate", "score")
@@ -45,6 +45,7 @@ def greet(db: sa.Connection, ledger: Ledger, caller: Caller) -> Assignment:
         snapshot,
         load,
         ledger.step.halted,
+        provenance.reads_to_check(db, record) if snapshot else {},
     )
 
 

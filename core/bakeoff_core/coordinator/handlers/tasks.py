@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -9,10 +10,9 @@ from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.analysis.tally import PRODUCED
 from bakeoff_core.coordinator import provenance
 from bakeoff_core.coordinator.ledger import Ledger
-from bakeoff_core.coordinator.reusing import Reusable, Wanted, restored
+from bakeoff_core.coordinator.reusing import Wanted, restored, reusable
 from bakeoff_core.records.evidence import Case, Output, Result
 from bakeoff_core.records.wire import Pool, Task
-from bakeoff_core.reuse import compares_latency
 from bakeoff_core.store import cases, results, trials
 
 _FRESH_CALLS = 3  # If so many show no model's id, the rest are run too.
@@ -43,7 +43,7 @@ def make_tasks(
             outputs, without = _of_earlier_run(db, trial, wanted)
             settled += without
             slots = [*own, *outputs]
-        elif _waits_for_fresh_call(db, ledger, trial, outdated):
+        elif trial.tally.done < _FRESH_CALLS and ledger.earlier(db, trial).needs_fresh_call(outdated, run.now):
             outputs = {}
             under_way = any(id_ == trial_id for id_, _ in ledger.held)
             slots = [*own, *([] if under_way else list(wanted)[:1])]
@@ -76,40 +76,10 @@ def _of_earlier_run(db: sa.Connection, trial: TrialState, wanted: Wanted) -> tup
     return outputs, without
 
 
-def _waits_for_fresh_call(db: sa.Connection, ledger: Ledger, trial: TrialState, outdated: Collection[str]) -> bool:
-    run = ledger.run
-    # Times are compared only if they were taken together, so then both sides are run again anyway.
-    if trial.tally.done >= _FRESH_CALLS or compares_latency(run.spec):
-        return False
-    return ledger.earlier(db, trial).needs_fresh_call(outdated, run.now)
-
-
 def _reused(
     db: sa.Connection, ledger: Ledger, trial: TrialState, wanted: Wanted, outdated: Collection[str]
 ) -> dict[int, Output]:
-    found = ledger.earlier(db, trial).find(db, wanted, outdated, ledger.run.now)
-    if found and compares_latency(ledger.run.spec) and trial.role == "contestant":
-        found = _timed_together(db, ledger, found, wanted, outdated)
+    found = reusable(db, ledger.run, trial, partial(ledger.earlier, db), wanted, outdated)
     if provenance.note_reused(trial.record.provenance, found.values(), ledger.files):
         trials.save_provenance(db, trial.record)
     return {slot: each.output for slot, each in found.items()}
-
-
-def _timed_together(
-    db: sa.Connection, ledger: Ledger, found: dict[int, Reusable], wanted: Wanted, outdated: Collection[str]
-) -> dict[int, Reusable]:
-    """Those for which every contestant has an output from one and the same run."""
-    run = ledger.run
-    assert run.layout
-    if run.spec.search:  # Its winner is not known yet. The gate judges on the holdout, if there is one.
-        judged = run.layout.holdout or run.layout.search
-        return {slot: each for slot, each in found.items() if slot // run.spec.repeats not in judged}
-    for other in run.trials:
-        if other.facts.is_live_contestant and not other.halted:
-            theirs = ledger.earlier(db, other).find(db, {slot: wanted[slot] for slot in found}, outdated, run.now)
-            found = {
-                slot: each
-                for slot, each in found.items()
-                if slot in theirs and each.output.made_in and each.output.made_in == theirs[slot].output.made_in
-            }
-    return found

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bakeoff_core.analysis import estimates
+from bakeoff_core.analysis.case_changes import NOISE
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.spec.metrics import SCORE
 
@@ -32,7 +33,7 @@ class Anchors:
                     f"The metrics cannot tell {what} from the expected answers ({self._ceilings[0].name}) on these "
                     "cases, so they cannot rank anything between. Use stricter metrics, or more or harder cases."
                 )
-            elif leader and (ours := self._score(leader)) < (theirs := self._score(floor)) - estimates.NOISE:
+            elif leader and (ours := self._score(leader)) < (theirs := self._score(floor)) - NOISE:
                 yield f"Every variant scores below {what}: at best {ours:.2f}, against {theirs:.2f}."
             elif leader and not self._beats(leader, floor):
                 yield f"No variant is clearly better than {what}."

@@ -4,17 +4,19 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from bakeoff_core import wording
+from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.scorecard.findings.metrics import about_metrics, about_unknown_measures
-from bakeoff_core.scorecard.findings.reuse import about_reuse
 from bakeoff_core.spec.reasons import Phase
-from bakeoff_core.spec.resolve import resolve
 
+_HOUR, _DAY = 3600, 86400
 _some = partial(wording.some, most=5)
 
 
-def findings(run: RunState, step: Plan, best: TrialState | None, about_anchors: Iterable[str]) -> Iterator[str]:
+def findings(
+    run: RunState, step: Plan, best: TrialState | None, about_anchors: Iterable[str], earlier_turns: int
+) -> Iterator[str]:
     layout, spec, winner = run.layout, run.spec, step.winner
     assert layout
     if layout.size == 1:
@@ -41,7 +43,14 @@ def findings(run: RunState, step: Plan, best: TrialState | None, about_anchors: 
     yield from about_unknown_measures(run)
     if run.spent.unpriced:
         yield from _about_prices(run)
-    yield from about_reuse(run)
+    yield from _about_reuse(run)
+    yield from _about_the_holdout(layout, earlier_turns)
+    yield from _about_times(run, layout.search)
+    if layout.copies and not layout.means_count_copies:
+        yield (
+            f"{layout.copies:,} of the {layout.size:,} rows repeat another's inputs. Each set of equal rows "
+            "counts once in every mean."
+        )
 
 
 def _about_prices(run: RunState) -> Iterator[str]:
@@ -62,7 +71,7 @@ def _about_judges(run: RunState) -> Iterator[str]:
         return model.rpartition("/")[2]
 
     def models(trial: TrialState) -> set[str]:
-        return {bare(each.model) for each in resolve(run.spec, trial.record.variant, trial.record.params).models}
+        return {bare(each.model) for each in run.resolved(trial).models}
 
     for name, judge in run.judges.items():
         rivals = {
@@ -74,3 +83,60 @@ def _about_judges(run: RunState) -> Iterator[str]:
         }
         if rivals:
             yield f"The Judge {name} is also a contestant: it may favour {_some(list(rivals))}, on the same model."
+
+
+def _about_reuse(run: RunState) -> Iterator[str]:
+    """Results that were not all made just now, or not by one model."""
+    record = run.record
+    if kept := record.status.continued:
+        yield f"This run was continued after a stop: {wording.count(kept, 'result')} came from before it."
+    ages = {t.name: record.created_at - at for t in run.trials if (at := t.record.provenance.oldest_reused) is not None}
+    if old := [name for name, age in ages.items() if age >= _HOUR]:
+        oldest = max(ages.values())
+        length, unit = (_DAY, "day") if oldest >= _DAY else (_HOUR, "hour")
+        age = wording.count(int(oldest // length), unit)
+        yield f"{_some(old)} reused outputs that are up to {age} old."
+    if mixed := [trial for trial in run.trials if _has_more_models_than_names(run, trial)]:
+        ids = _some(sorted(mixed[0].record.provenance.models))
+        yield f"More than one model answered under the same name for {mixed[0].name}: {ids}."
+    if record.number > record.epoch:
+        unseen = {t.record.variant: t.facts for t in run.trials if t.record.key is None and t.tally.done}
+        if paid := [name for name, each in unseen.items() if each.reuse != "never"]:
+            names = _some(paid)
+            yield f"{names} reused no outputs, as your own code or model can change unseen. Set `version`."
+
+
+def _has_more_models_than_names(run: RunState, trial: TrialState) -> bool:
+    answered = len(trial.record.provenance.models)
+    return answered > 1 and bool(trial.variant.models) and answered > len(run.model_names(trial))
+
+
+def _about_the_holdout(layout: Layout, earlier_turns: int) -> Iterator[str]:
+    if earlier_turns:
+        yield (
+            f"Earlier searches tried {wording.count(earlier_turns, 'other candidate')} on this holdout, so its bounds "
+            "are wider."
+        )
+    if layout.holdout_is_short:
+        left = f"only {wording.count(len(layout.holdout), 'case')}" if layout.holdout else "no case"
+        yield f"The holdout has {left}, as the others were tuned on or are worked examples. Add new cases."
+
+
+def _about_times(run: RunState, cases: range) -> Iterator[str]:
+    baseline = run.baseline
+    if baseline is None or "latency" not in baseline.tally.metrics:
+        return
+    timed = [t for t in run.trials if t is not baseline and t.finished(cases) and "latency" in t.tally.metrics]
+    if logged := [trial.name for trial in timed if trial.logged != baseline.logged]:
+        yield (
+            f"The times of {wording.some(logged)} and of {baseline.name} were not taken together: one side's are from "
+            "a log or live traffic."
+        )
+    # Otherwise most runs that reuse an output would say so, about a figure that nothing there rests on.
+    if run.objective in run.timed or run.timed != {"latency"}:
+        apart = [trial.name for trial in timed if not trial.timed_with(baseline, cases).all()]
+        if apart:
+            yield (
+                f"{wording.some(apart)} and {baseline.name} were timed in different runs on some cases, which are left "
+                "out of comparisons that depend on time. Measure afresh to compare them all."
+            )
