@@ -1,7 +1,7 @@
 """What a source and the store say to each other, and which conversations a sample holds."""
 
 import secrets
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, Self
 
 from msgspec import Meta, Struct
 
@@ -14,6 +14,25 @@ LARGEST_CASE = 4 * 2**20
 LARGEST_DELIVERY = 4 * LARGEST_CASE
 MOST_CASES = 500
 DEFAULT_KEEP = 7 * 86400
+
+
+class BranchColumns(NamedTuple):
+    """The columns of one branch of a captured call. Production's have these names, and a shadow's end in .ID."""
+
+    response: str = "response"
+    error: str = "error"
+    latency: str = "latency"
+    usage: str = "usage"
+
+    @classmethod
+    def of_shadow(cls, id_: str) -> Self:
+        return cls(*(f"{name}.{id_}" for name in cls()))
+
+    @classmethod
+    def beside(cls, column: str) -> Self:
+        """Those of the shadow whose response is in this column, or else production's."""
+        name, dot, id_ = column.partition(".")
+        return cls.of_shadow(id_) if dot and name == cls().response else cls()
 
 
 class Delivery(Struct):
