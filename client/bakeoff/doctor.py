@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,7 @@ from bakeoff.local.experiments import ExperimentSource
 from bakeoff.readers import NoStore, local_store_location, open_reader
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.prices import price_of
+from bakeoff_core.queries.protocol import ListRuns
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec
 from bakeoff_core.spec.experiment import Budget
 from bakeoff_core.spec.resolve import possible_variants
@@ -34,6 +36,7 @@ from bakeoff_llm.web import Web
 from bakeoff_runners.datasets.sources import public
 
 _ANSWER_SECONDS = 10
+_identity = attrgetter("model", "base_url", "api_key_env", "price")
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -92,10 +95,6 @@ def _manifests(files: Sequence[Path], offline: bool) -> Iterator[Finding]:
                     yield from _model(judge.spec, offline)
     except InvalidInput as error:
         yield Finding("fault", "manifest", str(error))
-
-
-def _identity(settings: ModelSettings) -> tuple[object, ...]:
-    return settings.model, settings.base_url, settings.api_key_env, settings.price
 
 
 def _dataset(source: ExperimentSource, offline: bool) -> Finding:
@@ -201,13 +200,11 @@ def _store() -> Finding:
 
 
 def _cluster(namespace: str | None) -> Iterator[Finding]:
-    from bakeoff_core.queries import protocol
-
     try:
         Kubectl(namespace).run("get", EXPERIMENTS, "--output=name")
         yield Finding("ok", "cluster", "It answers, and you may read its Experiments.")
         with open_reader(namespace, cluster=True) as reader:
-            reader.ask(protocol.ListRuns(limit=1))
+            reader.ask(ListRuns(limit=1))
         yield Finding("ok", "operator", "It answers, and you may read its evidence.")
     except (ClusterError, InvalidInput) as error:
         yield Finding("fault", "cluster", str(error))

@@ -130,16 +130,8 @@ class Session:
     def record(self, row: Row, label: str) -> None:
         """It is on disk when this returns."""
         assert row.output
-        labelled = label_row(
-            self.topic.judge.spec,
-            self.topic.question,
-            label,
-            trial=row.trial,
-            case=row.case,
-            output=row.output,
-            expected=row.case.columns.get(self.expected or ""),
-            other=row.baseline,
-        )
+        expected = row.case.columns.get(self.expected or "")
+        labelled = label_row(self.topic.judge.spec, self.topic.question, label, row, expected)
         with self.path.open("a+b") as file:
             file.seek(max(file.tell() - 1, 0))
             line_is_open = file.read(1) not in (b"", b"\n")

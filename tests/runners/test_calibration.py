@@ -5,6 +5,7 @@ import pytest
 from bakeoff_core.calibration import calibration_key, shortfall
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.queries.protocol import Row
 from bakeoff_core.records.evidence import HumanLabel, Output
 from bakeoff_core.spec.judge import Question
 from bakeoff_llm.faults import Unavailable
@@ -134,8 +135,8 @@ async def test_a_labelled_row_is_shown_just_as_it_was_in_the_run(stub, tmp_path)
     new, old = Output({"text": "new"}, latency=1.0, trajectory=[tool_call("search")]), Output("old")
     async with scoring({"judge": {"name": "j"}}, judges={"j": spec}) as score:
         await score(new, row, baseline=old)
-    about = {"trial": "new", "case": row, "output": new, "other": old, "expected": "gold"}
-    lines = (json.dumps(label_row(spec, spec.questions[0], label, **about)) for label in ("b", "tie"))
+    drawn = Row("new", "new", row, 0, 0, new, None, {}, {}, baseline=old)
+    lines = (json.dumps(label_row(spec, spec.questions[0], label, drawn, "gold")) for label in ("b", "tie"))
     (tmp_path / "labels.jsonl").write_text("\n".join(lines))
     spec = judge(stub, question, sees=sees, calibration={"labels": {"path": "labels.jsonl"}})
     result = await calibrated(spec, tmp_path)

@@ -5,7 +5,6 @@ import asyncio
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -18,6 +17,7 @@ from bakeoff_core.textfiles import MIB, read_bytes
 from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.faults import Fatal, Unavailable, VariantError
+from bakeoff_runners.judges.verdicts import object_schema
 from bakeoff_runners.text.values import as_text, find_json, quoted
 
 _MOST_QUESTIONS = 4
@@ -31,8 +31,7 @@ its good answer. Give each a one-word "name". In "checks", name the existing che
 Reply with JSON alone."""
 
 
-@dataclass(frozen=True)
-class Advice:
+class Advice(msgspec.Struct, frozen=True):
     questions: dict[str, str]  # Templates, by name.
     checks: list[str]
 
@@ -74,12 +73,10 @@ def _is_check(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
 
 
 def by_rule(has_answers: bool, checks: Mapping[str, str]) -> Advice:
-    questions = {
-        "follows": "Does the output do what the task asks, for this input?",
-        "grounded": "Is the output free of claims that are false, or that contradict the input?",
-    }
     correct = {"correct": "Does the output agree in substance with the expected answer?"}
-    return Advice(correct | {"follows": questions["follows"]} if has_answers else questions, list(checks))
+    follows = {"follows": "Does the output do what the task asks, for this input?"}
+    grounded = {"grounded": "Is the output free of claims that are false, or that contradict the input?"}
+    return Advice(correct | follows if has_answers else follows | grounded, list(checks))
 
 
 def by_model(model: ModelSettings, prompt: str, rows: Sequence[Json], checks: Mapping[str, str]) -> Advice | None:
@@ -103,12 +100,9 @@ def by_model(model: ModelSettings, prompt: str, rows: Sequence[Json], checks: Ma
 
 
 async def _ask(model: ModelSettings, material: str, checks: list[str]) -> str:
-    def record(**properties: Json) -> Json:
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-
     text = {"type": "string"}
-    schema = record(
-        questions={"type": "array", "items": record(name=text, ask=text), "maxItems": _MOST_QUESTIONS},
+    schema = object_schema(
+        questions={"type": "array", "items": object_schema(name=text, ask=text), "maxItems": _MOST_QUESTIONS},
         **({"checks": {"type": "array", "items": text | {"enum": checks}}} if checks else {}),
     )
     messages = [{"role": "system", "content": _BRIEF}, {"role": "user", "content": material}]

@@ -40,10 +40,8 @@ class AnswerKey:
         elif labels := self.labels():
             picks = {"name": "accuracy", "exact": {}, "extract": {"oneOf": labels}}
             yield picks, "The reply picks the right label."
-            yield (
-                {"name": "valid", "weight": 0, "allowed": {"values": labels}},
-                "Only reported: it is a label and no more.",
-            )
+            valid = {"name": "valid", "weight": 0, "allowed": {"values": labels}}
+            yield valid, "Only reported: it is a label and no more."
         elif answers.kind == "number":
             yield {"name": "accuracy", "number": {"tolerance": 0}}, "The reply's marked or last number is right."
         elif answers.kind == "object":
@@ -71,16 +69,14 @@ class AnswerKey:
 
     def _are_alternatives(self) -> bool:
         """Whether any one item of a list is right, as against all of them together."""
-        are_texts = all(
-            cell and all(isinstance(each, str) for each in cell) for cell in map(derived.structured, self.cells)
-        )
+        lists = map(derived.structured, self.cells)
+        are_texts = all(cell and all(isinstance(each, str) for each in cell) for cell in lists)
         asks_for_all = re.search(r"\b(list|json|array)\b", self.prompt.typed, re.IGNORECASE)
         is_answers = re.search("answer|ideal|alias|reference|accept|target", names.words(self.column.name))
         return are_texts and bool(is_answers) and not asks_for_all
 
     def _is_a_sequence(self) -> bool:
         """Whether the answers are symbols, or the input's own words in a new order. Then only all of it is right."""
-
         shown = self.prompt.shown
 
         def is_one(row: Json) -> bool:

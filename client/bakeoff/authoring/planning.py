@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from bakeoff.authoring import advice, models, profiling, prompts, reading, writing
@@ -36,18 +36,7 @@ class PlanRequest:
     ask_model: bool = True
 
 
-@dataclass
-class Draft:
-    manifest: str = ""
-    notes: list[str] = field(default_factory=list)
-
-
-def plan(request: PlanRequest) -> Draft:
-    """The manifest has passed every check that `run` makes before its first call."""
-    return _Planner(request).draft()
-
-
-class _Planner:
+class Drafter:
     def __init__(self, request: PlanRequest) -> None:
         self.request, self.model = request, models.steady(request.model or models.FALLBACK)
         self.prompt = prompts.Prompt(request.prompt)
@@ -75,19 +64,19 @@ class _Planner:
     def _is_named(self, column: str) -> bool:
         return column == self.request.expected or prompts.has_field(self.prompt.typed, column)
 
-    def draft(self) -> Draft:
+    def draft(self) -> tuple[str, list[str]]:
+        """A manifest that has passed every check that `run` makes before its first call, and notes on it."""
         file = self._relative(self.prompt.file) if self.prompt.file else None
         chat = self.prompt.chat(self.profile.having("input"), self.rows, file)
         self.notes += self.prompt.notes
         metrics = list(self._metrics())
         questions, functions = self._advice(judged=not any(metric.get("weight", 1) for metric, _ in metrics))
-        taken = [*RESERVED, *(metric["name"] for metric, _ in metrics)]
         for function in functions:
-            taken.append(name := slug(function.partition(":")[2], "check", taken))
+            name = slug(function.partition(":")[2], "check", _names(metrics))
             metrics.append(({"name": name, "python": {"function": function}}, "Your own check."))
         asked = {}
         for question, ask in questions.items():
-            taken.append(name := slug(question, "question", taken))
+            name = slug(question, "question", _names(metrics))
             asked[name] = ask
             metric = {"name": name, "judge": {"name": self.name}} | self._when(question == "correct")
             if self.answers and question != "correct":
@@ -107,7 +96,7 @@ class _Planner:
         ]
         manifest = "\n".join(lines) + "\n"
         writing.check(manifest, self.request.folder)
-        return Draft(manifest, [*self.notes, *self._remarks()])
+        return manifest, [*self.notes, *self._remarks()]
 
     def _relative(self, path: Path | str) -> str:
         return Path(os.path.relpath(path, self.request.folder)).as_posix()
@@ -139,11 +128,8 @@ class _Planner:
             model = model | {"maxTokens": _TOKENS_FOR_A_LABEL}  # A small model can ramble on for minutes.
             yield "    # maxTokens has room to explain a label. Delete it for a model that reasons at length."
         are_letters = all(len(label.strip("()")) == 1 and not label.isdigit() for label in self.labels)
-        if (
-            self.shape.options
-            or are_letters
-            or all(folded(label) in caseless(self.prompt.text) for label in self.labels)
-        ):
+        are_named = all(folded(label) in caseless(self.prompt.text) for label in self.labels)
+        if self.shape.options or are_letters or are_named:
             yield f"    chat: {flow(model)}"
             yield "  variants:"
             yield "    - name: current # The baseline. Edit its prompt and run again, or copy it to try another too."
@@ -187,9 +173,8 @@ class _Planner:
         return questions if judged else {}, chosen.checks
 
     def _also_right(self) -> str:
-        columns = [
-            each.name for each in self.profile.having("hidden") if "correct" in names.words(each.name).split("_")
-        ]
+        hidden = [each.name for each in self.profile.having("hidden")]
+        columns = [name for name in hidden if "correct" in names.words(name).split("_")]
         return "".join(f" These are right too: {writing.field(name)}" for name in columns)
 
     def _anchors(self, judged: bool) -> Iterator[Commented]:
@@ -204,9 +189,8 @@ class _Planner:
         yield "---"
         yield writing.opening("Judge", self.name)
         yield "  # A stronger model than the contestants' judges best. `bakeoff label` and `calibrate` check it."
-        yield block(
-            self.model | {"instructions": f"You review outputs for this task:\n\n{self.prompt.text.strip()}"}, 2
-        )
+        instructions = f"You review outputs for this task:\n\n{self.prompt.text.strip()}"
+        yield block(self.model | {"instructions": instructions}, 2)
         yield "  questions: # Yes scores 1, and no 0."
         yield from (_item({"name": name, "ask": ask}, "") for name, ask in questions.items())
 
@@ -221,6 +205,11 @@ class _Planner:
         if self.request.model is None:
             yield models.FALLBACK_NOTE
         yield from profiling.warnings(self.profile)
+
+
+def _names(metrics: list[Commented]) -> list[str]:
+    """Those that another metric cannot have."""
+    return [*RESERVED, *(metric["name"] for metric, _ in metrics)]
 
 
 def _item(value: Json, why: str) -> str:

@@ -68,12 +68,10 @@ def profile(
     answers = next((each for each in columns if each.name == expected), None) or _answers(others, shown)
     if answers:
         answers.role = "expected"
-        for each in others:
-            if (
-                each is not answers
-                and each.name not in shown
-                and _gives_away(each.name, answers.name, table, len(others))
-            ):
+        # Of two columns, the other is the only input.
+        suspects = [each for each in others if each is not answers and each.name not in shown and len(others) > 2]
+        for each in suspects:
+            if _gives_away(each.name, answers.name, table):
                 each.role = "hidden"
     inputs = [each.name for each in columns if each.role == "input"]
     alike = defaultdict(list)
@@ -117,14 +115,10 @@ def _answers(columns: Sequence[Column], shown: Collection[str]) -> Column | None
     return columns[-1] if [each.kind == "label" for each in columns] == [False, True] else None
 
 
-def _gives_away(name: str, answers: str, table: LocatedRows, columns: int) -> bool:
-    if columns < 3:  # It is the only input.
-        return False
+def _gives_away(name: str, answers: str, table: LocatedRows) -> bool:
     # Data for fine-tuning often has a column that joins the question and its answer.
-    pairs = ((as_text(row.get(name)), row.get(answers)) for row in table.rows)
-    ends_with_it = sum(
-        not is_blank(answer) and text.rstrip().endswith(as_text(answer).strip()) for text, answer in pairs
-    )
+    pairs = ((as_text(row.get(name)), row[answers]) for row in table.rows if not is_blank(row.get(answers)))
+    ends_with_it = sum(text.rstrip().endswith(as_text(answer).strip()) for text, answer in pairs)
     return tells_answer(name) or ends_with_it > 0.9 * len(table.rows)
 
 
@@ -199,9 +193,8 @@ def blocks(found: Profile) -> Iterator[Block]:
             shares = [[label, f"{size:,}", f"{size / found.rows:.0%}"] for label, size in labels[:_SHOWN]]
             yield Table([column.name, "rows", "share"], shares)
         if rest := labels[_SHOWN:]:
-            yield Paragraph(
-                f"And {count(len(rest), 'more label')}, the rarest with {count(rest[-1][1], 'row')}.", "quiet"
-            )
+            rarest = count(rest[-1][1], "row")
+            yield Paragraph(f"And {count(len(rest), 'more label')}, the rarest with {rarest}.", "quiet")
     if not found.having("expected"):
         yield Paragraph("No column looks like the right answers. If one is, name it with --expected.", "quiet")
     if said := list(warnings(found)):

@@ -174,9 +174,8 @@ def _with_own_labels(shape: Shape, name: str, cells: list[Any], answers: list[An
         letters, answer = ascii_uppercase[: max(map(len, runs))], writing.expression(shape.expected)
         shape.derive[shape.expected] = f"'{letters}'[{answer} | int - 1] if {answer} | int else {answer}"
         label, labels = f"'{letters}'[loop.index0]", [list(letters)]
-    shape.options = AnswerOptions(
-        [name], sorted({as_text(each) for own in labels for each in own}), _loop(over, label, text)
-    )
+    every_label = sorted({as_text(each) for own in labels for each in own})
+    shape.options = AnswerOptions([name], every_label, _loop(over, label, text))
 
 
 def _with_letters(shape: Shape, columns: list[str], options: Sequence[Sequence[Any]], answers: list[Any]) -> None:
@@ -187,15 +186,15 @@ def _with_letters(shape: Shape, columns: list[str], options: Sequence[Sequence[A
     texts = [as_text(cell).strip() for cell in answers]
     are_options = all(cell in own for cell, own in zip(answers, options, strict=True))
     are_numbers = all(text.isdecimal() and len(text) < 3 and int(text) <= len(letters) for text in texts)
+    are_letters = _all(texts, lambda text: text.strip("()").upper() in list(letters))
+    are_sets = _all(texts, lambda text: re.fullmatch(rf"[{letters}](?:[,; ]*[{letters}])*", text))
+    if not (are_options or are_numbers or are_letters or are_sets):
+        return
     if are_numbers and not are_options:
         from_one = "0" not in texts and (str(len(letters)) in texts or names.words(columns[0]).endswith("1"))
         shape.derive[shape.expected] = f"'{letters}'[{answer} | int{' - 1' if from_one else ''}]"
         shape.notes.append(f"In {shape.expected!r}, {int(from_one)} is taken to mean the first option.")
-    elif not _all(texts, lambda text: text.strip("()").upper() in list(letters)) and (
-        are_options or not _all(texts, lambda text: re.fullmatch(rf"[{letters}](?:[,; ]*[{letters}])*", text))
-    ):
-        if not are_options:
-            return
+    elif are_options and not are_letters:
         if are_numbers:
             shape.notes.append(
                 f"Each answer in {shape.expected!r} is taken as an option's text. If it is the option's place, from 0,"

@@ -19,6 +19,7 @@ from bakeoff_views.report.blocks import printable
 SCHEMA_FILE = "bakeoff.schema.json"
 SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
 _MOST_NAMESAKES = 1000
+_JINJA_WORDS = ("case", "self", "true", "false", "none", "not")
 
 
 def flow(value: Any) -> str:
@@ -64,8 +65,7 @@ def unused(stem: str, taken: Collection[str], joint: str = "_") -> str:
 
 def expression(column: str) -> str:
     """A column, as Jinja names it."""
-    plain = column.isascii() and column.isidentifier() and column.lower() not in ("case", "self", "true", "false")
-    plain = plain and column.lower() not in ("none", "not")
+    plain = column.isascii() and column.isidentifier() and column.lower() not in _JINJA_WORDS
     return column if plain else f"case[{json.dumps(column, ensure_ascii=False)}]"
 
 
@@ -98,10 +98,6 @@ def check(manifest: str, folder: Path) -> None:
     LocalRun(parse(Experiment, documents[0], source), folder, {judge.name: judge.spec for judge in judges}).prepare()
 
 
-def schema() -> str:
-    return json.dumps(crds.json_schema(), separators=(",", ":")) + "\n"
-
-
 def require_absent(paths: Iterable[Path], advice: str) -> None:
     for path in paths:
         if path.exists() or path.is_symlink():
@@ -115,4 +111,5 @@ def save(files: Mapping[Path, str], *, force: bool) -> None:
         with path.open("w" if force else "x", encoding="utf-8") as file:
             file.write(text)
         if text.startswith(SCHEMA_LINE) and (force or not (path.parent / SCHEMA_FILE).exists()):
-            (path.parent / SCHEMA_FILE).write_text(schema(), encoding="utf-8")
+            schema = json.dumps(crds.json_schema(), separators=(",", ":"))
+            (path.parent / SCHEMA_FILE).write_text(schema + "\n", encoding="utf-8")

@@ -3,20 +3,11 @@
 import os
 import signal
 import sys
+from importlib import import_module
 
 import typer
 
-from bakeoff.cli import (
-    authoring_commands,
-    checking_commands,
-    cluster_commands,
-    collector,
-    gateway_commands,
-    judge_commands,
-    result_commands,
-    run_commands,
-    store_commands,
-)
+from bakeoff.cli import collector
 from bakeoff.cli.errors import ExplainingGroup
 from bakeoff.cli.options import KUBECTL
 
@@ -29,17 +20,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (
-    authoring_commands,
-    checking_commands,
-    run_commands,
-    result_commands,
-    store_commands,
-    judge_commands,
-    cluster_commands,
-    gateway_commands,
-):
-    app.add_typer(commands.app)
+for _group in ("authoring", "checking", "run", "result", "store", "judge", "cluster", "gateway"):  # As --help has them.
+    app.add_typer(import_module(f"bakeoff.cli.{_group}_commands").app)
 
 
 def _print_version(wanted: bool) -> None:

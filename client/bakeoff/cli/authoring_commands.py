@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from bakeoff.cli.options import Format, Output
+from bakeoff.cli.output import say, show, show_json
+from bakeoff_core.errors import InvalidInput
 
 app = typer.Typer()
 
@@ -46,9 +48,8 @@ def init(
     from bakeoff.authoring import writing
 
     starter = files("bakeoff.authoring") / "starter"
-    contents = {
-        folder / name: (starter / name).read_text("utf-8") for name in ("app.py", "cases.csv", "experiment.yaml")
-    }
+    names = ("app.py", "cases.csv", "experiment.yaml")
+    contents = {folder / name: (starter / name).read_text("utf-8") for name in names}
     manifest = folder / "experiment.yaml"
     contents[manifest] = writing.SCHEMA_LINE + contents[manifest]
     if not force:
@@ -74,17 +75,13 @@ def profile(
       bakeoff profile tickets.csv
     """
     from bakeoff.authoring import profiling, reading
-    from bakeoff.cli.output import say, show, show_json
 
     source = reading.source_of(data, columns, rows=rows, sheet=sheet, encoding=encoding)
     _, table, notes, malformed = reading.read(source, lambda column: column == expected, lenient=True)
     for note in notes:
         say(f"- {note}")
     found = profiling.profile(table, expected, malformed=malformed)
-    if output == Format.JSON:
-        show_json(found)
-    else:
-        show(profiling.blocks(found), output)
+    show(profiling.blocks(found), output, as_json=found)
 
 
 @app.command()
@@ -121,10 +118,9 @@ def plan(
     with dotenv_applied(to.parent):
         settings = models.chosen_model(model, base_url)
         source = reading.source_of(data, columns, rows=rows, sheet=sheet, encoding=encoding)
-        draft = planning.plan(
-            planning.PlanRequest(prompt, source, to.parent, settings, expected, checks, name, not no_llm)
-        )
-    _deliver(draft.manifest, draft.notes, to, force)
+        request = planning.PlanRequest(prompt, source, to.parent, settings, expected, checks, name, not no_llm)
+        manifest, notes = planning.Drafter(request).draft()
+    _deliver(manifest, notes, to, force)
 
 
 @app.command("import")
@@ -167,7 +163,6 @@ def schema() -> None:
     Example:
       bakeoff schema > bakeoff.schema.json
     """
-    from bakeoff.cli.output import show_json
     from bakeoff_core.crds import json_schema
 
     show_json(json_schema())
@@ -175,7 +170,6 @@ def schema() -> None:
 
 def _require_room(to: Path, force: bool) -> None:
     from bakeoff.authoring import writing
-    from bakeoff_core.errors import InvalidInput
 
     if to == _PRINTED and force:
         raise InvalidInput("--force replaces a file, but the manifest is printed. Name a file with --to.")
@@ -185,7 +179,6 @@ def _require_room(to: Path, force: bool) -> None:
 
 def _deliver(manifest: str, notes: Iterable[str], to: Path, force: bool) -> None:
     from bakeoff.authoring import writing
-    from bakeoff.cli.output import say
 
     for note in notes:
         say(f"- {note}")
@@ -197,8 +190,6 @@ def _deliver(manifest: str, notes: Iterable[str], to: Path, force: bool) -> None
 
 
 def _announce(written: Iterable[Path], manifest: Path) -> None:
-    from bakeoff.cli.output import say
-
     path = shlex.quote(str(manifest))
     say(f"Wrote {', '.join(map(str, written))}. Next:")
     say(f"  bakeoff estimate {path}\n  bakeoff run {path}\nThen edit it, run again, and see `bakeoff diff`.")

@@ -1,5 +1,6 @@
 """Commands that check before anything is spent."""
 
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from bakeoff.cli.errors import ExitStatus
 from bakeoff.cli.options import KUBECTL, Files, Format, Output, Overrides, Variants
+from bakeoff.cli.output import show, show_documents, stdout_kept_clean
 from bakeoff_core.errors import InvalidInput
 
 app = typer.Typer()
@@ -27,10 +29,7 @@ def estimate(
       bakeoff estimate experiment.yaml
       bakeoff estimate experiment.yaml --set dataset.limit=200 --output json
     """
-    from contextlib import ExitStack, suppress
-
     from bakeoff import estimating
-    from bakeoff.cli.output import show, show_documents, stdout_kept_clean
     from bakeoff.estimating import report
     from bakeoff.local import loading
     from bakeoff.readers import LocalReader, NoStore, open_reader
@@ -72,7 +71,6 @@ def doctor(
       bakeoff doctor experiment.yaml
       bakeoff doctor --offline
     """
-    from bakeoff.cli.output import show, show_json, stdout_kept_clean
     from bakeoff.doctor import examine
     from bakeoff_core.wording import count
     from bakeoff_views.report.blocks import Paragraph, Table
@@ -84,14 +82,9 @@ def doctor(
     with stdout_kept_clean():
         findings = examine(files, offline=offline, cluster=cluster, namespace=namespace)
     faults = sum(each.state == "fault" for each in findings)
-    if output == Format.JSON:
-        show_json(findings)
-    else:
-        table = Table(["", "what", "finding"], [[each.state, each.subject, each.message] for each in findings], (1, 2))
-        show(
-            [table, Paragraph(f"{count(faults, 'fault')}.", "bad") if faults else Paragraph("No fault.", "good")],
-            output,
-        )
+    table = Table(["", "what", "finding"], [[each.state, each.subject, each.message] for each in findings], (1, 2))
+    summary = Paragraph(f"{count(faults, 'fault')}.", "bad") if faults else Paragraph("No fault.", "good")
+    show([table, summary], output, as_json=findings)
     raise typer.Exit(ExitStatus.INVALID if faults else ExitStatus.OK)
 
 
@@ -108,9 +101,5 @@ def metrics(
       bakeoff metrics contains
     """
     from bakeoff.authoring import catalogue
-    from bakeoff.cli.output import show, show_json
 
-    if output == Format.JSON:
-        show_json(catalogue.checks(name))
-    else:
-        show(catalogue.blocks(name), output)
+    show(catalogue.blocks(name), output, as_json=catalogue.checks(name))

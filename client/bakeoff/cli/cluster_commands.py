@@ -1,5 +1,6 @@
 """Commands that run Experiments in a cluster, through kubectl."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakeoff.cli.errors import ExitStatus
-from bakeoff.cli.options import Files, Format, Output, Overrides, seconds_in
+from bakeoff.cli.options import Files, Format, Output, Overrides, Tags, seconds_in
+from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard, stdout_kept_clean
 from bakeoff_core.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -25,7 +27,6 @@ def _seconds(text: str) -> float:
 _TIMEOUT = "6h"
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The Experiment.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's.")]
-Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Name the run, and keep it.")]
 Include = Annotated[list[str] | None, typer.Option(metavar="PATTERN", help="Pack these files too. May be repeated.")]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="PATTERN", help="Do not pack these. May be repeated.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow it to the verdict, as `bakeoff wait` does.")]
@@ -65,7 +66,6 @@ def apply(
     Example:
       bakeoff apply experiment.yaml judge.yaml -n evals --tag v1.4 --wait
     """
-    from bakeoff.cli.output import say
     from bakeoff.cluster import submitting
     from bakeoff.cluster.kubectl import Kubectl
     from bakeoff_core.spec.base import API_VERSION
@@ -117,7 +117,6 @@ def rerun(
       bakeoff rerun sentiment -n evals --wait
       bakeoff rerun sentiment -n evals --keep
     """
-    from bakeoff.cli.output import say
     from bakeoff.cluster import submitting
     from bakeoff.cluster.kubectl import Kubectl
 
@@ -141,7 +140,6 @@ def _rendered(
     include: list[str] | None,
     exclude: list[str] | None,
 ) -> "list[Json]":
-    from bakeoff.cli.output import say, stdout_kept_clean
     from bakeoff.cluster import packing, rendering
 
     with stdout_kept_clean():
@@ -153,27 +151,23 @@ def _rendered(
 
 def _follow(experiments: "Sequence[tuple[Kubectl, str]]", seconds: float, output: Format) -> None:
     """Exits with the worst status."""
-    import time
-
-    from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard
     from bakeoff_core.spec.reasons import Reason
 
     start, cards = time.monotonic(), []
     for kubectl, name in experiments:
-        cards.append(card := _watched(kubectl, name, max(seconds - round(time.monotonic() - start), 0)))
+        card = _watched(kubectl, name, max(seconds - round(time.monotonic() - start), 0))
+        cards.append(card)
         if output != Format.JSON:
             show_scorecard(card, output)
         elif not card.ready:
             say(f"{name}: {card.message or f'the gate is {card.verdict}.'}")
     if output == Format.JSON:
         show_documents([card.model_dump(mode="json") for card in cards], len(experiments))
-    raise typer.Exit(
-        max(ExitStatus.INVALID if card.reason == Reason.INVALID_SPEC else exit_status(card) for card in cards)
-    )
+    statuses = [ExitStatus.INVALID if card.reason == Reason.INVALID_SPEC else exit_status(card) for card in cards]
+    raise typer.Exit(max(statuses))
 
 
 def _watched(kubectl: "Kubectl", name: str, seconds: float) -> "Scorecard":
-    from bakeoff.cli.output import say
     from bakeoff.cli.progress import ProgressDisplay
     from bakeoff.cluster import waiting
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakeoff.cli import collector
+from bakeoff_core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from bakeoff_gateway.server import Gateway
@@ -43,7 +44,6 @@ def gateway(
 
     from bakeoff.readers import local_store_location
     from bakeoff_core.capture import LocalSink
-    from bakeoff_core.errors import InvalidInput
     from bakeoff_core.store import Store
     from bakeoff_gateway import server
     from bakeoff_gateway.settings import GatewaySettings

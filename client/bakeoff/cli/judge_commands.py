@@ -7,6 +7,7 @@ import typer
 
 from bakeoff.cli.errors import ExitStatus
 from bakeoff.cli.options import Files, Format, Namespace, Output, Variant, reader_for
+from bakeoff.cli.output import show, stdout_kept_clean
 from bakeoff_core.errors import InvalidInput, suggest
 
 app = typer.Typer()
@@ -61,7 +62,6 @@ def calibrate(
       bakeoff calibrate judge.yaml
     """
     from bakeoff.cli import running
-    from bakeoff.cli.output import show, show_json, stdout_kept_clean
     from bakeoff.local import loading
     from bakeoff.readers import local_store_location
     from bakeoff_core import loops
@@ -87,13 +87,10 @@ def calibrate(
                 for each in chosen
             }
     faults = {each.name: shortfall(each.spec, measured[each.name]) for each in chosen}
-    if output == Format.JSON:
-        show_json(
-            [
-                {"judge": name, "ready": not why, "message": why or "", "questions": measured[name].questions}
-                for name, why in faults.items()
-            ]
-        )
-    else:
-        show((block for name, why in faults.items() for block in agreement.blocks(name, measured[name], why)), output)
+    documents = [
+        {"judge": name, "ready": not why, "message": why or "", "questions": measured[name].questions}
+        for name, why in faults.items()
+    ]
+    blocks = (block for name, why in faults.items() for block in agreement.blocks(name, measured[name], why))
+    show(blocks, output, as_json=documents)
     raise typer.Exit(ExitStatus.NOT_PASSED if any(faults.values()) else ExitStatus.OK)

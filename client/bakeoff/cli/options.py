@@ -44,6 +44,7 @@ Variant = Annotated[
 ]
 Model = Annotated[str | None, typer.Option("--model", metavar="TEXT", help="Only Trials whose model's name has this.")]
 Tag = Annotated[str | None, typer.Option("--tag", metavar="TAG", help="Only a run with this tag.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Name the run, and keep it.")]
 Full = Annotated[bool, typer.Option("--full", help="Cut no text short, and show trajectories.")]
 
 

@@ -5,38 +5,33 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import msgspec
 import typer
 
 from bakeoff.cli.errors import ExitStatus
-from bakeoff_core.queries.protocol import Proposals
-from bakeoff_core.spec import Scorecard
-from bakeoff_core.spec.reasons import Phase
-from bakeoff_views.report import markdown, scorecard
-from bakeoff_views.report.blocks import Block, printable
+
+if TYPE_CHECKING:  # --help imports this module, so it imports what is heavy only on use.
+    from bakeoff_core.queries.protocol import Proposals
+    from bakeoff_core.spec import Scorecard
+    from bakeoff_views.report.blocks import Block
 
 
-def exit_status(card: Scorecard) -> int:
+def exit_status(card: "Scorecard") -> int:
+    from bakeoff_core.spec.reasons import Phase
+
     if card.phase != Phase.SUCCEEDED:
         return ExitStatus.UNFINISHED
     return ExitStatus.OK if card.ready else ExitStatus.NOT_PASSED
 
 
-def show_scorecard(
-    card: Scorecard, output_format: str, only: Sequence[str] | None = None, proposals: Proposals | None = None
-) -> None:
-    """The format is text, md or json. `only` names the Trials to show."""
-    if output_format != "json":
-        show(scorecard.blocks(card, only, proposals), output_format)
-        return
-    results = [result for result in card.results if only is None or result.name in only]
-    show_json(card.model_copy(update={"results": results}).model_dump(mode="json"))
+def show(blocks: "Iterable[Block]", output_format: str = "text", *, as_json: Any = None) -> None:
+    """The format is text or md, or json for a result that has that form too."""
+    if output_format == "json":
+        show_json(as_json)
+    elif output_format == "md":
+        from bakeoff_views.report import markdown
 
-
-def show(blocks: Iterable[Block], output_format: str = "text") -> None:
-    if output_format == "md":
         typer.echo(markdown.draw(blocks), nl=False)
     else:
         from bakeoff_views.report import terminal
@@ -44,7 +39,22 @@ def show(blocks: Iterable[Block], output_format: str = "text") -> None:
         terminal.draw(blocks)
 
 
+def show_scorecard(
+    card: "Scorecard", output_format: str, only: Sequence[str] | None = None, proposals: "Proposals | None" = None
+) -> None:
+    """`only` names the Trials to show."""
+    from bakeoff_views.report import scorecard
+
+    if output_format != "json":
+        show(scorecard.blocks(card, only, proposals), output_format)
+        return
+    results = [result for result in card.results if only is None or result.name in only]
+    show_json(card.model_copy(update={"results": results}).model_dump(mode="json"))
+
+
 def show_json(value: Any) -> None:
+    import msgspec
+
     # In ASCII, so that no text in it can steer a terminal.
     typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
 
@@ -55,6 +65,8 @@ def show_documents(documents: Sequence[Any], experiments: int) -> None:
 
 
 def say(message: str) -> None:
+    from bakeoff_views.report.blocks import printable
+
     typer.echo(printable(message), err=True)
 
 

@@ -8,6 +8,7 @@ import typer
 
 from bakeoff.cli.errors import ExitStatus
 from bakeoff.cli.options import Format, Full, Model, Namespace, Output, Run, Tag, Variant, reader_for, tagged
+from bakeoff.cli.output import say, show, show_json, show_scorecard
 from bakeoff_core.errors import InvalidInput
 
 app = typer.Typer()
@@ -37,7 +38,6 @@ def list_runs(
       bakeoff list
       bakeoff list sentiment --model gpt-5.4 --tag v1.4
     """
-    from bakeoff.cli.output import say, show, show_json
     from bakeoff.readers import NoStore
     from bakeoff_core.queries.protocol import Filter, Listing, ListRuns
     from bakeoff_views.report import runs
@@ -80,7 +80,6 @@ def show_run(
       bakeoff show --output html --to report.html
       bakeoff show --output yaml > best.yaml
     """
-    from bakeoff.cli.output import say, show_scorecard
     from bakeoff.readers import results_folder
     from bakeoff_core.queries.protocol import Best, Filter, Show
     from bakeoff_core.spec import Scorecard
@@ -138,7 +137,6 @@ def cases(
       bakeoff cases sentiment --variant strict --failing
       bakeoff cases --case 3f2a --full
     """
-    from bakeoff.cli.output import show, show_json
     from bakeoff_core.queries.protocol import Filter, Worst
     from bakeoff_views.report.cases import worst_first
 
@@ -148,10 +146,8 @@ def cases(
     query.only = "errors" if errors else "failing" if failing else "all"
     with reader_for(context, namespace) as reader:
         found = reader.ask(query)
-    if output == Format.JSON:
-        show_json({"experiment": found.run.name, "run": found.run.number, "total": found.total, "rows": found.rows})
-    else:
-        show(worst_first(found, offset, full=full), output)
+    document = {"experiment": found.run.name, "run": found.run.number, "total": found.total, "rows": found.rows}
+    show(worst_first(found, offset, full=full), output, as_json=document)
 
 
 @app.command()
@@ -180,17 +176,13 @@ def diff(
       bakeoff diff v1.4 sentiment@7 --fail-on-regression
       bakeoff diff current strict
     """
-    from bakeoff.cli.output import say, show, show_json
     from bakeoff_core.queries.protocol import Compare, Filter
     from bakeoff_core.spec.reasons import Phase
     from bakeoff_views.report import comparison
 
     with reader_for(context, namespace) as reader:
         found = reader.ask(Compare(before, after, Filter(variant, model), metric, limit))
-    if output == Format.JSON:
-        show_json(found)
-    else:
-        show(comparison.blocks(found, full=full), output)
+    show(comparison.blocks(found, full=full), output, as_json=found)
     if not fail_on_regression:
         return
     if found.after.phase != Phase.SUCCEEDED or found.before.phase != Phase.SUCCEEDED:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from bakeoff.cli.options import Files, Format, Output, Overrides, Variants
+from bakeoff.cli.options import Files, Format, Output, Overrides, Tags, Variants
+from bakeoff.cli.output import stdout_kept_clean
 
 app = typer.Typer()
 
@@ -15,7 +16,7 @@ def run(
     files: Files,
     overrides: Overrides = None,
     variants: Variants = None,
-    tags: Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Name the run, and keep it.")] = None,
+    tags: Tags = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Measure afresh, reusing nothing.")] = False,
     output: Output = Format.TEXT,
     save_to: Annotated[
@@ -47,7 +48,6 @@ def validate(files: Files, overrides: Overrides = None, variants: Variants = Non
     Example:
       bakeoff validate experiment.yaml judge.yaml
     """
-    from bakeoff.cli.output import stdout_kept_clean
     from bakeoff.local import loading
     from bakeoff_core.spec.resolve import declared_points
     from bakeoff_core.wording import count

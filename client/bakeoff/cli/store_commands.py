@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from bakeoff.cli.options import Model, Namespace, Run, Tag, Variant, reader_for, seconds_in, tagged
+from bakeoff.cli.output import say
 from bakeoff_core.errors import InvalidInput
 
 app = typer.Typer()
@@ -36,7 +37,6 @@ def export(
       bakeoff export checkout-shadow -n shop --dataset --to traffic.jsonl
     """
     from bakeoff import exporting
-    from bakeoff.cli.output import say
     from bakeoff_core.queries.protocol import Filter
     from bakeoff_core.wording import count
 

@@ -1,6 +1,5 @@
 """What every kind of check is. Its settings are in bakeoff_core.spec.metrics."""
 
-from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -27,6 +26,7 @@ class Check(Generic[Settings]):
     """One metric's check. A subclass registers itself with `kind=`, which names its field of Metric."""
 
     expects: ExpectedForm | None = None  # None if it needs no right answer.
+    answer_columns: Collection[str] = ()  # Other columns than `expected` with right answers, hidden from variants.
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         super().__init_subclass__()
@@ -34,19 +34,17 @@ class Check(Generic[Settings]):
             KINDS[kind] = cls
 
     def __init__(self, metric: Metric, spec: ExperimentSpec, judges: Judges, calibrations: Calibrations) -> None:
-        """This runs before `validate`, and also where there are no Judges."""
         self.metric, self.spec, self.judges, self.calibrations = metric, spec, judges, calibrations
         self.settings: Settings = getattr(metric, metric.kind)
         self.where = f"spec.metrics.{metric.name}.{yaml_name(metric.kind)}"
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Works out what every case needs. It runs before `validate`, and also where there are no Judges."""
 
     @property
     def reads(self) -> Collection[Evidence]:
         return self.settings.reads
-
-    @property
-    def answer_columns(self) -> Collection[str]:
-        """The columns, other than `expected`, that hold its right answers. No variant may see them."""
-        return ()
 
     @cached_property
     def selection(self) -> Selection:
@@ -64,10 +62,10 @@ class Check(Generic[Settings]):
 
 
 class PlainCheck(Check[Settings]):
-    """A check that calls nothing."""
+    """A check that calls nothing. It defines `score`, or `scores` if it gives several."""
 
-    @abstractmethod
-    def score(self, subject: Subject) -> Score: ...
+    def score(self, subject: Subject) -> Score:
+        raise NotImplementedError
 
     def scores(self, subjects: list[Subject], note: str) -> dict[str, Score]:
         """By name. Several subjects, one for each acceptable answer, always come with a note."""

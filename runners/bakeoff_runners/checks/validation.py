@@ -27,10 +27,8 @@ def hidden_columns(spec: ExperimentSpec) -> set[str]:
 
 def unmeasurable(check: Check[Any]) -> list[str]:
     """The variants that it covers, but whose kind never has the latency or the cost that it reads."""
-    covered = [variant for variant in check.spec.variants if check.metric.measures(variant.name)]
-    return [
-        variant.name for variant in covered if variant.settings.unmeasured(check.spec.dataset).intersection(check.reads)
-    ]
+    covered = [each for each in check.spec.variants if check.metric.measures(each.name)]
+    return [each.name for each in covered if each.settings.unmeasured(check.spec.dataset).intersection(check.reads)]
 
 
 def check_metrics(

@@ -1,8 +1,8 @@
 """Puts a question to a Judge."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import NamedTuple, Self
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import NamedTuple
 
 from bakeoff_core.records import notes
 from bakeoff_core.spec.base import Json
@@ -12,7 +12,7 @@ from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.answer_cache import AnswerCache, all_of
 from bakeoff_runners.judges import prompts
 from bakeoff_runners.judges.prompts import Exhibit, Material
-from bakeoff_runners.judges.verdicts import JudgeReply, Unreadable, choices, parse_verdict, verdict_schema, worth
+from bakeoff_runners.judges.verdicts import JudgeReply, Unreadable, choices, object_schema, parse_verdict, worth
 from bakeoff_runners.spans import traced_judge
 from bakeoff_runners.text.values import as_text, quoted
 from bakeoff_runners.tools import Toolbox, converse
@@ -32,7 +32,7 @@ class JudgeVerdict(NamedTuple):
     note: str = ""  # Pairwise: notes.SAME_ANSWER, or notes.ORDER_DECIDED if one position won both times.
 
 
-class JudgeClient:
+class JudgeClient(AbstractAsyncContextManager["JudgeClient"]):
     """One Judge, with its tools connected while it is entered."""
 
     def __init__(self, judge: JudgeSpec, models: ModelClient, answers: AnswerCache, code: UserCode) -> None:
@@ -43,9 +43,6 @@ class JudgeClient:
         self._toolbox = Toolbox(judge.tools, code)
         self._takes_schemas = True
         self.ask = traced_judge(models.spans, self._ask_question, judge)
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._toolbox.__aexit__()
@@ -102,7 +99,8 @@ class JudgeClient:
                 return parse_verdict(reply.text, allowed, judged)
             so_far = prompts.framed({"notes": as_text(work)})
             messages = prompts.follow_up(messages, question, "(used the tools)", f"Your work so far:\n{so_far}")
-        schema = verdict_schema(allowed)
+        # The reason comes first, so that the verdict follows from it.
+        schema = object_schema(reason={"type": "string"}, verdict={"type": "string", "enum": list(allowed)})
         for _ in range(ATTEMPTS):
             reply = await self._chat(messages, schema, meter)
             try:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.records.evidence import Case, HumanLabel, Output
+from bakeoff_core.queries.protocol import Row
+from bakeoff_core.records.evidence import HumanLabel
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.judge import JudgeSpec, Question
 from bakeoff_runners.judges.prompts import Answer, Exhibit
@@ -45,20 +46,11 @@ def parse_label(question: Question, typed: Any) -> str:
     raise InvalidInput(f"{quoted(typed)} is not a label for {question.name!r}. Write one of: {', '.join(outcomes)}.")
 
 
-def label_row(
-    judge: JudgeSpec,
-    question: Question,
-    label: Any,
-    *,
-    trial: str,
-    case: Case,
-    output: Output,
-    expected: Any = None,
-    other: Output | None = None,
-) -> Json:
-    """A row for the labels file, about a randomly drawn output. `other` is the baseline's, for a pairwise question."""
-    row = {"question": question.name, "label": parse_label(question, label), "trial": trial, "case": case.id}
-    sides = {"output": output, "other": other} if question.pairwise else {"output": output}
+def label_row(judge: JudgeSpec, question: Question, label: Any, drawn: Row, expected: Any) -> Json:
+    """A row for the labels file, about a randomly drawn output."""
+    case = drawn.case
+    row = {"question": question.name, "label": parse_label(question, label), "trial": drawn.trial, "case": case.id}
+    sides = {"output": drawn.output, "other": drawn.baseline} if question.pairwise else {"output": drawn.output}
     shown: Json = {"input": case.inputs} | ({} if is_blank(expected) else {"expected": expected})
     for side, given in sides.items():
         if given is None:

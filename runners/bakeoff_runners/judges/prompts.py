@@ -133,22 +133,21 @@ def _without_images(value: Any, images: list[str]) -> Any:
 
 
 def reply_format(question: Question) -> str:
+    allowed = ", ".join(f'"{each}"' for each in choices(question))
     order = ", from worst to best" if question.levels else ""
     return (
         'Reply with one JSON object and nothing else. First give "reason", in one to three sentences. '
-        f'Then give "verdict", which is one of these{order}: {", ".join(map(_in_quotes, choices(question)))}.'
+        f'Then give "verdict", which is one of these{order}: {allowed}.'
     )
-
-
-def _in_quotes(text: str) -> str:
-    return f'"{text}"'
 
 
 def worked_example(judge: JudgeSpec, question: Question, ask: str, exhibit: Exhibit, label: str, place: int) -> Json:
     """Of pairwise examples, A and B win in turn, so that they teach no position."""
     if question.pairwise and label != "tie":
         winner = "AB"[place % 2]
-        exhibit, label = exhibit if (label == "output") == (winner == "A") else exhibit.swapped(), winner
+        if (label == "output") != (winner == "A"):
+            exhibit = exhibit.swapped()
+        label = winner
     return {"material": material(judge, exhibit).text, "ask": ask, "verdict": label}
 
 

@@ -37,14 +37,8 @@ def choices(question: Question) -> Sequence[str]:
     return ("A", "B", "tie") if question.pairwise else question.levels or ("yes", "no")
 
 
-def verdict_schema(allowed: Sequence[str]) -> Json:
-    """The reason comes first, so that the verdict follows from it."""
-    return {
-        "type": "object",
-        "properties": {"reason": {"type": "string"}, "verdict": {"type": "string", "enum": list(allowed)}},
-        "required": ["reason", "verdict"],
-        "additionalProperties": False,
-    }
+def object_schema(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
 def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> JudgeReply:

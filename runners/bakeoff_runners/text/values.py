@@ -17,8 +17,7 @@ import msgspec
 from bakeoff_core.kubeyaml import kubectl_scalar, load_json
 from bakeoff_runners import templates
 from bakeoff_runners.text import numerals
-from bakeoff_runners.text.texts import alike
-from bakeoff_runners.text.texts import folded as folded
+from bakeoff_runners.text.texts import alike, folded
 
 _LANGUAGE = r"(?:[A-Za-z][\w+-]*(?=[\s\[{]))?"
 _FENCED = re.compile(rf"(`{{3,6}}){_LANGUAGE}(.*)\1", re.DOTALL)
@@ -147,16 +146,13 @@ def same(actual: Any, expected: Any, strict: bool) -> bool:
     elif _is_number(actual) and _is_number(expected):
         return bool(actual == expected)
     elif _is_number(actual) or _is_number(expected):
-        got, wanted = (
-            numerals.alone(as_text(each) if strict else folded(as_text(each))) for each in (actual, expected)
-        )
+        spelling = str if strict else folded
+        got, wanted = (numerals.alone(spelling(as_text(each))) for each in (actual, expected))
         return got is not None and got == wanted
     elif not isinstance(actual, list | dict) and not isinstance(expected, list | dict):
-        texts = [folded(templates.as_text(each)) for each in (actual, expected)]
+        said, meant = (folded(templates.as_text(each)) for each in (actual, expected))
         # YAML has read an unquoted `yes` as true.
-        return texts[0] == texts[1] or (
-            not strict and isinstance(expected, bool) and kubectl_scalar(texts[0]) is expected
-        )
+        return said == meant or (not strict and isinstance(expected, bool) and kubectl_scalar(said) is expected)
     try:
         return _same_structure(parse_json(actual), parse_cell(expected), strict)
     except ValueError:

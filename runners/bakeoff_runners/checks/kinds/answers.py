@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Collection
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Score
 from bakeoff_core.spec import metrics
-from bakeoff_runners.checks import near_misses
 from bakeoff_runners.checks.base import PASS, PlainCheck, as_score, blaming, fail, graded
 from bakeoff_runners.checks.selection import ExpectedForm, Subject
 from bakeoff_runners.templates import Template, check_template
@@ -20,13 +20,18 @@ from bakeoff_runners.text.values import as_text, quoted
 
 _LONGEST_LIST = 50
 _LONGEST_LABEL = 100
+_NEAR_MISSES = {
+    notes.FORM_STRICT: "only case, spacing or the marks around it differ",
+    notes.FORM_NUMBER: "it is the same number, written in another way",
+    notes.FORM_PUNCTUATION: "only punctuation or an article differs",
+    notes.FORM_SENTENCE: "the output holds it among other words",
+}
 
 
 class ExactCheck(PlainCheck[metrics.Exact], kind="exact"):
     expects = ExpectedForm(lambda cell: cell, any_of=True)
 
-    def __init__(self, *given: Any) -> None:
-        super().__init__(*given)
+    def prepare(self) -> None:
         self._compare_labels = lru_cache(maxsize=4096)(self._compare)  # The same mistakes recur.
         with blaming(f"{self.where}.options"):
             self._options = Template(self.settings.options) if self.settings.options else None
@@ -40,17 +45,17 @@ class ExactCheck(PlainCheck[metrics.Exact], kind="exact"):
         if self._options:
             is_right = choices.picks(as_text(value), self._options.render(subject.case.columns), as_text(expected))
             return PASS if is_right else fail(f"does not pick {quoted(expected)}")
-        is_part = subject.is_part
         if isinstance(value, str) and isinstance(expected, str) and len(value) + len(expected) <= _LONGEST_LABEL:
-            return PASS if value == expected else self._compare_labels(value, expected, is_part)
-        return self._compare(value, expected, is_part)
+            return PASS if value == expected else self._compare_labels(value, expected, subject.is_part)
+        return self._compare(value, expected, subject.is_part)
 
     def _compare(self, value: Any, expected: Any, is_part: bool) -> Score:
         if self._same(value, expected) or (self.settings.match == "all" and self._lists_all(value, expected)):
             return PASS
         # A reason is read beside its output, so it quotes only a part that `extract` picked.
         reason = f"expected {quoted(expected)}" + (f", got {quoted(value)}" if is_part else "")
-        return near_misses.noted(reason, value, expected, self.settings.strict)
+        kind = _near_miss(value, expected, self.settings.strict)
+        return Score(0.0, f"{reason}; {_NEAR_MISSES[kind]}", kind) if kind else fail(reason)
 
     def _same(self, actual: Any, expected: Any) -> bool:
         if self.settings.normalize:
@@ -66,9 +71,35 @@ class ExactCheck(PlainCheck[metrics.Exact], kind="exact"):
         return has_all and all(any(self._same(each, answer) for answer in wanted) for each in listed)
 
 
+def _near_miss(actual: Any, expected: Any, strict: bool) -> str | None:
+    """How a wrong answer may differ from the expected one only in form. This never changes a score."""
+    if strict and values.same(actual, expected, strict=False):
+        return notes.FORM_STRICT
+    if not isinstance(actual, str) or isinstance(expected, list | dict):
+        return None
+    wanted = texts.folded(values.as_text(expected))
+    if len(actual) < 2 * len(wanted) + 20 and (kind := _respelling(texts.folded(actual), wanted)):
+        return kind
+    # Of one letter only the capital counts, or each "a" would be the answer A.
+    text, wanted = (actual, wanted.upper()) if len(wanted) == 1 else (actual.casefold(), wanted)
+    if not wanted or wanted not in text:
+        return None
+    # A worked solution holds many numbers, and its answer is the last.
+    is_answer = numerals.last(text) == Decimal(wanted) if wanted.isdecimal() else texts.holds_whole(text, wanted)
+    return notes.FORM_SENTENCE if is_answer else None
+
+
+def _respelling(got: str, wanted: str) -> str | None:
+    if wanted.isalpha() and got.isalpha():
+        return None
+    if (number := numerals.alone(wanted)) is not None:
+        return notes.FORM_NUMBER if numerals.alone(got) == number else None
+    words = texts.squad_words(wanted)
+    return notes.FORM_PUNCTUATION if words and words == texts.squad_words(got) else None
+
+
 class AllowedCheck(PlainCheck[metrics.Allowed], kind="allowed"):
-    def __init__(self, *given: Any) -> None:
-        super().__init__(*given)
+    def prepare(self) -> None:
         allowed = self.settings.values
         self._spelling = str if self.settings.strict else texts.folded
         self._spellings = {self._spelling(each) for each in allowed if isinstance(each, str)}
@@ -87,8 +118,7 @@ class AllowedCheck(PlainCheck[metrics.Allowed], kind="allowed"):
 
 
 class ContainsCheck(PlainCheck[metrics.Contains], kind="contains"):
-    def __init__(self, *given: Any) -> None:
-        super().__init__(*given)
+    def prepare(self) -> None:
         settings = self.settings
         # What is forbidden is found inside a word too, as a doubt must not favour the output.
         self._holds = str.__contains__ if settings.partial or settings.negate else texts.holds_whole
@@ -97,22 +127,18 @@ class ContainsCheck(PlainCheck[metrics.Contains], kind="contains"):
         if settings.text is not None:
             with blaming(f"{self.where}.text"):
                 self._template = Template(settings.text)
+            self.answer_columns = self._template.columns
         elif settings.match == "all" or settings.negate:
             self.expects = ExpectedForm(values.expected_texts)
         else:
             self.expects = ExpectedForm(lambda cell: [as_text(cell)], any_of=True)
 
-    @property
-    def answer_columns(self) -> Collection[str]:
-        return self._template.columns if self._template else ()
-
     def validate(self, columns: Collection[str], folder: Path) -> None:
         if self.settings.text is not None:
             check_template(self.settings.text, f"{self.where}.text", columns)
             if self.settings.match == "all":
-                raise InvalidInput(
-                    f"{self.where}: `match` is for a list in `expected`, and `text` is one text; remove one of the two."
-                )
+                fault = "`match` is for a list in `expected`, and `text` is one text"
+                raise InvalidInput(f"{self.where}: {fault}; remove one of the two.")
 
     def validate_case(self, case: Case) -> None:
         if self._template:
@@ -157,9 +183,8 @@ class RegexCheck(PlainCheck[metrics.Regex], kind="regex"):
 class NumberCheck(PlainCheck[metrics.Number], kind="number"):
     expects = ExpectedForm(values.one_number, any_of=True, reads_lists=False)
 
-    @cached_property
-    def _tolerance(self) -> Decimal:
-        return Decimal(str(self.settings.tolerance))
+    def prepare(self) -> None:
+        self._tolerance = Decimal(str(self.settings.tolerance))
 
     def score(self, subject: Subject) -> Score:
         is_cut_short = subject.output.truncated and not subject.is_part

@@ -22,6 +22,7 @@ from bakeoff_runners.usercode import types as user
 from bakeoff_runners.usercode.supervisor import UserCode
 
 MATH_SECONDS = 5.0
+_EQUAL = "bakeoff_runners.checks.equivalence:equal"
 
 
 class FunctionCheck(calls.CallingCheck[metrics.PythonCheck | metrics.PluginCheck], kind="python"):
@@ -39,11 +40,9 @@ class FunctionCheck(calls.CallingCheck[metrics.PythonCheck | metrics.PluginCheck
             usage=output.usage,
             unknown=frozenset(output.unknown),
         )
-        meter, timeout = Meter(), self.spec.limits.case_timeout
+        meter, config, timeout = Meter(), self.settings.config, self.spec.limits.case_timeout
         try:
-            given = await context.code.apply(
-                self.function, (sample,), self.settings.config, meter=meter, timeout=timeout
-            )
+            given = await context.code.apply(self.function, (sample,), config, meter=meter, timeout=timeout)
         except FailedAssertion as failed:
             return fail(str(failed))
         finally:
@@ -92,8 +91,5 @@ class MathCheck(calls.CallingCheck[metrics.NoSettings], kind="math"):
         if got is not None and wanted is not None:
             return got == wanted
         async with self._one_at_a_time:
-            function = "bakeoff_runners.checks.equivalence:equal"
-            equal: bool | None = await self._process.call(
-                function, output, expected, meter=Meter(), timeout=MATH_SECONDS
-            )
+            equal: bool | None = await self._process.call(_EQUAL, output, expected, meter=Meter(), timeout=MATH_SECONDS)
             return equal

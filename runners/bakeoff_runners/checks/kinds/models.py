@@ -77,16 +77,16 @@ class VerdictCheck(ModelCheck[metrics.JudgeCheck], kind="judge"):
     def label(self) -> str:
         return f"Judge {self.settings.name}"
 
-    @property
+    @cached_property
     def pairwise(self) -> bool:
         return self._question.pairwise
 
-    @property
+    @cached_property
     def reads(self) -> Collection[metrics.Evidence]:
         return [each for each in ("output", "trajectory") if each in self.model.sees]
 
     def validate(self, columns: Collection[str], folder: Path) -> None:
-        where = f"Judge {self.settings.name}: spec"
+        where = f"{self.label}: spec"
         check_template(self._question.ask, f"{where}.questions.{self._question.name}.ask", columns)
         check_model(self.model, self.spec.budget, where)
         for tool in self.model.tools:

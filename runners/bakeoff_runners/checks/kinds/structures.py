@@ -43,12 +43,8 @@ class FieldsCheck(PlainCheck[metrics.Equality], kind="fields"):
 
     expects = ExpectedForm(values.expected_fields)
 
-    def __init__(self, *given: Any) -> None:
-        super().__init__(*given)
+    def prepare(self) -> None:
         self._names: dict[tuple[str, ...], str] = {}
-
-    def score(self, subject: Subject) -> Score:
-        return self._compare(subject)[0]
 
     def scores(self, subjects: list[Subject], note: str) -> dict[str, Score]:
         whole, by_field = self._compare(subjects[0])
@@ -76,7 +72,9 @@ class FieldsCheck(PlainCheck[metrics.Equality], kind="fields"):
     def _field_score(self, got: Any, path: tuple[str, ...], expected: Any) -> Score:
         for key in path:
             got = got.get(key) if isinstance(got, dict) else None
-        if values.is_blank(got) if values.is_blank(expected) else values.same(got, expected, self.settings.strict):
+        strict = self.settings.strict
+        is_right = values.is_blank(got) if values.is_blank(expected) else values.same(got, expected, strict)
+        if is_right:
             return PASS
         return fail(f"expected {quoted(expected, 40)}, got {'nothing' if got is None else quoted(got, 40)}")
 
