@@ -130,11 +130,7 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
     def decorate(function: Callable[..., Any]) -> Any:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"{name}: a generator has no one result. Decorate a function that returns it whole.")
-        is_async = inspect.iscoroutinefunction(function)
-        if "shadow_timeout" in options and not is_async:
-            raise InvalidInput(f"{name}: `shadow_timeout` is for async functions, as a thread cannot be stopped.")
-        chosen: DecoratorOptions = {"own_loop": never_awaits(function), **options}
-        target = _dispatcher(name, strategy, by_id, Injector(function), is_async, chosen)
+        target = _dispatcher(name, strategy, by_id, function, options)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return target.call(args, kwargs)
@@ -142,7 +138,7 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
         async def acall(*args: Any, **kwargs: Any) -> Any:
             return await target.acall(args, kwargs)
 
-        wrapper = functools.update_wrapper(acall if is_async else call, function)
+        wrapper = functools.update_wrapper(acall if inspect.iscoroutinefunction(function) else call, function)
         _add_interface(wrapper, target)
         vars(wrapper)["configs"] = copier(by_id)()
         atexit.register(target.flush, _SECONDS_AT_EXIT)
@@ -178,13 +174,12 @@ def _check(name: str, strategy: str, options: DecoratorOptions) -> None:
 
 
 def _dispatcher(
-    name: str,
-    strategy: str,
-    configs: dict[str, dict[str, Any]],
-    injector: Injector,
-    is_async: bool,
-    options: DecoratorOptions,
+    name: str, strategy: str, configs: dict[str, Any], function: Callable[..., Any], options: DecoratorOptions
 ) -> Dispatcher:
+    is_async = inspect.iscoroutinefunction(function)
+    if "shadow_timeout" in options and not is_async:
+        raise InvalidInput(f"{name}: `shadow_timeout` is for async functions, as a thread cannot be stopped.")
+    injector = Injector(function)
     parameters = injector.signature.parameters
     shared, group = frozenset(options.get("shared", ())), options.get("group")
     if unknown := {*shared, *filter(None, [group])} - parameters.keys():
@@ -200,7 +195,7 @@ def _dispatcher(
         functions.append(ConfiguredFunction(id_, config, call, in_span, handed_out=handed_out))
     shadows = recording = None
     if strategy == "shadow" and functions[1:]:
-        loop: Where = "own loop" if options.get("own_loop") else "this loop"
+        loop: Where = "own loop" if options.get("own_loop", never_awaits(function)) else "this loop"
         bound, timeout = options.get("max_shadowed", 32), options.get("shadow_timeout", 120)
         shadows = Shadows(name, functions[1:], shared, bound, timeout, loop if is_async else "threads")
     if options.get("record", True):
