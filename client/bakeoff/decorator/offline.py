@@ -12,10 +12,11 @@ from bakeoff.decorator.branches import ConfiguredFunction
 from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
 from bakeoff.decorator.injection import converter
-from bakeoff.decorator.recording import column_of, suffix_of
+from bakeoff.decorator.recording import column_of
 from bakeoff.results import Results
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.traffic import BranchColumns
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.dataset import Dataset
 from bakeoff_core.spec.manifests import parse
@@ -47,9 +48,10 @@ def evaluate(
 def compare(target: Dispatcher, metrics: Sequence[Any] = (), **spec: Any) -> Results:
     if target.strategy not in ("shadow", "multiBranch"):
         raise InvalidInput(f"With {target.strategy}, one config answers a call. Use evaluate() to run the others too.")
-    suffixes = {function.id: suffix_of(place, function.id) for place, function in enumerate(target.functions)}
-    fields = {"column": "response", "errorColumn": "error", "latencyColumn": "latency"}
-    columns = {id_: {field: name + suffix for field, name in fields.items()} for id_, suffix in suffixes.items()}
+    columns = {}
+    for place, function in enumerate(target.functions):
+        own = BranchColumns.of_shadow(function.id) if place else BranchColumns()
+        columns[function.id] = {"column": own.response, "errorColumn": own.error, "latencyColumn": own.latency}
     wanted = {name for named in columns.values() for name in named.values()}
     calls = [
         call

@@ -16,21 +16,16 @@ from bakeoff.decorator.copies import Arguments
 from bakeoff_core.capture import LocalSink, Recorder, Redactor, captured, conversation_of, operator_from_environment
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Case
-from bakeoff_core.records.traffic import DEFAULT_KEEP, LARGEST_CASE
+from bakeoff_core.records.traffic import DEFAULT_KEEP, LARGEST_CASE, BranchColumns
 from bakeoff_runners.usercode.types import Result
 from bakeoff_runners.usercode.values import encoded, plain
 
-_TAKEN = ("response", "usage", "latency", "error", "branch", "configs", "conversation")
+_TAKEN = (*BranchColumns(), "branch", "configs", "conversation")
 _MOST_READ = 1_000_000
 
 
 def column_of(parameter: str) -> str:
     return f"{parameter}_" if parameter in _TAKEN else parameter
-
-
-def suffix_of(place: int, branch: str) -> str:
-    """The suffix of a branch's column names. The first branch has none."""
-    return f".{branch}" if place else ""
 
 
 class CallRecord:
@@ -66,12 +61,12 @@ class CallRecord:
     def case(self) -> Case:
         outcomes: dict[str, Any] = {"configs": self._configs, "branch": self._branches[0][0], "usage": None}
         for place, (id_, latency, raised, response, usage) in enumerate(self._branches):
-            suffix = suffix_of(place, id_)
-            outcomes[f"response{suffix}"] = None if response is UNSET else response
-            outcomes[f"latency{suffix}"] = latency
-            outcomes[f"error{suffix}"] = None if raised is NoneType else raised.__name__
+            columns = BranchColumns.of_shadow(id_) if place else BranchColumns()
+            outcomes[columns.response] = None if response is UNSET else response
+            outcomes[columns.latency] = latency
+            outcomes[columns.error] = None if raised is NoneType else raised.__name__
             if usage is not UNSET:
-                outcomes[f"usage{suffix}"] = usage
+                outcomes[columns.usage] = usage
         inputs = {column_of(name): value for name, value in self._inputs.items() if value is not UNSET}
         return captured(self._conversation, inputs, outcomes)
 
