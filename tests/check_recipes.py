@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 SLOW = 0.3
+_CLASSES = ("honest", "fraud")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ MODEL = {"model": "openai/scorer", "baseUrl": "SCORER", "version": "1"}
 CHECKS = {
     "exact": Check({"exact": {}}),
     "allowed": _texts({"allowed": {"values": ["yes"]}}, "yes", "yes", "perhaps"),
+    "classification": Check(
+        {"classification": {}},
+        lambda n: _CLASSES[n % 2],
+        lambda n: Reply(_CLASSES[n % 2]),
+        lambda n: Reply(_CLASSES[~n % 2]),
+    ),
     "contains": Check({"contains": {}}),
     "contains negated": _texts({"contains": {"text": "refund", "negate": True}}, "x", "No.", "A refund."),
     "regex": _texts({"regex": {"pattern": r"\w@\w", "negate": True}}, "x", "Ask us.", "Ask boss{}@example.com."),

@@ -22,6 +22,7 @@ from tests.stub_model import Fault, tool_call
 BAD_SETTINGS = {
     "exact": {"options": "{{ nowhere }}"},
     "allowed": {"values": []},
+    "classification": {"average": "micro"},
     "contains": {"text": "{{ nowhere }}"},
     "regex": {"pattern": "("},
     "number": {"tolerance": -1},

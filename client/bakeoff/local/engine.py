@@ -53,8 +53,8 @@ class LocalRun:
             spec,
             self.judges,
             self.calibrations,
-            # `withheld` follows from the rest. Without it, a run that 0.1.0 left unfinished goes on.
-            sources={name: part for name, part in asdict(snapshot).items() if name != "withheld"},
+            # Two parts follow from the rest. Without them, a run that 0.1.0 left unfinished goes on.
+            sources={name: part for name, part in asdict(snapshot).items() if name not in ("withheld", "classes")},
             triggers={"rerun": secrets.token_hex(8)} if self.fresh else {},
             tags=self.tags,
             loosened=self.loosened,

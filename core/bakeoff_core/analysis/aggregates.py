@@ -1,18 +1,23 @@
 """Sums up one Trial's scores over its cases: means with intervals, percentiles, pass rates and slices."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
+from bakeoff_core.analysis import classes
 from bakeoff_core.analysis.estimates import ALPHA, as_estimate, finite, holding, mean_with_copies
 from bakeoff_core.analysis.layout import Floats, Layout, known
 from bakeoff_core.analysis.state import TrialState
+from bakeoff_core.spec.gate import OF_A_CLASS
 from bakeoff_core.spec.metrics import SCORE, UNBOUNDED, direction
-from bakeoff_core.spec.scorecard import MetricResult, SliceResult
+from bakeoff_core.spec.scorecard import UNCLASSED, ClassResult, MetricResult, SliceResult
+from bakeoff_core.stats.classification import NO_CLASS, Figure
 from bakeoff_core.stats.intervals import bounded_interval, unbounded_interval
 from bakeoff_core.stats.repeats import pass_all_k, pass_at_k
 
 MOST_SLICE_VALUES = 50
+MOST_CLASSES = 200
 MOST_K = 10
 
 
@@ -22,7 +27,7 @@ def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult 
     units = known(layout.by_unit(by_slot, cases))
     if not len(units):
         return None
-    extras: dict[str, float | list[float]] = {}
+    extras: dict[str, object] = {}
     if metric in UNBOUNDED:
         interval = unbounded_interval(units, ALPHA)
         interval = interval._replace(low=max(interval.low, 0))
@@ -35,6 +40,13 @@ def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult 
     by_case = known(layout.by_case(by_slot))
     if len(units) < len(by_case):
         extras |= {"groups": len(units), "case_mean": float(by_case.mean())}
+    if metric in layout.classes:
+        found = classes.of_tally(trial.tally, metric, cases)
+        predictions = found.predictions(found.scored)
+        interval = found.average.interval(predictions, ALPHA)
+        extras |= {"average": found.average.of, "class_count": np.count_nonzero(predictions.counts[1])}
+        if "case_mean" in extras:
+            extras["case_mean"] = found.average.value(found.predictions(found.scored, weigh="cases"))
     return MetricResult.model_validate(dict(as_estimate(interval)) | extras | {"cases": len(by_case)})
 
 
@@ -46,8 +58,38 @@ def as_chosen(found: MetricResult, trial: TrialState, metric: str, cases: range,
     lowest, highest = (-math.inf, math.inf) if metric in UNBOUNDED else (0, 1)
     units = known(trial.tally.by_unit(metric, cases))
     wide = bounded_interval(units, min(ALPHA, 2 * ALPHA / among), lowest=lowest, highest=highest)
+    if metric in trial.tally.layout.classes:
+        labelled = classes.of_tally(trial.tally, metric, cases)
+        wide = labelled.average.interval(labelled.predictions(labelled.scored), min(ALPHA, 2 * ALPHA / among))
     wide = holding(wide, found.mean)
     return found.model_copy(update={"low": wide.low} if direction(metric) > 0 else {"high": finite(wide.high)})
+
+
+def class_details(trial: TrialState, metric: str, cases: range) -> dict[str, object]:
+    """The fields `classes` and `confusion` of a MetricResult. They hold only the dataset's own names."""
+    found, names = classes.of_tally(trial.tally, metric, cases), trial.tally.layout.classes[metric].names
+    predictions = found.predictions(found.scored)
+    hits, present, predicted = predictions.counts
+    shown = sorted(np.flatnonzero(present).tolist(), key=lambda at: hits[at] / (present[at] + predicted[at]))
+    shown = shown[:MOST_CLASSES]
+    repeats = trial.tally.layout.repeats
+    sizes = np.bincount(found.truth[::repeats][found.scored.reshape(-1, repeats).any(axis=1)])
+
+    def result(number: int) -> ClassResult:
+        precision, recall, f1 = (Figure(each, number).interval(predictions, ALPHA) for each in OF_A_CLASS)
+        return ClassResult(
+            cases=int(sizes[number]),
+            precision=as_estimate(precision) if predicted[number] else None,
+            recall=as_estimate(recall),
+            f1=as_estimate(f1),
+        )
+
+    cells = Counter(zip(predictions.truth.tolist(), predictions.predicted.tolist(), strict=True))
+    mistakes = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: (-cells[cell], cell))
+    confusion = {names[number]: {names[number]: cells[number, number]} for number in shown}
+    for truth, said in mistakes[:MOST_CLASSES]:
+        confusion.setdefault(names[truth], {})[UNCLASSED if said == NO_CLASS else names[said]] = cells[truth, said]
+    return {"classes": {names[number]: result(number) for number in shown}, "confusion": confusion}
 
 
 def _passes(layout: Layout, by_slot: Floats, cases: range) -> dict[str, list[float]]:

@@ -15,6 +15,7 @@ from bakeoff_core.spec.metrics import UNBOUNDED, direction
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import Verdict
 from bakeoff_core.stats.intervals import bounded_interval, percentile_interval
+from bakeoff_core.stats.repeats import pass_all_k, pass_at_k
 from bakeoff_core.stats.sizing import cases_to_decide
 
 # Keeps a mean of exactly 0.9 from failing `atLeast: 0.9` by rounding.
@@ -93,6 +94,10 @@ def value_range(rule: Rule, trial: TrialState, cases: range, counted: Flags | No
         low, high = by_slot(metric, missing=0), by_slot(metric, missing=1)
         # A failed output scores 0, which is no merit under a rule that wants the score low.
         high = high if rule.at_most is None else np.where((errors == 1) & ~np.isnan(high), 1, high)
+        if rule.tries:
+            values, low, high = (_over_tries(rule, tally.layout, each) for each in (values, low, high))
+            if not len(known(values)):
+                raise Undecidable(f"{trial.name} has no case with {rule.tries} results for {metric}.")
         return ValueRange(tally.layout, cases, values, low, high)
     # A case that failed is often quick and cheap, which is no merit. So it is as unknown as one that was lost.
     unknown = (errors == 1) | (np.isnan(values) & ~np.isnan(errors))
@@ -101,6 +106,19 @@ def value_range(rule: Rule, trial: TrialState, cases: range, counted: Flags | No
         raise Undecidable(f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs: {cause}.")
     low, high = np.where(unknown, 0, values), np.where(unknown, measured.max(), values)
     return ValueRange(tally.layout, cases, values, low, high)
+
+
+def _over_tries(rule: Rule, layout: Layout, by_slot: Floats) -> Floats:
+    """Each case's pass^k or pass@k, in its first slot. A single case's repeats are the units, k at a time."""
+    assert rule.tries
+    if not np.isin(known(by_slot), (0, 1)).all():
+        raise Undecidable(f"{rule.statistic} needs scores that pass or fail, and {rule.metric} has some in between.")
+    width = rule.tries if layout.size == 1 else layout.repeats
+    rows = by_slot[: len(by_slot) // width * width].reshape(-1, width)
+    estimator = pass_all_k if "^" in rule.statistic else pass_at_k
+    rates = np.full(len(by_slot), np.nan)
+    rates[: rows.size : width] = estimator(np.nansum(rows, axis=1), (~np.isnan(rows)).sum(axis=1), rule.tries)
+    return rates
 
 
 def _why_unknown(trial: TrialState, metric: str) -> str:
@@ -167,7 +185,7 @@ def _corrected(evidence: Bounds, corrections: list[tuple[float, Correction]], al
 
 def absolute(rule: Rule, span: ValueRange, alpha: float, corrections: Corrections) -> Bounds:
     threshold, sign = float(rule.limit), 1 if rule.at_most is None else -1
-    if rule.statistic != "mean":
+    if rule.is_percentile:
         evidence = Bounds(*_percentile(rule, span, alpha), threshold, sign)
         if evidence.verdict != GateVerdict.INCONCLUSIVE:
             return evidence
@@ -181,15 +199,18 @@ def absolute(rule: Rule, span: ValueRange, alpha: float, corrections: Correction
     return _corrected(_mean(*span.units, alpha, limits, threshold, sign), corrections.candidate, alpha)
 
 
+def margin_of(rule: Rule) -> tuple[float, float]:
+    """A relative rule as a scale and a threshold for `candidate - scale * baseline`."""
+    toward = direction(rule.metric) * (1 if rule.max_regression is None else -1)
+    if isinstance(rule.limit, str):
+        return max(1 + toward * float(rule.limit[:-1]) / 100, 0), 0.0
+    return 1, toward * rule.limit
+
+
 def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: float, corrections: Corrections) -> Bounds:
     """Bounds `candidate - scale * baseline`, so that a relative margin carries the baseline's own uncertainty."""
-    sign, margin = direction(rule.metric), rule.limit
-    toward = sign if rule.max_regression is None else -sign
-    if isinstance(margin, str):
-        scale, threshold = max(1 + toward * float(margin[:-1]) / 100, 0), 0.0
-    else:
-        scale, threshold = 1, toward * margin
-    if rule.statistic != "mean":
+    sign, (scale, threshold) = direction(rule.metric), margin_of(rule)
+    if rule.is_percentile:
         each = alpha if alpha >= 0.5 else alpha / 2
         ours, theirs = _percentile(rule, candidate, each), _percentile(rule, baseline, each)
         reference = theirs[0]
@@ -203,9 +224,13 @@ def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: flo
         evidence = _corrected(evidence, [*corrections.candidate, *against], alpha)
         uncorrected = float(known(baseline.layout.by_unit(baseline.values, baseline.cases)).mean())
         reference = uncorrected + sum(share * each.bias(alpha).mean for share, each in corrections.baseline)
-    if isinstance(margin, str) and rule.min_improvement is not None and reference == 0 and scale != 1:
+    return as_plain_difference(rule, evidence, scale, reference)
+
+
+def as_plain_difference(rule: Rule, evidence: Bounds, scale: float, reference: float) -> Bounds:
+    """From the baseline's value `reference`, against the margin in the metric's own units."""
+    if rule.min_improvement is not None and reference == 0 and scale != 1:
         raise Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
-    # Shown as a plain difference, against the margin in the metric's own units.
     shift = (scale - 1) * reference
     value, low, high = (each + shift for each in (evidence.value, evidence.low, evidence.high))
-    return Bounds(value, low, high, threshold + shift, sign, evidence.units_needed)
+    return Bounds(value, low, high, evidence.threshold + shift, evidence.sign, evidence.units_needed)

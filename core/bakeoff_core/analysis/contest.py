@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bakeoff_core.analysis import rules
+from bakeoff_core.analysis import classes, rules
 from bakeoff_core.analysis.layout import known
 from bakeoff_core.analysis.space import Coordinates
 from bakeoff_core.analysis.state import RunState, TrialState
@@ -112,8 +112,12 @@ class Contest:
 
         if lacking(trial) == lacking(other) or any(math.isnan(self.value(t, objective, cases)) for t in (trial, other)):
             return None
-        by_slot = trial.tally.by_slot(objective, cases) - other.tally.by_slot(objective, cases)
-        gap = trial.tally.layout.mean(by_slot, cases)
+        if objective in self.layout.classes:
+            average, ours, theirs = classes.shared(trial.tally, other.tally, objective, cases)
+            gap = average.value(ours) - average.value(theirs)
+        else:
+            by_slot = trial.tally.by_slot(objective, cases) - other.tally.by_slot(objective, cases)
+            gap = trial.tally.layout.mean(by_slot, cases)
         return None if math.isnan(gap) else gap
 
     def rank(self, trial: TrialState, cases: range, leader: TrialState | None = None) -> tuple[bool, float, bool, int]:

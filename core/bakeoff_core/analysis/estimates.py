@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bakeoff_core import stats
+from bakeoff_core.analysis import classes
 from bakeoff_core.analysis.case_changes import fixed_and_broke
 from bakeoff_core.analysis.layout import Floats, Layout, known
 from bakeoff_core.analysis.state import TrialState
@@ -42,6 +43,9 @@ def difference(
     if timed:
         by_slot[~trial.timed_with(other, cases)] = np.nan
     units = known(layout.by_unit(by_slot, cases))
+    if metric in layout.classes and len(units):
+        average, ours, theirs = classes.shared(trial.tally, other.tally, metric, cases)
+        return as_difference(metric, average.gap(ours, theirs, ALPHA / max(comparisons, 1)), layout.by_case(by_slot))
     return paired(metric, units, layout.by_case(by_slot), comparisons, mean_with_copies(layout, by_slot, cases))
 
 
@@ -53,6 +57,10 @@ def paired(
         return None
     limit = math.inf if metric in UNBOUNDED else 1
     found = holding(stats.bounded_interval(by_unit, ALPHA / max(comparisons, 1), lowest=-limit, highest=limit), mean)
+    return as_difference(metric, found, by_case)
+
+
+def as_difference(metric: str, found: stats.Interval, by_case: Floats) -> Difference:
     fixed, broke = fixed_and_broke(metric, by_case)
     return Difference(
         delta=found.mean,

@@ -3,14 +3,28 @@
 import bisect
 import math
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bakeoff_core.records.evidence import CLASS_OF
 from bakeoff_core.spec import ExperimentSpec
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+
+
+class Classes:
+    """Those of one `classification` metric. They are numbered in the order of their names."""
+
+    def __init__(self, average: Literal["macro", "weighted"], size: int, positions: dict[str, list[int]]) -> None:
+        self.average = average
+        self.names = sorted(positions)
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.truth = np.full(size, -1, np.intp)  # By position. It is -1 where the metric does not apply.
+        for name, number in self.numbers.items():
+            self.truth[positions[name]] = number
 
 
 class Layout:
@@ -31,6 +45,10 @@ class Layout:
                 leaders[position] = first_of.setdefault(group, position)
             for each in slices.items():
                 self.slices.setdefault(each, []).append(position)
+        self.classes: dict[str, Classes] = {}
+        for metric, average in spec.classifications.items():
+            if keys := [key for key in self.slices if key[0] == CLASS_OF + metric]:
+                self.classes[metric] = Classes(average, size, {key[1]: self.slices.pop(key) for key in keys})
         starts, self._unit_of = np.unique(leaders, return_inverse=True)
         self.grouped = len(starts) < size
         self._starts = np.append(starts, size)
@@ -63,6 +81,9 @@ class Layout:
 
     def slots(self, cases: range) -> slice:
         return slice(cases.start * self.repeats, cases.stop * self.repeats)
+
+    def units_of(self, cases: range) -> NDArray[np.intp]:
+        return self._unit_of[cases.start : cases.stop]
 
     def unit_sizes(self, cases: range) -> NDArray[np.intp]:
         """How many cases each unit of these has."""

@@ -2,6 +2,7 @@
 
 import math
 
+from bakeoff_core.analysis import class_bounds, slices
 from bakeoff_core.analysis.bounds import UNCORRECTED, Bounds, Corrections, Undecidable, absolute, relative, value_range
 from bakeoff_core.analysis.estimates import finite
 from bakeoff_core.analysis.layout import Flags, known
@@ -10,17 +11,28 @@ from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import RuleResult
-from bakeoff_core.wording import precisely
+from bakeoff_core.wording import count, precisely
 
 
 def describe(rule: Rule) -> str:
-    subject = rule.metric if rule.statistic == "mean" else f"{rule.statistic} {rule.metric}"
+    subject = _subject(rule)
     amount = rule.limit if isinstance(rule.limit, str) else precisely(rule.metric, rule.limit, figures=15)
     if not rule.relative:
         return f"{subject} {'at least' if rule.at_most is None else 'at most'} {amount}"
     if rule.max_regression is None:
         return f"{subject} better than the baseline by at least {amount}"
     return f"{subject} no worse than the baseline by more than {amount}"
+
+
+def _subject(rule: Rule) -> str:
+    subject = rule.metric if rule.statistic == "mean" else f"{rule.statistic} {rule.metric}"
+    if rule.class_ is not None:
+        subject = f"{class_bounds.statistic_of(rule)} of the class {rule.class_} ({rule.metric})"
+    if rule.slice:
+        subject += (
+            f" where {' and '.join(f'{column} is {slices.named(value)}' for column, value in rule.slice.items())}"
+        )
+    return subject if rule.each_slice is None else f"{subject} for each {rule.each_slice}"
 
 
 def evaluate_rule(
@@ -37,8 +49,37 @@ def evaluate_rule(
 
     A relative rule needs a baseline with no `flaw_of`.
     """
+    if (rule.columns or rule.tries) and any(corrections):
+        # The labels are a sample of all outputs, so they cannot say how the Judge errs on some of them.
+        if any(correction.contradicts for side in corrections for _, correction in side):
+            return undecided(rule, "People's labels contradict the Judge, and cannot correct this figure. Mend it.")
+        corrections = UNCORRECTED
+
+    def on(slots: Flags | None, level: float) -> RuleResult:
+        return _evaluate(rule, candidate, baseline, cases, level, slots, corrections, next_alpha)
+
+    return (
+        slices.evaluate(rule, describe(rule), candidate, cases, counted, alpha, on)
+        if rule.columns
+        else on(counted, alpha)
+    )
+
+
+def _evaluate(
+    rule: Rule,
+    candidate: TrialState,
+    baseline: TrialState | None,
+    cases: range,
+    alpha: float,
+    counted: Flags | None,
+    corrections: Corrections,
+    next_alpha: float | None,
+) -> RuleResult:
+    is_f1 = rule.metric in candidate.tally.layout.classes and not rule.tries
 
     def at(level: float) -> Bounds:
+        if is_f1:
+            return class_bounds.bounds(rule, candidate, baseline, cases, counted, level)
         if not rule.relative:
             return absolute(rule, ours, level, corrections)
         assert baseline
@@ -50,7 +91,8 @@ def evaluate_rule(
     except Undecidable as cause:
         return undecided(rule, str(cause))
     verdict = evidence.verdict
-    subject = "The difference from the baseline" if rule.relative else f"The {rule.statistic}"
+    statistic = class_bounds.statistic_of(rule) if is_f1 else rule.statistic
+    subject = "The difference from the baseline" if rule.relative else f"The {statistic}"
     value, low, high, threshold = (
         precisely(rule.metric, round(each, 12))
         for each in (evidence.value, evidence.low, evidence.high, evidence.threshold)
@@ -58,7 +100,11 @@ def evaluate_rule(
     side = "at least" if evidence.sign > 0 else "at most"
     message = f"{subject} is {value} (bounds {low} to {high}), and must be {side} {threshold}."
     measured = len(known(candidate.tally.layout.by_case(ours.lowest)))
-    if measured < len(cases) and (counted is None or counted.all()):
+    if rule.class_ is not None:
+        message += f" The class has {count(class_bounds.cases_of(rule, ours), 'case')}."
+    elif rule.slice and rule.each_slice is None:
+        message += f" The slice has {count(measured, 'case')}."
+    elif measured < len(cases) and (counted is None or counted.all()):
         message += f" It is measured on {measured:,} of the {len(cases):,} cases."
     if labels := sum(correction.count for side in corrections for _, correction in side):
         message += f" The Judge's scores are corrected by {labels:,} labels from people."
@@ -73,9 +119,9 @@ def evaluate_rule(
             message += " Failed outputs count against passing."
         if next_alpha and (units_needed := at(next_alpha).units_needed):
             layout, units = candidate.tally.layout, len(known(ours.units[0]))
-            count, what = (layout.repeats, "repeats") if layout.size == 1 else (len(cases), "cases")
-            needed = math.ceil(max(units_needed, units + 1) * count / units)
-            message += f" About {needed:,} {what} would decide; there are {count:,}."
+            size, what = (layout.repeats, "repeats") if layout.size == 1 else (len(cases), "cases")
+            needed = math.ceil(max(units_needed, units + 1) * size / units)
+            message += f" About {needed:,} {what} would decide; there are {size:,}."
             message += " That allows for the stricter bounds of another try." if next_alpha < alpha else ""
     return RuleResult(
         rule=describe(rule),

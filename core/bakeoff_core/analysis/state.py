@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from bakeoff_core.analysis import classes
 from bakeoff_core.analysis.layout import Flags, Layout
 from bakeoff_core.analysis.space import Coordinates, Space
 from bakeoff_core.analysis.tally import Tally
@@ -84,6 +85,8 @@ class TrialState:
 
     def mean(self, metric: str, cases: range) -> float:
         def compute() -> float:
+            if metric in self.tally.layout.classes:
+                return classes.mean(self.tally, metric, cases)
             return self.tally.layout.mean(self.tally.by_slot(metric, cases), cases)
 
         return self.tally.cached(("mean", metric, cases.start), compute, cases)
@@ -138,11 +141,16 @@ class RunState:
     @cached_property
     def objective(self) -> str | None:
         """The metric that decides who is best."""
-        if self.spec.search:
-            return self.spec.search.pareto[0]
+        if self.spec.search or self.spec.rank_by:
+            return self.spec.objectives[0]
         if self.spec.weights:
             return SCORE
         return self.spec.gate.rules[0].metric if self.spec.gate else None
+
+    @cached_property
+    def quality(self) -> str:
+        """What says how good a Trial is: `score`, unless an F1 ranks them."""
+        return self.objective if self.objective and self.objective in self.spec.classifications else SCORE
 
     @cached_property
     def pairwise(self) -> set[str]:
@@ -159,7 +167,7 @@ class RunState:
     @property
     def racing(self) -> bool:
         spec = self.spec
-        by_default = spec.search is not None and spec.search.pareto == [SCORE]
+        by_default = spec.search is not None and spec.objectives == [SCORE]
         wanted = by_default if spec.race.enabled is None else spec.race.enabled
         return (
             wanted

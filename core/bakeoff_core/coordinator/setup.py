@@ -69,6 +69,7 @@ class Setup:
             {name: judge.filled(exclude={"calibration"}) for name, judge in self.judges.items()},
             {name: found.examples for name, found in self.calibrations.items() if found.examples},
             self.sources,
+            *self.spec.slice_columns[len(self.spec.dataset.slices) :],  # Those that only a rule names.
         )
 
 

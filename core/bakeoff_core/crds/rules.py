@@ -65,7 +65,7 @@ RULES: dict[str, list[Rule]] = {
     "Rule": [
         _one_of(TESTS, "dyn(self)"),
         (
-            f"!has(self.statistic) || self.statistic == 'mean' || self.metric in {list(UNBOUNDED)}",
+            f"!has(self.statistic) || !self.statistic.matches('^p[0-9]') || self.metric in {list(UNBOUNDED)}",
             f"percentiles are for {', '.join(UNBOUNDED)}; leave `statistic` out",
         ),
     ],

@@ -45,8 +45,6 @@ class Observation:
 
 def observations(contest: Contest, estimates: Mapping[TrialState, float]) -> list[Observation]:
     """What Optuna is told. A raced Trial's score is its fair estimate, not the mean of its own few cases."""
-    search = contest.run.spec.search
-    assert search
 
     def value(trial: TrialState, metric: str) -> float:
         raced = metric == SCORE and trial in estimates
@@ -56,7 +54,7 @@ def observations(contest: Contest, estimates: Mapping[TrialState, float]) -> lis
     for trial in contest.contestants:
         if places := contest.places(trial):
             scored = trial.record.failure is None and (trial in estimates or trial.finished(contest.cases))
-            values = [value(trial, metric) for metric in search.pareto] if scored else None
+            values = [value(trial, metric) for metric in contest.run.spec.objectives] if scored else None
             seen.append(Observation(places[0], values, contest.excess(trial) if scored else {}, running=trial.busy))
     return seen
 
@@ -89,7 +87,7 @@ def _sampled(
     assert spec.search
     seed = int(digest(spec.seed, len(tried))[:8], 16)
     distributions = _distributions(space)
-    study = _study(spec.search.pareto, space, _thinned(spec.search.pareto, seen))
+    study = _study(spec.objectives, space, _thinned(spec.objectives, seen))
     samplers: list[tuple[optuna.samplers.BaseSampler, int]] = [(optuna.samplers.RandomSampler(seed + 1), 100)]
     if spec.search.algorithm == "tpe":
         samplers.insert(0, (optuna.samplers.TPESampler(seed=seed), _PATIENCE))
@@ -126,10 +124,10 @@ def importances(spec: ExperimentSpec, space: Space, seen: Sequence[Observation])
     scored = [each for each in seen if each.values and not each.running]
     if len(scored) < 5 or len({each.values[0] for each in scored if each.values}) < 2:
         return {}
-    sign = direction(spec.search.pareto[0])
+    sign = direction(spec.objectives[0])
     with warnings.catch_warnings(action="ignore"):
         shares = optuna.importance.get_param_importances(
-            _study(spec.search.pareto, space, scored),
+            _study(spec.objectives, space, scored),
             evaluator=optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25),
             target=lambda trial: -sign * trial.values[0],
         )

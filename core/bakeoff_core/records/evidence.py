@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+CLASS_OF = "\tclass of "  # Before a metric's name, where a case's true class is stored among its slices.
+
 
 class Case(Struct, omit_defaults=True):
     """One row of a dataset."""
@@ -14,6 +16,11 @@ class Case(Struct, omit_defaults=True):
     hidden: dict[str, Any] = {}  # `expected`, and the columns that a metric or `recorded` names.
     group: str | None = None
     slices: dict[str, str] = {}
+    classes: dict[str, str] = {}  # Its true class, under each `classification` metric that applies to it.
+
+    @property
+    def strata(self) -> dict[str, str]:
+        return self.slices | {CLASS_OF + metric: name for metric, name in self.classes.items()}
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -32,6 +39,7 @@ class Snapshot(Struct):
     majority: Any = None  # The commonest `expected`.
     prompts: dict[str, str] = {}  # The text of each `promptFile`, as neither `diff` nor an optimizer has the files.
     withheld: list[str] = []  # Inputs that the zeroShot anchor does not print, as they may give the answer away.
+    classes: dict[str, list[str]] = {}  # Those of each `classification` metric.
 
 
 class Usage(Struct, omit_defaults=True):

@@ -8,6 +8,7 @@ NO_TRAJECTORY = "NoTrajectory"  # It is missing because the check needs the traj
 ANY_OF = "AnyOf"  # A list in `expected` was read as alternatives.
 NO_MATCH = "NoMatch"  # `extract` found nothing.
 MATCHES_DIFFER = "MatchesDiffer"  # The pattern of `extract` has several matches, and they are not the same.
+TAKEN_FOR = "TakenFor:"  # Starts the note of a wrong prediction. The rest is one of the dataset's classes.
 
 # On a wrong answer that may differ from the expected one only in form.
 FORM_STRICT = "FormStrict"  # It would be right without `strict`.
@@ -22,3 +23,10 @@ UNREADABLE = "Unreadable"  # It gave one in a shape that could not be read.
 CONTENTION = "Contention"  # Over a tenth of the time went to waiting for our event loop or the interpreter.
 RETRIED = "Retried"  # An earlier attempt at the case got answers that we did not see, and then failed.
 OTHER_THREAD = "OtherThread"  # `bakeoff.chat` was called from a thread that several cases shared.
+
+
+def predicted_class(truth: str, rightness: float | None, note: str) -> str | None:
+    """Of one result of a `classification` metric. None if it named no class."""
+    if rightness == 1:
+        return truth
+    return note.removeprefix(TAKEN_FOR) if note.startswith(TAKEN_FOR) else None

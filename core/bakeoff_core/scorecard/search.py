@@ -34,7 +34,7 @@ def search_result(contest: Contest, step: Plan, best: TrialState | None) -> Sear
         algorithm=search.algorithm,
         trials=len(contest.searched),
         stopped=step.search_stopped,
-        front=_front(contest, search.pareto) if len(search.pareto) > 1 else [],
+        front=_front(contest, run.spec.objectives) if len(run.spec.objectives) > 1 else [],
         importances=importances,
         original=original,
         ledger=msgspec.to_builtins(run.conclusion.ledger) if run.conclusion else [],

@@ -1,6 +1,7 @@
 """The result so far: a run and its plan, as a scorecard."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import DatasetSummary, Difference, MetricResult, Scorecard, Spent, TrialResult
+
+# In classes, over all Trials and metrics, so that a search's scorecard still fits a ConfigMap.
+_ROOM_FOR_CLASSES, _LEAST_ROOM = 3 * aggregates.MOST_CLASSES, 10
 
 
 def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
@@ -83,8 +87,21 @@ class _Table:
             "search": search_result(self.contest, self.step, best),
             "findings": list(findings(run, self.step, best, about_anchors, self.earlier_turns)),
             "tied_with_floor": bool(about_floor),
-            "results": [self._result(trial) for trial in ordered],
+            "results": self._with_classes({trial: self._result(trial) for trial in ordered}),
         }
+
+    def _with_classes(self, results: dict[TrialState, TrialResult]) -> list[TrialResult]:
+        """Adds each class's figures while there is room, first to the Trials that a reader is deciding between."""
+        room, first = _ROOM_FOR_CLASSES, (self.step.candidate, self.best, self.baseline)
+        for trial in sorted(results, key=lambda trial: trial not in first) if self.layout.classes else ():
+            metrics, cases = dict(results[trial].metrics), self._cases(trial)
+            for name, found in metrics.items():
+                if found.class_count and room > 0:
+                    room -= max(min(found.class_count, aggregates.MOST_CLASSES), _LEAST_ROOM)
+                    compute = partial(aggregates.class_details, trial, name, cases)
+                    metrics[name] = found.model_copy(update=trial.tally.cached(("classes", name), compute, cases))
+            results[trial] = results[trial].model_copy(update={"metrics": metrics})
+        return list(results.values())
 
     def _cases(self, trial: TrialState) -> range:
         return self.layout.holdout if trial in self.confirmed else self.layout.search
@@ -137,7 +154,7 @@ class _Table:
     def _result(self, trial: TrialState) -> TrialResult:
         record, tally, layout, cases = trial.record, trial.tally, self.layout, self._cases(trial)
         phase, message = trial_phase(self.contest, self.step, trial)
-        search_score = self.step.estimates.get(trial, trial.mean(SCORE, layout.search))
+        search_score = self.step.estimates.get(trial, trial.mean(self.run.quality, layout.search))
         has_search_score = (self.run.spec.search or self.run.racing) and not math.isnan(search_score)
         errors = tally.by_slot("errors", cases, missing=0)
         return TrialResult(

@@ -6,9 +6,9 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from bakeoff_core.errors import suggest
-from bakeoff_core.spec.base import Duration, Model, Name, Resource, require_unique
+from bakeoff_core.spec.base import Duration, Model, Name, Resource, added, require_unique
 from bakeoff_core.spec.dataset import Dataset
-from bakeoff_core.spec.gate import Gate
+from bakeoff_core.spec.gate import Gate, Rule
 from bakeoff_core.spec.metrics import RESERVED, SCORE, Metric
 from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_core.spec.search import Race, Search
@@ -47,6 +47,7 @@ class ExperimentSpec(Model):
     variants: list[Variant] = Field(min_length=1, max_length=MAX_VARIANTS, description="The contestants.")
     baseline: Name | None = Field(None, description="What the others are compared with. Default: the first variant.")
     metrics: list[Metric] = Field([], max_length=100, description="Each gives 0..1; `score` is their weighted mean.")
+    rank_by: str | None = added(None, max_length=253, description="The metric that says who is best. Default: score.")
     race: Race = Field(default_factory=Race, description="Pause Trials that cannot lead.")
     search: Search | None = Field(None, description="Look for better settings of one variant.")
     gate: Gate | None = Field(None, description="What a candidate must show to pass.")
@@ -83,7 +84,12 @@ class ExperimentSpec(Model):
         for metric in self.metrics:
             for name in metric.variants or ():
                 _known(f"metrics.{metric.name}.variants", name, variants, "variant")
+        _known("rankBy", self.rank_by, measured, "metric")
+        if self.dataset.traffic and (self.classifications or self.slice_columns):
+            raise ValueError("live traffic has no classes or slices to judge; export it, and use that file")
         if self.search:
+            if self.rank_by not in (None, self.objectives[0]):
+                raise ValueError(f"rankBy: a search ranks by the first of `search.pareto`; put {self.rank_by} first")
             _known("search.variant", self.search.variant, variants, "variant")
             tuned = self.variant(self.search.variant or variants[0])
             if tuned.matrix or not tuned.facts.is_live_contestant:
@@ -97,7 +103,14 @@ class ExperimentSpec(Model):
             _known("gate.candidate", self.gate.candidate and self.gate.candidate.split("[")[0], variants, "variant")
             for rule in self.gate.rules:
                 _known("gate.rules.metric", rule.metric.split(".")[0], measured, "metric")
+                self._check_rule(rule)
         return self
+
+    def _check_rule(self, rule: Rule) -> None:
+        if rule.class_ is not None and rule.metric not in self.classifications:
+            raise ValueError(f"gate.rules.class: {rule.metric} has no classes; check it with `classification: {{}}`")
+        if rule.tries and rule.tries > self.repeats:
+            raise ValueError(f"gate.rules.statistic: {rule.statistic} needs `repeats: {rule.tries}` or more")
 
     def variant(self, name: str) -> Variant:
         return next(variant for variant in self.variants if variant.name == name)
@@ -110,6 +123,24 @@ class ExperimentSpec(Model):
     def searched(self) -> str | None:
         """The name of the variant that a search tunes."""
         return (self.search.variant or self.variants[0].name) if self.search else None
+
+    @property
+    def objectives(self) -> list[str]:
+        """The metrics that a search trades off. The first one ranks its Trials."""
+        if self.search and self.search.pareto != [SCORE]:
+            return self.search.pareto
+        return [self.rank_by or SCORE]
+
+    @property
+    def classifications(self) -> dict[str, Literal["macro", "weighted"]]:
+        """The metrics whose mean is an F1, each with its average."""
+        return {metric.name: metric.classification.average for metric in self.metrics if metric.classification}
+
+    @property
+    def slice_columns(self) -> list[str]:
+        """`dataset.slices`, and then any other column that a rule slices by."""
+        named = {column for rule in self.gate.rules for column in rule.columns} if self.gate else set()
+        return [*self.dataset.slices, *sorted(named.difference(self.dataset.slices))]
 
     @property
     def judge_names(self) -> list[str]:

@@ -111,6 +111,14 @@ class Allowed(Equality):
     values: list[Any] = Field(min_length=1, description="The allowed outputs.")
 
 
+class Classification(CheckSettings):
+    """The output names the class in `expected`. The metric's mean is an F1, and only rightness enters `score`."""
+
+    average: Literal["macro", "weighted"] = Field(
+        "macro", description="Each class's F1 counts once, or as often as the class has cases."
+    )
+
+
 class Contains(Alternatives):
     """The output holds a text."""
 
@@ -256,6 +264,7 @@ class Metric(Model):
     )
     exact: Exact | None = Field(None, description="The output equals `expected`.")
     allowed: Allowed | None = Field(None, description="The output is one of `values`.")
+    classification: Classification | None = added(None, description="F1, with each class's precision and recall.")
     contains: Contains | None = Field(None, description="The output holds a text.")
     regex: Regex | None = Field(None, description="The output matches a pattern.")
     number: Number | None = Field(None, description="The output's marked or last number is close to `expected`.")

@@ -4,11 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from bakeoff_core.spec.base import Json, Model
+from bakeoff_core.spec.base import Json, Model, added
 
 RunPhase = Literal["Pending", "Running", "Suspended", "Stalled", "Succeeded", "Failed"]
 TrialPhase = Literal["Pending", "Running", "Paused", "Succeeded", "Pruned", "Failed"]
 Verdict = Literal["Passed", "Failed", "Inconclusive"]
+UNCLASSED = "(no class)"  # In a confusion table: an error, or a reply that names no class.
 
 
 class Estimate(Model):
@@ -31,6 +32,15 @@ class Difference(Model):
     broke: int = Field(description="Cases that got worse.")
 
 
+class ClassResult(Model):
+    """One class of a `classification` metric."""
+
+    cases: int = Field(description="The cases that truly have it.")
+    precision: Estimate | None = Field(None, description="The share of its predictions that are right, if it has any.")
+    recall: Estimate = Field(description="The share of its cases that were found.")
+    f1: Estimate = Field(description="The harmonic mean of the two.")
+
+
 class MetricResult(Estimate):
     """One metric of one Trial."""
 
@@ -43,6 +53,12 @@ class MetricResult(Estimate):
     pass_at_k: list[float] | None = Field(None, description="With repeats: any of k tries passes, for k = 1, 2, ...")
     pass_all_k: list[float] | None = Field(None, description="With repeats: all of k tries pass (pass^k).")
     corrected: Estimate | None = Field(None, description="A judge's mean, corrected by people's labels.")
+    average: Literal["macro", "weighted"] | None = added(None, description="If `mean` is an F1: how it is averaged.")
+    class_count: int | None = added(None, description="How many classes that average is over.")
+    classes: dict[str, ClassResult] = added({}, description="For leading Trials: up to 200 classes, worst first.")
+    confusion: dict[str, dict[str, int]] = added(
+        {}, description="Their outputs by true class, then by prediction. Only the 200 commonest mistakes are listed."
+    )
 
 
 class SliceResult(Estimate):
@@ -64,7 +80,7 @@ class TrialResult(Model):
     role: Literal["contestant", "anchor", "earlierRun"] = Field("contestant", description="An anchor never wins.")
     number: int = Field(0, description="Its place in the order in which Trials were made.")
     split: Literal["search", "holdout"] | None = Field(None, description="With a holdout: where it was measured.")
-    search_score: float | None = Field(None, description="A fair estimate of its score on all of the search's cases.")
+    search_score: float | None = Field(None, description="Its score on the search's cases, or the F1 that ranks it.")
     vs_best: float | None = Field(
         None, description="If it and `best` lack different results: its mean less the best's, on those that both have."
     )
@@ -120,6 +136,7 @@ class RuleResult(Model):
     threshold: float | None = Field(None, description="What the bounds are compared with.")
     cases_needed: int | None = Field(None, description="If Inconclusive: about how many cases would decide.")
     message: str = Field(description="The evidence, in words.")
+    slices: list[str] = added([], description="For `eachSlice`: the values that did not pass, worst first.")
 
 
 class GateResult(Model):
@@ -187,6 +204,12 @@ class Scorecard(Model):
     @property
     def ready(self) -> bool:
         return self.phase == "Succeeded" and self.verdict in (None, "Passed")
+
+    @property
+    def searched_by(self) -> str:
+        """The metric of each Trial's `search_score`."""
+        ranked = (each.metrics.get(self.ranked_by or "") for each in self.results)
+        return self.ranked_by if self.ranked_by and any(each and each.average for each in ranked) else "score"
 
     def result(self, name: str | None) -> TrialResult | None:
         return next((result for result in self.results if result.name == name), None)

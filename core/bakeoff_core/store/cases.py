@@ -20,7 +20,7 @@ def add(db: sa.Connection, run: int, start: int, batch: Sequence[Case]) -> None:
             "position": position,
             "key": case.key,
             "id": case.id,
-            "strata": (case.group, case.slices) if case.group is not None or case.slices else None,
+            "strata": (case.group, case.strata) if case.group is not None or case.slices or case.classes else None,
             "body": case,
         }
         for position, case in enumerate(batch, start)

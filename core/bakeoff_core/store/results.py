@@ -42,10 +42,9 @@ def add(db: sa.Connection, batch: Sequence[tuple[Result, Measures | None]]) -> N
 def from_row(row: Any) -> Result:
     scores = None
     if row.measures is not None and row.missing is None:
-        reasons = row.reasons or {}
-        scores = {
-            name: Score(value, reasons.get(name, "")) for name, value in row.measures.items() if name not in RESERVED
-        }
+        reasons, notes = row.reasons or {}, row.notes or {}
+        own = {name: value for name, value in row.measures.items() if name not in RESERVED}
+        scores = {name: Score(value, reasons.get(name, ""), notes.get(name, "")) for name, value in own.items()}
     return Result(row.trial_id, row.slot, row.output, row.missing, scores, row.reused)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.records.evidence import Calibration, Case, Score
+from bakeoff_core.records.evidence import Calibration, Case, Score, Snapshot
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec
 from bakeoff_core.spec.base import yaml_name
 from bakeoff_core.spec.metrics import CheckSettings, Evidence, Metric
@@ -41,6 +41,9 @@ class Check(Generic[Settings]):
 
     def prepare(self) -> None:
         """Works out what every case needs. It runs before `validate`, and also where there are no Judges."""
+
+    def meet(self, snapshot: Snapshot) -> None:
+        """Takes what it needs to know of the whole dataset, before it scores."""
 
     @property
     def reads(self) -> Collection[Evidence]:

@@ -29,6 +29,7 @@ class Scorer:
         self._checks = checks_of(context.spec, context.judges, context.calibrations)
         self._checks_of: dict[str, list[Check[Any]]] = {variant.name: [] for variant in context.spec.variants}
         for check in self._checks:
+            check.meet(context.snapshot)
             for name in set(filter(check.metric.measures, self._checks_of)).difference(unmeasurable(check)):
                 self._checks_of[name].append(check)
 

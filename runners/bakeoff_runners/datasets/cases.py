@@ -41,12 +41,12 @@ def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> t
     """`hidden` names the columns that variants must not see, besides `dataset.expected`."""
     dataset = spec.dataset
     table, prompted = tables.locate_rows(dataset, folder), Prompted(spec, folder)
-    named = {name for _, name in _named_columns(dataset)}
+    named = {name for _, name in _named_columns(spec)}
     _match_case(table, {*named, *hidden, *prompted.columns, *prompted.histories} - set(dataset.derive))
     derived.add_columns(table, dataset.derive)
-    columns = _columns(table, dataset)
+    columns = _columns(table, spec)
     answers = derived.answer_columns(dataset, hidden)
-    cases = _cases(table, dataset, columns, [name for name in columns if name in answers])
+    cases = _cases(table, spec, columns, [name for name in columns if name in answers])
     group_copies(cases, spec)
     order = _seeded_order(cases, range(len(cases)), spec.seed)[: dataset.limit]
     sample = [cases[index] for index in order]
@@ -71,11 +71,12 @@ def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> t
     return snapshot, cases
 
 
-def _named_columns(dataset: Dataset) -> Iterator[tuple[str, str]]:
+def _named_columns(spec: ExperimentSpec) -> Iterator[tuple[str, str]]:
     """Each field that names a column, and that column."""
     for field in ("id", "expected", "turns", "group", "images", "slices", "hidden"):
-        named = getattr(dataset, field)
-        yield from ((field, name) for name in ([named] if isinstance(named, str) else named or ()))
+        named = getattr(spec.dataset, field)
+        yield from ((f"dataset.{field}", name) for name in ([named] if isinstance(named, str) else named or ()))
+    yield from (("gate.rules", name) for name in spec.slice_columns)
 
 
 def _match_case(table: LocatedRows, named: Collection[str]) -> None:
@@ -90,21 +91,22 @@ def _match_case(table: LocatedRows, named: Collection[str]) -> None:
         table.rows = [{renamed.get(name, name): cell for name, cell in row.items()} for row in table.rows]
 
 
-def _columns(table: LocatedRows, dataset: Dataset) -> list[str]:
+def _columns(table: LocatedRows, spec: ExperimentSpec) -> list[str]:
     if not (columns := table.columns()):
         raise InvalidInput(f"spec.dataset: {table.source} has no rows. Add at least one, under any header.")
-    for field, name in _named_columns(dataset):
+    for field, name in _named_columns(spec):
         if name not in columns:
-            raise InvalidInput(f"spec.dataset.{field}: {table.source} has no column {name!r}. {suggest(name, columns)}")
+            raise InvalidInput(f"spec.{field}: {table.source} has no column {name!r}. {suggest(name, columns)}")
     return columns
 
 
-def _cases(table: LocatedRows, dataset: Dataset, columns: list[str], hidden: list[str]) -> list[Case]:
+def _cases(table: LocatedRows, spec: ExperimentSpec, columns: list[str], hidden: list[str]) -> list[Case]:
     """Each row becomes its case's inputs, so that a large table is held once."""
     cases = []
     copies: dict[str, int] = {}
     ids: dict[str, int] = {}
-    id_column, group_column, slice_columns = dataset.id, dataset.group, dataset.slices
+    dataset = spec.dataset
+    id_column, group_column, slice_columns = dataset.id, dataset.group, spec.slice_columns
     for index, row in enumerate(table.rows):
         if len(row) < len(columns):
             row = dict.fromkeys(columns) | row

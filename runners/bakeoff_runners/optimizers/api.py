@@ -15,6 +15,7 @@ from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.search import EXAMPLES
 from bakeoff_llm.faults import Fatal
+from bakeoff_runners.optimizers.f1 import averaging_to_f1
 from bakeoff_runners.optimizers.texts import Texts
 from bakeoff_runners.templates import as_text
 
@@ -136,7 +137,10 @@ class SearchApi:
         repeats = self.spec.repeats
         starts = range(0, len(feedback.results), repeats)
         by_case = [self._case_score(feedback.results[start : start + repeats]) for start in starts]
-        evaluation = Evaluation(trial, [score for score, _ in by_case], [worst for _, worst in by_case])
+        scores = [score for score, _ in by_case]
+        if self.spec.objectives[0] in self.spec.classifications:
+            scores = averaging_to_f1(self.spec, scores, [self.cases[at] for at in positions], feedback.results)
+        evaluation = Evaluation(trial, scores, [worst for _, worst in by_case])
         if sorted(positions) == list(self.compared) and evaluation.mean is not None:
             self._means[trial] = evaluation.mean
         return evaluation
@@ -172,7 +176,7 @@ class SearchApi:
             await asyncio.sleep(next(waits))
 
     def _case_score(self, repeats: Sequence[Result]) -> tuple[float | None, Result]:
-        values = [(measure(result, self.spec.weights) or {}).get(self.search.pareto[0]) for result in repeats]
+        values = [(measure(result, self.spec.weights) or {}).get(self.spec.objectives[0]) for result in repeats]
         known = [value for value in values if value is not None]
         return (fmean(known), repeats[values.index(min(known))]) if known else (None, repeats[0])
 

@@ -20,7 +20,7 @@ def check_search(spec: ExperimentSpec, visible: Collection[str], hidden: Collect
     assert search
     assert spec.searched
     algorithm, proposer = search.algorithm, search.proposer
-    if search.pareto[0] in LOWER_IS_BETTER or not spec.metrics:
+    if spec.objectives[0] in LOWER_IS_BETTER or not spec.metrics:
         raise InvalidInput(
             f"spec.search.pareto: {algorithm} raises a score, so give it `metrics`, and list `score` or one of them "
             "first. To weigh cost or latency, add the check of that name."

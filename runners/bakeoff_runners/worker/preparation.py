@@ -12,6 +12,8 @@ from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.spec.dataset import TRAFFIC_COLUMNS, TRAFFIC_OUTCOMES
 from bakeoff_core.spec.resolve import possible_variants
 from bakeoff_runners.checks import check_metrics, hidden_columns
+from bakeoff_runners.checks.kinds.classes import classify_cases
+from bakeoff_runners.checks.rules import check_rules
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.variants import check_images_are_used, check_variant, function_digests
 
@@ -45,6 +47,8 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
         hidden = (hidden | {spec.dataset.expected or ""}) & set(snapshot.columns)
         columns, visible = snapshot.columns, [column for column in snapshot.columns if column not in hidden]
     check_metrics(spec, judges, cases, columns, folder)
+    snapshot.classes = classify_cases(spec, cases)
+    check_rules(spec, snapshot.classes, cases)
     variants = list(possible_variants(spec))
     named: set[str] = set()
     for variant in variants:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from bakeoff_core.analysis import estimates
 from bakeoff_core.analysis.case_changes import NOISE
 from bakeoff_core.analysis.state import RunState, TrialState
-from bakeoff_core.spec.metrics import SCORE
 
 _FLOORS = {"majority": "always giving the commonest answer", "zeroShot": "asking the model with no prompt of yours"}
 
@@ -13,7 +12,7 @@ _FLOORS = {"majority": "always giving the commonest answer", "zeroShot": "asking
 class Anchors:
     def __init__(self, run: RunState) -> None:
         assert run.layout
-        self._cases = run.layout.search
+        self._cases, self._metric = run.layout.search, run.quality
         self._finished = [trial for trial in run.trials if trial.finished(self._cases)]
         self._ceilings = [trial for trial in self._finished if trial.variant.anchor == "oracle"]
 
@@ -39,8 +38,8 @@ class Anchors:
                 yield f"No variant is clearly better than {what}."
 
     def _score(self, trial: TrialState) -> float:
-        return trial.mean(SCORE, self._cases)
+        return trial.mean(self._metric, self._cases)
 
     def _beats(self, trial: TrialState, floor: TrialState) -> bool:
-        gap = estimates.difference(trial, floor, SCORE, self._cases, 1)
+        gap = estimates.difference(trial, floor, self._metric, self._cases, 1)
         return gap is None or (gap.low or 0) > 0

@@ -7,7 +7,9 @@ from bakeoff_core import wording
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
+from bakeoff_core.scorecard.findings.collapses import about_collapses
 from bakeoff_core.scorecard.findings.metrics import about_metrics, about_unknown_measures
+from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.reasons import Phase
 
 _HOUR, _DAY = 3600, 86400
@@ -34,6 +36,9 @@ def findings(
             yield f"{_some(affected)} {what}."
     if failed := [trial.name for trial in run.trials if trial.record.failure and trial.record.origin != "declared"]:
         yield f"{_some(failed)} failed, and so had no chance to win."
+    yield from about_collapses(run, [step.candidate, best])
+    if spec.race.enabled and run.quality != SCORE:
+        yield f"No Trial was raced, as a race goes by `score` and they are ranked by {run.quality}."
     yield from about_anchors
     yield from _about_judges(run)
     for metric in spec.metrics:

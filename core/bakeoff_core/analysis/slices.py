@@ -1,0 +1,93 @@
+"""Rules on a slice of the cases, and on each slice of a column."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from bakeoff_core import wording
+from bakeoff_core.analysis.layout import Flags, Layout
+from bakeoff_core.analysis.state import TrialState
+from bakeoff_core.spec.gate import Rule, matching
+from bakeoff_core.spec.metrics import UNBOUNDED
+from bakeoff_core.spec.reasons import GateVerdict
+from bakeoff_core.spec.scorecard import RuleResult
+
+# Judges the rule on some slots, at a level.
+Judge = Callable[[Flags, float], RuleResult]
+_WORST_FIRST = (GateVerdict.FAILED, GateVerdict.INCONCLUSIVE, GateVerdict.PASSED)
+
+
+def named(value: str | int) -> str:
+    return wording.clipped(str(value), 60) or "(empty)"
+
+
+def values_of(layout: Layout, column: str) -> list[str]:
+    return sorted(value for name, value in layout.slices if name == column)
+
+
+def slots_of(layout: Layout, column: str, value: str | None, cases: range) -> Flags:
+    inside = np.zeros(layout.size, dtype=bool)
+    inside[[] if value is None else layout.slices[column, value]] = True
+    return inside[cases.start : cases.stop].repeat(layout.repeats)
+
+
+def evaluate(
+    rule: Rule, words: str, candidate: TrialState, cases: range, counted: Flags | None, alpha: float, judge: Judge
+) -> RuleResult:
+    """`words` describes the rule."""
+    layout = candidate.tally.layout
+    everything = range(layout.size)
+    chosen = np.ones(layout.size * layout.repeats, dtype=bool)
+    for column, wanted in rule.slice.items():
+        chosen &= slots_of(layout, column, matching(wanted, values_of(layout, column)), everything)
+
+    def on(slots: Flags, level: float) -> RuleResult:
+        slots = slots[layout.slots(cases)] & (True if counted is None else counted)
+        if not slots.any():
+            message = "None of the cases that are judged is in the slice."
+            return RuleResult(rule=words, verdict=GateVerdict.INCONCLUSIVE, message=message)
+        return judge(slots, level)
+
+    if rule.each_slice is None:
+        return on(chosen, alpha)
+    chosen &= ~_inapplicable(rule, candidate)
+    each = {
+        value: chosen & slots_of(layout, rule.each_slice, value, everything)
+        for value in values_of(layout, rule.each_slice)
+    }
+    each = {value: slots for value, slots in each.items() if slots.any()}
+    return _on_each(rule.each_slice, each, alpha, on) if each else on(chosen, alpha)
+
+
+def _inapplicable(rule: Rule, candidate: TrialState) -> Flags:
+    """The slots that `when` keeps from the metric. An unknown cost or time is not one of them."""
+    tally, everything = candidate.tally, range(candidate.tally.layout.size)
+    scored = ~np.isnan(tally.by_slot("errors", everything))
+    left_out: Flags = scored & np.isnan(tally.by_slot(rule.metric, everything, missing=0))
+    return left_out & (rule.metric not in UNBOUNDED)
+
+
+def _on_each(column: str, slices: dict[str, Flags], alpha: float, on: Judge) -> RuleResult:
+    """All must pass, so each has the whole chance of a false pass. Any may fail, so they share that of a false fail."""
+
+    def judged(slots: Flags) -> RuleResult:
+        result = on(slots, alpha)
+        return on(slots, alpha / len(slices)) if result.verdict == GateVerdict.FAILED and alpha < 0.5 else result
+
+    results = {value: judged(slots) for value, slots in slices.items()}
+    worst_first = sorted(results, key=lambda value: _standing(results[value]))
+    worst = results[worst_first[0]]
+    short = [value for value in worst_first if results[value].verdict != GateVerdict.PASSED]
+    message = f"{len(results) - len(short):,} of {wording.count(len(results), 'slice')} passed"
+    message += f"; {wording.some(list(map(named, short)), 5)} did not." if short else "."
+    message += f" The {'worst' if short else 'closest'} is where {column} is {named(worst_first[0])}. {worst.message}"
+    return worst.model_copy(update={"message": message, "slices": short})
+
+
+def _standing(result: RuleResult) -> tuple[int, float]:
+    """Sorts the worst first: of those that passed the nearest to its threshold, and of the others the furthest."""
+    gap = math.inf if result.value is None or result.threshold is None else abs(result.value - result.threshold)
+    if result.verdict == GateVerdict.INCONCLUSIVE:
+        return 1, -(result.cases_needed or math.inf)
+    return _WORST_FIRST.index(result.verdict), gap if result.verdict == GateVerdict.PASSED else -gap
