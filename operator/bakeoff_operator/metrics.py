@@ -1,7 +1,7 @@
 """/metrics, read from the latest scorecards at each scrape. So a series is gone as soon as its Experiment is."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import accumulate
+from itertools import accumulate, islice, product
 from typing import NamedTuple, get_args
 
 from prometheus_client.core import Metric
@@ -10,11 +10,13 @@ from prometheus_client.registry import Collector
 from bakeoff_core.records.wire import LATENCY_BOUNDS, CallOutcome, Calls, Report, calls_to
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.scorecard import RunPhase, TrialPhase, Verdict
+from bakeoff_core.spec.gate import OF_A_CLASS
+from bakeoff_core.spec.scorecard import MetricResult, RunPhase, TrialPhase, Verdict
 from bakeoff_core.spec.status import QuestionAgreement
 from bakeoff_operator.kube.objects import Key
 
 MOST_TRIALS = 10  # Of each Experiment, beside its baseline and its gate's candidate.
+MOST_CLASSES = 20  # Of each metric, for the best Trial, the baseline and the candidate.
 MOST_RUNNERS = 1024  # Of each Experiment. One that was killed never says that it has left.
 
 _HELP = {
@@ -29,6 +31,9 @@ _HELP = {
     "experiment_faults": "Outputs that are errors, missing or truncated.",
     "experiment_best_score": "The best Trial's mean, on the metric that ranks them.",
     "trial_score": "A leading Trial's mean on a metric, and the low and high ends of its 95% interval.",
+    "trial_class_score": "The precision, recall and F1 of a leading Trial's worst classes, with their 95% intervals.",
+    "gate_rule_verdict": "1 for the verdict of each of the gate's rules, which are numbered from 1.",
+    "gate_rule_value": "What a rule measured, its low and high bounds, and its threshold.",
     "trial_latency_seconds": "The time that a leading Trial takes for a case.",
     "model_calls_total": "Attempts to reach a model, a tool's server or an http variant, by how they ended.",
     "model_latency_seconds": "The time that an answered attempt took.",
@@ -112,15 +117,31 @@ def of_experiment(key: Key, card: Scorecard, budget: Json, seconds: float = 0) -
         yield sample("experiment_faults", sum(getattr(result, kind) for result in card.results), kind=kind)
     if (best := card.result(card.best)) and card.ranked_by in best.metrics:
         yield sample("experiment_best_score", best.metrics[card.ranked_by].mean)
+    for number, rule in enumerate(card.gate.rules if card.gate else (), 1):
+        for verdict in get_args(Verdict):
+            yield sample("gate_rule_verdict", rule.verdict == verdict, rule=str(number), verdict=verdict)
+        for end in ("value", "low", "high", "threshold"):
+            yield sample("gate_rule_value", getattr(rule, end), rule=str(number), bound=end)
     always = (card.baseline, card.gate and card.gate.candidate)
     for result in (each for place, each in enumerate(card.results) if place < MOST_TRIALS or each.name in always):
         trial = {"trial": result.name, "variant": result.variant}
         # The parts of a `fields` check are named by the data, so their number has no bound.
         for name, metric in ((name, metric) for name, metric in result.metrics.items() if "." not in name):
             yield from (sample("trial_score", getattr(metric, end), metric=name, bound=end, **trial) for end in _BOUNDS)
+            if result.name in (card.best, *always):
+                for value, labels in _of_classes(metric):
+                    yield sample("trial_class_score", value, metric=name, **labels, **trial)
         if latency := result.metrics.get("latency"):
             yield sample("trial_latency_seconds", latency.p50, percentile="50", **trial)
             yield sample("trial_latency_seconds", latency.p95, percentile="95", **trial)
+
+
+def _of_classes(metric: MetricResult) -> Iterator[tuple[float | None, dict[str, str]]]:
+    for (name, found), statistic in product(islice(metric.classes.items(), MOST_CLASSES), OF_A_CLASS):
+        if estimate := getattr(found, statistic):
+            yield from (
+                (getattr(estimate, end), {"class": name, "statistic": statistic, "bound": end}) for end in _BOUNDS
+            )
 
 
 def of_judge(key: Key, ready: bool, questions: Iterable[QuestionAgreement]) -> Iterator[SeriesValue]:

@@ -121,6 +121,16 @@ def cases(
     failing: Annotated[bool, typer.Option("--failing", help="Only results that fall short on a metric.")] = False,
     errors: Annotated[bool, typer.Option("--errors", help="Only errors and missing results, of every Trial.")] = False,
     case: Annotated[str | None, typer.Option(metavar="ID", help="Only this case, of every Trial.")] = None,
+    slices: Annotated[
+        list[str] | None,
+        typer.Option("--slice", metavar="COLUMN=VALUE", help="Only cases with this value. Repeatable."),
+    ] = None,
+    class_: Annotated[
+        str | None, typer.Option("--class", metavar="NAME", help="Only cases that have this class, or were given it.")
+    ] = None,
+    rule: Annotated[
+        str | None, typer.Option(metavar="N", help="Only what counts against a gate rule: its number, or words of it.")
+    ] = None,
     full: Full = False,
     limit: Limit = 10,
     offset: Offset = 0,
@@ -129,13 +139,16 @@ def cases(
 ) -> None:
     """Show outputs, worst first, with errors and reasons.
 
-    Unless others are chosen, they are those of the gate's candidate or the best Trial.
+    Unless others are chosen, they are those of the variant that you changed since the run before, or else of the
+    gate's candidate or the best Trial.
 
     \b
     Examples:
       bakeoff cases
       bakeoff cases sentiment --variant strict --failing
       bakeoff cases --case 3f2a --full
+      bakeoff cases --slice language=de --metric accuracy
+      bakeoff cases --rule 2
     """
     from bakeoff_core.queries.protocol import Filter, Worst
     from bakeoff_views.report.cases import worst_first
@@ -143,6 +156,11 @@ def cases(
     if errors and failing:
         raise InvalidInput("Choose one of --errors and --failing. The second shows errors too.")
     query = Worst(tagged(run, tag), Filter(variant, model), metric, case=case, offset=offset, limit=limit)
+    query.class_, query.rule = class_, rule
+    for column, equals, value in (each.partition("=") for each in slices or ()):
+        if not equals or column in query.slices:
+            raise InvalidInput("Write --slice as COLUMN=VALUE, such as language=de, and once for each column.")
+        query.slices[column] = value
     query.only = "errors" if errors else "failing" if failing else "all"
     with reader_for(context, namespace) as reader:
         found = reader.ask(query)

@@ -1,6 +1,9 @@
 """Two runs, or two Trials, case by case."""
 
+import copy
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +11,21 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from bakeoff_core.analysis import estimates
-from bakeoff_core.analysis.case_changes import fixed_and_broke
+from bakeoff_core.analysis.case_changes import NOISE, fixed_and_broke
 from bakeoff_core.analysis.layout import Floats, known
 from bakeoff_core.batches import BATCH_BYTES, batch
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.queries import changes
-from bakeoff_core.queries.protocol import CaseChange, Compare, Comparison, MetricChange, Pair
+from bakeoff_core.queries.protocol import CaseChange, ClassChange, Compare, Comparison, MetricChange, Pair
 from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.queries.values import TrialValues, layout_of
 from bakeoff_core.records.stored import RunSummary, TrialRecord
 from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
+from bakeoff_core.stats.classification import Figure, Predictions
 
 MOST_PAIRS = 5
+MOST_CLASSES = 10
 MOST_GONE = 0.2  # Of the earlier cases. With more gone, the rest say too little about them.
 
 
@@ -115,6 +120,7 @@ class _Pairing:
 
     def __init__(self, before: TrialValues, after: TrialValues, origins: NDArray[np.intp], metric: str | None) -> None:
         self.before, self.after, self.origins = before, after, origins
+        metric = metric or next((name for name in self._f1s if name == after.run.card.ranked_by), None)
         self.metric = metric or (SCORE if SCORE in before.metrics | after.metrics else "errors")
         old = self._earlier(self.metric)
         if self.metric == "latency" and self._times_apart():
@@ -152,9 +158,41 @@ class _Pairing:
         if times and self._times_apart():
             pair.metrics.remove(times)
             pair.times_apart = times.before, times.after
+        moved = [change for name in self._f1s for change in self._class_changes(name)]
+        pair.classes = sorted(moved, key=lambda each: (-abs(each.after - each.before), each.name))[:MOST_CLASSES]
         pair.broken_cases = self._examples(-1, min(limit, pair.broke))
         pair.fixed_cases = self._examples(1, min(limit, pair.fixed))
         return pair
+
+    @property
+    def _f1s(self) -> list[str]:
+        return [name for name in self.after.layout.classes if name in self.before.layout.classes]
+
+    def _predictions(self, metric: str) -> tuple[Predictions, Predictions]:
+        """Before and after, on the cases that both have, and both in the later run's classes and units."""
+        layout, earlier = self.after.layout, self.before.layout
+        old, new = self.before.labelled(metric), self.after.labelled(metric)
+        both = ~np.isnan(self.after.by_case(metric) - self._earlier(metric))
+        numbers = dict(layout.classes[metric].numbers)
+        renumbered = np.array([*(numbers.setdefault(name, len(numbers)) for name in earlier.classes[metric].names), -1])
+        slots = (self.origins[:, None] * earlier.repeats + np.arange(earlier.repeats)).ravel()
+        like_old = copy.copy(layout)
+        like_old.repeats = earlier.repeats
+        moved = new._replace(
+            layout=like_old, truth=renumbered[old.truth[slots]], predicted=renumbered[old.predicted[slots]]
+        )
+        before = moved.predictions(old.scored[slots] & both.repeat(earlier.repeats))
+        after = new.predictions(new.scored & both.repeat(layout.repeats))
+        if layout.size == 1:  # One case's repeats are not paired across runs, so they are one observation.
+            before, after = (replace(each, unit=each.unit * 0) for each in (before, after))
+        return replace(before, classes=len(numbers)), replace(after, classes=len(numbers))
+
+    def _class_changes(self, metric: str) -> Iterator[ClassChange]:
+        sides = self._predictions(metric)
+        for name, number in self.after.layout.classes[metric].numbers.items():
+            before, after = (Figure("f1", number).value(side) for side in sides)
+            if abs(after - before) > NOISE:
+                yield ClassChange(metric, name, before, after)
 
     def _times_apart(self) -> bool:
         timed = ~np.isnan(self.after.by_case("latency") - self._earlier("latency"))
@@ -169,6 +207,14 @@ class _Pairing:
         layout, old, new = self.after.layout, self._earlier(metric), self.after.by_case(metric)
         gaps = new - old
         if not len(known(gaps)):
+            return None
+        if metric in self._f1s:
+            average, (was, now) = Figure("f1", layout.classes[metric].average), self._predictions(metric)
+            gap = estimates.as_difference(metric, average.gap(now, was, estimates.ALPHA / comparisons), gaps)
+            return MetricChange(metric, average.value(was), average.value(now), gap.model_dump())
+        if (
+            metric in layout.classes or metric in self.before.layout.classes
+        ):  # An F1 on one side, and a mean on the other.
             return None
 
         def by_slot(by_case: Floats) -> Floats:

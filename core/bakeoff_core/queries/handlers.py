@@ -1,8 +1,6 @@
 """The answer to each query."""
 
-import heapq
 import itertools
-import math
 import time
 from collections.abc import Collection, Iterator
 from typing import Any, TypeVar, cast
@@ -18,14 +16,13 @@ from bakeoff_core.queries import protocol
 from bakeoff_core.queries.protocol import Listed, Listing, Outline, Proposals, Query, Row, Rows, Shown, Winner
 from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
+from bakeoff_core.queries.worst import worst
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.stored import RunSummary, TrialRecord
 from bakeoff_core.spec import Variant
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.store import Store, StoreError, cases, retention, schema
-from bakeoff_core.store.results import Measures
 
 R = TypeVar("R")
 
@@ -78,13 +75,13 @@ def _read(db: sa.Connection, catalogue: Catalogue, query: Any) -> object:
         case protocol.Describe():
             return _outline(run)
         case protocol.Worst():
-            return _worst(run, query)
+            return worst(run, catalogue, query)
         case protocol.ReadSample():
             return _sample(run, query)
         case protocol.ReadResults():
             return batch(_results(run, query), query.limit)
         case protocol.ReadCases():
-            return batch(_cases(run, query.offset), query.limit)
+            return batch(run.cases(query.offset), query.limit)
     raise InvalidInput("That is no query.")
 
 
@@ -93,7 +90,8 @@ def _outline(run: StoredRun) -> Outline:
     calibrations = definition.calibrations
     judges = {name: calibrations[name].questions if name in calibrations else [] for name in definition.judges}
     columns = snapshot.columns if snapshot else []
-    return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges)
+    classified = list(snapshot.classes) if snapshot else []
+    return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges, classified)
 
 
 def _proposals(run: StoredRun) -> Proposals:
@@ -158,44 +156,6 @@ def _listed(stored: StoredRun, wanted: protocol.Filter) -> Listed:
     return Listed(run, name, card.ranked_by, mean, card.dataset.get("cases", 0), card.spent.get("usd", 0))
 
 
-def _worst(run: StoredRun, query: protocol.Worst) -> Rows:
-    if query.metric:
-        run.require_metric(query.metric)
-    if query.only == "failing" and query.metric in UNBOUNDED:
-        raise InvalidInput(f"No result fails on {query.metric}. Leave out --failing: the highest come first.")
-    metric = query.metric or run.card.ranked_by or SCORE
-    chosen = run.chosen(query.trials)
-    if not (query.trials or query.case or query.only == "errors") and run.favourite:
-        chosen = [run.favourite]
-    positions = None if query.case is None else _positions(run, query.case)
-    sign = direction(metric)
-    found = []
-    for place, trial in enumerate(chosen):
-        for slot, measures in zip(*run.measures(trial), strict=True):
-            if positions is not None and slot // run.summary.repeats not in positions:
-                continue
-            error, missing, value = bool(measures["errors"]), None in measures.values(), measures.get(metric)
-            if query.only == "all" or error or missing or (query.only == "failing" and _fails(measures, query.metric)):
-                gain = math.inf if value is None else sign * value
-                found.append((not error, not (error or missing), gain, slot, place))
-    first = heapq.nsmallest(query.offset + query.limit, found)[query.offset :]
-    rows = (row for *_, slot, place in first for row in run.rows(chosen[place], [slot]))
-    return Rows(run.summary, [trial.name for trial in chosen], len(found), batch(rows, query.limit))
-
-
-def _fails(measures: Measures, metric: str | None) -> bool:
-    names = [metric] if metric else [name for name in measures if name not in RESERVED]
-    return any(name not in LOWER_IS_BETTER and (measures.get(name, 1) or 0) < 1 for name in names)
-
-
-def _positions(run: StoredRun, start: str) -> set[int]:
-    ids = run.case_ids
-    found = {ids.index(start)} if start in ids else {at for at, each in enumerate(ids) if each.startswith(start)}
-    if not found:
-        raise InvalidInput(f"{run.name} has no case whose id starts with {start[:80]!r}.")
-    return found
-
-
 def _sample(run: StoredRun, query: protocol.ReadSample) -> Rows:
     run.require_metric(query.metric)
     baseline = run.trial(run.card.baseline) if query.pairwise else None
@@ -231,7 +191,7 @@ def _results(run: StoredRun, query: protocol.ReadResults) -> Iterator[Row]:
     last = run.trial(name)
     for trial in run.chosen(query.trials):
         if last is None or trial.number >= last.number:
-            yield from run.rows(trial, run.slots(trial, slot if trial is last else -1, query.limit))
+            yield from run.with_predictions(trial, run.slots(trial, slot if trial is last else -1, query.limit))
 
 
 def _lines(run: StoredRun, query: protocol.ReadLines) -> Iterator[protocol.Line | None]:
@@ -248,12 +208,6 @@ def _lines(run: StoredRun, query: protocol.ReadLines) -> Iterator[protocol.Line 
         for columns in (line.case.inputs, line.case.hidden) if line else ():
             columns.update({name: within_limit(value) for name, value in columns.items()})
         yield line
-
-
-def _cases(run: StoredRun, offset: int) -> Iterator[Case]:
-    while found := cases.at(run.db, run.summary.id, range(offset, offset + 100)):
-        yield from (found[position] for position in sorted(found))
-        offset += 100
 
 
 def _prune(

@@ -109,6 +109,7 @@ class Outline(Struct):
     expected: str | None
     baseline: str | None
     judges: dict[str, list[dict[str, Any]]] = {}  # For each, a QuestionAgreement for each question that has labels.
+    classifications: list[str] = []  # The metrics that have classes.
 
 
 class Describe(Query[Outline]):
@@ -130,6 +131,7 @@ class Row(Struct, omit_defaults=True):
     measures: dict[str, float | None]
     reasons: dict[str, str]
     baseline: Output | None = None  # Only for ReadSample.
+    predicted: dict[str, str] = {}  # Only for ReadResults: the class that it named, by metric.
 
 
 class Rows(Struct):
@@ -137,10 +139,14 @@ class Rows(Struct):
     trials: list[str]
     total: int  # That match, on all pages.
     rows: list[Row]
+    why: str = ""  # Why these are shown, where the query left that open.
 
 
 class Worst(Query[Rows]):
-    """Errors, then missing results, then the worst values. With nothing chosen, of the gate's candidate or the best."""
+    """Errors, then missing results, then the worst values.
+
+    With nothing chosen, of a Trial that changed since the run before, or else of the gate's candidate or the best.
+    """
 
     run: str = ""
     trials: Filter = Filter()
@@ -149,6 +155,9 @@ class Worst(Query[Rows]):
     case: str | None = None  # The start of an id.
     offset: Count = 0
     limit: Limit = 10
+    slices: dict[str, str] = {}  # Values by column.
+    class_: str | None = None
+    rule: str | None = None  # Its number, or a part of its words.
 
 
 class ReadSample(Query[Rows], tag="Sample"):
@@ -236,6 +245,13 @@ class MetricChange(Struct):
     difference: dict[str, Any]  # A scorecard's Difference.
 
 
+class ClassChange(Struct):
+    metric: str
+    name: str
+    before: float  # Its F1, on the cases that both have.
+    after: float
+
+
 class CaseChange(Struct):
     before: Row
     after: Row
@@ -256,6 +272,7 @@ class Pair(Struct):
     changes: list[Change] = []
     same: list[str] = []
     metrics: list[MetricChange] = []
+    classes: list[ClassChange] = []  # Those that moved furthest.
     fixed_cases: list[CaseChange] = []
     broken_cases: list[CaseChange] = []
 

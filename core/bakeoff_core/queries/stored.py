@@ -1,6 +1,7 @@
 """One stored run. Each part is read when it is first needed."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ import sqlalchemy as sa
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.queries.protocol import Evidence, Filter, Line, Row
 from bakeoff_core.queries.references import reference_to
+from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.notes import predicted_class
 from bakeoff_core.records.stored import RunRecord, RunSummary, TrialRecord
 from bakeoff_core.spec import ExperimentSpec, Scorecard, Variant
 from bakeoff_core.spec.metrics import RESERVED
@@ -155,6 +158,28 @@ class StoredRun:
         """The slots that are scored, and their numbers."""
         return self._in_bulk(_results.c.slot, _results.c.measures, (_results.c.trial_id == trial.id) & _is_real)
 
+    def noted(self, trial: TrialRecord, metric: str) -> dict[str, list[int]]:
+        """The slots that have each note on this metric."""
+        found = defaultdict(list)
+        slots, notes = self._in_bulk(_results.c.slot, _results.c.notes, _results.c.trial_id == trial.id)
+        for slot, each in zip(slots, notes, strict=True):
+            if each and metric in each:
+                found[each[metric]].append(slot)
+        return found
+
+    def positions_by(self, column: str) -> dict[str, list[int]]:
+        """For each value of a column that slices the run. It is empty for any other."""
+        found = defaultdict(list)
+        for position, _, strata in cases.strata(self.db, self.summary.id):
+            if column in strata:
+                found[strata[column]].append(position)
+        return found
+
+    def cases(self, offset: int = 0) -> Iterator[Case]:
+        while found := cases.at(self.db, self.summary.id, range(offset, offset + _AT_A_TIME)):
+            yield from (found[position] for position in sorted(found))
+            offset += _AT_A_TIME
+
     def timed_in(self, trial: TrialRecord) -> tuple[list[int], list[int]]:
         """The slots whose times were taken in a known run, and that run's number. It is 0 for those of a log."""
         variant = self.variant(trial)
@@ -197,6 +222,19 @@ class StoredRun:
             if line and (result := line.results[0]):
                 repeat = line.slot % self.summary.repeats
                 yield Row(trial.name, trial.variant, line.case, line.slot, repeat, *msgspec.structs.astuple(result))
+
+    def with_predictions(self, trial: TrialRecord, slots: Sequence[int]) -> Iterator[Row]:
+        """As `rows`, for up to some ten thousand slots, with the class that each output named."""
+        notes: dict[int, Any] = {}
+        if self.record.snapshot and self.record.snapshot.classes:
+            noted = sa.select(_results.c.slot, _results.c.notes).where(_results.c.trial_id == trial.id)
+            notes = dict(self.db.execute(noted.where(_results.c.slot.in_(slots))).tuples().all())
+        for row in self.rows(trial, slots):
+            for metric, truth in row.case.classes.items():
+                note = (notes.get(row.slot) or {}).get(metric, "")
+                if name := predicted_class(truth, row.measures.get(metric), note):
+                    row.predicted[metric] = name
+            yield row
 
     def _evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, Evidence]:
         found = self.db.execute(_at, {"trial": trial.id, "slots": slots}).all()

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bakeoff_core.analysis import classes
 from bakeoff_core.analysis.layout import Flags, Floats, Layout
 from bakeoff_core.queries.protocol import Row
 from bakeoff_core.queries.stored import StoredRun
@@ -32,6 +33,10 @@ class TrialValues:
 
     def by_case(self, metric: str) -> Floats:
         return self.layout.by_case(self.by_slot(metric))
+
+    def labelled(self, metric: str) -> classes.Labelled:
+        noted = self.run.noted(self.trial, metric).items()
+        return classes.labelled(self.layout, metric, self.by_slot(metric), noted, range(self.layout.size))
 
     def faulty_slots(self) -> Flags:
         """Those with an error or a missing score."""

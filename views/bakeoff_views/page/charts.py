@@ -51,7 +51,7 @@ class Charts:
         estimates = {each.name: each.search_score for each in card.results if each.search_score is not None}
         if uneven and estimates:
             self.quality = {name: (score, None, None) for name, score in estimates.items()}
-            self.y_title = f"{SCORE} on the search's cases" if card.dataset.holdout else SCORE
+            self.y_title = _inert(card.searched_by) + (" on the search's cases" if card.dataset.holdout else "")
         else:
             measured = {each.name: each.metrics[metric] for each in card.results if metric in each.metrics}
             self.quality = {name: (found.mean, found.low, found.high) for name, found in measured.items()}
@@ -76,7 +76,7 @@ class Charts:
         # A pruned Trial may have led for a while, but its estimate never counts above a finished Trial's score.
         ceiling = max((each.y for each in points if each.group in _FINISHED), default=-1)
         leaders = [each for each in points if each.group in (*_FINISHED, "pruned") and each.y <= ceiling]
-        line = _records(leaders) if self.card.ranked_by == SCORE else []
+        line = _records(leaders) if self.card.ranked_by == self.card.searched_by else []
         yield Chart("trial", "Trial", self.y_title, points, line, "best so far")
 
     def _point(self, result: TrialResult, x: float, where: str, labelled: bool) -> Point:

@@ -88,6 +88,8 @@ def _part(value: Any, key: str) -> Any:
 
 def worst_first(found: Rows, offset: int, *, full: bool) -> Iterator[Block]:
     yield Heading(f"{found.run.name}, run {found.run.number}: {wording.some(found.trials) or 'no Trials'}", level=1)
+    if found.why:
+        yield Paragraph(found.why, "quiet")
     if not found.rows:
         yield Paragraph("No results match.")
         return

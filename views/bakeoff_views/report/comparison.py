@@ -60,7 +60,7 @@ def _changes(changes: list[Change], same: list[str], *, full: bool) -> Iterator[
 def _pair(pair: Pair, *, full: bool) -> Iterator[Block]:
     yield Heading(pair.after if pair.before == pair.after else f"{pair.before} -> {pair.after}")
     yield _summary(pair)
-    if not (pair.changes or pair.fixed or pair.broke or pair.lost):
+    if not (pair.changes or pair.fixed or pair.broke or pair.lost or pair.classes):
         return
     yield from _changes(pair.changes, pair.same, full=full)
     own = [each for each in pair.metrics if each.name not in RESERVED][:_MOST_METRICS]
@@ -76,6 +76,9 @@ def _pair(pair: Pair, *, full: bool) -> Iterator[Block]:
     if rows:
         yield Table(["Metric", "before", "after", "change (95%)", "fixed/broke"], rows)
         yield from left_out(sum(each.name not in RESERVED for each in pair.metrics), len(own), "metrics")
+    if pair.classes:
+        moved = [[each.name, each.metric, f"{each.before:.3f}", f"{each.after:.3f}"] for each in pair.classes]
+        yield Table(["Class that moved most", "Metric", "F1 before", "F1 after"], moved, prose=(0, 1))
     for title, total, examples in (("Broke", pair.broke, pair.broken_cases), ("Fixed", pair.fixed, pair.fixed_cases)):
         for example in examples:
             yield Heading(f"{title}: case {example.after.case.id}", level=3)
@@ -89,7 +92,7 @@ def _summary(pair: Pair) -> Paragraph:
     main = next((each for each in pair.metrics if each.name == pair.metric), None)
     if main is None:
         return Paragraph(f"They have no case in common with a result for {pair.metric}.{lost}", "unsure")
-    if not (pair.fixed or pair.broke):
+    if not (pair.fixed or pair.broke or any(each.metric == pair.metric for each in pair.classes)):
         untouched = "" if pair.changes else " The variant is the same."
         return Paragraph(f"No change in {pair.metric} on any of {wording.count(pair.cases, 'case')}.{lost}{untouched}")
     gap = Difference.model_validate(main.difference)

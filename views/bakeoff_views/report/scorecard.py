@@ -9,7 +9,7 @@ from bakeoff_core.spec.metrics import SCORE, UNBOUNDED
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult
 from bakeoff_core.wording import NOTHING
-from bakeoff_views.report import search
+from bakeoff_views.report import classes, search
 from bakeoff_views.report.blocks import MOST_ROWS, Block, Bullets, Heading, Paragraph, Table, left_out
 from bakeoff_views.report.headline import VERDICT_TONES, gate_sentences, headline, tone
 from bakeoff_views.report.model import Report, Standing
@@ -44,6 +44,7 @@ def tables(report: Report, *, with_slices: bool) -> Iterator[Block]:
     """What follows the leaderboard. The page draws the slices in its own way."""
     if report.comparable:
         yield from _metrics(report)
+        yield from classes.blocks(*report.focus, _introduced(report.card, report.focus[0]))
         yield from _corrected(report.comparable)
         yield from _repeats(report.comparable)
         if with_slices:
@@ -81,7 +82,8 @@ def _introduced(card: Scorecard, focus: TrialResult) -> str:
 def _metrics(report: Report) -> Iterator[Block]:
     card, shown = report.card, report.comparable
     names = own_metrics(shown)
-    if not names or (len(names) == 1 and card.ranked_by in (SCORE, names[0])):
+    is_score = card.ranked_by == SCORE and not any(found.average for found in shown[0].metrics.values())
+    if not names or (len(names) == 1 and (is_score or card.ranked_by == names[0])):
         return
     focus, baseline = report.focus
     if len(shown) > (2 if baseline else 1):

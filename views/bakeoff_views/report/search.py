@@ -63,13 +63,17 @@ def _examples(proposals: Proposals | None) -> Iterator[Block]:
 
 def _front(card: Scorecard, search: SearchResult) -> Iterator[Block]:
     if front := [result for name in search.front[:MOST_TRIALS] if (result := card.result(name))]:
+        searched_by = card.searched_by
         columns = list(dict.fromkeys([card.ranked_by or SCORE, SCORE, "cost", "latency", "tokens"]))
         yield Heading("The front: no other Trial beats these on every objective", level=3)
         rows = [
-            [short_name(each), *(_score(each.search_score) if name == SCORE else mean(each, name) for name in columns)]
+            [
+                short_name(each),
+                *(_score(each.search_score) if name == searched_by else mean(each, name) for name in columns),
+            ]
             for each in front
         ]
-        remarks = {"holdout": "its figures other than score are from the holdout"}
+        remarks = {"holdout": f"its figures other than {searched_by} are from the holdout"}
         notes = ["; ".join(filter(None, [note(each), remarks.get(each.split or "")])) for each in front]
         yield filled_table(["Trial", *columns], rows, notes)
         yield from left_out(len(search.front), len(front), "Trials on the front")
@@ -89,7 +93,7 @@ def _lineage(card: Scorecard, chosen: Sequence[TrialResult], reasons: dict[str, 
         rows = [[short_name(each), _named(card, each.parent), _score(each.search_score)] for each in shown]
         yield Heading("Proposals", level=3)
         notes = [wording.clipped(reasons.get(each.name, ""), 500) for each in shown]
-        yield filled_table(["Trial", "parent", "search score"], rows, notes)
+        yield filled_table(["Trial", "parent", f"search {card.searched_by}"], rows, notes)
         yield from left_out(len(proposed), len(shown), "proposals", "Choose another with --trial.")
 
 
@@ -98,5 +102,5 @@ def _ledger(card: Scorecard, search: SearchResult) -> Iterator[Block]:
         rows = [[call.id, _named(card, call.trial), f"{call.cases:,}", _score(call.score)] for call in calls]
         refusals = [f"Refused: {wording.clipped(call.refused, 300)}" if call.refused else "" for call in calls]
         yield Heading("The agent's calls", level=3)
-        yield Table(["Call", "Trial", "cases", "score"], rows, notes=refusals)
+        yield Table(["Call", "Trial", "cases", card.searched_by], rows, notes=refusals)
         yield from left_out(len(search.ledger), len(calls), "calls", "The JSON output has the earlier ones.")

@@ -1,0 +1,65 @@
+"""The classes of a `classification` metric, and what they were taken for."""
+
+from collections.abc import Iterator
+
+from bakeoff_core import wording
+from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.scorecard import UNCLASSED, ClassResult, Estimate, MetricResult, TrialResult
+from bakeoff_core.wording import NOTHING
+from bakeoff_views.report.blocks import Block, Heading, Paragraph, Table, left_out
+from bakeoff_views.report.trials import filled_table
+
+_MOST_CLASSES = 15
+_MOST_MISTAKES = 10
+_WIDEST_TABLE = 78
+_MOST_METRICS = 5
+
+
+def blocks(focus: TrialResult, baseline: TrialResult | None, name: str) -> Iterator[Block]:
+    """`name` introduces the Trial in focus."""
+    for metric, found in [each for each in focus.metrics.items() if each[1].classes][:_MOST_METRICS]:
+        before = baseline.metrics.get(metric) if baseline else None
+        yield Heading(f"Classes of {name} on {metric}, worst first")
+        yield from _figures(found, before.classes if before else {})
+        yield from _confusion(found)
+
+
+def _figures(found: MetricResult, theirs: dict[str, ClassResult]) -> Iterator[Block]:
+    rows = [
+        [
+            name,
+            f"{each.cases:,}",
+            _brief(each.precision),
+            _brief(each.recall),
+            _brief(each.f1),
+            f"{theirs[name].f1.mean:.2f}" if name in theirs else NOTHING,
+        ]
+        for name, each in list(found.classes.items())[:_MOST_CLASSES]
+    ]
+    yield filled_table(["Class", "cases", "precision", "recall", "F1", "baseline F1"], rows)
+    total = found.class_count or len(rows)
+    yield Paragraph(f"The {found.average} F1 of {total:,} classes is {wording.estimate(SCORE, found)}.", "quiet")
+    yield from left_out(total, len(rows), "classes", f"The JSON output has {len(found.classes):,}.")
+
+
+def _brief(found: Estimate | None) -> str:
+    """Three of these fit a row."""
+    return f"{found.mean:.2f} ({found.low:.2f}-{found.high:.2f})".replace("0.", ".") if found else NOTHING
+
+
+def _confusion(found: MetricResult) -> Iterator[Block]:
+    """The whole table where it fits, and otherwise the commonest mistakes."""
+    table = found.confusion
+    mistakes = [(truth, said, count) for truth, row in table.items() for said, count in row.items() if said != truth]
+    if not mistakes:
+        return
+    columns = sorted({said for row in table.values() for said in row}, key=lambda name: (name == UNCLASSED, name))
+    if max(map(len, [*table, "True class"])) + sum(max(len(name), 5) + 2 for name in columns) <= _WIDEST_TABLE:
+        yield Heading("What each class was taken for", level=3)
+        rows = [[truth, *(f"{table[truth].get(said, 0):,}" for said in columns)] for truth in sorted(table)]
+        yield Table(["True class", *columns], rows)
+        return
+    commonest = sorted(mistakes, key=lambda each: -each[2])[:_MOST_MISTAKES]
+    yield Heading("The commonest mistakes", level=3)
+    rows = [[truth, said, f"{count:,}"] for truth, said, count in commonest]
+    yield Table(["True class", "taken for", "times"], rows, prose=(0, 1))
