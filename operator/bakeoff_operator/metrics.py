@@ -139,9 +139,8 @@ def of_experiment(key: Key, card: Scorecard, budget: Json, seconds: float = 0) -
 def _of_classes(metric: MetricResult) -> Iterator[tuple[float | None, dict[str, str]]]:
     for (name, found), statistic in product(islice(metric.classes.items(), MOST_CLASSES), OF_A_CLASS):
         if estimate := getattr(found, statistic):
-            yield from (
-                (getattr(estimate, end), {"class": name, "statistic": statistic, "bound": end}) for end in _BOUNDS
-            )
+            for end in _BOUNDS:
+                yield getattr(estimate, end), {"class": name, "statistic": statistic, "bound": end}
 
 
 def of_judge(key: Key, ready: bool, questions: Iterable[QuestionAgreement]) -> Iterator[SeriesValue]:

@@ -123,7 +123,7 @@ def cases(
     case: Annotated[str | None, typer.Option(metavar="ID", help="Only this case, of every Trial.")] = None,
     slices: Annotated[
         list[str] | None,
-        typer.Option("--slice", metavar="COLUMN=VALUE", help="Only cases with this value. Repeatable."),
+        typer.Option("--slice", metavar="COLUMN=VALUE", help="Only such cases. Repeatable."),
     ] = None,
     class_: Annotated[
         str | None, typer.Option("--class", metavar="NAME", help="Only cases that have this class, or were given it.")

@@ -86,7 +86,7 @@ def _laid_out(
     )
     order, first = looks.tuned_first([case.key for case in cases], [case.group for case in cases], tuned)
     cases = [cases[position] for position in order]
-    layout = Layout(spec, len(cases), ((at, case.group, {}) for at, case in enumerate(cases)), first)
+    layout = Layout(spec, len(cases), ((at, case.group, case.strata) for at, case in enumerate(cases)), first)
     run = RunState(record, spec, dict(local_run.judges), layout, now=time.time())
     if db:
         run.history = looks.history(db, experiment, [case.key for case in cases])

@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 from bakeoff.estimating.figures import Reach, RuleReach
 from bakeoff_core import stats
-from bakeoff_core.analysis import estimates
+from bakeoff_core.analysis import estimates, slices
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.looks import Level
 from bakeoff_core.analysis.rules import describe
@@ -12,6 +12,7 @@ from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.stats.sizing import MOST_CASES
+from bakeoff_core.wording import count
 
 USUAL_DISAGREEMENT = 0.1
 _DISAGREEMENTS = (0.0, USUAL_DISAGREEMENT, 0.3)
@@ -25,10 +26,23 @@ def reach(spec: ExperimentSpec, layout: Layout, level: Level, shares: dict[str, 
     alpha = level.alpha(confidence)
     margins = {f"{share:.0%}": stats.decidable_margin(units, alpha, share) for share in _DISAGREEMENTS}
     rules = [
-        RuleReach(describe(rule), *_rule(rule, max(round(units * shares.get(rule.metric, 1)), 1), alpha))
+        RuleReach(describe(rule), *_on_its_cases(rule, layout, units, shares.get(rule.metric, 1), alpha))
         for rule in (spec.gate.rules if spec.gate else ())
     ]
     return Reach(units, level.comparisons, margins, rules, level.attempt)
+
+
+def _on_its_cases(rule: Rule, layout: Layout, units: int, share: float, alpha: float) -> tuple[bool | None, str]:
+    """A rule on a class or on slices is only as sure as its smallest part allows."""
+    is_f1 = rule.metric in layout.classes and not rule.tries
+    if not (is_f1 or rule.columns):
+        return _rule(rule, max(round(units * share), 1), alpha)
+    fewest = max(round(units * slices.smallest_share(rule, layout) * (1 if is_f1 else share)), 1)
+    rests = f"Its smallest class or slice has about {count(fewest, 'independent case')}."
+    if is_f1 and rule.statistic != "recall" and alpha < 0.5:
+        return None, f"{rests} Its bounds depend on the mistakes, which only a run shows."
+    can_pass, words = _rule(rule, fewest, alpha)
+    return can_pass, f"{rests} {words}"
 
 
 def _rule(rule: Rule, units: int, alpha: float) -> tuple[bool | None, str]:

@@ -22,25 +22,11 @@ def named(value: str | int) -> str:
     return wording.clipped(str(value), 60) or "(empty)"
 
 
-def values_of(layout: Layout, column: str) -> list[str]:
-    return sorted(value for name, value in layout.slices if name == column)
-
-
-def slots_of(layout: Layout, column: str, value: str | None, cases: range) -> Flags:
-    inside = np.zeros(layout.size, dtype=bool)
-    inside[[] if value is None else layout.slices[column, value]] = True
-    return inside[cases.start : cases.stop].repeat(layout.repeats)
-
-
 def evaluate(
     rule: Rule, words: str, candidate: TrialState, cases: range, counted: Flags | None, alpha: float, judge: Judge
 ) -> RuleResult:
     """`words` describes the rule."""
     layout = candidate.tally.layout
-    everything = range(layout.size)
-    chosen = np.ones(layout.size * layout.repeats, dtype=bool)
-    for column, wanted in rule.slice.items():
-        chosen &= slots_of(layout, column, matching(wanted, values_of(layout, column)), everything)
 
     def on(slots: Flags, level: float) -> RuleResult:
         slots = slots[layout.slots(cases)] & (True if counted is None else counted)
@@ -49,15 +35,48 @@ def evaluate(
             return RuleResult(rule=words, verdict=GateVerdict.INCONCLUSIVE, message=message)
         return judge(slots, level)
 
-    if rule.each_slice is None:
-        return on(chosen, alpha)
-    chosen &= ~_inapplicable(rule, candidate)
-    each = {
-        value: chosen & slots_of(layout, rule.each_slice, value, everything)
-        for value in values_of(layout, rule.each_slice)
-    }
-    each = {value: slots for value, slots in each.items() if slots.any()}
-    return _on_each(rule.each_slice, each, alpha, on) if each else on(chosen, alpha)
+    chosen = _in_slice(rule, layout)
+    each = {} if rule.each_slice is None else _split(layout, rule.each_slice, chosen & ~_inapplicable(rule, candidate))
+    return _on_each(rule.each_slice, each, alpha, on) if rule.each_slice and each else on(chosen, alpha)
+
+
+def smallest_share(rule: Rule, layout: Layout) -> float:
+    """Of all cases, the share in the smallest class or slice that the rule judges."""
+    chosen = _in_slice(rule, layout)
+    parts = [chosen] if rule.each_slice is None else list(_split(layout, rule.each_slice, chosen).values())
+    classes = None if rule.tries else layout.classes.get(rule.metric)
+    if classes is None:
+        return min(float(part.mean()) for part in parts)
+    truth = classes.truth.repeat(layout.repeats)
+    counts = np.array([np.bincount(truth[part & (truth >= 0)], minlength=len(classes.names)) for part in parts])
+    name = None if rule.class_ is None else matching(rule.class_, classes.names)
+    judged = counts[counts > 0] if name is None else counts[:, classes.numbers[name]]
+    return float(judged.min(initial=len(truth))) / len(truth)
+
+
+def _in_slice(rule: Rule, layout: Layout) -> Flags:
+    """By slot, over the whole run."""
+    chosen = np.ones(layout.size * layout.repeats, dtype=bool)
+    for column, wanted in rule.slice.items():
+        value = matching(wanted, _values(layout, column))
+        chosen &= False if value is None else _slots(layout, column, value)
+    return chosen
+
+
+def _split(layout: Layout, column: str, slots: Flags) -> dict[str, Flags]:
+    """These slots, by their value of the column."""
+    each = {value: slots & _slots(layout, column, value) for value in _values(layout, column)}
+    return {value: own for value, own in each.items() if own.any()}
+
+
+def _values(layout: Layout, column: str) -> list[str]:
+    return sorted(value for name, value in layout.slices if name == column)
+
+
+def _slots(layout: Layout, column: str, value: str) -> Flags:
+    inside = np.zeros(layout.size, dtype=bool)
+    inside[layout.slices[column, value]] = True
+    return inside.repeat(layout.repeats)
 
 
 def _inapplicable(rule: Rule, candidate: TrialState) -> Flags:

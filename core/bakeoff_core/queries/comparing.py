@@ -212,10 +212,8 @@ class _Pairing:
             average, (was, now) = Figure("f1", layout.classes[metric].average), self._predictions(metric)
             gap = estimates.as_difference(metric, average.gap(now, was, estimates.ALPHA / comparisons), gaps)
             return MetricChange(metric, average.value(was), average.value(now), gap.model_dump())
-        if (
-            metric in layout.classes or metric in self.before.layout.classes
-        ):  # An F1 on one side, and a mean on the other.
-            return None
+        if metric in layout.classes or metric in self.before.layout.classes:
+            return None  # It is an F1 on one side, and a plain mean on the other.
 
         def by_slot(by_case: Floats) -> Floats:
             paired = np.where(np.isnan(gaps), math.nan, by_case)

@@ -5,7 +5,7 @@ A `run` is a reference: "" for the latest, or a name, a name's prefix, a tag, NA
 
 from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar, Union
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.records.stored import RunSummary
@@ -155,7 +155,7 @@ class Worst(Query[Rows]):
     case: str | None = None  # The start of an id.
     offset: Count = 0
     limit: Limit = 10
-    slices: dict[str, str] = {}  # Values by column.
+    slices: dict[str, str] = field(default_factory=dict)  # Values by column.
     class_: str | None = None
     rule: str | None = None  # Its number, or a part of its words.
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bakeoff_core.stats.bound import Moments, lower_bound, upper_bound
+from bakeoff_core.stats.bound import Moments, lower_bound
 from bakeoff_core.stats.intervals import Interval, bounded_interval
 
 Floats = NDArray[np.float64]
@@ -16,6 +16,7 @@ Indices = NDArray[np.intp]
 Statistic = Literal["precision", "recall", "f1"]
 
 NO_CLASS = -1
+_HALVINGS = 16
 _NOTHING = 1e-9  # What rounding leaves of a count, once its last unit is taken out.
 # Counts have three rows: right predictions, true cases and all predictions. This is what one more case adds to them.
 _HIT, _MISS, _FALSE_ALARM = np.array([[1, 1, 1], [0, 1, 0], [0, 0, 1]])[:, :, None]
@@ -47,13 +48,30 @@ class Predictions:
 
     @cached_property
     def counts(self) -> Floats:
-        classes, _, counts = self.cells
-        return np.array([np.bincount(classes, row, self.classes) for row in counts], dtype=float)
+        named = self.predicted != NO_CLASS
+        hits = self.truth, self.weight * (self.truth == self.predicted)
+        rows = hits, (self.truth, self.weight), (self.predicted[named], self.weight[named])
+        return np.array([np.bincount(classes, weights, self.classes) for classes, weights in rows], dtype=float)
 
     def predicting(self, where: NDArray[np.bool_], classes: Indices) -> Self:
         predicted = self.predicted.copy()
         predicted[where] = classes
         return replace(self, predicted=predicted)
+
+    def reweighed(self, units: Indices, weights: Floats, truth: int, predicted: int) -> Self:
+        """With a weight for each of these units, and the last weight for one more case."""
+        return replace(
+            self,
+            truth=np.append(self.truth, truth),
+            predicted=np.append(self.predicted, predicted),
+            unit=np.append(self.unit, units[-1] + 1),
+            weight=np.append(self.weight * weights[np.searchsorted(units, self.unit)], weights[-1]),
+        )
+
+
+class _Side(NamedTuple):
+    of: Predictions
+    scale: float
 
 
 class Figure(NamedTuple):
@@ -73,25 +91,40 @@ class Figure(NamedTuple):
         return self.gap(predictions, predictions, alpha, scale=0)
 
     def gap(self, ours: Predictions, theirs: Predictions, alpha: float, scale: float = 1) -> Interval:
-        """Our value less `scale` times theirs, on the same units.
-
-        The jackknife turns it into a mean over units. That gets the bound of any mean, which allows for one unseen
-        unit of the worst kind.
-        """
+        """Our value less `scale` times theirs, on the same units."""
         value = self.value(ours) - scale * self.value(theirs)
         if alpha >= 0.5 or math.isnan(value):
             return Interval(value, 0.0, value, value)
         units = np.unique(ours.unit)
         pulls = self._pulls(ours)[units] - (scale * self._pulls(theirs)[units] if scale else 0)
-        sample = Moments.of(value + (len(units) - 1) * (pulls - pulls.mean()))
-        our_hit, our_miss, our_alarm = (self._moves(ours, case) for case in (_HIT, _MISS, _FALSE_ALARM))
-        hit, miss, alarm = (scale * self._moves(theirs, case) for case in (_HIT, _MISS, _FALSE_ALARM))
-        worst = value + (len(units) + 1) * _least(our_miss - hit, our_alarm)
-        best = value - (len(units) + 1) * _least(miss - our_hit, alarm)
-        shortfall = self._shortfall(ours) - scale * self._shortfall(theirs)
-        low = lower_bound(sample, alpha, min(worst, sample.least)) + min(shortfall, 0)
-        high = upper_bound(sample, alpha, max(best, sample.greatest)) + max(shortfall, 0)
-        return Interval(value, sample.stderr, max(min(low, value), -scale or 0.0), min(max(high, value), 1.0))
+        deviations = (len(units) - 1) * (pulls - pulls.mean())
+        below = self._reach(_Side(ours, 1), _Side(theirs, scale), units, deviations, alpha)
+        above = self._reach(_Side(theirs, scale), _Side(ours, 1), units, -deviations, alpha)
+        return Interval(value, Moments.of(deviations).stderr, max(value - below, 0.0 - scale), min(value + above, 1.0))
+
+    def _reach(self, first: _Side, second: _Side, units: Indices, deviations: Floats, alpha: float) -> float:
+        """How far the first side's lead over the second may truly be below what was seen.
+
+        The jackknife makes the lead a mean over units. That gets the bound of any mean, which allows for one unseen
+        unit of the worst kind: the first side takes it for another class, and the second gets it right.
+        """
+        misses = first.scale * self._moves(first.of, _MISS) - second.scale * self._moves(second.of, _HIT)
+        truth, mistake, harm = _worst_case(misses, first.scale * self._moves(first.of, _FALSE_ALARM))
+        worst = min((len(units) + 1) * harm, deviations.min())
+        if worst > -_NOTHING:
+            return 0.0
+        straight = -lower_bound(Moments.of(deviations), alpha, worst)
+        # F1 is curved, so the straight line goes too far. Reweighing the units to that bound stops as far short.
+        weights = _tilted(np.append(deviations, worst), -straight)
+
+        def fall(side: _Side, predicted: int) -> float:
+            if not side.scale:
+                return 0.0
+            return side.scale * (self.value(side.of) - self.value(side.of.reweighed(units, weights, truth, predicted)))
+
+        curved = fall(first, mistake) - fall(second, truth)
+        bias = second.scale * self._shortfall(second.of) - first.scale * self._shortfall(first.of)
+        return (straight + min(max(curved, 0), straight)) / 2 + max(bias + harm, 0)
 
     def at_worst(self, predictions: Predictions, unknown: NDArray[np.bool_]) -> Predictions:
         """With each unknown prediction wrong, and given to the class that it harms most."""
@@ -163,9 +196,21 @@ class Figure(NamedTuple):
         return Interval(mean, 2 * share.stderr / (1 + share.mean) ** 2, low, high)
 
 
-def _least(by_truth: Floats, by_mistake: Floats) -> float:
-    """The least sum of the two, for a case of one class that is taken for another, or for none."""
+def _worst_case(by_truth: Floats, by_mistake: Floats) -> tuple[int, int, float]:
+    """The true class and the other one, or NO_CLASS, with the least sum of the two, and that sum."""
     options = np.append(by_mistake, 0.0)
     first, second = np.argsort(options)[:2]
-    others = np.where(np.arange(len(by_truth)) == first, options[second], options[first])
-    return float((by_truth + others).min())
+    mistakes = np.where(np.arange(len(by_truth)) == first, second, first)
+    sums = by_truth + options[mistakes]
+    truth = int(sums.argmin())
+    return truth, int(mistakes[truth]) if mistakes[truth] < len(by_truth) else NO_CLASS, float(sums[truth])
+
+
+def _tilted(values: Floats, mean: float) -> Floats:
+    """The likeliest weights that bring the mean of these values down to `mean`, as in empirical likelihood."""
+    gentle, steep = 0.0, -1 / values.min()
+    for _ in range(_HALVINGS):
+        slope = (gentle + steep) / 2
+        weights = 1 / (1 + slope * values)
+        gentle, steep = (slope, steep) if weights @ values > mean * weights.sum() else (gentle, slope)
+    return weights

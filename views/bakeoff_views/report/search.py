@@ -66,13 +66,11 @@ def _front(card: Scorecard, search: SearchResult) -> Iterator[Block]:
         searched_by = card.searched_by
         columns = list(dict.fromkeys([card.ranked_by or SCORE, SCORE, "cost", "latency", "tokens"]))
         yield Heading("The front: no other Trial beats these on every objective", level=3)
-        rows = [
-            [
-                short_name(each),
-                *(_score(each.search_score) if name == searched_by else mean(each, name) for name in columns),
-            ]
-            for each in front
-        ]
+
+        def cell(result: TrialResult, name: str) -> str:
+            return _score(result.search_score) if name == searched_by else mean(result, name)
+
+        rows = [[short_name(each), *(cell(each, name) for name in columns)] for each in front]
         remarks = {"holdout": f"its figures other than {searched_by} are from the holdout"}
         notes = ["; ".join(filter(None, [note(each), remarks.get(each.split or "")])) for each in front]
         yield filled_table(["Trial", *columns], rows, notes)
