@@ -25,11 +25,13 @@ from bakeoff_core.spec.variants import Facts, ModelSettings, Tool
 from bakeoff_core.store import StoreError
 from bakeoff_core.wording import count, some
 from bakeoff_llm import check_model
+from bakeoff_llm.apis import chat_api_for
+from bakeoff_llm.apis.base import ChatApi
 from bakeoff_llm.faults import Fatal
 from bakeoff_llm.keys import read_key, scrub
 from bakeoff_llm.litellm_adapter import import_litellm
 from bakeoff_llm.retry import Transient
-from bakeoff_llm.routes import Route, direct_route
+from bakeoff_llm.routes import Route
 from bakeoff_llm.web import Web
 from bakeoff_runners.datasets.sources import public
 
@@ -48,6 +50,7 @@ class _ListedModel(msgspec.Struct):
 
 class _Listing(msgspec.Struct):
     data: list[_ListedModel] | None = None
+    has_more: bool | None = None  # Anthropic's list comes in pages, and leaves out the short names of models.
 
 
 def examine(files: Sequence[Path], *, offline: bool, cluster: bool, namespace: str | None) -> list[Finding]:
@@ -95,7 +98,7 @@ def _manifests(files: Sequence[Path], offline: bool) -> Iterator[Finding]:
 
 
 def _identity(settings: ModelSettings) -> tuple[object, ...]:
-    return settings.model, settings.base_url, settings.api_key_env, settings.price
+    return settings.model, settings.base_url, settings.api_key_env, settings.price, settings.api
 
 
 def _dataset(source: ExperimentSource, offline: bool) -> Finding:
@@ -113,10 +116,11 @@ def _model(settings: ModelSettings, offline: bool) -> Iterator[Finding]:
     name = settings.model
     try:
         check_model(settings, Budget(), name)
-        if route := direct_route(settings):
+        api = chat_api_for(settings)
+        if route := api.route(settings):
             route.key()
             unasked = Finding("ok", name, "It lacks no key. Its server is not asked offline.")
-            yield unasked if offline else asyncio.run(_served(name, route))
+            yield unasked if offline else asyncio.run(_served(name, route, api(settings, {})))
         else:
             yield _through_litellm(settings)
     except (InvalidInput, Fatal) as error:
@@ -129,14 +133,14 @@ def _model(settings: ModelSettings, offline: bool) -> Iterator[Finding]:
         yield Finding("note", f"price of {name}", f"Unknown, so no cost is shown or capped. {fix}")
 
 
-async def _served(name: str, route: Route) -> Finding:
+async def _served(name: str, route: Route, api: ChatApi) -> Finding:
     """Asks for the list of models, which is free."""
     web, key, place = Web(), route.key(), public(route.base)
     ollama = name.startswith("ollama")
     try:
         url = route.url("models")
         async with asyncio.timeout(_ANSWER_SECONDS):
-            response = await web.request("GET", url, {"Authorization": f"Bearer {key}"} if key else {}, None)
+            response = await web.request("GET", url, api.headers(key), None)
     except (Transient, TimeoutError, ValueError) as error:
         fix = "Start it with `ollama serve`." if ollama else "Start its server, or correct `baseUrl`."
         return Finding("fault", name, scrub(f"{place} does not answer ({str(error) or 'timed out'}). {fix}"))
@@ -154,6 +158,8 @@ async def _served(name: str, route: Route) -> Finding:
         return Finding("note", name, f"{place} answers (HTTP {response.status}), but lists no models.{hint}")
     served = [each.id for each in listed.data or ()]
     if {route.model, f"{route.model}:latest", f"models/{route.model}"}.isdisjoint(served):
+        if listed.has_more is not None and api.name == "messages":
+            return Finding("ok", name, f"{place} accepts the key. Its list does not show every name.")
         fix = f"Run `ollama pull {route.model}`." if ollama else suggest(route.model, served)
         return Finding("fault", name, f"{place} does not list {route.model!r}. {fix}")
     return Finding("ok", name, f"{place} serves it.")

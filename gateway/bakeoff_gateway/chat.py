@@ -49,6 +49,10 @@ def case_of(conversation: str, body: bytes, reply: UpstreamReply | None, api: ty
         request, fields = api.read_request(body)
     except ValueError:
         raise Unusable("unreadable") from None
+    if request.is_partial:
+        raise Unusable("stored_at_provider")
+    if api is not ChatCompletions:
+        fields["api"] = api.name
     inputs = {"messages": request.messages, "tools": request.tools, "request": fields}
     if reply is None:
         return captured(conversation, inputs, {})

@@ -11,7 +11,7 @@ from bakeoff_gateway import chat
 from bakeoff_llm.apis import chat_api_at
 from bakeoff_llm.apis.base import ChatApi
 
-SKIPS = ("not_chat", "not_asked", "not_sampled", "upstream_error", "interrupted")
+SKIPS = ("not_chat", "not_asked", "not_sampled", "upstream_error", "interrupted", "stored_at_provider")
 
 _MOST_HELD = 32 * 2**20
 

@@ -1,6 +1,7 @@
 """The model client."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -13,38 +14,40 @@ from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.allowance import Allowance
-from bakeoff_llm.apis import chat_api_for
 from bakeoff_llm.apis.base import Api
-from bakeoff_llm.apis.embeddings import Embeddings
 from bakeoff_llm.faults import Fatal, Rejected, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.litellm_adapter import LiteLLM
 from bakeoff_llm.meter import Meter
-from bakeoff_llm.protocol import REPLAYED, ChatRequest, ModelResponse, Reply, Tokens, text_of
+from bakeoff_llm.protocol import PAUSED, REPLAYED, ChatRequest, ModelResponse, Reply, Tokens, text_of
 from bakeoff_llm.provider_errors import context_length
 from bakeoff_llm.rejections import Rejections
 from bakeoff_llm.retry import Transient, send_with_retries
 from bakeoff_llm.spans import Spans
 from bakeoff_llm.thinking import starts_with_thinking
 from bakeoff_llm.transports import Direct
-from bakeoff_llm.validation import check_cappable, check_extra
+from bakeoff_llm.validation import api_of, check_cappable, check_extra
 from bakeoff_llm.variables import filled_secrets
 from bakeoff_llm.web import Web
 
 Request = ChatRequest | Sequence[str]  # The latter are texts to embed.
 
+# A _Model holds its settings, so no other object gets their id meanwhile. Then come `embedding` and `tools`.
+_Key = tuple[int, bool, bool]
+
 _REMEMBERED_SETTINGS = 4096
+_MOST_PAUSES = 10
 
 
 class _Model:
     """All that is worked out once for some settings."""
 
-    def __init__(self, settings: ModelSettings, web: Web, embedding: bool) -> None:
+    def __init__(self, settings: ModelSettings, web: Web, embedding: bool, tools: bool) -> None:
         check_extra(settings, settings.model)
         self.settings, self.embedding = settings, embedding
         # What may have come from a captured request must not be able to ask for a secret.
         extra = settings.extra | filled_secrets({k: v for k, v in settings.extra.items() if k not in REPLAYED})
-        self.api: Api[Any, Any] = (Embeddings if embedding else chat_api_for(settings))(settings, extra)
+        self.api: Api[Any, Any] = api_of(settings, extra, settings.model, embedding=embedding, tools=tools)
         route = self.api.route(settings)
         self.transport = Direct(settings, self.api, route, web) if route else LiteLLM(settings, self.api)
         self.tariff = tariff_of(settings)
@@ -103,7 +106,7 @@ class ModelClient:
     def __init__(self, allowance: Allowance) -> None:
         self.allowance = allowance
         self.web = Web()
-        self._models: dict[tuple[int, bool], _Model] = {}
+        self._models: dict[_Key, _Model] = {}
         self._preparing = asyncio.Lock()
         tracer = tracing.tracer()
         self.spans = Spans(tracer) if tracer else None
@@ -128,6 +131,12 @@ class ModelClient:
         """Pass the same `settings` object each time: the work of reading it is then done once."""
         request = ChatRequest(messages, tools, response_schema)
         response: ModelResponse[Reply] = await self._call(settings, request, meter)
+        pauses = 0
+        while response.value.finish_reason == PAUSED:
+            if (pauses := pauses + 1) > _MOST_PAUSES:
+                raise VariantError(f"StepLimit: {settings.model} paused its reply more than {_MOST_PAUSES} times")
+            request.messages = [*request.messages, response.value.message]
+            response = await self._call(settings, request, meter)
         if response.may_cut_input and response.tokens:
             _check_read_whole(settings.model, messages, response.tokens.input)
         reply = response.value
@@ -147,9 +156,13 @@ class ModelClient:
         return vectors
 
     async def _call(self, settings: ModelSettings, request: Request, meter: Meter) -> ModelResponse[Any]:
-        embedding = not isinstance(request, ChatRequest)
+        key = (
+            (id(settings), False, bool(request.tools))
+            if isinstance(request, ChatRequest)
+            else (id(settings), True, False)
+        )
         try:
-            model = self._models.get((id(settings), embedding)) or await self._prepare(settings, embedding, meter)
+            model = self._models.get(key) or await self._prepare(settings, key, meter)
             if self.spans is None:
                 return await self._send(model, request, meter)
             with self.spans.model_call(settings, model.api.operation, request) as span:
@@ -159,12 +172,11 @@ class ModelClient:
         except InvalidInput as error:
             raise Fatal(Reason.INVALID_MODEL, str(error)) from None
 
-    async def _prepare(self, settings: ModelSettings, embedding: bool, meter: Meter) -> _Model:
-        key = (id(settings), embedding)  # A _Model holds its settings, so no other object gets their id meanwhile.
+    async def _prepare(self, settings: ModelSettings, key: _Key, meter: Meter) -> _Model:
         with meter.waiting():  # Imports are no part of a model's latency.
             async with self._preparing:
                 if key not in self._models:
-                    model = _Model(settings, self.web, embedding)
+                    model = _Model(settings, self.web, *key[1:])
                     await model.transport.prepare()
                     if len(self._models) >= _REMEMBERED_SETTINGS:
                         del self._models[next(iter(self._models))]
@@ -172,7 +184,10 @@ class ModelClient:
                 return self._models[key]
 
     async def _send(self, model: _Model, request: Request, meter: Meter) -> ModelResponse[Any]:
-        body = model.api.body(request)
+        try:
+            body = model.api.body(request)
+        except (LookupError, TypeError, AttributeError):
+            raise Unavailable("BadCase: a message or a tool is not in the form of chat completions") from None
         try:
             response = await self._with_retries(model, body, meter)
         except Rejected as error:
@@ -194,10 +209,15 @@ class ModelClient:
         name, worst = model.settings.model, model.worst(body, self.allowance.capped)
 
         async def send() -> tuple[ModelResponse[Any], Usage | None]:
+            before = meter.latency
             response = await model.transport.send(body)
             if response.broken_off:
                 detail = f"{name} broke off its reply ({response.value.finish_reason})"
                 raise Transient("BadResponse", detail, maybe_billed=True)
+            if response.first_token is not None:
+                meter.measures["firstToken"] = min(
+                    before + response.first_token, meter.measures.get("firstToken", math.inf)
+                )
             if used := model.usage(response.tokens):
                 meter.by_model.setdefault(name, Usage()).add(used)
             return response, used

@@ -1,7 +1,7 @@
 """Reads a whole stream of server-sent events."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 DONE = b"[DONE]"  # The data with which OpenAI's streams end, and many that follow them.
@@ -22,3 +22,12 @@ def events_in(stream: bytes) -> Iterator[Event]:
         if data := b"\n".join(_DATA.findall(event)):
             name = _NAME.search(event)
             yield Event(name[1] if name else b"message", data)
+
+
+def timed_events(pieces: Iterable[tuple[float, bytes]]) -> Iterator[tuple[float, Event]]:
+    """Each with the time of the piece that completed it."""
+    pending = b""
+    for arrived, piece in pieces:
+        whole, end, pending = (pending + piece.replace(b"\r", b"")).rpartition(b"\n\n")
+        for event in events_in(whole + end):
+            yield arrived, event

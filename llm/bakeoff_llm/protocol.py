@@ -15,12 +15,14 @@ REPLAYED = (
     *("top_p", "stop", "seed", "presence_penalty", "frequency_penalty"),
     *("response_format", "tool_choice", "parallel_tool_calls"),
 )
+PAUSED = "pause_turn"  # The finish reason of a reply that goes on when it is sent back.
 
 
 class ChatRequest(Struct):
     messages: Sequence[Json]
     tools: Sequence[Json] | None = None
     response_schema: Json | None = None
+    is_partial: bool = False  # Of another client's request: the rest of its input is stored at the provider.
 
 
 class Reply(Struct):
@@ -59,6 +61,8 @@ class ModelResponse(Struct, Generic[T]):
     may_cut_input: bool = False  # The server shortens an input that is too long, and does not say so.
     raw_message: Json = {}  # These two are what the gateway stores.
     raw_usage: Json | None = None
+    error: Json | None = None  # The provider's, if it came under a 200.
+    first_token: float | None = None  # Of a stream: seconds from the request to the start of the answer.
 
 
 def text_of(content: str | list[Json] | None) -> str:

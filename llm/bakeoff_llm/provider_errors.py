@@ -37,6 +37,17 @@ _BAD_LOCATION = r"(?i)user location is not supported"
 _LITELLM_PREFIX = r"^litellm\.[\w.: ]+ - "
 _TOKEN_RATE = r"(?i)rate_limit_exceeded|tokens per minute"
 _BAD_INPUT = r"(?i)invalid_image|image_parse_error|unsupported image|tool_use_failed|json_validate_failed"
+# The status that an error would have had, by its code or type, had it not come under a 200.
+_STATUSES = {
+    "rate_limit_exceeded": 429,
+    "rate_limit_error": 429,
+    "insufficient_quota": 429,
+    "overloaded_error": 529,
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+}
 
 
 def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> Exception:
@@ -67,6 +78,8 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
         return Fatal(
             Reason.AUTHENTICATION_FAILED, f"The key is wrong or missing; `apiKeyEnv` names its variable. {said}"
         )
+    if status in (400, 404) and re.search(r"(use|only supported in|try) (the )?/?v1/responses", message):
+        return Fatal(Reason.REQUEST_REJECTED, f"Set `api: responses` beside `model`. {said}")
     if status in (400, 422) and re.search(_BAD_SETTING, body):
         return Rejected(said)
     if status == 413 or re.search(_TOO_LONG, body):
@@ -82,6 +95,23 @@ def failure(model: str, status: int, headers: Mapping[str, str], body: str) -> E
             Reason.UNKNOWN_MODEL, f"Check `model`, and that any `baseUrl` ends as the server's does (/v1). {said}"
         )
     return Rejected(said)
+
+
+def input_fault(error: Json) -> tuple[str, str] | None:
+    """For an error under a 200 that another attempt would meet again: its kind, and its code."""
+    code = str(error.get("code") or error.get("type"))
+    kinds = {"InputTooLong": _TOO_LONG, "ContentFiltered": f"{_FILTERED}|policy", "RequestRejected": "image"}
+    return next(((kind, code) for kind, pattern in kinds.items() if re.search(pattern, code)), None)
+
+
+def late_failure(model: str, error: Json) -> Exception:
+    """As `failure`, for an error under a 200. The model may have begun its reply."""
+    code = error.get("code")
+    status = code if isinstance(code, int) and code >= 400 else _STATUSES.get(str(code or error.get("type")), 500)
+    meaning = failure(model, status, {}, msgspec.json.encode({"error": error}).decode())
+    if isinstance(meaning, Transient):
+        meaning.maybe_billed = True
+    return meaning
 
 
 def context_length(message: str) -> float:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from yarl import URL
 
 OPENAI = "https://api.openai.com/v1"
+ANTHROPIC_TOKEN = "ANTHROPIC_AUTH_TOKEN"  # It holds a bearer token, in place of a key.
 _OPENAI_NAME = re.compile(r"gpt-|chatgpt-|o\d|text-embedding-(3|ada)|ft:")
 _OLLAMA = ("ollama", "ollama_chat")
 _COMPATIBLE = ("openai", "hosted_vllm", "vllm", "lm_studio", "llamafile", "litellm_proxy", *_OLLAMA)
@@ -30,13 +31,14 @@ class Route(NamedTuple):
     key_variable: str | None
 
     def url(self, resource: str) -> "URL":
-        """Raises ValueError. People often give the whole address of chat completions as the base."""
+        """Raises ValueError. People often give the whole address of an API as the base."""
         from yarl import URL
 
         base = URL(filled_url(self.base))
         if base.scheme not in ("http", "https") or not base.host:
             raise ValueError("it must start with http:// or https://")
-        return base.with_path(f"{base.path.rstrip('/').removesuffix('/chat/completions')}/{resource}", keep_query=True)
+        path = base.path.rstrip("/").removesuffix("/chat/completions").removesuffix(f"/{resource}")
+        return base.with_path(f"{path}/{resource}", keep_query=True)
 
     def key(self) -> str | None:
         return read_key(self.key_variable, f"The model {self.model}") if self.key_variable else None
@@ -62,3 +64,17 @@ def direct_route(settings: ModelSettings) -> Route | None:
     redirected = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
     keyless = redirected and not os.environ.get("OPENAI_API_KEY")
     return Route(redirected or OPENAI, name, settings.api_key_env or (None if keyless else "OPENAI_API_KEY"))
+
+
+def anthropic_route(settings: ModelSettings) -> Route | None:
+    """None unless the name is that of one of Anthropic's models. Its addresses may be given without /v1."""
+    name = settings.model.removeprefix("anthropic/")
+    if name == settings.model and (settings.base_url or not name.startswith("claude-")):
+        return None
+    redirected = os.environ.get("ANTHROPIC_API_BASE") or os.environ.get("ANTHROPIC_BASE_URL")
+    place, mark, query = (settings.base_url or redirected or "https://api.anthropic.com").partition("?")
+    base = f"{place.rstrip('/').removesuffix('/v1/messages').removesuffix('/v1')}/v1{mark}{query}"
+    if settings.base_url or settings.api_key_env:
+        return Route(base, name, settings.api_key_env)
+    unset = None if redirected else "ANTHROPIC_API_KEY"
+    return Route(base, name, next(filter(os.environ.get, ("ANTHROPIC_API_KEY", ANTHROPIC_TOKEN)), unset))

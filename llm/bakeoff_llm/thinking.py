@@ -9,6 +9,8 @@ from bakeoff_core.spec.base import Json
 # The fields of a message, and the types of its parts, in which servers give thinking apart from the text.
 FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks")
 PARTS = ("thinking", "reasoning", "redacted_thinking")
+# The fields in which a turn of a tool loop is kept as the Responses or the Messages API gave it, with its thinking.
+OUTPUT_ITEMS, CONTENT_BLOCKS = "output_items", "content_blocks"
 
 # Each opening mark, with the one that closes it.
 _CLOSED_BY = {
@@ -94,7 +96,7 @@ def without_thinking(message: Json) -> Json:
     """A message as it may be scored."""
     if message.get("role") != "assistant":
         return message
-    kept = {name: value for name, value in message.items() if name not in FIELDS}
+    kept = {name: value for name, value in message.items() if name not in (*FIELDS, OUTPUT_ITEMS, CONTENT_BLOCKS)}
     if isinstance(content := kept.get("content"), str):
         kept["content"] = split_thinking(content).answer
     elif isinstance(content, list):

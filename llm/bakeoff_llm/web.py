@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +23,7 @@ class Response(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
+    pieces: Sequence[tuple[float, bytes]] = ()  # The body as it arrived, each piece with its `perf_counter` time.
 
     @property
     def text(self) -> str:
@@ -50,7 +51,8 @@ class Web:
             async with self._session.request(
                 method, url, headers=headers, data=body, proxy=proxy, allow_redirects=False
             ) as response:
-                return Response(response.status, response.headers, await _body(response))
+                pieces = await _pieces(response)
+                return Response(response.status, response.headers, b"".join(each for _, each in pieces), pieces)
         except (aiohttp.ClientConnectorCertificateError, aiohttp.InvalidURL) as error:
             raise Fatal(Reason.BAD_ENDPOINT, scrub(f"{url.host} cannot be used: {error}")) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -67,14 +69,14 @@ class Web:
             self._session = None
 
 
-async def _body(response: "ClientResponse") -> bytes:
+async def _pieces(response: "ClientResponse") -> list[tuple[float, bytes]]:
     pieces, size = [], 0
     while piece := await response.content.readany():
-        pieces.append(piece)
+        pieces.append((time.perf_counter(), piece))
         if (size := size + len(piece)) > LARGEST_RESPONSE:
             detail = f"{response.url.host} sent over {LARGEST_RESPONSE >> 20} MiB in one response"
             raise Transient("BadResponse", detail, maybe_billed=True)
-    return b"".join(pieces)
+    return pieces
 
 
 def _cause(error: Exception) -> str:

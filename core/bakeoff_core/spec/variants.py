@@ -32,6 +32,10 @@ class ModelSettings(Model):
     max_tokens: int | None = Field(None, ge=1, description="The most tokens in a reply.")
     extra: Json = Field({}, description="More request parameters, sent as written.")
     price: Price | None = Field(None, description="Overrides the bundled price table.")
+    api: Literal["chat", "responses", "messages"] | None = added(
+        None, description="The API to call. Default: messages for anthropic/ models, and chat wherever it is served."
+    )
+    stream: bool = added(False, description="Stream the reply, and measure firstToken.")
 
     def settings(self) -> "ModelSettings":
         """These fields alone, without a subclass's."""

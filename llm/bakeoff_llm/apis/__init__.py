@@ -3,13 +3,17 @@
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.apis.base import ChatApi
 from bakeoff_llm.apis.chat_completions import ChatCompletions
+from bakeoff_llm.apis.messages import Messages
+from bakeoff_llm.apis.responses import Responses
 
-CHAT_APIS: tuple[type[ChatApi], ...] = (ChatCompletions,)
+CHAT_APIS: tuple[type[ChatApi], ...] = (Responses, Messages, ChatCompletions)
 
 
-def chat_api_for(settings: ModelSettings) -> type[ChatApi]:
-    """The first API that has a route to the model. With none, LiteLLM is sent chat completions."""
-    return next((api for api in CHAT_APIS if api.route(settings)), ChatCompletions)
+def chat_api_for(settings: ModelSettings, *, tools: bool = False) -> type[ChatApi]:
+    """The one that `api` names, or the first that is the model's default. With none, LiteLLM gets chat completions."""
+    if settings.api:
+        return next(api for api in CHAT_APIS if api.name == settings.api)
+    return next((api for api in CHAT_APIS if api.is_default(settings, tools)), ChatCompletions)
 
 
 def chat_api_at(path: str) -> type[ChatApi] | None:

@@ -7,12 +7,19 @@ import msgspec
 
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import ModelSettings
-from bakeoff_llm.protocol import ChatRequest, ModelResponse, Reply, T
+from bakeoff_llm.protocol import ChatRequest, ModelResponse, Reply, T, Tokens
+from bakeoff_llm.provider_errors import input_fault
 from bakeoff_llm.routes import Route, direct_route
 
 Request = TypeVar("Request")
 
+# The fields of a request that say who asked, and nothing about the answer.
+PERSONAL = ("user", "safety_identifier", "metadata", "prompt_cache_key", "user_profile_id")
+
 _TEMPLATE_TOKENS = 64  # The most that a provider adds to what it is sent.
+_TOOL_PREAMBLE_TOKENS = 1024
+_ADD_A_PREAMBLE = frozenset(("tools", "response_format", "text", "output_config"))
+_IMAGE_TOKENS = 50_000  # gpt-4o-mini bills 48,169 for the largest image.
 
 
 class Api(ABC, Generic[Request, T]):
@@ -61,9 +68,27 @@ class Api(ABC, Generic[Request, T]):
 
 
 class ChatApi(Api[ChatRequest, Reply]):
-    """The methods here read other clients' traffic, for the gateway."""
+    """`read_request` and `opening` read other clients' traffic."""
 
+    name: ClassVar[str] = ""  # As the field `api` gives it.
     operation = "chat"
+    streaming: ClassVar[Json] = {"stream": True}  # The fields that ask for a stream, with its usage.
+    lacks: ClassVar[tuple[str, ...]] = ()  # The REPLAYED parameters that it has no form for.
+
+    @classmethod
+    def is_default(cls, settings: ModelSettings, tools: bool) -> bool:
+        """Whether it is used, for a request with `tools` or without, when the settings name no `api`."""
+        return cls.route(settings) is not None
+
+    @classmethod
+    def most_input_tokens(cls, body: Json) -> int:
+        tokens = super().most_input_tokens(body) + _image_margin(body.get("messages") or body.get("input"))
+        return tokens if _ADD_A_PREAMBLE.isdisjoint(body) else tokens + _TOOL_PREAMBLE_TOKENS
+
+    @staticmethod
+    def answer_in(event: bytes) -> str:
+        """What the data of one event of a stream adds to the reply's text or to its tool calls."""
+        return ""
 
     @classmethod
     @abstractmethod
@@ -73,9 +98,32 @@ class ChatApi(Api[ChatRequest, Reply]):
     @staticmethod
     @abstractmethod
     def read_request(body: bytes) -> tuple[ChatRequest, Json]:
-        """With its other fields, less those that say who asked. Raises ValueError if it could not be sent again."""
+        """With its other fields, less those that say who asked. Raises ValueError if it could not be sent again.
+
+        The token limit and the REPLAYED parameters are given in the form of chat completions.
+        """
 
     @staticmethod
     @abstractmethod
     def opening(body: bytes) -> tuple[Any, ...]:
         """What every request of a conversation repeats: who asks, and their first message. Empty if there is none."""
+
+
+def failed(error: Any, tokens: Tokens | None = None) -> ModelResponse[Reply]:
+    """For an error that came under a 200, in the body or in a stream."""
+    error = error if isinstance(error, dict) else {"message": error}
+    reply, fault = Reply("", {"role": "assistant", "content": ""}, [], "error"), input_fault(error)
+    return ModelResponse(reply, tokens, fault=fault, broken_off=not fault, error=error, raw_message=reply.message)
+
+
+def _image_margin(parts: Any) -> int:
+    """What the images in these messages or parts may count for, beyond their bytes."""
+    margin = 0
+    for part in parts if isinstance(parts, list) else ():
+        if not isinstance(part, dict):
+            continue
+        if part.get("type") in ("image_url", "input_image", "image"):
+            margin += _IMAGE_TOKENS - len(msgspec.json.encode(part))
+        else:
+            margin += _image_margin(part.get("content") or part.get("output"))
+    return margin

@@ -1,7 +1,7 @@
 """OpenAI's chat completions API, which most other servers and LiteLLM also speak."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -9,12 +9,13 @@ from msgspec import Meta, Struct
 from bakeoff_core.prices import PRICE_TERMS
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import ModelSettings
-from bakeoff_llm.apis.base import ChatApi
+from bakeoff_llm.apis.base import PERSONAL, ChatApi, failed
+from bakeoff_llm.apis.conversion import parts_of, picked, well_formed
 from bakeoff_llm.apis.strict_schemas import can_be_strict
 from bakeoff_llm.events import DONE, events_in
 from bakeoff_llm.protocol import ChatRequest, ModelResponse, Reply, Tokens, text_of
 from bakeoff_llm.routes import OPENAI, is_ollama
-from bakeoff_llm.thinking import joined, split_thinking, thinking_in
+from bakeoff_llm.thinking import FIELDS, joined, split_thinking, thinking_in
 
 # Finish reasons, under a 200, for a reply that its server gave up on: vLLM's, DeepSeek's, Cohere's and routers'.
 BROKEN_OFF = ("error", "ERROR", "abort", "aborted", "network_error", "insufficient_system_resource")
@@ -24,10 +25,9 @@ _FILTERED = re.compile(
 )
 # Those for a reply that the model itself got wrong: Gemini's, Bedrock's and Anthropic's.
 MALFORMED = re.compile("malformed_[a-z_]+|unexpected_tool_call|too_many_tool_calls|schema_enforcement_failed", re.I)
-# The fields of a request that say who asked, and nothing about the answer.
-_PERSONAL = ("user", "safety_identifier", "metadata", "prompt_cache_key")
-_TOOL_PREAMBLE_TOKENS = 1024
-_IMAGE_TOKENS = 50_000  # gpt-4o-mini bills 48,169 for the largest image.
+# What is kept of a stream's chunks, and of their deltas.
+_OF_A_COMPLETION = ("usage", "service_tier", "model", "system_fingerprint")
+_ADDED_UP = ("content", "refusal", *FIELDS)
 
 _Count = Annotated[int, Meta(ge=0)] | None
 
@@ -157,7 +157,8 @@ class _Sent(Struct):
 
 
 class ChatCompletions(ChatApi):
-    path = "chat/completions"
+    name, path = "chat", "chat/completions"
+    streaming: ClassVar[Json] = {"stream": True, "stream_options": {"include_usage": True}}
     response_type = _Completion
 
     def __init__(self, settings: ModelSettings, extra: Json) -> None:
@@ -188,46 +189,44 @@ class ChatCompletions(ChatApi):
         self.parameters = {renamed.get(name, name): value for name, value in self.parameters.items()}
         return True
 
-    @classmethod
-    def most_input_tokens(cls, body: Json) -> int:
-        tokens = super().most_input_tokens(body)
-        if "tools" in body or "response_format" in body:
-            tokens += _TOOL_PREAMBLE_TOKENS
-        contents = [message.get("content") for message in body["messages"]]
-        for part in (part for content in contents if isinstance(content, list) for part in content):
-            if isinstance(part, dict) and part.get("type") == "image_url":
-                tokens += _IMAGE_TOKENS - len(msgspec.json.encode(part))
-        return tokens
+    @staticmethod
+    def answer_in(event: bytes) -> str:
+        choices = msgspec.json.decode(event).get("choices") or [{}]
+        delta = choices[0].get("delta") or {}
+        return text_of(delta.get("content")) or delta.get("refusal") or str(delta.get("tool_calls") or "")
 
     @classmethod
     def read_stream(cls, stream: bytes) -> ModelResponse[Reply] | None:
         """It adds up the deltas of the first choice."""
-        texts: dict[str, list[str]] = {"content": [], "refusal": []}
+        pieces: dict[str, list[Any]] = {}
         calls: dict[Any, Json] = {}
         completion: Json = {}
-        finish = None
-        for _, data in events_in(stream):
-            if data.startswith(DONE):
-                finish = finish or "stop"
-                break
-            chunk = msgspec.json.decode(data)
-            if chunk.get("error"):
-                return cls.read({"choices": [{"finish_reason": "error"}]})
-            completion |= {name: chunk[name] for name in ("usage", "service_tier") if chunk.get(name)}
-            for choice in chunk.get("choices") or ():
-                if not choice.get("index"):
-                    delta, finish = choice.get("delta") or {}, finish or choice.get("finish_reason")
-                    for name, pieces in texts.items():
-                        pieces.append(delta.get(name) or "")
-                    for piece in delta.get("tool_calls") or ():
-                        _extend(calls, piece)
-        if not finish:
-            return None
-        for call in calls.values():
-            call["function"]["arguments"] = "".join(call["function"]["arguments"])
-        message: Json = {name: "".join(pieces) or None for name, pieces in texts.items()}
-        message["tool_calls"] = list(calls.values())
-        return cls.read(completion | {"choices": [{"message": message, "finish_reason": finish}]})
+        ending: Json = {}
+        with well_formed():
+            for _, data in events_in(stream):
+                if data.startswith(DONE):
+                    ending.setdefault("finish_reason", "stop")
+                    break
+                chunk = msgspec.json.decode(data)
+                if chunk.get("error"):
+                    return failed(chunk["error"])
+                completion |= {name: chunk[name] for name in _OF_A_COMPLETION if chunk.get(name)}
+                for choice in chunk.get("choices") or ():
+                    if choice.get("index"):
+                        continue
+                    if choice.get("finish_reason") and not ending:
+                        ending = picked(choice, "finish_reason", "native_finish_reason")
+                    for name, piece in (choice.get("delta") or {}).items():
+                        if piece and name in _ADDED_UP:
+                            pieces.setdefault(name, []).append(piece)
+                        elif piece and name == "tool_calls":
+                            _extend(calls, piece)
+            if not ending:
+                return None
+            for call in calls.values():
+                call["function"]["arguments"] = "".join(call["function"]["arguments"])
+            message = {name: _added_up(each) for name, each in pieces.items()} | {"tool_calls": list(calls.values())}
+        return cls.read(completion | {"choices": [{"message": message, **ending}]})
 
     @staticmethod
     def read_request(body: bytes) -> tuple[ChatRequest, Json]:
@@ -235,7 +234,7 @@ class ChatCompletions(ChatApi):
         request = ChatRequest(msgspec.convert(fields.pop("messages"), list[Json]), fields.pop("tools", None))
         if not request.messages or fields.get("functions"):  # The older form of `tools`, whose calls would be lost.
             raise ValueError("it has no messages, or has `functions`")
-        return request, {name: value for name, value in fields.items() if name not in _PERSONAL}
+        return request, {name: value for name, value in fields.items() if name not in PERSONAL}
 
     @staticmethod
     def opening(body: bytes) -> tuple[Any, ...]:
@@ -252,11 +251,19 @@ def response_format(schema: Json) -> Json:
     return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": can_be_strict(schema)}}
 
 
-def _extend(calls: dict[Any, Json], piece: Json) -> None:
+def _added_up(pieces: list[Any]) -> Any:
+    if all(isinstance(piece, str) for piece in pieces):
+        return "".join(pieces)
+    return [part for piece in pieces for part in parts_of(piece)]
+
+
+def _extend(calls: dict[Any, Json], pieces: list[Json]) -> None:
     """The pieces of one call share an index. A server that sends each call whole may give only an id."""
-    blank = {"id": None, "type": "function", "function": {"name": "", "arguments": []}}
-    index = piece.get("index")
-    call, function = calls.setdefault(piece.get("id") if index is None else index, blank), piece.get("function") or {}
-    call["id"] = piece.get("id") or call["id"]
-    call["function"]["name"] = function.get("name") or call["function"]["name"]
-    call["function"]["arguments"].append(function.get("arguments") or "")
+    for piece in pieces:
+        blank = {"id": None, "type": "function", "function": {"name": "", "arguments": []}}
+        index, function = piece.get("index"), piece.get("function") or {}
+        call = calls.setdefault(piece.get("id") if index is None else index, blank)
+        call |= picked(piece, "extra_content")  # Gemini's signature of its thinking, which must go back.
+        call["id"] = piece.get("id") or call["id"]
+        call["function"]["name"] = function.get("name") or call["function"]["name"]
+        call["function"]["arguments"].append(function.get("arguments") or "")

@@ -1,10 +1,14 @@
-"""Which JSON schemas OpenAI accepts with `strict`."""
+"""Which JSON schemas OpenAI and Anthropic can enforce."""
 
 from typing import Any
 
 from bakeoff_core.spec.base import Json
 
 _NEVER_STRICT = frozenset(("oneOf", "allOf", "not", "if", "dependentRequired", "dependentSchemas"))
+_ANTHROPIC_REFUSES = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
+    *("minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"),
+)
 
 
 def can_be_strict(schema: Json) -> bool:
@@ -28,3 +32,27 @@ def _can_be_strict(schema: Any) -> bool:
             return False
     named = (each for keyword in ("properties", "$defs", "definitions") for each in schema.get(keyword, {}).values())
     return all(map(_can_be_strict, (*named, schema.get("items"), schema.get("anyOf"))))
+
+
+def for_anthropic(schema: Any) -> Any:
+    """Anthropic refuses bounds, so the model is told them in words. It also wants each object closed."""
+    if isinstance(schema, list):
+        return [for_anthropic(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept: Json = {}
+    bounds = []
+    for keyword, value in schema.items():
+        if keyword in _ANTHROPIC_REFUSES:
+            bounds.append(f"{keyword}: {value}.")
+        elif keyword in ("properties", "$defs", "definitions") and isinstance(value, dict):
+            kept[keyword] = {name: for_anthropic(each) for name, each in value.items()}
+        elif keyword in ("items", "anyOf", "allOf", "oneOf"):
+            kept["anyOf" if keyword == "oneOf" else keyword] = for_anthropic(value)
+        else:
+            kept[keyword] = value
+    if bounds:
+        kept["description"] = " ".join([str(kept.get("description", "")), *bounds]).strip()
+    if "object" in str(kept.get("type")):
+        kept.setdefault("additionalProperties", False)
+    return kept
