@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from bakeoff_core.coordinator import Setup
 from bakeoff_core.records.evidence import Output, Snapshot
-from bakeoff_core.records.traffic import captured, share_of
+from bakeoff_core.records.traffic import Skips, captured, share_of
 from bakeoff_core.records.wire import Fail, FinishLoad, Hello
-from bakeoff_core.store import Store, captures, cases, expiry, runs, schema
+from bakeoff_core.store import Store, captures, cases, expiry, runs, schema, skips
 from tests.simulation import MISSING, Runner, Simulation, spec_of
 
 HOUR = 3600
@@ -212,3 +212,19 @@ def test_any_local_run_enforces_keep(store):
 def test_a_field_that_traffic_would_ignore_is_refused(field):
     with pytest.raises(ValidationError, match="live traffic"):
         spec_of("a", dataset={"traffic": {"source": "shop"}} | field)
+
+
+@on_both_stores
+def test_a_waiting_run_says_how_many_requests_were_skipped_and_why(world):
+    def deliver(sender, **totals):
+        return skips.note(world.store, "team", "shop", Skips(sender * 16, totals), now=world.clock())
+
+    live = ask(world, gate=GATE, waitAtMost=60)
+    assert not deliver("a", not_chat=40)  # These are from before the run.
+    assert not deliver("b")
+    assert [deliver("a", not_chat=41, not_asked=9, zebra=1) for _ in range(2)] == [True, False]
+    deliver("b", not_chat=2, too_large=5)
+    words = "Requests skipped: 8 (5 too large; 3 not for chat completions, Responses or Messages)."
+    assert work(live).message == f"0 of 10 cases have come. {words}"
+    world.clock.now += 61
+    assert work(live).gate.rules[0].message.endswith(f"`waitAtMost`. {words}")

@@ -27,7 +27,7 @@ class ListSink:
     def __init__(self, sample=1.0):
         self.sample, self.cases, self.fault = sample, [], None
 
-    def deliver(self, cases):
+    def deliver(self, cases, skipped=None):
         if self.fault:
             self.fault()
         self.cases += cases

@@ -279,9 +279,10 @@ async def test_embeds_in_order(stub, client):
     assert await client.embed(model(stub), texts, meter=Meter()) == list(map(embedding, texts))
 
 
-async def test_litellm_makes_one_request_an_attempt(stub, client, monkeypatch):
+@pytest.mark.parametrize("api", [None, "chat"], ids=["directly", "through LiteLLM"])
+async def test_claude_gets_one_request_an_attempt(stub, client, monkeypatch, api):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "the-anthropic-key")
-    settings, meter = model(model="anthropic/claude-haiku-4-5", baseUrl=stub.url, maxTokens=9), Meter()
+    settings, meter = model(model="anthropic/claude-haiku-4-5", baseUrl=stub.url, maxTokens=9, api=api), Meter()
     client.allowance.case_timeout = 60
     said = {"id": "m", "type": "message", "role": "assistant", "model": "claude", "stop_reason": "end_turn"}
     said |= {"content": [{"type": "text", "text": "hi"}], "usage": {"input_tokens": 5, "output_tokens": 2}}

@@ -4,6 +4,7 @@ import sys
 from typing import Self
 
 from bakeoff_core import wording
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.scorecard import Progress, Scorecard
 from bakeoff_views.report.blocks import printable
 
@@ -54,5 +55,6 @@ class ProgressDisplay:
             wording.count(card.spent.calls, "call") if card.spent.calls else "",
             wording.dollars(card.spent.usd) if card.spent.usd else "",
             f"best: {card.best}" if card.best else "",
+            card.message if card.reason == Reason.COLLECTING_TRAFFIC else "",
         ]
         self.update(card.progress, ", ".join(filter(None, notes)) if card.progress.done else card.message)

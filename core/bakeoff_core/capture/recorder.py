@@ -1,6 +1,7 @@
 """The bounded queue between production and a sink. It drops rather than waits."""
 
 import logging
+import secrets
 import threading
 import time
 from collections import Counter, deque
@@ -11,7 +12,7 @@ import msgspec
 from bakeoff_core.capture.redaction import Redactor
 from bakeoff_core.capture.sinks import Sink
 from bakeoff_core.records.evidence import Case
-from bakeoff_core.records.traffic import LARGEST_CASE, LARGEST_DELIVERY, MOST_CASES, share_of
+from bakeoff_core.records.traffic import LARGEST_CASE, LARGEST_DELIVERY, MOST_CASES, Skips, share_of
 
 # A capture that was wanted and is lost.
 DROPS = ("queue_full", "too_large", "unreadable", "unknown_encoding", "undelivered", "unwanted", "shutdown")
@@ -55,6 +56,7 @@ class Recorder:
         self._closing, self._wake = False, threading.Event()
         self._heard = time.monotonic()
         self._fault = ""
+        self._name = secrets.token_hex(8)
         self._thread = threading.Thread(target=self._work, name="bakeoff-recorder", daemon=True)
         self._thread.start()
 
@@ -114,8 +116,10 @@ class Recorder:
     def _deliver(self) -> bool:
         if not self._batch:
             self._fill_batch()
+        with self._counting:
+            skipped = Skips(self._name, dict(self.skips + self.drops))
         try:
-            receipt = self._sink.deliver(self._batch)
+            receipt = self._sink.deliver(self._batch, skipped)
         except Exception as error:
             self._failed(f"{type(error).__name__}: {error}")
             return False

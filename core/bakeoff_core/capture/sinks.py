@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 import msgspec
 
 from bakeoff_core.records.evidence import Case
-from bakeoff_core.records.traffic import ROUTE, Delivery, Receipt
+from bakeoff_core.records.traffic import ROUTE, Delivery, Receipt, Skips
 
 if TYPE_CHECKING:
     from bakeoff_core.store import Store
@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 5.0
 class Sink(Protocol):
     always: bool  # It takes every capture, whether or not a run asks.
 
-    def deliver(self, cases: Sequence[Case]) -> Receipt: ...
+    def deliver(self, cases: Sequence[Case], skipped: Skips | None = None) -> Receipt: ...
 
     def close(self) -> None: ...
 
@@ -36,14 +36,16 @@ class LocalSink:
         self._store: Store | None = None
         self._swept = 0.0
 
-    def deliver(self, cases: Sequence[Case]) -> Receipt:
-        from bakeoff_core.store import Store, captures, expiry
+    def deliver(self, cases: Sequence[Case], skipped: Skips | None = None) -> Receipt:
+        from bakeoff_core.store import Store, captures, expiry, skips
 
         self._store = store = self._store or Store(self._location)
         if (now := time.time()) - self._swept > expiry.SWEEP_SECONDS:
             expiry.sweep(store, now)
             self._swept = now
-        return captures.receive(store, "", self._source, cases, now=now, always=self.always)
+        receipt = captures.receive(store, "", self._source, cases, now=now, always=self.always)
+        skips.note(store, "", self._source, skipped, now=now)
+        return receipt
 
     def close(self) -> None:
         if self._store:
@@ -60,11 +62,12 @@ class OperatorSink:
         self._url = url.rstrip("/") + ROUTE.format(source=source)
         self._token_file = Path(token_file)
 
-    def deliver(self, cases: Sequence[Case]) -> Receipt:
+    def deliver(self, cases: Sequence[Case], skipped: Skips | None = None) -> Receipt:
         from urllib.error import HTTPError
         from urllib.request import ProxyHandler, Request, build_opener
 
-        request = Request(self._url, msgspec.json.encode(Delivery(list(cases))), {"Content-Type": "application/json"})
+        body = msgspec.json.encode(Delivery(list(cases), skipped))
+        request = Request(self._url, body, {"Content-Type": "application/json"})
         # Read each time, as the kubelet replaces it.
         request.add_unredirected_header("Authorization", f"Bearer {self._token_file.read_text().strip()}")
         try:

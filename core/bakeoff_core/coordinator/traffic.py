@@ -13,7 +13,7 @@ from bakeoff_core.records.evidence import Case, Result
 from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.spec.dataset import TRAFFIC_OUTCOMES, Traffic
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_core.store import call_cache, captures, cases, expiry, runs
+from bakeoff_core.store import call_cache, captures, cases, expiry, runs, skips
 from bakeoff_core.store.captures import Subscription
 
 _BATCH = 2000
@@ -37,6 +37,9 @@ def collect(db: sa.Connection, ledger: Ledger) -> None:
         wish = _settle(db, ledger, wish)
     if wish.wanted and run.collecting:
         wish = _wish(run, traffic, _take(db, ledger, wish))
+    if (skipped := skips.of_run(db, run.record.id)) != run.record.status.skipped:
+        run.record.status.skipped = skipped
+        ledger.save_status(db)
     if wish != stored:
         captures.subscribe(db, wish)
 

@@ -5,6 +5,7 @@ from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.planner import race_targets, sampling
 from bakeoff_core.planner.plan import NewTrial, Plan
+from bakeoff_core.records.traffic import skips_in_words
 from bakeoff_core.spec.reasons import COMPLETE_PHASES, Phase, Reason
 from bakeoff_core.spec.resolve import declared_points
 from bakeoff_core.spec.scorecard import RunPhase
@@ -85,6 +86,7 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
     if run.collecting:
         step.reason = Reason.COLLECTING_TRAFFIC
         step.message = f"{run.layout.size:,} of {run.layout.planned:,} cases have come."
+        step.message += skips_in_words(run.record.status.skipped)
     elif not (step.changes or on_search_cases or searching):
         _conclude(contest, step)
     return step
@@ -157,6 +159,7 @@ def _conclude(contest: Contest, step: Plan) -> None:
     elif run.layout.size < run.layout.planned and not run.spec.gate:
         step.phase, step.reason = Phase.FAILED, Reason.TOO_LITTLE_TRAFFIC
         step.message = f"Only {run.layout.size:,} of the planned {run.layout.planned:,} cases came within `waitAtMost`."
+        step.message += skips_in_words(run.record.status.skipped)
     elif not run.spec.gate and _only_errors(contest):  # A gate fails or doubts such a candidate by itself.
         _halt(step, Phase.STALLED, Reason.ALL_OUTPUTS_FAILED, "Every output is an error.")
     else:

@@ -42,6 +42,7 @@ class RunStatus(Struct, omit_defaults=True):
     tuned: int = 0  # How many of its first cases an earlier search, or a worked example, keeps out of the holdout.
     continued: int = 0  # How many of its results were there when it last went on after a stop.
     scoring_reads: dict[str, str] = {}  # As in a Provenance, for the code of its checks.
+    skipped: dict[str, int] = {}  # Live requests that were not captured while it asked, by reason.
 
 
 class RunSummary(Struct):

@@ -16,15 +16,44 @@ MOST_CASES = 500
 DEFAULT_KEEP = 7 * 86400
 
 
+# Why a request that came while a run asked did not become a case, in the words that the run's status has.
+SKIP_REASONS = {
+    "not_sampled": "outside the sample",
+    "not_chat": "not for chat completions, Responses or Messages",
+    "stored_at_provider": "with earlier turns or a prompt stored at the provider",
+    "upstream_error": "failed by the upstream",
+    "interrupted": "interrupted",
+    "too_large": "too large",
+    "unreadable": "unreadable",
+    "unknown_encoding": "in an unknown encoding",
+    "queue_full": "lost to a full queue",
+    "undelivered": "lost while the store was away",
+}
+
+
+class Skips(Struct):
+    """The requests that one process has not captured since it started. Being totals, they may be sent twice."""
+
+    sender: Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
+    totals: dict[str, Annotated[int, Meta(ge=0, le=2**53)]]
+
+
 class Delivery(Struct):
     """Posted to ROUTE every few seconds, with no cases if there are none. It is safe to send twice."""
 
     cases: Annotated[list[Case], Meta(max_length=MOST_CASES)] = []
+    skips: Skips | None = None
 
 
 class Receipt(Struct):
     sample: float  # The largest share of conversations that a run now asks for.
     unwanted: int = 0  # Cases that no run asked for any longer, and that were not stored.
+
+
+def skips_in_words(counts: dict[str, int]) -> str:
+    """A sentence to follow another, or nothing."""
+    reasons = "; ".join(f"{count:,} {SKIP_REASONS[reason]}" for reason, count in counts.items())
+    return f" Requests skipped: {sum(counts.values()):,} ({reasons})." if counts else ""
 
 
 def share_of(conversation: str) -> float:

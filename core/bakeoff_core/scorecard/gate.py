@@ -12,6 +12,7 @@ from bakeoff_core.analysis.looks import Looks
 from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.records import notes
+from bakeoff_core.records.traffic import skips_in_words
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, GateVerdict, Phase
@@ -44,7 +45,8 @@ def _obstacle(run: RunState, step: Plan) -> str | None:
     if step.phase != Phase.SUCCEEDED or layout is None:
         return "The run did not finish."
     if layout.size < layout.planned:
-        return f"Only {layout.size:,} of the planned {layout.planned:,} cases came within `waitAtMost`."
+        skipped = skips_in_words(run.record.status.skipped)
+        return f"Only {layout.size:,} of the planned {layout.planned:,} cases came within `waitAtMost`.{skipped}"
     for trial in run.trials:
         if trial.absent and trial.variant.recorded and not trial.variant.recorded.if_none:
             return f"{trial.name} has no earlier run to show. For a first run, set `ifNone: skip`."

@@ -175,6 +175,15 @@ subscriptions = sa.Table(
     sa.Index("subscriptions_by_source", "namespace", "source"),
 )
 
+# What each process that feeds a run had skipped when it first delivered to that run, and when it last did.
+skips = sa.Table(
+    "skips",
+    metadata,
+    _part_of("run", primary_key=True),
+    sa.Column("sender", sa.Text, primary_key=True),
+    *(sa.Column(name, Encoded(dict[str, int]), nullable=False) for name in ("first", "latest")),
+)
+
 # When each case of a traffic run was captured. A row goes when its case's text does.
 arrivals = sa.Table(
     "arrivals",

@@ -155,6 +155,8 @@ class Responses(ChatApi):
             if instructions := fields.pop("instructions", None):
                 items = [{"role": "system", "content": instructions}, *items]
             tools = [_nested(tool) for tool in fields.pop("tools", ())]
+            for tool in tools:
+                tool.get("function", {}).setdefault("strict", None)  # So that a replay leaves it to the provider too.
             request = ChatRequest(_chat_messages(items), tools or None)
             if "max_output_tokens" in fields:
                 fields["max_completion_tokens"] = fields.pop("max_output_tokens")

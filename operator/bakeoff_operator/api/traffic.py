@@ -11,7 +11,7 @@ from aiohttp import web
 
 from bakeoff_core.records.traffic import LARGEST_DELIVERY, ROUTE, SOURCE_LABEL, Delivery, Receipt
 from bakeoff_core.records.wire import Refused
-from bakeoff_core.store import StoreError, captures, expiry
+from bakeoff_core.store import StoreError, captures, expiry, skips
 from bakeoff_operator.api.identity import TokenReviewer
 from bakeoff_operator.api.limits import BodyReader
 from bakeoff_operator.api.web import reply
@@ -55,9 +55,10 @@ class TrafficApi:
             raise Refused(f"A pod may feed only the source that its label {SOURCE_LABEL} names.")
 
         def receive(source: str, content: bytes) -> tuple[Receipt, Collection[str]]:
-            store, cases = self._context.evidence.store(), _deliveries.decode(content).cases
-            receipt = captures.receive(store, namespace, source, cases, now=time.time())
-            if len(cases) == receipt.unwanted:
+            store, delivery, now = self._context.evidence.store(), _deliveries.decode(content), time.time()
+            receipt = captures.receive(store, namespace, source, delivery.cases, now=now)
+            skipped_more = skips.note(store, namespace, source, delivery.skips, now=now)
+            if len(delivery.cases) == receipt.unwanted and not skipped_more:
                 return receipt, ()
             with store.read() as db:
                 return receipt, captures.subscribers(db, namespace, source)

@@ -37,7 +37,7 @@ def chat(
 ) -> Reply:
     """Asks a model. Inside a run, the call is metered for its case and counts against the budget.
 
-    `settings` are a chat variant's: base_url, api_key_env, temperature, max_tokens, extra and price.
+    `settings` are a chat variant's: base_url, api_key_env, api, temperature, max_tokens, extra and price.
     """
     return _send(model, prompt, messages, system, tools, response_schema, settings).result()
 

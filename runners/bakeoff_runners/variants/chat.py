@@ -13,8 +13,9 @@ from bakeoff_core.records.evidence import Case
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import Chat, ModelSettings
 from bakeoff_llm import Meter, Reply, check_model
+from bakeoff_llm.apis.replay import carried_over
 from bakeoff_llm.faults import Unavailable, VariantError
-from bakeoff_llm.protocol import REPLAYED
+from bakeoff_llm.protocol import ChatRequest
 from bakeoff_runners.context import Context
 from bakeoff_runners.forecasting import Span
 from bakeoff_runners.prompt_files import prompt_text
@@ -147,18 +148,17 @@ class ChatVariant:
         if self._instructions:
             kept = [each for each in messages if each.get("role") not in ("system", "developer")]
             messages = self._render(self._instructions, case) + kept
-        request = case.inputs.get("request")
-        request = request if isinstance(request, dict) else {}
-        captured = {
-            "temperature": request.get("temperature"),
-            "maxTokens": request.get("max_completion_tokens") or request.get("max_tokens"),
-            "extra": {name: request[name] for name in REPLAYED if request.get(name) is not None},
-        }
+        fields = case.inputs.get("request")
+        fields = fields if isinstance(fields, dict) else {}
+        tools = None if "tools" in self._chat.extra else _cell(case, "tools", list[Json], "a list of tools")
+        request, extra = carried_over(ChatRequest(messages, tools), fields, self._chat)
+        limit = fields.get("max_completion_tokens") or fields.get("max_tokens")
+        captured = {"temperature": fields.get("temperature"), "maxTokens": limit, "extra": extra}
         reply = await self._models.chat(
             self._replay_settings(msgspec.json.encode(captured)),
-            messages,
+            request.messages,
             meter=meter,
-            tools=None if "tools" in self._chat.extra else _cell(case, "tools", list[Json], "a list of tools"),
+            tools=request.tools,
             response_schema=self._chat.response_schema,
         )
         return self._only_turn(reply, trajectory)

@@ -56,6 +56,13 @@ def _add_tables() -> None:
         sa.Column("body", sa.Text(), nullable=False),
     )
     op.create_table(
+        "skips",
+        sa.Column("run_id", sa.Integer(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("sender", sa.Text(), primary_key=True),
+        sa.Column("first", sa.Text(), nullable=False),
+        sa.Column("latest", sa.Text(), nullable=False),
+    )
+    op.create_table(
         "namespaces",
         sa.Column("name", sa.Text(), primary_key=True),
         sa.Column("uid", sa.Text(), nullable=False),
