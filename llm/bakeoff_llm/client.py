@@ -57,6 +57,8 @@ class _Model:
     def reply(self, response: ModelResponse[Reply]) -> Reply:
         """Once a reply has begun with unmarked thinking, one that is cut off before any mark is all thinking."""
         reply, content = response.value, response.raw_message.get("content")
+        if self.api.may_hide_cuts and response.tokens and response.tokens.output == self.settings.max_tokens:
+            reply.finish_reason = "length"
         if reply.thinking and isinstance(content, str):
             self._thinks_unmarked = self._thinks_unmarked or starts_with_thinking(content)
         elif self._thinks_unmarked and reply.finish_reason == "length" and reply.text == content:

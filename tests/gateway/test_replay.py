@@ -50,7 +50,7 @@ REQUESTS = {
     "messages": {
         "system": "Be brief.",
         "messages": [
-            {"role": "user", "content": [{"type": "text", "text": "Weather?"}]},
+            USER,
             {
                 "role": "assistant",
                 "content": [{"type": "tool_use", "id": "c1", "name": "look", "input": wire.ARGUMENTS}],
@@ -177,7 +177,11 @@ def test_cache_marks_reach_only_their_own_api_and_thinking_and_identity_are_not_
     ("api", "first", "later"),
     [
         ("responses", {"input": "Weather?"}, REQUESTS["responses"]),
-        ("messages", {"messages": [USER]}, REQUESTS["messages"]),
+        (
+            "messages",
+            {"messages": asks({"type": "text", "text": "Weather?", "cache_control": {}})},
+            REQUESTS["messages"],
+        ),
     ],
 )
 def test_the_turns_of_a_conversation_open_alike(api, first, later):

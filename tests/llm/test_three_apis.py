@@ -72,6 +72,12 @@ async def test_a_cut_reply_is_truncated(stub, client, api, stream):
     assert meter.truncated
 
 
+@pytest.mark.parametrize(("limit", "truncated"), [(30, True), (31, False)])
+async def test_a_response_that_fills_its_limit_is_truncated_whatever_its_status(stub, client, limit, truncated):
+    await client.chat(model(stub, "responses", maxTokens=limit), HELLO, meter=(meter := Meter()))
+    assert meter.truncated == truncated
+
+
 @each_api
 @streamed_or_not
 async def test_reasoning_goes_back_through_a_tool_loop(stub, client, api, stream):
@@ -128,6 +134,14 @@ async def test_a_system_text_an_image_a_schema_and_parameters_are_converted(stub
     }
     for request in stub.requests:
         assert 50_000 < chat_api_at(request.path).most_input_tokens(request.body) < 53_000
+
+
+async def test_a_conversation_is_sent_as_plain_text(stub, client):
+    said = {"role": "assistant", "content": "hi"}
+    for api in ("responses", "messages"):
+        await client.chat(model(stub, api), [*HELLO, said, *HELLO], meter=Meter())
+    assert stub.requests[0].body["input"] == [*HELLO, said | {"type": "message"}, *HELLO]
+    assert stub.requests[1].body["messages"] == [*HELLO, said, *HELLO]
 
 
 def failed_response(code):

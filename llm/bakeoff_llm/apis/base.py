@@ -27,6 +27,7 @@ class Api(ABC, Generic[Request, T]):
 
     path: ClassVar[str]  # Below the base URL.
     operation: ClassVar[str]  # As OpenTelemetry names it.
+    may_hide_cuts: ClassVar[bool] = False  # Some of its servers do not say that a reply stopped at the token limit.
     response_type: ClassVar[type[Any]]  # A Struct for the response's body, whose `read()` gives a ModelResponse.
 
     def __init__(self, settings: ModelSettings, extra: Json) -> None:

@@ -250,7 +250,7 @@ def _turns(messages: Sequence[Json]) -> tuple[list[Json], list[Json]]:
             turns[-1]["content"] += blocks
         elif blocks:
             turns.append({"role": role, "content": blocks})
-    return system, turns
+    return system, [turn | {"content": plain(turn["content"])} for turn in turns]
 
 
 def _blocks(message: Json) -> list[Json]:

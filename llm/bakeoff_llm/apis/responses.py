@@ -76,6 +76,7 @@ class _Conversation(Struct):
 class Responses(ChatApi):
     name = path = "responses"
     response_type = _Response
+    may_hide_cuts = True  # llama.cpp calls every response completed.
     lacks = ("stop", "seed", "presence_penalty", "frequency_penalty")
 
     def __init__(self, settings: ModelSettings, extra: Json) -> None:
@@ -224,7 +225,7 @@ def _items(message: Json) -> Iterator[Json]:
     elif role == "assistant":
         calls = message.get("tool_calls") or ()
         if (text := text_of(content)) or not calls:
-            yield {"role": role, "content": text}
+            yield {"type": "message", "role": role, "content": text}  # llama.cpp needs the type.
         for call in calls:
             kind = "custom" if "custom" in call else "function"
             yield {"type": _CALLS[kind == "custom"], "call_id": call["id"], **call[kind]}
