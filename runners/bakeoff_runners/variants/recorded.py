@@ -9,7 +9,8 @@ from typing import Any
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Output, Usage
-from bakeoff_core.spec.dataset import BranchColumns, Dataset
+from bakeoff_core.records.traffic import BranchColumns
+from bakeoff_core.spec.dataset import Dataset
 from bakeoff_core.spec.variants import Recorded
 from bakeoff_llm.faults import Unavailable
 from bakeoff_llm.thinking import thinking_in
