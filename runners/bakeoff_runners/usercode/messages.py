@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from bakeoff_runners.usercode.causes import Cause
-from bakeoff_runners.usercode.hosting.timing import Timing
 
 LENGTH = struct.Struct("<Q")
 FORK, FORK_WITH_CHAT = b"f", b"c"  # Requests for a new process.
+SWITCH_SECONDS = 0.005  # The interpreter's turns are this long, so a shorter wait cannot be told from noise.
 
 
 class Load(Struct):
@@ -42,6 +42,16 @@ class Probe(NamedTuple):
     """Asks how long the host's process has computed for, and comes back with the answer."""
 
     cpu_seconds: float = 0.0
+
+
+class Timing(Struct):
+    seconds: float
+    busy: float  # For how long it held the interpreter or the event loop.
+    contention: float  # For how long it waited for them.
+    on_loop: bool
+
+    def contended(self, latency: float) -> bool:
+        return self.contention > max(latency / 10, SWITCH_SECONDS)
 
 
 class Traffic(Struct):

@@ -9,26 +9,15 @@ from pathlib import Path
 from time import perf_counter, process_time, thread_time
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from bakeoff_runners.usercode.messages import SWITCH_SECONDS, Timing
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Task
 
 BRIEF = 0.001  # Work that is shorter than this holds nobody up.
-_SWITCH = 0.005  # The interpreter's turns are this long, so a shorter wait cannot be told from noise.
 _SCHEDULING = Path("/proc/thread-self/schedstat")
 
 _current: ContextVar["Stopwatch | None"] = ContextVar("stopwatch", default=None)
-
-
-class Timing(Struct):
-    seconds: float
-    busy: float  # For how long it held the interpreter or the event loop.
-    contention: float  # For how long it waited for them.
-    on_loop: bool
-
-    def contended(self, latency: float) -> bool:
-        return self.contention > max(latency / 10, _SWITCH)
 
 
 class _Thread(threading.local):
@@ -97,7 +86,7 @@ class Stopwatch:
         held = ended - began
         if held > BRIEF:
             held = max(held - _newly_queued(), 0.0)
-        if held > _SWITCH:
+        if held > SWITCH_SECONDS:
             _thread.blocked = (since if follows_a_block else began, ended)
         self._busy += held
         _thread.held += held
