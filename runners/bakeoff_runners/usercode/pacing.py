@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from bakeoff_runners.usercode.hosting.timing import BRIEF, Timing
+from bakeoff_runners.usercode.hosting.timing import BRIEF
+from bakeoff_runners.usercode.messages import Timing
 
 _TOLERATED = 0.05  # Of a call's time, spent waiting for others.
 _NO_LOAD, _MOST_LOAD = 0.0001, 0.8

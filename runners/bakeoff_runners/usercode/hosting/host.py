@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 from bakeoff_llm.faults import VariantError
 from bakeoff_runners.usercode.causes import cause_of
-from bakeoff_runners.usercode.hosting.timing import Stopwatch, Timing, time_tasks
+from bakeoff_runners.usercode.hosting.timing import Stopwatch, time_tasks
 from bakeoff_runners.usercode.messages import (
     Ask,
     Call,
@@ -29,6 +29,7 @@ from bakeoff_runners.usercode.messages import (
     Probe,
     ReachedOut,
     Stop,
+    Timing,
     Told,
     Touched,
     Traffic,
@@ -238,9 +239,9 @@ def _explain(error: BaseException) -> str:
     """As "Kind: detail (file, line)"."""
     if isinstance(error, VariantError):
         return str(error)
-    ours = (__file__, *map(inspect.getfile, (plain, time_tasks, import_module)))
+    ours = (str(Path(__file__).parents[1]), inspect.getfile(import_module), "<frozen")
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    theirs = [each for each in frames if each[0] not in ours and not each[0].startswith("<frozen")]
+    theirs = [each for each in frames if not each[0].startswith(ours)]
     file, line = next((each for each in reversed(theirs) if not each[0].startswith(sys.base_prefix)), (None, 0))
     place = f" ({file.rpartition('/')[2]}, line {line})" if file else ""
     return f"{type(error).__name__}: {error}{place}".encode(errors="replace").decode()
