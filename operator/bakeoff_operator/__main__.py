@@ -23,7 +23,7 @@ async def main() -> None:
     # While the API server is away, each watch would log an error every two seconds. Housekeeping tells of it.
     logging.getLogger("kopf._cogs.clients.watching").addFilter(lambda record: "will retry" not in str(record.msg))
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-    settings, store = Settings.from_environment(), os.environ["BAKEOFF_STORE"]
+    settings, store = Settings.model_validate_json(os.environ["BAKEOFF_SETTINGS"]), os.environ["BAKEOFF_STORE"]
     install_staged(store)
     evidence = Evidence(store, settings.namespace)
     async with await connect() as api:

@@ -133,17 +133,15 @@ def of_judge(key: Key, ready: bool, questions: Iterable[QuestionAgreement]) -> I
             yield SeriesValue("judge_accuracy", getattr(question.accuracy, end), labels)
 
 
-def _family(name: str) -> Metric:
-    kind = "histogram" if name == _HISTOGRAM else "counter" if name.endswith("_total") else "gauge"
-    return Metric(f"bakeoff_{name.removesuffix('_total')}", _HELP[name], kind)
-
-
 class ScrapeCollector(Collector):
     def __init__(self, samples: Callable[[], Iterable[SeriesValue]]) -> None:
         self._samples = samples
 
     def collect(self) -> Iterable[Metric]:
-        families = {name: _family(name) for name in _HELP}
+        families = {}
+        for name, text in _HELP.items():
+            kind = "histogram" if name == _HISTOGRAM else "counter" if name.endswith("_total") else "gauge"
+            families[name] = Metric(f"bakeoff_{name.removesuffix('_total')}", text, kind)
         for name, value, labels, suffix in self._samples():
             if value is not None:
                 families[name].add_sample(f"bakeoff_{name}{suffix}", dict(labels), float(value))

@@ -13,8 +13,7 @@ from aiohttp import web
 from bakeoff_core.calibration import agreements
 from bakeoff_core.store import StoreError, namespaces, retention, runs
 from bakeoff_operator import metrics
-from bakeoff_operator.api.connections import Connections
-from bakeoff_operator.api.limits import BodyReader
+from bakeoff_operator.api.limits import BodyReader, Connections
 from bakeoff_operator.api.runners import RunnerApi
 from bakeoff_operator.api.tickets import Tickets
 from bakeoff_operator.api.traffic import TrafficApi

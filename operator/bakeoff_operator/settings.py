@@ -1,8 +1,5 @@
 """What the chart tells the operator, as JSON in BAKEOFF_SETTINGS."""
 
-import os
-from typing import Self
-
 from pydantic import Field
 
 from bakeoff_core.spec.base import Duration, Json, Model
@@ -44,7 +41,3 @@ class Settings(Model):
     retention: Duration | None = None
     runner: RunnerDefaults = Field(default_factory=RunnerDefaults)
     stall_after: GracePeriods = Field(default_factory=GracePeriods)
-
-    @classmethod
-    def from_environment(cls) -> Self:
-        return cls.model_validate_json(os.environ["BAKEOFF_SETTINGS"])

@@ -13,7 +13,7 @@ from bakeoff.cli.errors import ExplainingGroup
 from bakeoff.cluster import waiting
 from bakeoff.cluster.kubectl import EXPERIMENTS, Kubectl
 from bakeoff.cluster.reader import ClusterReader
-from bakeoff_core.crds.judged import digest_of
+from bakeoff_core.crds.names import digest_of
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.protocol import Listing, ListRuns, Prune
 

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from bakeoff_operator.api import connections, identity, limits
+from bakeoff_operator.api import identity, limits
 from bakeoff_operator.api.identity import TokenReviewer, Unauthenticated
 from bakeoff_operator.api.limits import CALLER_TRIES, STRANGERS_TRIES, BodyReader, TooMany
 from bakeoff_operator.api.tickets import Tickets
@@ -150,10 +150,10 @@ async def test_idle_connections_make_way_for_those_of_others(monkeypatch):
     async def greet(_):
         return reply("hello")
 
-    monkeypatch.setattr(connections, "MOST_CONNECTIONS", 4)
+    monkeypatch.setattr(limits, "MOST_CONNECTIONS", 4)
     runner = web.AppRunner(application(web.get("/", greet)))
     await runner.setup()
-    server = await connections.Connections(runner).listen(0, "127.0.0.1")
+    server = await limits.Connections(runner).listen(0, "127.0.0.1")
     address = server.sockets[0].getsockname()
     quiet, *flood = [
         await asyncio.open_connection(*address, local_addr=(host, 0)) for host in ["127.0.0.2"] + ["127.0.0.1"] * 9

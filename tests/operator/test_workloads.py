@@ -32,9 +32,9 @@ class Cluster:
 
 
 async def reconcile(cluster, asked):
-    seen = await observe_workloads(cluster, asked.owner, SETTINGS.stall_after)
+    seen = await observe_workloads(cluster, asked.sources.owner, SETTINGS.stall_after)
     plan = plan_workloads([DesiredWorkload(build_workload(asked, SETTINGS))], seen, time.time())
-    assert await apply_workloads(cluster, asked.owner, plan, SETTINGS.stall_after) == []
+    assert await apply_workloads(cluster, asked.sources.owner, plan, SETTINGS.stall_after) == []
     return plan
 
 
@@ -59,5 +59,5 @@ async def test_a_pod_that_was_deleted_is_no_crash(deleted, crashes):
     if deleted:
         await cluster.delete(cluster.objects[-1])
     await reconcile(cluster, asked)
-    [successor] = (await observe_workloads(cluster, asked.owner, SETTINGS.stall_after)).workloads
+    [successor] = (await observe_workloads(cluster, asked.sources.owner, SETTINGS.stall_after)).workloads
     assert successor.history.crashes == crashes

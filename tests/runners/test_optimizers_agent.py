@@ -11,7 +11,7 @@ import pytest
 from bakeoff.local import engine
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import Experiment
-from bakeoff_operator.workloads.agent_container import with_agent
+from bakeoff_operator.workloads.jobs import with_agent
 from bakeoff_runners.optimizers.agent import launcher, sandbox
 from tests.runners.test_optimizers import PLANTED, experiment, student
 from tests.stub_model import StubModel

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bakeoff_core.private_files import is_private
+from bakeoff_core.store.folders import FILE_NAME
 
 _BY_PRODUCTS = {"__pycache__", "node_modules", "results.md", "results.json", "best.yaml"}
 _PATH = re.compile(r"[\w ./@+-]{1,255}")
@@ -14,8 +15,6 @@ _PATTERN = re.compile(r"[\w ./@+*?-]{1,250}\.\w+")
 
 def files_under(path: Path, folder: Path) -> Iterator[Path]:
     """The file, or the files in the folder, less private ones, stores, results and what tools leave behind."""
-    from bakeoff_core.store.folders import FILE_NAME
-
     if is_private(path.relative_to(folder)) or path.name in _BY_PRODUCTS:
         return
     if path.is_file() and not path.name.startswith(FILE_NAME) and not is_private(Path(path.resolve().name)):

@@ -21,9 +21,6 @@ class Unreachable(ClusterError):
     """Asking again may work."""
 
 
-_NO_ANSWER = (
-    "was refused|connection refused|Unable to connect|ServiceUnavailable|InternalError|Timeout|EOF|TooManyRequests"
-)
 # The first that matches counts.
 _ERRORS: list[tuple[str, type[Exception], str]] = [
     (
@@ -47,7 +44,11 @@ _ERRORS: list[tuple[str, type[Exception], str]] = [
         InvalidInput,
         "The cluster refused the input.",
     ),
-    (_NO_ANSWER, Unreachable, "The cluster does not answer. Check it with `kubectl cluster-info`."),
+    (
+        "was refused|connection refused|Unable to connect|ServiceUnavailable|InternalError|Timeout|EOF|TooManyRequests",
+        Unreachable,
+        "The cluster does not answer. Check it with `kubectl cluster-info`.",
+    ),
 ]
 
 
@@ -82,17 +83,12 @@ class Kubectl:
             return []
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": given}) if given else ""
         printed = self.run(verb, "--output=json", *(["--filename=-"] if given else []), *arguments, given=listed)
-        return _items(printed.decode())
+        found = json.loads(printed) if printed.strip() else {"items": []}  # It prints nothing, an object, or a List.
+        return list(found.get("items", [found]))
 
     def apply(self, objects: Sequence[Json], *options: str) -> list[Json]:
         """On the server, as a client-side apply copies each object into an annotation of at most 256 KiB."""
         return self.objects("apply", "--server-side", "--force-conflicts", *options, given=objects)
-
-
-def _items(text: str) -> list[Json]:
-    """kubectl prints nothing, an object, or a List."""
-    found = json.loads(text) if text.strip() else {"items": []}
-    return list(found.get("items", [found]))
 
 
 def _explained(stderr: str) -> Exception:

@@ -44,11 +44,7 @@ class Packer:
         self.notes: list[str] = []
         self._choice = choice
         self._unmatched = set(choice.include)
-        self._given = {
-            str(each["metadata"].get("name")): each
-            for each in bundle.others
-            if each["kind"] == "ConfigMap" and isinstance(each.get("metadata"), dict)
-        }
+        self._given = bundle.config_maps
         declared = [*bundle.experiments, *bundle.judges.values()]
         self._manifests = {path.resolve() for _, path in declared}
 
@@ -97,13 +93,13 @@ class Packer:
             if not self._provided(place, needs.sources):
                 if is_private(Path(place)):
                     raise InvalidInput(f"{written} is hidden or may hold keys, so it is not packed. Rename or move it.")
-                if not _can_stay(written):
+                if _is_outside(written) or configmaps.NOT_IN_A_KEY.search(Path(written).name):
                     place = _new_place(place)
                     _rewrite(section, written, str(place))
                 places[place] = folder / written
         for written in needs.images:
             if not self._provided(place := _place(written, folder), needs.sources):
-                if Path(written).is_absolute() or ".." in Path(written).parts or is_private(Path(written)):
+                if _is_outside(written) or is_private(Path(written)):
                     raise InvalidInput(f"The image {written} is hidden, or not under the manifest's folder. Move it.")
                 places[place] = folder / written
         for path in self._code(needs, folder):
@@ -117,7 +113,7 @@ class Packer:
     def _code(self, needs: Needs, folder: Path) -> Iterator[Path]:
         included = set()
         for pattern in self._choice.include:
-            if not pattern or Path(pattern).is_absolute() or ".." in Path(pattern).parts:
+            if not pattern or _is_outside(pattern):
                 raise InvalidInput(f"--include {pattern!r} must be a path or a pattern inside the manifest's folder.")
             matches = [folder] if not Path(pattern).parts else folder.glob(pattern)
             if found := {path for match in matches for path in code.files_under(match, folder)}:
@@ -150,9 +146,8 @@ def _place(path: str | Path, folder: Path) -> PurePosixPath:
     return PurePosixPath(Path(os.path.relpath(folder / path, folder)).as_posix())
 
 
-def _can_stay(written: str) -> bool:
-    path = Path(written)
-    return not (path.is_absolute() or ".." in path.parts or configmaps.NOT_IN_A_KEY.search(path.name))
+def _is_outside(written: str) -> bool:
+    return Path(written).is_absolute() or ".." in Path(written).parts
 
 
 def _new_place(place: PurePosixPath) -> PurePosixPath:

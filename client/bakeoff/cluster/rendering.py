@@ -1,14 +1,13 @@
 """From manifests and the files beside them to objects that a cluster can run."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from bakeoff.cluster.packing import Choice, Needs, Packer
 from bakeoff.local import loading
 from bakeoff.local.engine import LocalRun
-from bakeoff_core.crds.judged import LOOSENED
-from bakeoff_core.crds.names import TAGS
+from bakeoff_core.crds.names import LOOSENED, TAGS
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.redact_messages import texts_in
 from bakeoff_core.spec import Experiment, ExperimentSpec, Judge, JudgeSpec, Trial
@@ -24,8 +23,8 @@ from bakeoff_runners.datasets.sources import SCHEMES
 
 @dataclass
 class Rendered:
-    objects: list[Json] = field(default_factory=list)  # Each after those that it needs.
-    notes: list[str] = field(default_factory=list)
+    objects: list[Json]  # Each after those that it needs.
+    notes: list[str]
 
 
 def render(
@@ -47,7 +46,11 @@ def render(
         for (experiment, path), source in zip(bundle.experiments, work.experiments, strict=True):
             refuse_signed_dataset(experiment.spec.dataset.url)
             source.check()
-            resources.append(body := _tagged(_body(experiment), tags))
+            resources.append(body := _body(experiment))
+            if tags:
+                written = experiment.metadata.annotations.get(TAGS, "").split(",")
+                all_tags = dict.fromkeys(filter(None, [*written, *tags]))
+                body["metadata"].setdefault("annotations", {})[TAGS] = ",".join(all_tags)
             if source.local_run.loosened:
                 body["metadata"].setdefault("annotations", {})[LOOSENED] = "true"
             packer.pack(body, body["spec"], _needs(source.local_run), path, source.local_run.folder)
@@ -58,13 +61,6 @@ def render(
 def _body(resource: Experiment | Judge | Trial) -> Json:
     written = resource.written()
     return {"apiVersion": API_VERSION, "kind": resource.kind, "metadata": written["metadata"], "spec": written["spec"]}
-
-
-def _tagged(body: Json, tags: Sequence[str]) -> Json:
-    if tags:
-        annotations = body["metadata"].setdefault("annotations", {})
-        annotations[TAGS] = ",".join(dict.fromkeys(filter(None, [*annotations.get(TAGS, "").split(","), *tags])))
-    return body
 
 
 def _tools(judges: Iterable[JudgeSpec]) -> list[str]:

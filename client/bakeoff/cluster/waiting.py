@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from bakeoff.cluster.kubectl import EXPERIMENTS, ClusterError, Kubectl, Unreachable
 from bakeoff.cluster.submitting import find
-from bakeoff_core.crds.judged import digest_of
-from bakeoff_core.crds.names import results_name
+from bakeoff_core.crds.names import digest_of, results_name
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Phase, Reason
@@ -44,18 +43,13 @@ def wait(kubectl: Kubectl, name: str, timeout: float, watch: Callable[[Scorecard
         time.sleep(min(timeout - waited, _SLOWEST_POLL_SECONDS, _POLL_SECONDS + waited / 60))
 
 
-def _is_observed(resource: Json) -> bool:
-    return bool(resource.get("status", {}).get("observedGeneration") == resource["metadata"]["generation"])
-
-
 def _from_status(kubectl: Kubectl, experiment: Json) -> Scorecard:
     """What its status says, unless that is about an earlier spec, file, Judge or annotation. It has no results."""
     name, status = experiment["metadata"]["name"], experiment.get("status", {})
-    unseen = Scorecard(
-        experiment=name, reason=Reason.NOT_OBSERVED, message="The operator has yet to take up the change."
-    )
+    message = "The operator has yet to take up the change."
+    unseen = Scorecard(experiment=name, reason=Reason.NOT_OBSERVED, message=message)
     ready = next((each for each in status.get("conditions", ()) if each["type"] == "Ready"), None)
-    if ready is None or not _is_observed(experiment):
+    if ready is None or status.get("observedGeneration") != experiment["metadata"]["generation"]:
         return unseen
     counts = re.match(r"(\d+)/(\d+)", status.get("progress", ""))
     card = Scorecard(

@@ -8,13 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from bakeoff.estimating import scoring
-from bakeoff.estimating.budgets import affordable, caps, wall_time
-from bakeoff.estimating.figures import Forecast, ForecastLine, OptimizerForecast
+from bakeoff.estimating.figures import Forecast, ForecastLine, OptimizerForecast, affordable, caps, wall_time
 from bakeoff.estimating.history import StoredRuns
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach
@@ -35,7 +33,7 @@ from bakeoff_core.planner.planning import MOST_GRID_TRIALS
 from bakeoff_core.prices import tariff_of
 from bakeoff_core.records.evidence import Case, Output, Snapshot
 from bakeoff_core.records.stored import RunRecord, TrialRecord
-from bakeoff_core.spec import JudgeSpec, Variant
+from bakeoff_core.spec import Variant
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.resolve import declared_points, resolve
 from bakeoff_core.store import Store
@@ -63,9 +61,9 @@ def estimate(source: ExperimentSource, store: Store | None) -> Forecast:
         if judge.check() and (stored := store and judge.stored_calibration(store)):
             calibrations[judge.name] = stored
         elif judge.spec.calibration:
-            lines.append(
-                ForecastLine(f"calibrating {judge.name}", "calibration", _calibration(judge.spec, judge.folder))
-            )
+            labels = read_labels(judge.spec, read_table(judge.spec.calibration.labels, judge.folder))
+            use = scoring.calibration(judge.spec, labels)
+            lines.append(ForecastLine(f"calibrating {judge.name}", "calibration", use))
     with source.entered(), store.read() if store else nullcontext() as db:
         snapshot, cases = local_run.prepare()
         setup = replace(local_run, calibrations=calibrations).setup(snapshot)
@@ -81,9 +79,9 @@ def _laid_out(
     """The cases in the order that the run would give them, and that run before it has any Trial."""
     spec, experiment = local_run.experiment.spec, record.experiment_id
     examples = looks.worked_examples(spec)
-    tuned = {case.key for case in cases if case.id in examples} | (
-        looks.tuned_on(db, experiment, spec) if db else set()
-    )
+    tuned = {case.key for case in cases if case.id in examples}
+    if db:
+        tuned |= looks.tuned_on(db, experiment, spec)
     order, first = looks.tuned_first([case.key for case in cases], [case.group for case in cases], tuned)
     cases = [cases[position] for position in order]
     layout = Layout(spec, len(cases), ((at, case.group, {}) for at, case in enumerate(cases)), first)
@@ -91,11 +89,6 @@ def _laid_out(
     if db:
         run.history = looks.history(db, experiment, [case.key for case in cases])
     return cases, run
-
-
-def _calibration(judge: JudgeSpec, folder: Path) -> Span:
-    assert judge.calibration
-    return scoring.calibration(judge, read_labels(judge, read_table(judge.calibration.labels, folder)))
 
 
 @dataclass
@@ -148,9 +141,8 @@ class _Forecast:
             proposals, preview = await self._search(lines)
         if self.layout.holdout:
             finalists = (2 if spec.gate else 1) * len(self.layout.holdout) * spec.repeats
-            lines.append(
-                ForecastLine("the winner on the holdout", "holdout", self._new(self.contestants, 0, finalists))
-            )
+            use = self._new(self.contestants, 0, finalists)
+            lines.append(ForecastLine("the winner on the holdout", "holdout", use))
         lines += self._metric_lines()
         capped = total(line.use for line in lines)
         unpriced = [each.name for each in spec.variants if "cost" in each.settings.unmeasured(spec.dataset)]
@@ -178,10 +170,8 @@ class _Forecast:
     def _declared_trials(self) -> list[TrialState]:
         """With no results, and the baseline first. As in a run, equal points are one Trial."""
         spec = self.spec
-        points = [
-            *declared_points(spec),
-            *((each.variant, each.params) for each in self.local_run.trials if not each.stop),
-        ]
+        points = list(declared_points(spec))
+        points += ((each.variant, each.params) for each in self.local_run.trials if not each.stop)
         points.sort(key=lambda point: point[0] != spec.baseline_name)
         records: dict[str, TrialRecord] = {}
         for name, params in points:
@@ -262,9 +252,8 @@ class _Forecast:
             if paid.pairwise and baseline is None:
                 self.scored[paid] += if_new
             elif paid.selection.applies(case):
-                self.verdicts |= {
-                    key: (paid, use) for key, use in paid.of_stored_output(case, output, baseline).items()
-                }
+                for key, use in paid.of_stored_output(case, output, baseline).items():
+                    self.verdicts[key] = (paid, use)
 
     def _new(self, rates: Sequence[_Rate], fewest: float, most: float) -> Span:
         """So many new outputs, each at any of these rates. What scoring them uses is set aside."""
@@ -317,9 +306,8 @@ class _Forecast:
         asking = Span()
         if search.proposer and seen.proposer_calls:
             read, written = seen.proposer_input_tokens, seen.proposer_output_tokens
-            asking = RequestSizer(search.proposer).call(
-                [], (written / 4, written), text_of_size(read, 3 * read, math.inf)
-            )
+            prompt = text_of_size(read, 3 * read, math.inf)
+            asking = RequestSizer(search.proposer).call([], (written / 4, written), prompt)
             asking = asking.times(seen.proposer_calls, seen.proposer_calls)
         fixed = total([*(line.use for line in lines), *self.scored.values()])
         final = (self.size + (len(self.layout.holdout) if spec.gate else 0)) * spec.repeats
@@ -330,9 +318,8 @@ class _Forecast:
         lines.append(ForecastLine(f"{count(seen.proposals, 'proposal')} for {spec.searched}", "search", use))
         if asking.high.calls:
             lines.append(ForecastLine("the proposer", "proposer", asking.times(min(seen.proposals, 1), seen.proposals)))
-        return OptimizerForecast(
-            seen.plan, seen.first_prompt, seen.proposals, affordable(spec, fixed, each, seen.proposals)
-        )
+        fitting = affordable(spec, fixed, each, seen.proposals)
+        return OptimizerForecast(seen.plan, seen.first_prompt, seen.proposals, fitting)
 
     def _metric_lines(self) -> Iterator[ForecastLine]:
         reused: Counter[PaidMetric] = Counter()

@@ -63,9 +63,8 @@ class PaidMetric:
         for subject in filter(self._check.needs_call, subjects):
             for request in self._check.requests(subject):
                 key = self._source.memo_key(request)
-                uses[key] = (
-                    None if self._history.holds(key) else self._caller.call(self._check.messages(request), Span())
-                )
+                is_stored = self._history.holds(key)
+                uses[key] = None if is_stored else self._caller.call(self._check.messages(request), Span())
         return uses
 
 

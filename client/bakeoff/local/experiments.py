@@ -48,9 +48,8 @@ class ExperimentSource(ManifestSource):
                 return self.unstarted(store, Phase.STALLED, fault.reason, fault.message)
             ready, _, why = readiness(judge.spec, found)
             if not ready:
-                card = self.unstarted(
-                    store, Phase.STALLED, Reason.JUDGE_NOT_READY, f"The Judge {judge.name} is not ready. {why}"
-                )
+                message = f"The Judge {judge.name} is not ready. {why}"
+                card = self.unstarted(store, Phase.STALLED, Reason.JUDGE_NOT_READY, message)
                 self._forget_spend(store)  # This try is over, and the next has another Judge to calibrate.
                 return card
             measured[judge.name] = found

@@ -36,11 +36,7 @@ def load(
     tags = checked_tags(tags)
     bundle = load_bundle(paths, parse_settings(settings))
     _check_names(bundle, variants)
-    config_maps = {
-        str(each["metadata"].get("name")): each
-        for each in bundle.others
-        if each["kind"] == "ConfigMap" and isinstance(each.get("metadata"), dict)
-    }
+    config_maps = bundle.config_maps
     with ExitStack() as stack:
         judges = {}
         for name, (judge, path) in bundle.judges.items():

@@ -1,7 +1,7 @@
 """The CustomResourceDefinitions, and a JSON Schema for editors, made from the models."""
 
 from bakeoff_core import kubeyaml
-from bakeoff_core.crds.schema import editor_schema, structural_schema
+from bakeoff_core.crds.schema import editor_schema, structural
 from bakeoff_core.spec.base import GROUP, VERSION, Json
 from bakeoff_core.spec.manifests import KINDS
 
@@ -33,7 +33,7 @@ _SHORT_NAMES = {"Experiment": "bexp", "Trial": "btrial", "Judge": "bjudge"}
 
 
 def definition(kind: str) -> Json:
-    schema = structural_schema(KINDS[kind])
+    schema = structural(editor_schema(KINDS[kind]))
     schema["properties"] |= {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
     schema["properties"]["metadata"] = {"type": "object"}
     # Flux takes a resource with no status for a healthy one.

@@ -23,10 +23,6 @@ def editor_schema(model: type[BaseModel]) -> Json:
     return _inlined(schema, definitions)
 
 
-def structural_schema(model: type[BaseModel]) -> Json:
-    return _structural(editor_schema(model))
-
-
 def _children(node: Json, convert: Any) -> Json:
     """The schemas directly inside this one, converted."""
     children = {key: convert(node[key]) for key in ("items", "additionalProperties") if isinstance(node.get(key), dict)}
@@ -50,8 +46,8 @@ def _inlined(node: Json, definitions: Json) -> Json:
     return node | _children(node, lambda child: _inlined(child, definitions))
 
 
-def _structural(node: Json) -> Json:
-    result = {key: value for key, value in node.items() if key not in _DROPPED} | _children(node, _structural)
+def structural(node: Json) -> Json:
+    result = {key: value for key, value in node.items() if key not in _DROPPED} | _children(node, structural)
     # A default that the server filled in would hide the one under `defaults`, so it is only described.
     if node.get("default") not in (None, "", [], {}):
         result["description"] = f"{node.get('description', '')} Default: {json.dumps(node['default'])}.".strip()

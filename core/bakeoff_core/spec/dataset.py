@@ -1,6 +1,6 @@
 """Where an Experiment's cases come from."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -9,25 +9,6 @@ from bakeoff_core.spec.base import Duration, Json, Model, Name, added, require_u
 # What production did with a captured request. No variant sees these.
 TRAFFIC_OUTCOMES = ("response", "usage", "latency")
 TRAFFIC_COLUMNS = ("messages", "tools", "request", *TRAFFIC_OUTCOMES, "conversation")
-
-
-class BranchColumns(NamedTuple):
-    """The columns of one branch of a captured call. Production's have these names, and a shadow's end in .ID."""
-
-    response: str = "response"
-    error: str = "error"
-    latency: str = "latency"
-    usage: str = "usage"
-
-    @classmethod
-    def of_shadow(cls, id_: str) -> Self:
-        return cls(*(f"{name}.{id_}" for name in cls()))
-
-    @classmethod
-    def beside(cls, column: str) -> Self:
-        """Those of the shadow whose response is in this column, or else production's."""
-        name, dot, id_ = column.partition(".")
-        return cls.of_shadow(id_) if dot and name == cls().response else cls()
 
 
 class Traffic(Model):

@@ -50,6 +50,11 @@ class Bundle:
     others: list[Json] = field(default_factory=list)
     loosened: set[str] = field(default_factory=set)  # The Experiments that overrides made easier to pass.
 
+    @property
+    def config_maps(self) -> dict[str, Json]:
+        found = (each for each in self.others if each["kind"] == "ConfigMap" and isinstance(each.get("metadata"), dict))
+        return {str(each["metadata"].get("name")): each for each in found}
+
 
 def read_documents(paths: Sequence[Path]) -> list[Document]:
     """The documents of these files, and the manifests that lie directly in these folders."""
@@ -76,34 +81,28 @@ def _read_file(path: Path) -> list[Document]:
 def _read_folder(folder: Path) -> dict[Path, list[Document]]:
     """Datasets, an app's settings and a kustomization may lie beside the manifests."""
     files = (file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in (".yaml", ".yml"))
-    return {
-        file: [
-            each
-            for each in _read_file(file)
-            if isinstance(each.body, dict) and each.body.keys() & {"apiVersion", "spec"}
-        ]
-        for file in files
-        if file.stem != "kustomization"
-    }
+    return {file: list(filter(_is_manifest, _read_file(file))) for file in files if file.stem != "kustomization"}
+
+
+def _is_manifest(document: Document) -> bool:
+    return isinstance(document.body, dict) and ("apiVersion" in document.body or "spec" in document.body)
 
 
 def load_bundle(paths: Sequence[Path], overrides: Mapping[str, Any] = {}) -> Bundle:
     """Every resource in these files, with `overrides` set under each Experiment's spec, or a Judge's."""
     documents = read_documents(paths)
     bundle = _bundle(documents, overrides)
-    if overrides:
-        bundle.loosened = _loosened(documents, bundle)
-    return bundle
-
-
-def _loosened(documents: Sequence[Document], changed: Bundle) -> set[str]:
+    if not overrides:
+        return bundle
     try:
         written = _bundle(documents, {})
     except InvalidInput:  # Only the overrides make it whole, so there is nothing to hold them to.
-        return {experiment.name for experiment, _ in changed.experiments}
-    judges = [{name: judge.spec for name, (judge, _) in each.judges.items()} for each in (written, changed)]
-    pairs = zip(written.experiments, changed.experiments, strict=True)
-    return {new.name for (old, _), (new, _) in pairs if loosened(old.spec, new.spec, *judges)}
+        bundle.loosened = {experiment.name for experiment, _ in bundle.experiments}
+    else:
+        judges = [{name: judge.spec for name, (judge, _) in each.judges.items()} for each in (written, bundle)]
+        pairs = zip(written.experiments, bundle.experiments, strict=True)
+        bundle.loosened = {new.name for (old, _), (new, _) in pairs if loosened(old.spec, new.spec, *judges)}
+    return bundle
 
 
 def _bundle(documents: Sequence[Document], overrides: Mapping[str, Any]) -> Bundle:

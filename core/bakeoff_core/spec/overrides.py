@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.gate import TESTS, Gate, Rule
-from bakeoff_core.spec.variants import Price
+from bakeoff_core.spec.variants import ModelSettings, Price
 
 # Any change to a field that is in neither set counts, so a new field is safe until someone has thought about it.
 _HARMLESS = {"description", "race", "budget", "limits", "runner", "schedule", "suspend"}
@@ -118,11 +118,8 @@ def _other_prices(written: ExperimentSpec, changed: ExperimentSpec) -> bool:
     """Whether a variant has the same models as before, at another price."""
 
     def tariffs(spec: ExperimentSpec, name: str) -> dict[str, Price | None]:
-        default = spec.defaults.chat
-        models = spec.variant(name).models
-        if default is None:
-            return {each.model: each.price for each in models}
-        return {each.model or default.model: each.price or default.price for each in models}
+        default = spec.defaults.chat or ModelSettings()
+        return {each.model or default.model: each.price or default.price for each in spec.variant(name).models}
 
     for name in {each.name for each in written.variants} & {each.name for each in changed.variants}:
         old, new = tariffs(written, name), tariffs(changed, name)

@@ -1,6 +1,6 @@
 """Words a model's validation errors so that each names the field and the fix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -97,7 +97,8 @@ def _problem(detail: ErrorDetails, parent: Any) -> str:
         return f"{_shown(value)} is not the API of this bakeoff. Write `apiVersion: {API_VERSION}`."
     if kind == "extra_forbidden":
         name = str(detail["loc"][-1])
-        homes = list(_homes(name, parent))
+        # A line that is indented too little names a field of a section one level down.
+        homes = [f"`{section}`" for section, annotation in _fields(parent).items() if name in _fields(annotation)]
         return f"there is no such field. {f'It belongs under {homes[0]}.' if homes else suggest(name, _fields(parent))}"
     if kind == "missing":
         return "this field is required."
@@ -112,11 +113,6 @@ def _problem(detail: ErrorDetails, parent: Any) -> str:
     if message.endswith("(found none)"):
         message += "; one with no settings is written {}"
     return message if message.endswith((".", "?")) else f"{message}."
-
-
-def _homes(name: str, parent: Any) -> Iterator[str]:
-    """The sections one level down that have such a field, as for a line that is indented too little."""
-    return (f"`{section}`" for section, annotation in _fields(parent).items() if name in _fields(annotation))
 
 
 def _quoting(kind: str, value: Any) -> str:

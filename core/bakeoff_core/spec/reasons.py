@@ -109,16 +109,12 @@ class Reason:
     UNSCHEDULABLE: Final = "Unschedulable"
     POD_NOT_STARTED: Final = "PodNotStarted"
 
-    # How a runner ended, as the operator sees it.
+    # How a runner ended.
+    IDLE: Final = "Idle"
     RUNNER_CRASHED: Final = "RunnerCrashed"
     RUNNER_SILENT: Final = "RunnerSilent"
     RUNNER_TIMED_OUT: Final = "RunnerTimedOut"
     NO_RESULT: Final = "NoResult"
-
-    # How a runner ended, as its termination message says. It may also say Finished.
-    IDLE: Final = "Idle"
-    TERMINATED: Final = "Terminated"
-    CRASHED: Final = "Crashed"
 
     # Ray.
     RAY_UNAVAILABLE: Final = "RayUnavailable"

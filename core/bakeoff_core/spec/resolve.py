@@ -45,17 +45,14 @@ def resolve(spec: ExperimentSpec, name: str, params: Mapping[str, Any] | None = 
         variant = Variant.model_validate(set_paths(body, params or {}))
     except ValidationError as error:
         raise InvalidInput(explain(error, Variant, where)) from None
-    if lack := _lack(spec, variant):
+    if any(not model.model for model in variant.models):
+        raise InvalidInput(f"{where}: no `model` is set. Name one here or in `defaults.chat`.")
+    if variant.facts.borrows_model and not zero_shot_model(spec):
+        fix = "Set `defaults.chat.model`, or add a chat variant."
+        raise InvalidInput(f"{where}: the zeroShot anchor needs a model. {fix}")
+    if lack := variant.settings.lack(spec.dataset):
         raise InvalidInput(f"{where}: {lack}")
     return variant
-
-
-def _lack(spec: ExperimentSpec, variant: Variant) -> str | None:
-    if any(not model.model for model in variant.models):
-        return "no `model` is set. Name one here or in `defaults.chat`."
-    if variant.facts.borrows_model and not zero_shot_model(spec):
-        return "the zeroShot anchor needs a model. Set `defaults.chat.model`, or add a chat variant."
-    return variant.settings.lack(spec.dataset)
 
 
 def zero_shot_model(spec: ExperimentSpec) -> ModelSettings | None:

@@ -46,17 +46,16 @@ class Dimension(Model):
         if (self.min is None) != (self.max is None):
             raise ValueError("a range needs both `min` and `max`")
         self.chosen(("values", "min", "text"))
-        if self.min is not None and self.max is not None:
-            if self.min > self.max:
-                raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}); swap them")
-            if math.isinf((self.max - self.min) / (self.step or 1)):
-                raise ValueError("this range has too many steps to count; narrow it, or raise `step`")
-            if self.log and (self.min <= 0 or self.step):
-                raise ValueError("`log` needs a `min` above 0, and no `step`")
-            if self.type == "int" and not all(
-                float(each).is_integer() for each in (self.min, self.max, self.step or 1)
-            ):
-                raise ValueError("`type: int` needs whole bounds and a whole step")
+        if self.min is None or self.max is None:
+            return self
+        if self.min > self.max:
+            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}); swap them")
+        if math.isinf((self.max - self.min) / (self.step or 1)):
+            raise ValueError("this range has too many steps to count; narrow it, or raise `step`")
+        if self.log and (self.min <= 0 or self.step):
+            raise ValueError("`log` needs a `min` above 0, and no `step`")
+        if self.type == "int" and not all(float(each).is_integer() for each in (self.min, self.max, self.step or 1)):
+            raise ValueError("`type: int` needs whole bounds and a whole step")
         return self
 
 

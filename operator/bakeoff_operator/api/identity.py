@@ -101,6 +101,5 @@ class Authenticator(TokenReviewer[Identity]):
         owner, above = made_for(job), controller(job)
         if owner is None or (above.get("kind"), above.get("name")) != (owner.kind.name, owner.name):
             raise Refused("Only a runner's pod may call this.")
-        return Identity(
-            uid, owner, above["uid"], msgspec.json.decode(annotations(job).get(SCOPE, ""), type=RunnerScope)
-        )
+        scope = msgspec.json.decode(annotations(job).get(SCOPE, ""), type=RunnerScope)
+        return Identity(uid, owner, above["uid"], scope)

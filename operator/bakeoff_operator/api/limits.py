@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import cast
 
 from aiohttp import web
 
@@ -17,6 +18,7 @@ MOST_BYTES = LARGEST_MESSAGE + 2 * NAMESPACE_BYTES
 # A decoded value takes far more memory than the few bytes of its JSON, so each counts as at least this many.
 VALUE_BYTES = 32
 SECONDS_TO_SEND = 60.0
+MOST_CONNECTIONS = 2000  # Each one costs memory before it has proved anything.
 
 # In a second.
 CALLER_TRIES = 5
@@ -83,3 +85,26 @@ class BodyReader:
             self._in_flight -= Counter({namespace: size})
             self._freed.set()
             self._freed.clear()
+
+
+class Connections(asyncio.Protocol):
+    """At the limit, a new one closes the oldest of the address that has most. So no caller can lock others out."""
+
+    def __init__(self, runner: web.AppRunner) -> None:
+        self._runner = runner
+        self._open: list[tuple[str, asyncio.Transport]] = []
+
+    async def listen(self, port: int, host: str | None = None) -> asyncio.Server:
+        return await asyncio.get_running_loop().create_server(lambda: self, host, port, backlog=1024)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        """Makes room for it, and hands it over to aiohttp."""
+        self._open = [each for each in self._open if not each[1].is_closing()]
+        if len(self._open) >= MOST_CONNECTIONS:
+            [(busiest, _)] = Counter(address for address, _ in self._open).most_common(1)
+            next(oldest for address, oldest in self._open if address == busiest).abort()
+        self._open.append(((transport.get_extra_info("peername") or [""])[0], cast("asyncio.Transport", transport)))
+        assert self._runner.server
+        handler = self._runner.server()
+        transport.set_protocol(handler)
+        handler.connection_made(transport)

@@ -50,7 +50,5 @@ class Activity:
         self.heard = {uid: when for uid, when in self.heard.items() if uid in uids or now - when < LOAD_SECONDS}
         for pod in filter(is_running, pods):
             if now - self.heard.setdefault(pod["metadata"]["uid"], now) > LOAD_SECONDS:
-                name = pod["metadata"]["name"]
-                yield Blocker(
-                    Reason.RUNNER_SILENT, f"The pod {name} has said nothing for {LOAD_SECONDS:g} s. Delete it."
-                )
+                message = f"The pod {pod['metadata']['name']} has said nothing for {LOAD_SECONDS:g} s. Delete it."
+                yield Blocker(Reason.RUNNER_SILENT, message)

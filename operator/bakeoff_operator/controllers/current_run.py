@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup
-from bakeoff_core.crds.judged import LOOSENED
+from bakeoff_core.crds.names import LOOSENED
 from bakeoff_core.digests import digest
 from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.spec import ExperimentSpec
@@ -60,7 +60,8 @@ async def open_run(context: OperatorContext, body: Json, finished: str | None, u
         latest = coordinator.latest(key.namespace, key.name)
         last = latest.record if latest and latest.record.triggers.get("uid") == setup.triggers["uid"] else None
         measures = digest(body["metadata"]["generation"], setup.definition.judges, setup.sources, setup.triggers)
-        if measures == finished and is_lost(body, last):
+        # A store that was restored from an older backup may lack only the latest run.
+        if measures == finished and (last is None or last.number < body.get("status", {}).get("run", 0)):
             raise Blocked(
                 Reason.EVIDENCE_LOST,
                 "It had finished, but the store no longer holds that run. Restore the store, or pay to measure "
@@ -71,11 +72,6 @@ async def open_run(context: OperatorContext, body: Json, finished: str | None, u
         return OpenedRun(spec, found, live, measures, _follows_verdict(coordinator, body, live.record))
 
     return await asyncio.to_thread(begin)
-
-
-def is_lost(body: Json, last: RunRecord | None) -> bool:
-    """For an Experiment that has finished. A store restored from an older backup may lack only its latest run."""
-    return last is None or last.number < body.get("status", {}).get("run", 0)
 
 
 def first_passed(store: Store, body: Json, current: RunRecord) -> str | None:

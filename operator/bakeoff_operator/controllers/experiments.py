@@ -12,16 +12,10 @@ from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import COMPLETE_PHASES, Reason
 from bakeoff_operator.context import OperatorContext
-from bakeoff_operator.controllers import conditions, results, trials, triggers
+from bakeoff_operator.controllers import conditions, experiment_plan, results, trials, triggers
 from bakeoff_operator.controllers.activity import PROGRESS_SECONDS, Activity
 from bakeoff_operator.controllers.current_run import OpenedRun, first_passed, open_run
-from bakeoff_operator.controllers.experiment_plan import (
-    ExperimentPlan,
-    ObservedExperiment,
-    ObservedRun,
-    decide,
-    decide_unpublished,
-)
+from bakeoff_operator.controllers.experiment_plan import ExperimentPlan, ObservedExperiment, ObservedRun
 from bakeoff_operator.controllers.inputs import InputRecorder
 from bakeoff_operator.controllers.rollouts import Rollouts
 from bakeoff_operator.controllers.status import write_status
@@ -65,7 +59,7 @@ class Experiments:
                 return
             last = self.known.setdefault(key, LastPass())
             seen = await self._observe(body, last, uses)
-        await self._apply(seen, decide(seen), last)
+        await self._apply(seen, experiment_plan.decide(seen), last)
 
     async def _observe(self, body: Json, last: LastPass, uses: set[Key]) -> ObservedExperiment:
         context, key, began = self._context, Key.of(body), time.time()
@@ -148,12 +142,12 @@ class Experiments:
         context, body = self._context, seen.body
         if refusals := await apply_workloads(context.kube, body, plan.workloads, context.settings.stall_after):
             seen = replace(seen, workloads=replace(seen.workloads, refusals=refusals))
-            plan = decide(seen)
+            plan = experiment_plan.decide(seen)
         last.activity.has_empty_pool = plan.workloads.has_empty_pool
         if plan.status and plan.card:
             data = await asyncio.to_thread(results.files, plan.card)
             if refusal := await results.publish(context.kube, body, seen.published, data, seen.run.finished):
-                plan = decide_unpublished(seen, plan, refusal)
+                plan = experiment_plan.decide_unpublished(seen, plan, refusal)
         last.timer = plan.timer
         if plan.status and plan.status != body.get("status"):
             last.written_at = seen.now

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bakeoff_core.crds.judged import digest_of
+from bakeoff_core.crds.names import digest_of
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_operator.kube.client import Kube

@@ -32,19 +32,16 @@ def finished(found: Json | None) -> str | None:
 def files(card: Scorecard) -> dict[str, str]:
     """The ConfigMap's data. The worst Trials are left out until it fits in MOST_BYTES."""
     shown, count = card, len(card.results)
-    while (size := _size(data := result_files(shown))) > MOST_BYTES:
+    while True:
+        data = result_files(shown)
+        size = sum(len(text.encode()) for text in data.values())
+        if size <= MOST_BYTES or not (shown.results or shown.best_variant or count):
+            return data
         if count:
             count = int(count * 0.9 * MOST_BYTES / size)
             shown = _shortened(card, count)
-        elif shown.results or shown.best_variant:
-            shown = shown.model_copy(update={"results": [], "best_variant": None, "search": None})
         else:
-            break
-    return data
-
-
-def _size(data: dict[str, str]) -> int:
-    return sum(len(text.encode()) for text in data.values())
+            shown = shown.model_copy(update={"results": [], "best_variant": None, "search": None})
 
 
 def _shortened(card: Scorecard, count: int) -> Scorecard:

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Iterator
 
 from bakeoff_core.coordinator import LiveRun
 from bakeoff_core.redact_messages import texts_in
@@ -87,7 +86,9 @@ class Rollouts:
         found = {}
         for variant in spec.variants:
             if named := hosts(spec, variant.name):
-                each = [await self._behind(selector) for selector in _selectors(await self._list(SERVICE), named)]
+                services = [service for service in await self._list(SERVICE) if service["spec"].get("selector")]
+                called = [service for service in services if any(answers_at(service, host) for host in named)]
+                each = [await self._behind(service["spec"]["selector"]) for service in called]
                 rollout = next((release.rollout for release in each if release.rollout), None)
                 found[variant.name] = Release(",".join(sorted(release.revision for release in each)), rollout)
         return found
@@ -103,9 +104,3 @@ class Rollouts:
             found = await self._context.kube.find(kind, self._experiment.namespace, labelSelector=labels)
             self._listed[kind, labels] = found
         return self._listed[kind, labels]
-
-
-def _selectors(services: list[Json], named: Collection[str]) -> Iterator[dict[str, str]]:
-    for service in services:
-        if (selector := service["spec"].get("selector")) and any(answers_at(service, host) for host in named):
-            yield selector

@@ -15,21 +15,13 @@ _LONGEST_NOTE = 1000
 
 async def write_status(kube: Kube, body: Json, status: Json, *, warning: bool) -> None:
     await kube.set_status(body, status)
-    if urgent_part(status) != urgent_part(body.get("status", {})):
-        news = event(body, status, warning, time.time())
-        _log.info("%s: %s", Key.of(body), news["reason"])
-        try:
-            await kube.create(news)
-        except ApiError as error:
-            _log.warning("%s: an Event was not recorded: %s", Key.of(body), error)
-
-
-def event(body: Json, status: Json, warning: bool, now: float) -> Json:
-    key = Key.of(body)
+    if urgent_part(status) == urgent_part(body.get("status", {})):
+        return
+    key, now = Key.of(body), timestamp(time.time())
     by_type = {each["type"]: each for each in status["conditions"]}
     stalled, ready = by_type["Stalled"]["status"] == "True", by_type["Ready"]
     words = [f"Run {status['run']}." if "run" in status else "", "Stalled." if stalled else "", ready["message"]]
-    return {
+    event = {
         "apiVersion": EVENT.api_version,
         "kind": EVENT.name,
         "metadata": {"generateName": f"{key.name}-", "namespace": key.namespace},
@@ -38,7 +30,12 @@ def event(body: Json, status: Json, warning: bool, now: float) -> Json:
         "reason": ready["reason"],
         "message": " ".join(filter(None, words))[:_LONGEST_NOTE],
         "source": {"component": "bakeoff"},
-        "firstTimestamp": timestamp(now),
-        "lastTimestamp": timestamp(now),
+        "firstTimestamp": now,
+        "lastTimestamp": now,
         "count": 1,
     }
+    _log.info("%s: %s", key, ready["reason"])
+    try:
+        await kube.create(event)
+    except ApiError as error:
+        _log.warning("%s: an Event was not recorded: %s", key, error)

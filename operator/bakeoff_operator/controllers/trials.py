@@ -83,9 +83,8 @@ def decide(latest: TrialsView | None, trials: Sequence[Json]) -> Iterator[TrialW
         if found and (found["spec"]["variant"], found["spec"].get("params", {})) != (record.variant, record.params):
             yield TrialWrite(found, None)
         else:
-            yield from _show(
-                found or child(experiment, TRIAL, name, spec=spec | {"stop": record.stop}), results[record.name]
-            )
+            trial = found or child(experiment, TRIAL, name, spec=spec | {"stop": record.stop})
+            yield from _show(trial, results[record.name])
     yield from (TrialWrite(trial, None) for name, trial in mirrors.items() if name not in wanted)
 
 
@@ -138,15 +137,10 @@ class Trials:
             if count == _WRITES_A_PASS:
                 self.queue.wake(experiment, _BETWEEN_PASSES)
                 return
-            await self._apply(write)
+            if write.status is None:
+                await self._kube.delete(write.trial)
+            else:
+                trial = write.trial if "uid" in write.trial["metadata"] else await self._kube.create(write.trial)
+                await self._kube.set_status(trial, write.status)
         if self._views[experiment] is latest:
             del self._views[experiment]
-
-    async def _apply(self, write: TrialWrite) -> None:
-        trial = write.trial
-        if write.status is None:
-            await self._kube.delete(trial)
-            return
-        if "uid" not in trial["metadata"]:
-            trial = await self._kube.create(trial)
-        await self._kube.set_status(trial, write.status)

@@ -17,7 +17,8 @@ _TIMEOUT = 20
 _IN_FLIGHT = 16
 _PAGE = 500
 _WATCH_SECONDS = 300
-_BARE = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+_BARE = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_BARE_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class ApiError(Exception):
@@ -51,7 +52,7 @@ class Kube:
 
     async def get(self, key: Key) -> Json | None:
         try:
-            return await self._send("GET", key.kind.path(key.namespace, key.name))
+            return await self._send("GET", key.path)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -59,7 +60,7 @@ class Kube:
 
     async def find(self, kind: Kind, namespace: str | None, *, bare: bool = False, **selectors: str) -> list[Json]:
         """With `bare`, only each object's metadata."""
-        accept = _BARE.format("List") if bare else "application/json"
+        accept = _BARE_LIST if bare else "application/json"
         query, found = {**selectors, "limit": str(_PAGE)}, list[Json]()
         while True:
             page = await self._send("GET", kind.path(namespace), query=query, headers={"Accept": accept})
@@ -74,12 +75,10 @@ class Kube:
         while True:
             with contextlib.suppress(ApiError, aiohttp.ClientError, TimeoutError, msgspec.DecodeError):
                 if version is None:
-                    first = await self._send(
-                        "GET", path, query={"limit": "1"}, headers={"Accept": _BARE.format("List")}
-                    )
+                    first = await self._send("GET", path, query={"limit": "1"}, headers={"Accept": _BARE_LIST})
                     version = first["metadata"]["resourceVersion"]
                 query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS)}
-                query["resourceVersion"], headers = version, {"Accept": _BARE.format("")}
+                query["resourceVersion"], headers = version, {"Accept": _BARE}
                 async with await self._open("GET", path, None, query, headers, _WATCH_SECONDS + _TIMEOUT) as response:
                     async for line in response.content:
                         event = msgspec.json.decode(line, type=Json)
@@ -94,36 +93,28 @@ class Kube:
         return await self._send("POST", kind.path(body.get("metadata", {}).get("namespace")), body)
 
     async def replace(self, body: Json) -> Json:
-        key = Key.of(body)
-        return await self._send("PUT", key.kind.path(key.namespace, key.name), body)
+        return await self._send("PUT", Key.of(body).path, body)
 
     async def delete(self, body: Json) -> None:
         """Never a later object of the same name."""
-        key = Key.of(body)
         options = {"propagationPolicy": "Background", "preconditions": {"uid": body["metadata"]["uid"]}}
         try:
-            await self._send("DELETE", key.kind.path(key.namespace, key.name), options)
+            await self._send("DELETE", Key.of(body).path, options)
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
 
     async def set_status(self, body: Json, status: Json) -> Json:
         """Fails with 409 if the object has changed since it was read, so that no verdict lands on a newer one."""
-        key = Key.of(body)
         patch = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": body["metadata"]["resourceVersion"]},
             {"op": "add", "path": "/status", "value": status},
         ]
-        path = f"{key.kind.path(key.namespace, key.name)}/status"
-        return await self._send("PATCH", path, patch, headers={"Content-Type": "application/json-patch+json"})
+        headers = {"Content-Type": "application/json-patch+json"}
+        return await self._send("PATCH", f"{Key.of(body).path}/status", patch, headers=headers)
 
     async def _send(
-        self,
-        method: str,
-        path: str,
-        body: Any = None,
-        query: dict[str, str] | None = None,
-        headers: dict[str, str] | None = None,
+        self, method: str, path: str, body: Any = None, query: Json | None = None, headers: Json | None = None
     ) -> Json:
         if method != "GET" and self._before_write:
             await self._before_write()

@@ -49,6 +49,10 @@ class Key(NamedTuple):
     def of(cls, body: Json) -> "Key":
         return cls(Kind(body["apiVersion"], body["kind"]), body["metadata"]["namespace"], body["metadata"]["name"])
 
+    @property
+    def path(self) -> str:
+        return self.kind.path(self.namespace, self.name)
+
     def __str__(self) -> str:
         return f"{self.kind.name} {self.namespace}/{self.name}"
 

@@ -1,4 +1,4 @@
-"""How the operator child_metadata what it makes, and knows it again."""
+"""How the operator marks what it makes, and knows it again."""
 
 from bakeoff_core.digests import child_name
 from bakeoff_core.spec.base import GROUP, Json

@@ -81,10 +81,8 @@ def blocked(pod: Json, warnings: Mapping[str, str], grace: GracePeriods, now: fl
                 return Blocker(Reason.CLAIM_MISSING, message, grace.missing)
             return Blocker(Reason.UNSCHEDULABLE, message, grace.capacity)
     if now - created(pod) > grace.capacity:
-        cause = warnings.get(pod["metadata"]["uid"], "")
-        return Blocker(
-            Reason.POD_NOT_STARTED, f"The pod {name} has not started in {grace.capacity:g} s. {cause}".strip()
-        )
+        message = f"The pod {name} has not started in {grace.capacity:g} s. {warnings.get(pod['metadata']['uid'], '')}"
+        return Blocker(Reason.POD_NOT_STARTED, message.strip())
     return None
 
 
@@ -96,18 +94,15 @@ def crash(pod: Json) -> Crash | None:
     ended = termination(pod)
     said, code = termination_message(ended.get("message", "")), ended.get("exitCode")
     logs = f"See `kubectl logs -n {pod['metadata']['namespace']} {pod['metadata']['name']}`."
+    if code == 0 and said.reason == Reason.IDLE:
+        return None
     if code == 0:
-        return (
-            None
-            if said.reason == Reason.IDLE
-            else Crash(Reason.NO_RESULT, f"A runner exited with 0 and gave no result. {logs}")
-        )
+        return Crash(Reason.NO_RESULT, f"A runner exited with 0 and gave no result. {logs}")
     if ended.get("reason") == "OOMKilled":
         return Crash(Reason.RUNNER_CRASHED, "A runner ran out of memory. Raise `runner.resources.limits.memory`.")
     if ended.get("reason") == "StartError":
-        return Crash(
-            Reason.RUNNER_CRASHED, "A runner could not start. Its image needs `python`, with bakeoff installed."
-        )
+        message = "A runner could not start. Its image needs `python`, with bakeoff installed."
+        return Crash(Reason.RUNNER_CRASHED, message)
     return exited(code, said, logs, pod["status"].get("message"))
 
 

@@ -1,5 +1,6 @@
 """Runners as a Job: how to build one, and how to read what became of it."""
 
+import copy
 from collections.abc import Mapping, Sequence
 
 from bakeoff_core.spec.base import Json
@@ -9,7 +10,6 @@ from bakeoff_operator.kube.ownership import controller
 from bakeoff_operator.settings import GracePeriods, Settings
 from bakeoff_operator.stalls import Blocker, worst
 from bakeoff_operator.workloads import diagnosis
-from bakeoff_operator.workloads.agent_container import with_agent
 from bakeoff_operator.workloads.plan import Crash, Workload
 from bakeoff_operator.workloads.pods import CALIBRATE, PodRequest, pod_template
 
@@ -18,6 +18,8 @@ _CALIBRATION_SECONDS = 6 * 3600
 # Failed waits until every pod has stopped, and one on a lost node never does. FailureTarget does not wait.
 _ENDS = ("Complete", "Failed", "FailureTarget")
 _POD_COUNTS = ("active", "terminating", "succeeded", "failed")
+_AGENT_FOLDER = "/bakeoff/agent"
+_INVITATION = {"name": "BAKEOFF_AGENT_INVITATION", "value": f"{_AGENT_FOLDER}/invitation.json"}
 
 
 def build(request: PodRequest, settings: Settings) -> Json:
@@ -32,6 +34,35 @@ def build(request: PodRequest, settings: Settings) -> Json:
         "template": with_agent(template, request.agent) if request.agent else template,
     }
     return request.workload(JOB, spec, _LONGEST_NAME)
+
+
+def with_agent(template: Json, command: Sequence[str]) -> Json:
+    """Runs `proposer.command` in a container beside the runner, with its image but no token, file or variable of its.
+
+    The runner writes the MCP server's address and token to a volume that the two share, and the agent can only read.
+    """
+    template = copy.deepcopy(template)
+    pod = template["spec"]
+    runner = pod["containers"][0]
+    # The kubelet would expand $(NAME), and read $$ as $.
+    literal = [word.replace("$", "$$") for word in command]
+    agent = {name: runner.get(name) for name in ("image", "imagePullPolicy", "resources", "securityContext")} | {
+        "name": "agent",
+        "restartPolicy": "Always",  # Among the init containers, this makes it one that ends with the runner.
+        "command": ["python", "-P", "-m", "bakeoff_runners.optimizers.agent.launcher", *literal],
+        "workingDir": "/tmp",
+        "env": [_INVITATION, {"name": "HOME", "value": "/tmp"}],
+        "volumeMounts": [
+            {"name": "invitation", "mountPath": _AGENT_FOLDER, "readOnly": True},
+            {"name": "agent-tmp", "mountPath": "/tmp"},
+        ],
+    }
+    runner["env"] = [*(each for each in runner["env"] if each.get("name") != _INVITATION["name"]), _INVITATION]
+    runner["volumeMounts"].append({"name": "invitation", "mountPath": _AGENT_FOLDER})
+    pod["volumes"] += [{"name": "invitation", "emptyDir": {"medium": "Memory"}}, {"name": "agent-tmp", "emptyDir": {}}]
+    pod["initContainers"] = [agent]
+    pod["automountServiceAccountToken"] = False  # It would be mounted in every container.
+    return template
 
 
 def pods_of(job: Json, pods: Sequence[Json]) -> list[Json]:

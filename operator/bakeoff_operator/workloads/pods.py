@@ -46,22 +46,17 @@ class PodRequest:
     sources: Sources
     agent: Sequence[str] | None = None  # An optimizer's `proposer.command`.
 
-    @property
-    def owner(self) -> Json:
-        return self.sources.owner
-
     def workload(self, kind: Kind, spec: Json, longest_name: int) -> Json:
         """The start of its name changes with anything in it, so an edit replaces it.
 
         The API server adds five characters, so that it need not wait for a finalizer to release the last one's name.
         """
-        metadata, scope = self.owner["metadata"], self.scope
+        owner, scope = self.sources.owner, self.scope
+        name, uid = owner["metadata"]["name"], owner["metadata"]["uid"]
         # A RayJob's name must begin with a letter.
-        start = metadata["name"] if metadata["name"][0].isalpha() else f"run-{metadata['name']}"
-        stem = child_name(
-            start, scope.variant or scope.role, unique=(metadata["uid"], scope, spec), limit=longest_name - 6
-        )
-        body = child(self.owner, kind, stem, {SCOPE: msgspec.json.encode(scope).decode()}, spec=spec)
+        start = name if name[0].isalpha() else f"run-{name}"
+        stem = child_name(start, scope.variant or scope.role, unique=(uid, scope, spec), limit=longest_name - 6)
+        body = child(owner, kind, stem, {SCOPE: msgspec.json.encode(scope).decode()}, spec=spec)
         body["metadata"]["generateName"] = body["metadata"].pop("name") + "-"
         return body
 
@@ -69,7 +64,7 @@ class PodRequest:
 def pod_template(request: PodRequest, settings: Settings) -> Json:
     """It meets the `restricted` Pod Security level."""
     runner, defaults = request.sources.pinned(request.runner), settings.runner
-    pod, ours = runner.pod, child_metadata(request.owner)
+    pod, ours = runner.pod, child_metadata(request.sources.owner)
     volumes, mounts = _volumes(request)
     variables = {
         "BAKEOFF_API": settings.url,
@@ -135,16 +130,13 @@ def _volumes(request: PodRequest) -> tuple[list[Json], list[Json]]:
     if request.files:
         volumes.append({"name": "files", "projected": {"sources": _projections(request)}})
         mounts.append({"name": "files", "mountPath": str(_FILES), "readOnly": True})
-    claimed = [source for source in request.files if source.claim]
-    claims = list(dict.fromkeys(source.claim for source in claimed))
-    volumes += (
-        {"name": f"claim-{place}", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
-        for place, claim in enumerate(claims)
-    )
-    mounts += (
-        {"name": f"claim-{claims.index(source.claim)}", "mountPath": str(_FILES / source.at), "readOnly": True}
-        for source in claimed
-    )
+    claims = dict.fromkeys(source.claim for source in request.files if source.claim)
+    names = {claim: f"claim-{place}" for place, claim in enumerate(claims)}
+    for claim, name in names.items():
+        volumes.append({"name": name, "persistentVolumeClaim": {"claimName": claim, "readOnly": True}})
+    for source in request.files:
+        if source.claim:
+            mounts.append({"name": names[source.claim], "mountPath": str(_FILES / source.at), "readOnly": True})
     return volumes, mounts
 
 
@@ -152,9 +144,9 @@ def _projections(request: PodRequest) -> list[Json]:
     sources, placed = request.sources, []
     for source in request.files:
         if name := source.config_map:
-            paths = {key: PurePosixPath(source.at, key) for key in sources.keys(name)}
+            keys = sorted(key for part in sources.content[name].values() for key in part)
             # With no items, the kubelet would project every key.
-            if items := [{"key": key, "path": str(path)} for key, path in paths.items()]:
+            if items := [{"key": key, "path": str(PurePosixPath(source.at, key))} for key in keys]:
                 placed.append((name, items))
     for path, count in Counter(item["path"] for _, items in placed for item in items).items():
         if count > 1:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
+from bakeoff_core.spec.runner import RaySettings
 from bakeoff_operator.kube.objects import RAY_JOB, created, seconds, true_condition
 from bakeoff_operator.settings import GracePeriods, Settings
 from bakeoff_operator.stalls import Blocker, worst
@@ -27,25 +28,22 @@ _STAY_QUIET = "echo {} > ~/ray_bootstrap_config.yaml"
 _WITHOUT_KUBERAY = "Install KubeRay 1.6 or later, or remove `runner.ray`."
 
 
-def is_wanted(request: PodRequest) -> bool:
-    """A Ray that exists already needs only a driver, which is a plain Job."""
-    return request.runner.ray is not None and not request.runner.ray.address
-
-
 def build(request: PodRequest, settings: Settings) -> Json:
-    assert request.runner.ray
-    defaults = settings.runner
+    ray, defaults = request.runner.ray, settings.runner
+    assert ray
     # Ray counts a node's resources in whole numbers. An actor takes all of them, so that each has a pod.
-    cpus, gpus = math.ceil(request.runner.ray.cpus), math.ceil(request.runner.ray.gpus)
+    cpus, gpus = math.ceil(ray.cpus), math.ceil(ray.gpus)
     variables = {
-        "BAKEOFF_RAY": request.runner.ray.model_copy(update={"cpus": cpus, "gpus": gpus}).model_dump_json(),
+        "BAKEOFF_RAY": ray.model_copy(update={"cpus": cpus, "gpus": gpus}).model_dump_json(),
         "BAKEOFF_IDLE_SECONDS": f"{max(defaults.idle, IDLE_SECONDS):g}",
     }
     head = _node(request, settings, defaults.ray.head_resources, variables, cpus=0, gpus=0)
     [container] = head["template"]["spec"]["containers"]
     entrypoint, container["command"] = " ".join(container["command"]), [_STAY_QUIET]
 
-    workers = _node(request, settings, _worker_resources(request, settings), {}, cpus=cpus, gpus=gpus)
+    resources = _worker_resources(request.runner.resources or defaults.ray.worker_resources, ray)
+    workers = _node(request, settings, resources, {}, cpus=cpus, gpus=gpus)
+    workers |= {"groupName": "workers", **dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), ray.workers)}
     pod = workers["template"]["spec"]
     [container] = pod["containers"]
     del container["command"]
@@ -63,11 +61,7 @@ def build(request: PodRequest, settings: Settings) -> Json:
             "rayVersion": RAY_VERSION,
             "authOptions": {"mode": "token"},
             "headGroupSpec": head,
-            "workerGroupSpecs": [
-                workers
-                | {"groupName": "workers"}
-                | dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), request.runner.ray.workers)
-            ],
+            "workerGroupSpecs": [workers],
         },
     }
     return request.workload(RAY_JOB, spec, _LONGEST_NAME)
@@ -94,15 +88,13 @@ def _node(
     return {"rayStartParams": params, "template": template}
 
 
-def _worker_resources(request: PodRequest, settings: Settings) -> Json:
-    """`runner.resources`, with what an actor takes wherever that is silent."""
-    assert request.runner.ray
-    resources = request.runner.resources or settings.runner.ray.worker_resources
+def _worker_resources(resources: Json, ray: RaySettings) -> Json:
+    """With what an actor takes, wherever they are silent."""
     requests, limits = dict(resources.get("requests") or {}), dict(resources.get("limits") or {})
     if "cpu" not in requests | limits:
-        requests["cpu"] = f"{request.runner.ray.cpus:g}"
-    if request.runner.ray.gpus and not any("gpu" in name or "/mig-" in name for name in limits):
-        limits[_GPU] = math.ceil(request.runner.ray.gpus)
+        requests["cpu"] = f"{ray.cpus:g}"
+    if ray.gpus and not any("gpu" in name or "/mig-" in name for name in limits):
+        limits[_GPU] = math.ceil(ray.gpus)
     return resources | {"requests": requests, "limits": limits}
 
 
@@ -144,9 +136,8 @@ def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], grace: Gr
         message = f"No controller has taken up the RayJob {name}. {_WITHOUT_KUBERAY}"
         return Workload(job, blocked=Blocker(Reason.KUBE_RAY_MISSING, message))
     if stage in ("Suspending", "Suspended"):
-        return Workload(
-            job, blocked=Blocker(Reason.RAY_JOB_SUSPENDED, f"The RayJob {name} is suspended.", grace.capacity)
-        )
+        message = f"The RayJob {name} is suspended."
+        return Workload(job, blocked=Blocker(Reason.RAY_JOB_SUSPENDED, message, grace.capacity))
     if age > grace.capacity:
         message = f"The RayJob {name} has not started in {grace.capacity:g} s. Its image needs bakeoff[ray] and bash."
         return Workload(job, blocked=Blocker(Reason.RAY_NOT_STARTED, message))
@@ -174,6 +165,5 @@ def _crash(job: Json) -> Crash | None:
     if exited := re.search(r"failed with exit code (-?\d+)", message):
         said = diagnosis.termination_message("".join(re.findall(r'^\{"reason": .*', message, re.MULTILINE)[-1:]))
         return diagnosis.exited(int(exited[1]), said, more)
-    return Crash(
-        Reason.RAY_JOB_FAILED, f"The RayJob {name} failed ({status.get('reason') or 'with no reason'}). {more}"
-    )
+    cause = status.get("reason") or "with no reason"
+    return Crash(Reason.RAY_JOB_FAILED, f"The RayJob {name} failed ({cause}). {more}")

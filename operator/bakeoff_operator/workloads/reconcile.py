@@ -17,7 +17,8 @@ from bakeoff_operator.workloads.sources import COPY_OF
 
 
 def build_workload(request: PodRequest, settings: Settings) -> Json:
-    return rayjobs.build(request, settings) if rayjobs.is_wanted(request) else jobs.build(request, settings)
+    ray = request.runner.ray  # One that exists already needs only a driver, which is a plain Job.
+    return rayjobs.build(request, settings) if ray and not ray.address else jobs.build(request, settings)
 
 
 async def observe_workloads(kube: Kube, owner: Json, grace: GracePeriods) -> ObservedWorkloads:

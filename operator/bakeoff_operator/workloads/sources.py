@@ -40,9 +40,6 @@ class Sources:
             for name, content in self.content.items()
         ]
 
-    def keys(self, name: str) -> list[str]:
-        return sorted(key for part in self.content[name].values() for key in part)
-
     def pinned(self, runner: Runner) -> Runner:
         """The runner, with its variables read from the copies."""
         runner = copy.deepcopy(runner)
