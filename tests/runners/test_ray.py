@@ -118,6 +118,7 @@ def ray_address(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     home = Path(tempfile.mkdtemp())  # Short enough for Ray's sockets.
     monkeypatch.setenv("RAY_TMPDIR", str(home))
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Or Ray turns 127.0.0.1 into this machine's address.
     port, program = free_port(), Path(sys.executable).with_name("ray")
     with private_ray(home):
         options = [f"--port={port}", "--num-cpus=1", "--include-dashboard=false", "--object-store-memory=100000000"]

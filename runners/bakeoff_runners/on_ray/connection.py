@@ -27,7 +27,7 @@ from bakeoff_llm.keys import scrub
 
 _PACKAGES = ("bakeoff", "bakeoff_core", "bakeoff_llm", "bakeoff_runners", "bakeoff_views")
 # Hidden files, among them the store and the second copy of each file in a pod's volume, stay behind. So do tools.
-_NOT_SENT = [".*", "venv", "__pycache__"]
+_NOT_SENT = [".?*", "venv", "__pycache__"]  # Ray calls the folder itself ".", which ".*" would match.
 _OBJECT_STORE_BYTES = 256 * 2**20
 _SECONDS_TO_ANSWER = 10
 
