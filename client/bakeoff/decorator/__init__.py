@@ -21,14 +21,12 @@ from typing import (
 )
 
 from bakeoff.decorator import configs as configuration
-from bakeoff.decorator.blocking import never_awaits
-from bakeoff.decorator.branches import Branch, ConfiguredFunction
+from bakeoff.decorator.branches import Branch, ConfiguredFunction, traced
 from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
 from bakeoff.decorator.injection import Injector
 from bakeoff.decorator.recording import Recording
-from bakeoff.decorator.shadows import Shadows, Where
-from bakeoff.decorator.tracing import traced
+from bakeoff.decorator.shadows import Shadows, Where, never_awaits
 from bakeoff_core.capture.redaction import KINDS, Redactor
 from bakeoff_core.errors import InvalidInput, suggest
 
@@ -40,6 +38,7 @@ First = TypeVar("First")
 T = TypeVar("T")
 R_co = TypeVar("R_co", covariant=True)
 OneAnswer = Literal["single", "shadow", "roundRobin"]
+Configs = Iterable[Any] | os.PathLike[str]
 
 _STRATEGIES = (*get_args(OneAnswer), "multiBranch")
 _SECONDS_AT_EXIT = 1.0
@@ -114,19 +113,11 @@ class _AllAnswers(Protocol):
 
 @overload
 def experiment(
-    name: str,
-    *,
-    configs: Iterable[Any] | os.PathLike[str],
-    strategy: OneAnswer = "single",
-    **options: Unpack[DecoratorOptions],
+    name: str, *, configs: Configs, strategy: OneAnswer = "single", **options: Unpack[DecoratorOptions]
 ) -> _OneAnswer: ...
 @overload
 def experiment(
-    name: str,
-    *,
-    configs: Iterable[Any] | os.PathLike[str],
-    strategy: Literal["multiBranch"],
-    **options: Unpack[DecoratorOptions],
+    name: str, *, configs: Configs, strategy: Literal["multiBranch"], **options: Unpack[DecoratorOptions]
 ) -> _AllAnswers: ...
 def experiment(name: str, *, configs: Any, strategy: str = "single", **options: Unpack[DecoratorOptions]) -> Any:
     """Gives a function its config, and tries others beside it. The first config is the primary.
@@ -139,11 +130,7 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
     def decorate(function: Callable[..., Any]) -> Any:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InvalidInput(f"{name}: a generator has no one result. Decorate a function that returns it whole.")
-        is_async = inspect.iscoroutinefunction(function)
-        if "shadow_timeout" in options and not is_async:
-            raise InvalidInput(f"{name}: `shadow_timeout` is for async functions, as a thread cannot be stopped.")
-        chosen: DecoratorOptions = {"own_loop": never_awaits(function), **options}
-        target = _dispatcher(name, strategy, by_id, Injector(function), is_async, chosen)
+        target = _dispatcher(name, strategy, by_id, function, options)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return target.call(args, kwargs)
@@ -151,7 +138,7 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
         async def acall(*args: Any, **kwargs: Any) -> Any:
             return await target.acall(args, kwargs)
 
-        wrapper = functools.update_wrapper(acall if is_async else call, function)
+        wrapper = functools.update_wrapper(acall if inspect.iscoroutinefunction(function) else call, function)
         _add_interface(wrapper, target)
         vars(wrapper)["configs"] = copier(by_id)()
         atexit.register(target.flush, _SECONDS_AT_EXIT)
@@ -187,13 +174,12 @@ def _check(name: str, strategy: str, options: DecoratorOptions) -> None:
 
 
 def _dispatcher(
-    name: str,
-    strategy: str,
-    configs: dict[str, dict[str, Any]],
-    injector: Injector,
-    is_async: bool,
-    options: DecoratorOptions,
+    name: str, strategy: str, configs: dict[str, Any], function: Callable[..., Any], options: DecoratorOptions
 ) -> Dispatcher:
+    is_async = inspect.iscoroutinefunction(function)
+    if "shadow_timeout" in options and not is_async:
+        raise InvalidInput(f"{name}: `shadow_timeout` is for async functions, as a thread cannot be stopped.")
+    injector = Injector(function)
     parameters = injector.signature.parameters
     shared, group = frozenset(options.get("shared", ())), options.get("group")
     if unknown := {*shared, *filter(None, [group])} - parameters.keys():
@@ -209,7 +195,7 @@ def _dispatcher(
         functions.append(ConfiguredFunction(id_, config, call, in_span, handed_out=handed_out))
     shadows = recording = None
     if strategy == "shadow" and functions[1:]:
-        loop: Where = "own loop" if options.get("own_loop") else "this loop"
+        loop: Where = "own loop" if options.get("own_loop", never_awaits(function)) else "this loop"
         bound, timeout = options.get("max_shadowed", 32), options.get("shadow_timeout", 120)
         shadows = Shadows(name, functions[1:], shared, bound, timeout, loop if is_async else "threads")
     if options.get("record", True):
@@ -227,9 +213,7 @@ def _add_interface(wrapper: Any, target: Dispatcher) -> None:
     wrapper.__annotations__ = {name: kind for name, kind in wrapper.__annotations__.items() if name in shown}
     wrapper.flush, wrapper.stats = target.flush, target.stats
 
-    def offline() -> Any:
-        return import_module("bakeoff.decorator.offline")  # It brings in the whole engine.
-
+    offline = functools.partial(import_module, "bakeoff.decorator.offline")  # It brings in the whole engine.
     wrapper.evaluate = lambda *args, **kwargs: offline().evaluate(target, *args, **kwargs)
     wrapper.compare = lambda *args, **kwargs: offline().compare(target, *args, **kwargs)
     wrapper.calls = lambda: [call.columns for call in offline().recorded(target)]
