@@ -264,6 +264,16 @@ spec:
                         - inputPerMillion
                         - outputPerMillion
                         type: object
+                      api:
+                        enum:
+                        - chat
+                        - responses
+                        - messages
+                        type: string
+                        description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                      stream:
+                        description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                        type: boolean
                       system:
                         type: string
                         description: A template for the system message.
@@ -371,6 +381,16 @@ spec:
                               - inputPerMillion
                               - outputPerMillion
                               type: object
+                            api:
+                              enum:
+                              - chat
+                              - responses
+                              - messages
+                              type: string
+                              description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                            stream:
+                              description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                              type: boolean
                             name:
                               description: Unique in its team.
                               maxLength: 63
@@ -551,6 +571,16 @@ spec:
                           - inputPerMillion
                           - outputPerMillion
                           type: object
+                        api:
+                          enum:
+                          - chat
+                          - responses
+                          - messages
+                          type: string
+                          description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                        stream:
+                          description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                          type: boolean
                         system:
                           type: string
                           description: A template for the system message.
@@ -658,6 +688,16 @@ spec:
                                 - inputPerMillion
                                 - outputPerMillion
                                 type: object
+                              api:
+                                enum:
+                                - chat
+                                - responses
+                                - messages
+                                type: string
+                                description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                              stream:
+                                description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                                type: boolean
                               name:
                                 description: Unique in its team.
                                 maxLength: 63
@@ -1140,6 +1180,16 @@ spec:
                           - inputPerMillion
                           - outputPerMillion
                           type: object
+                        api:
+                          enum:
+                          - chat
+                          - responses
+                          - messages
+                          type: string
+                          description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                        stream:
+                          description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                          type: boolean
                         version:
                           type: string
                           description: Names the weights behind a `baseUrl`, so that scores are reused.
@@ -1410,6 +1460,16 @@ spec:
                         - inputPerMillion
                         - outputPerMillion
                         type: object
+                      api:
+                        enum:
+                        - chat
+                        - responses
+                        - messages
+                        type: string
+                        description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                      stream:
+                        description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                        type: boolean
                       command:
                         items:
                           type: string

@@ -86,6 +86,16 @@ spec:
                 - inputPerMillion
                 - outputPerMillion
                 type: object
+              api:
+                enum:
+                - chat
+                - responses
+                - messages
+                type: string
+                description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+              stream:
+                description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                type: boolean
               version:
                 type: string
                 description: Names what is behind a `baseUrl` or tools, so verdicts are reused.

@@ -38,7 +38,7 @@ from bakeoff_llm.web import Web
 from bakeoff_runners.datasets.sources import public
 
 _ANSWER_SECONDS = 10
-_identity = attrgetter("model", "base_url", "api_key_env", "price")
+_identity = attrgetter("model", "base_url", "api_key_env", "price", "api")
 
 
 class Finding(msgspec.Struct, frozen=True):

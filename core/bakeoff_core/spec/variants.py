@@ -35,7 +35,7 @@ class ModelSettings(Model):
     api: Literal["chat", "responses", "messages"] | None = added(
         None, description="The API to call. Default: messages for anthropic/ models, and chat wherever it is served."
     )
-    stream: bool = added(False, description="Stream the reply, and measure firstToken.")
+    stream: bool = added(False, description="Stream the reply. This adds the measure firstToken, in seconds.")
 
     def settings(self) -> "ModelSettings":
         """These fields alone, without a subclass's."""
