@@ -264,6 +264,16 @@ spec:
                         - inputPerMillion
                         - outputPerMillion
                         type: object
+                      api:
+                        enum:
+                        - chat
+                        - responses
+                        - messages
+                        type: string
+                        description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                      stream:
+                        description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                        type: boolean
                       system:
                         type: string
                         description: A template for the system message.
@@ -371,6 +381,16 @@ spec:
                               - inputPerMillion
                               - outputPerMillion
                               type: object
+                            api:
+                              enum:
+                              - chat
+                              - responses
+                              - messages
+                              type: string
+                              description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                            stream:
+                              description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                              type: boolean
                             name:
                               description: Unique in its team.
                               maxLength: 63
@@ -551,6 +571,16 @@ spec:
                           - inputPerMillion
                           - outputPerMillion
                           type: object
+                        api:
+                          enum:
+                          - chat
+                          - responses
+                          - messages
+                          type: string
+                          description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                        stream:
+                          description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                          type: boolean
                         system:
                           type: string
                           description: A template for the system message.
@@ -658,6 +688,16 @@ spec:
                                 - inputPerMillion
                                 - outputPerMillion
                                 type: object
+                              api:
+                                enum:
+                                - chat
+                                - responses
+                                - messages
+                                type: string
+                                description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                              stream:
+                                description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                                type: boolean
                               name:
                                 description: Unique in its team.
                                 maxLength: 63
@@ -1019,6 +1059,16 @@ spec:
                       required:
                       - values
                       type: object
+                    classification:
+                      description: F1, with each class's precision and recall.
+                      properties:
+                        average:
+                          description: 'Each class''s F1 counts once, or as often as the class has cases. Default: "macro".'
+                          enum:
+                          - macro
+                          - weighted
+                          type: string
+                      type: object
                     contains:
                       description: The output holds a text.
                       properties:
@@ -1140,6 +1190,16 @@ spec:
                           - inputPerMillion
                           - outputPerMillion
                           type: object
+                        api:
+                          enum:
+                          - chat
+                          - responses
+                          - messages
+                          type: string
+                          description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                        stream:
+                          description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                          type: boolean
                         version:
                           type: string
                           description: Names the weights behind a `baseUrl`, so that scores are reused.
@@ -1269,12 +1329,16 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - rule: '[has(self.exact), has(self.allowed), has(self.contains), has(self.regex), has(self.number), has(self.math), has(self.fuzzy), has(self.similarity), has(self.json), has(self.fields), has(self.recall), has(self.precision), has(self.toolCalls), has(self.latency), has(self.cost), has(self.value), has(self.python), has(self.judge), has(self.plugin)].exists_one(x, x)'
-                    message: set exactly one of exact, allowed, contains, regex, number, math, fuzzy, similarity, json, fields, recall, precision, toolCalls, latency, cost, value, python, judge, plugin
+                  - rule: '[has(self.exact), has(self.allowed), has(self.classification), has(self.contains), has(self.regex), has(self.number), has(self.math), has(self.fuzzy), has(self.similarity), has(self.json), has(self.fields), has(self.recall), has(self.precision), has(self.toolCalls), has(self.latency), has(self.cost), has(self.value), has(self.python), has(self.judge), has(self.plugin)].exists_one(x, x)'
+                    message: set exactly one of exact, allowed, classification, contains, regex, number, math, fuzzy, similarity, json, fields, recall, precision, toolCalls, latency, cost, value, python, judge, plugin
                   - rule: '!(self.name in [''score'', ''cost'', ''latency'', ''tokens'', ''errors''])'
                     message: score, cost, latency, tokens, errors are always measured; choose another name
                 maxItems: 100
                 type: array
+              rankBy:
+                maxLength: 253
+                type: string
+                description: 'The metric that says who is best. Default: score.'
               race:
                 description: Pause Trials that cannot lead.
                 properties:
@@ -1410,6 +1474,16 @@ spec:
                         - inputPerMillion
                         - outputPerMillion
                         type: object
+                      api:
+                        enum:
+                        - chat
+                        - responses
+                        - messages
+                        type: string
+                        description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                      stream:
+                        description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                        type: boolean
                       command:
                         items:
                           type: string
@@ -1465,9 +1539,32 @@ spec:
                           maxLength: 253
                           type: string
                         statistic:
-                          description: 'mean, or a percentile such as p95. Default: "mean".'
-                          pattern: ^(mean|p[1-9]\d(\.\d+)?)$
+                          description: 'mean, a percentile such as p95, pass^4 or pass@4, or a class''s precision, recall or f1. Default: "mean".'
+                          maxLength: 32
+                          pattern: ^(mean|p[1-9]\d(\.\d+)?|pass[@^][1-9]\d{0,3}|precision|recall|f1)$
                           type: string
+                        class:
+                          description: Judge one class of a `classification` metric.
+                          maxLength: 253
+                          not:
+                            enum:
+                            - true
+                            - false
+                          x-kubernetes-preserve-unknown-fields: true
+                        slice:
+                          description: Judge only the cases with these columns' values.
+                          maxProperties: 8
+                          type: object
+                          additionalProperties:
+                            maxLength: 253
+                            not:
+                              enum:
+                              - true
+                              - false
+                            x-kubernetes-preserve-unknown-fields: true
+                        eachSlice:
+                          type: string
+                          description: A column. The rule must hold for each of its values.
                         atLeast:
                           type: number
                           description: The candidate's value is at least this.
@@ -1498,7 +1595,7 @@ spec:
                       x-kubernetes-validations:
                       - rule: '[has(dyn(self).atLeast), has(dyn(self).atMost), has(dyn(self).maxRegression), has(dyn(self).minImprovement)].exists_one(x, x)'
                         message: set exactly one of atLeast, atMost, maxRegression, minImprovement
-                      - rule: '!has(self.statistic) || self.statistic == ''mean'' || self.metric in [''cost'', ''latency'', ''tokens'']'
+                      - rule: '!has(self.statistic) || !self.statistic.matches(''^p[0-9]'') || self.metric in [''cost'', ''latency'', ''tokens'']'
                         message: percentiles are for cost, latency, tokens; leave `statistic` out
                     maxItems: 32
                     minItems: 1

@@ -118,7 +118,7 @@ spec:
                 description: 'With a holdout: where it was measured.'
               searchScore:
                 type: number
-                description: A fair estimate of its score on all of the search's cases.
+                description: Its score on the search's cases, or the F1 that ranks it.
               vsBest:
                 type: number
                 description: 'If it and `best` lack different results: its mean less the best''s, on those that both have.'
@@ -226,6 +226,93 @@ spec:
                       - mean
                       - stderr
                       type: object
+                    average:
+                      enum:
+                      - macro
+                      - weighted
+                      type: string
+                      description: 'If `mean` is an F1: how it is averaged.'
+                    classCount:
+                      type: integer
+                      description: How many classes that average is over.
+                    classes:
+                      description: 'For leading Trials: up to 200 classes, worst first.'
+                      type: object
+                      additionalProperties:
+                        description: One class of a `classification` metric.
+                        properties:
+                          cases:
+                            description: The cases that truly have it.
+                            type: integer
+                          precision:
+                            description: The share of its predictions that are right, if it has any.
+                            properties:
+                              mean:
+                                description: The mean over cases, or groups.
+                                type: number
+                              stderr:
+                                description: Its standard error.
+                                type: number
+                              low:
+                                type: number
+                                description: The interval's lower end.
+                              high:
+                                type: number
+                                description: The interval's upper end.
+                            required:
+                            - mean
+                            - stderr
+                            type: object
+                          recall:
+                            description: The share of its cases that were found.
+                            properties:
+                              mean:
+                                description: The mean over cases, or groups.
+                                type: number
+                              stderr:
+                                description: Its standard error.
+                                type: number
+                              low:
+                                type: number
+                                description: The interval's lower end.
+                              high:
+                                type: number
+                                description: The interval's upper end.
+                            required:
+                            - mean
+                            - stderr
+                            type: object
+                          f1:
+                            description: The harmonic mean of the two.
+                            properties:
+                              mean:
+                                description: The mean over cases, or groups.
+                                type: number
+                              stderr:
+                                description: Its standard error.
+                                type: number
+                              low:
+                                type: number
+                                description: The interval's lower end.
+                              high:
+                                type: number
+                                description: The interval's upper end.
+                            required:
+                            - mean
+                            - stderr
+                            type: object
+                        required:
+                        - cases
+                        - recall
+                        - f1
+                        type: object
+                    confusion:
+                      description: Their outputs by true class, then by prediction. Only the 200 commonest mistakes are listed.
+                      type: object
+                      additionalProperties:
+                        type: object
+                        additionalProperties:
+                          type: integer
                   required:
                   - mean
                   - stderr
