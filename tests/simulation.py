@@ -30,12 +30,13 @@ class Clock:
 
 
 class Runner:
-    """`answer(variant, position, repeat)` gives a score, ERROR, MISSING, or a score and an Output."""
+    """`answer(variant, row, repeat)` gives a score, ERROR, MISSING, or a score and an Output."""
 
     _numbers = itertools.count()
 
-    def __init__(self, live, answer, pool=ANY_VARIANT):
-        self.live, self.answer = live, answer
+    def __init__(self, live, answer, pool=ANY_VARIANT, by_position=False):
+        """An answer is given the case's row, or with `by_position` its place in the run's own order."""
+        self.live, self.answer, self.by_position = live, answer, by_position
         self.name = f"runner-{next(self._numbers)}"
         self.caller = Caller(live.id, pool, self.name)
         self.sequence = 0
@@ -62,7 +63,8 @@ class Runner:
         variant, repeats = self.briefs[task.trial].variant, self.live.record.repeats
         if task.output is None:
             self.produced.append((self.briefs[task.trial].name, task.slot))
-            value = self.answer(variant, task.case.inputs["row"], task.slot % repeats)
+            row = task.slot // repeats if self.by_position else task.case.inputs["row"]
+            value = self.answer(variant, row, task.slot % repeats)
             if value == MISSING:
                 return Result(task.trial, task.slot, missing="The server was down.")
             output = Output(error="ValueError: no", latency=0.001) if value == ERROR else value
@@ -102,9 +104,9 @@ class Simulation:
             loader.send(FinishLoad(Snapshot(digest(rows), len(rows), ["row", "label"])))
         return live
 
-    def run(self, spec, rows, answer, **setup):
+    def run(self, spec, rows, answer, by_position=False, **setup):
         live = self.open(spec, rows, **setup)
-        self.produced = Runner(live, answer).work().produced
+        self.produced = Runner(live, answer, by_position=by_position).work().produced
         return live.refresh().scorecard
 
 

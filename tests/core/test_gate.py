@@ -88,7 +88,7 @@ def test_verdicts(store, rules, old, new, verdict):
 
 
 def test_there_is_no_verdict_before_the_planned_size(store):
-    runner = Runner(Simulation(store).open(spec_of("a", gate=gate({"atLeast": 0.1})), 200), lambda *_: 1)
+    runner = Runner(Simulation(store).open(spec_of("a", gate=gate({"atLeast": 0.1}, allCases=True)), 200), lambda *_: 1)
     for _ in range(5):
         runner.evaluate()
         runner.report()

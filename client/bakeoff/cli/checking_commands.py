@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from bakeoff.cli.errors import ExitStatus
-from bakeoff.cli.options import KUBECTL, Files, Format, Output, Overrides, Variants
+from bakeoff.cli.options import KUBECTL, AllCases, Files, Format, Output, Overrides, Variants
 from bakeoff.cli.output import show, show_documents, stdout_kept_clean
 from bakeoff_core.errors import InvalidInput
 
@@ -20,6 +20,7 @@ def estimate(
     overrides: Overrides = None,
     variants: Variants = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="As if nothing could be reused.")] = False,
+    all_cases: AllCases = False,
     output: Output = Format.TEXT,
 ) -> None:
     """Say what a run would spend and can decide, with no model call.
@@ -34,7 +35,8 @@ def estimate(
     from bakeoff.local import loading
     from bakeoff.readers import LocalReader, NoStore, open_reader
 
-    with loading.load(files, overrides or (), variants or (), fresh=fresh) as work, ExitStack() as stack:
+    loaded = loading.load(files, overrides or (), variants or (), fresh=fresh, all_cases=all_cases)
+    with loaded as work, ExitStack() as stack:
         if not work.experiments:
             raise InvalidInput("These files hold no Experiment.")
         reader = None

@@ -30,6 +30,7 @@ Overrides = Annotated[
 Variants = Annotated[
     list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this one and the baseline. May be repeated.")
 ]
+AllCases = Annotated[bool, typer.Option("--all-cases", help="Run every case, even if the gate could stop early.")]
 Run = Annotated[
     str,
     typer.Argument(

@@ -210,6 +210,8 @@ def diff(
         say("Some cases got worse.")
     elif not found.compared:
         say("No case can be compared, so nothing is shown to hold.")
+    elif found.stopped_early:
+        say("The runs reached different cases, so a regression cannot be ruled out. Run both with --all-cases.")
     elif found.thinned:
         say("Over a fifth of the earlier cases are gone, so they may have broken. `dataset.id` follows edited ones.")
     else:

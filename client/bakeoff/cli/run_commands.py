@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bakeoff.cli.options import Files, Format, Output, Overrides, Tags, Variants
+from bakeoff.cli.options import AllCases, Files, Format, Output, Overrides, Tags, Variants
 from bakeoff.cli.output import stdout_kept_clean
 
 app = typer.Typer()
@@ -18,6 +18,7 @@ def run(
     variants: Variants = None,
     tags: Tags = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Measure afresh, reusing nothing.")] = False,
+    all_cases: AllCases = False,
     output: Output = Format.TEXT,
     save_to: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where results.md goes. Default: .bakeoff/results/NAME.")
@@ -36,7 +37,9 @@ def run(
     from bakeoff.cli import running
     from bakeoff.local import loading
 
-    with loading.load(files, overrides or (), variants or (), tags=tags or (), fresh=fresh) as work:
+    with loading.load(
+        files, overrides or (), variants or (), tags=tags or (), fresh=fresh, all_cases=all_cases
+    ) as work:
         raise typer.Exit(running.run_all(work, output, save_to))
 
 

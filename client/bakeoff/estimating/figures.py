@@ -42,6 +42,14 @@ class Reach(Struct, rename="camel"):
     attempt: int = 1  # Which try of its candidate the run is, if that has not changed and gives new results.
 
 
+class LikelyStop(Struct):
+    """After how many cases a gate that stops early is decided."""
+
+    soonest: int
+    failing: int  # For a candidate that clearly misses a rule.
+    passing: int  # For one that meets every rule with a little to spare.
+
+
 class OptimizerForecast(Struct, rename="camel"):
     """A prompt optimizer's intentions."""
 
@@ -63,6 +71,7 @@ class Forecast(Struct, rename="camel"):
     reach: Reach
     optimizer: OptimizerForecast | None
     notes: list[str]
+    stop: LikelyStop | None = None  # None if the run has every case evaluated.
 
 
 def wall_time(spec: ExperimentSpec, use: Use) -> float:

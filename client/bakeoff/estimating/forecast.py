@@ -12,13 +12,16 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from bakeoff.estimating import scoring
-from bakeoff.estimating.figures import Forecast, ForecastLine, OptimizerForecast, affordable, caps, wall_time
+from bakeoff.estimating.figures import Forecast, ForecastLine, LikelyStop, OptimizerForecast, affordable, caps, wall_time
 from bakeoff.estimating.history import StoredRuns
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach
 from bakeoff.estimating.scoring import PaidMetric, paid_metrics
+from bakeoff.estimating.stopping import likely_stop
 from bakeoff.local.engine import LocalRun
 from bakeoff.local.experiments import ExperimentSource
+from bakeoff_core.analysis.case_order import shuffled
+from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.looks import Level, Looks
 from bakeoff_core.analysis.space import Space
@@ -28,12 +31,13 @@ from bakeoff_core.coordinator import looks
 from bakeoff_core.coordinator.creation import draft
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.planner import racing
+from bakeoff_core.planner.early_stop import may_stop_early
 from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.planner.planning import MOST_GRID_TRIALS
 from bakeoff_core.prices import tariff_of
 from bakeoff_core.records.evidence import Case, Output, Snapshot
 from bakeoff_core.records.stored import RunRecord, TrialRecord
-from bakeoff_core.spec import Variant
+from bakeoff_core.spec import ExperimentSpec, Variant
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.resolve import declared_points, resolve
 from bakeoff_core.store import Store
@@ -68,13 +72,13 @@ def estimate(source: ExperimentSource, store: Store | None) -> Forecast:
         snapshot, cases = local_run.prepare()
         setup = replace(local_run, calibrations=calibrations).setup(snapshot)
         history = StoredRuns(db, setup, snapshot)
-        cases, run = _laid_out(db, history.run, local_run, cases)
+        cases, run = _laid_out(db, history.run, local_run, cases, history.resumed)
         forecast = _Forecast(local_run, snapshot, cases, history, run)
         return asyncio.run(forecast.estimate(lines))
 
 
 def _laid_out(
-    db: sa.Connection | None, record: RunRecord, local_run: LocalRun, cases: list[Case]
+    db: sa.Connection | None, record: RunRecord, local_run: LocalRun, cases: list[Case], is_resumed: bool
 ) -> tuple[list[Case], RunState]:
     """The cases in the order that the run would give them, and that run before it has any Trial."""
     spec, experiment = local_run.experiment.spec, record.experiment_id
@@ -84,11 +88,20 @@ def _laid_out(
         tuned |= looks.tuned_on(db, experiment, spec)
     order, first = looks.tuned_first([case.key for case in cases], [case.group for case in cases], tuned)
     cases = [cases[position] for position in order]
-    layout = Layout(spec, len(cases), ((at, case.group, case.strata) for at, case in enumerate(cases)), first)
-    run = RunState(record, spec, dict(local_run.judges), layout, now=time.time())
+    run = RunState(record, spec, dict(local_run.judges), _layout(spec, cases, first), now=time.time())
+    if not is_resumed:
+        record.status.order = run.case_order
+    if record.status.order:
+        order = shuffled([case.key for case in cases], [case.group for case in cases], record.status.order)
+        cases = [cases[position] for position in order]
+        run.layout = _layout(spec, cases, first)
     if db:
         run.history = looks.history(db, experiment, [case.key for case in cases])
     return cases, run
+
+
+def _layout(spec: ExperimentSpec, cases: list[Case], tuned: int) -> Layout:
+    return Layout(spec, len(cases), ((at, case.group, case.strata) for at, case in enumerate(cases)), tuned)
 
 
 @dataclass
@@ -121,6 +134,8 @@ class _Forecast:
         self.baseline_outputs: dict[int, Output] = {}
         self.contestants: list[_Rate] = []
         self.raced = False
+        self.stop: LikelyStop | None = None
+        self.stopped_before: int | None = None
         self.notes: list[str] = []
 
     def _share(self, selection: Selection) -> float:
@@ -129,6 +144,9 @@ class _Forecast:
     async def estimate(self, calibrations: list[ForecastLine]) -> Forecast:
         spec = self.spec
         self.run.trials = trials = self._declared_trials()
+        if spec.gate and may_stop_early(Contest(self.run)):
+            self.stop = likely_stop(self.run, self._level(0).alpha(spec.gate.confidence))
+            self.stopped_before = self.history.stops_again_after(self.run, self.cases)
         self.sample_size = min(max(_SAMPLED_IN_ALL // len(trials), _SMALLEST_SAMPLE), _SAMPLE)
         by_variant = {variant.name: ForecastLine(variant.name, "variant", Span()) for variant in spec.variants}
         for trial in trials:
@@ -165,6 +183,7 @@ class _Forecast:
             reach=reach(spec, self.layout, self._level(proposals), self.shares),
             optimizer=preview,
             notes=[*dict.fromkeys(self.notes), *self._remarks(calibrations)],
+            stop=None if self.stopped_before else self.stop,
         )
 
     def _declared_trials(self) -> list[TrialState]:
@@ -215,6 +234,10 @@ class _Forecast:
         named = self.spec.gate and self.spec.gate.candidate == trial.name
         if self.run.racing and competes and not (is_baseline or named):
             fewest, self.raced = self._first_rung * repeats, True
+        if self.stopped_before:
+            fewest = most = self.stopped_before * repeats
+        elif self.stop:
+            fewest = min(fewest, self.stop.soonest * repeats)
         stored = dict(self.history.outputs(self.run, trial, self.cases[: most // repeats]))
         # Outputs that cost nothing are made now, so that verdicts on them can be looked up.
         is_known = self.paid and self.cases and variant.facts.is_free and not variant.earlier_run and fewest == most
@@ -334,6 +357,8 @@ class _Forecast:
     def _remarks(self, calibrations: Sequence[ForecastLine]) -> Iterator[str]:
         if self.history.resumed:
             yield f"Run {self.history.run.number} is unfinished and would go on. This is what is left of it."
+        if self.stopped_before:
+            yield f"Nothing has changed, so the gate is decided after the same {self.stopped_before:,} cases."
         if self.run.racing and self.raced:
             yield "Racing stops clear losers early. The low end is if all lose at once, and the high end if none does."
         if any(span.high.calls for span in self.scored.values()):

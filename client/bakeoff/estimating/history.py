@@ -83,6 +83,20 @@ class StoredRuns:
             for slot, found in reusable(db, run, trial, self._earlier_outputs, lacking, self._outdated).items():
                 yield slot, found.output
 
+    def stops_again_after(self, run: RunState, cases: Sequence[Case]) -> int | None:
+        """How many cases decided the last run's gate, if this run has the same gate and all of those outputs."""
+        last = self._last
+        if self._db is None or last is None or last.fingerprint != self.run.fingerprint:
+            return None
+        card = runs.scorecard(self._db, last.id)
+        if not (card and card.gate and card.gate.early) or last.status.order != self.run.status.order:
+            return None
+        if last.definition.spec["gate"] != self.run.definition.spec["gate"]:
+            return None
+        judged = cases[: card.gate.early.cases]
+        stored = (dict(self.outputs(run, trial, judged)) for trial in run.trials if not trial.facts.is_free)
+        return len(judged) if all(len(each) == len(judged) * last.repeats for each in stored) else None
+
     def needs_fresh_call(self, run: RunState, trial: TrialState) -> bool:
         return self._db is not None and self._earlier_outputs(trial).needs_fresh_call(self._outdated, run.now)
 

@@ -8,6 +8,7 @@ import msgspec
 
 from bakeoff.estimating.figures import Cap, Forecast, OptimizerForecast, Reach
 from bakeoff.estimating.reach import USUAL_DISAGREEMENT
+from bakeoff.estimating.stopping import CLEAR_MISS, TO_SPARE
 from bakeoff_core.wording import NOTHING, clipped, count, dollars, some
 from bakeoff_runners.forecasting import Span
 from bakeoff_views.report.blocks import Block, Bullets, Fields, Heading, Paragraph, Table, Tone
@@ -61,6 +62,12 @@ def blocks(found: Forecast) -> Iterator[Block]:
     yield Table(["", "calls", "tokens", "cost", "reused"], rows)
     for cap in found.budget:
         yield _cap(cap)
+    if stop := found.stop:
+        yield Paragraph(
+            f"The gate stops once its verdict is clear: after {stop.soonest:,} cases at the low end, and after all "
+            f"{found.cases:,} at the high end. Expect about {stop.failing:,} if the candidate misses a rule by "
+            f"{CLEAR_MISS:g}, and about {stop.passing:,} if it meets every rule with {TO_SPARE:g} to spare."
+        )
     notes = list(found.notes)
     if found.unpriced:
         notes.append(f"The price of {some(found.unpriced)} is unknown. Set `price` beside `model` (0 if it is free).")

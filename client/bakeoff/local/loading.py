@@ -31,6 +31,7 @@ def load(
     *,
     tags: Sequence[str] = (),
     fresh: bool = False,
+    all_cases: bool = False,
 ) -> Iterator[Work]:
     """What these files declare. `settings` are PATH=VALUE. The folders made from ConfigMaps last until it is left."""
     tags = checked_tags(tags)
@@ -47,6 +48,7 @@ def load(
             if variants and not any(variant.name in variants for variant in written.spec.variants):
                 continue
             experiment, notes = _narrowed(written, variants, path) if variants else (written, [])
+            experiment = _with_all_cases(experiment) if all_cases else experiment
             spec, kept = experiment.spec, {variant.name for variant in experiment.spec.variants}
             named = [judges[name] for name in spec.judge_names if name in judges]
             local_run = LocalRun(
@@ -102,6 +104,14 @@ def _check_names(bundle: Bundle, variants: Sequence[str]) -> None:
         if variant not in known[experiment]:
             hint = suggest(variant, known[experiment])
             raise InvalidInput(f"The Trial {trial.name}: {experiment} has no variant {variant!r}. {hint}")
+
+
+def _with_all_cases(experiment: Experiment) -> Experiment:
+    """An Experiment with no gate runs every case as it is."""
+    body = experiment.written()
+    if experiment.spec.gate:
+        body["spec"]["gate"]["allCases"] = True
+    return Experiment.model_validate(body)
 
 
 def _narrowed(experiment: Experiment, wanted: Sequence[str], path: Path) -> tuple[Experiment, list[str]]:

@@ -1,6 +1,7 @@
 """The shape of a run's cases: their units, their slices and the holdout."""
 
 import bisect
+import copy
 import math
 from collections.abc import Iterable
 from typing import Literal
@@ -71,6 +72,13 @@ class Layout:
     @property
     def holdout(self) -> range:
         return range(self.search_size, self.size)
+
+    def first(self, cases: int) -> "Layout":
+        """As if the dataset ended there. It is for a run with no holdout."""
+        cut = copy.copy(self)
+        cut.size = cut.planned = cut.search_size = cases
+        cut.search_units = self.units_in(cases)
+        return cut
 
     def cases_in(self, units: int) -> int:
         return int(self._starts[units])

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from bakeoff_core.analysis.contest import Contest
+from bakeoff_core.analysis.layout import Flags
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.records.looks import Look, Seen, Split
@@ -42,14 +43,15 @@ class Looks:
         self._contestants = [trial for trial in run.trials if trial.role == "contestant"]
         self._eligible = set(Contest(run).eligible(self._contestants))
 
-    def level(self, candidate: TrialState) -> Level:
+    def level(self, candidate: TrialState, judged: range | None = None) -> Level:
+        """`judged` is the first cases, for a look before the last."""
         cases = self.cases_for(candidate)
         identity = self._identity(candidate)
         before = [seen.among for look in self.history.at(cases) for seen in look.trials if seen.same_as(identity)]
         now = len({candidate, *(self._eligible & self._contenders(cases))})
         if self.layout.holdout:
             now += self.earlier_turns()
-        return Level(cases, max([now, *before]), self._attempt(candidate, cases))
+        return Level(cases, max([now, *before]), self._attempt(candidate, judged or cases))
 
     def expected_level(self) -> Level:
         """Before any result: the strictest that a candidate may meet. With no gate, it is that of the table."""
@@ -71,6 +73,23 @@ class Looks:
         written_before = not search and any(seen.written for _, seen in self.history.of(self._identity(candidate)))
         return range(layout.tuned if written_now or written_before else 0, layout.size)
 
+    def may_repeat_a_try(self, candidate: TrialState, cases: range) -> bool:
+        """Whether further cases may show that this is an earlier try over again, and so should end as that did."""
+        is_retry = self._attempt(candidate, cases) > 1
+        return any(
+            is_retry or self._same_evidence(look, seen, candidate, cases)
+            for look, seen in self._tries(candidate)
+            if look.run != self.run.record.number and self._had_these_cases(look) and self._went_further(look, cases)
+        )
+
+    def edited_in_place(self, candidate: TrialState) -> bool:
+        """Whether it has changed since an earlier run in a way that leaves it that run's order of cases."""
+        identity, record = self._identity(candidate), self.run.record
+        if candidate.record.key is None:
+            return False
+        earlier = [seen for look in self.history.looks if look.run >= record.epoch for seen in look.trials]
+        return any(seen.key == identity.key and not seen.same_as(identity) for seen in earlier)
+
     def earlier_turns(self) -> int:
         """How many other candidates earlier searches have tried on this holdout."""
         looks = [look for look in self.history.at(self.layout.holdout) if look.split == "holdout"]
@@ -86,9 +105,12 @@ class Looks:
         layout = self.layout
         splits: dict[Split, range] = {"search" if self.run.spec.search else "all": layout.search}
         splits["holdout"] = layout.holdout
+        early = card.gate.early if card and card.gate else None
         for split, cases in splits.items():
-            if cases and (trials := self._shown(split, cases)):
-                look = Look(self.run.record.number, split, len(cases), self._scoring, trials)
+            if cases and (trials := self._shown(split, range(early.cases) if early else cases)):
+                look = Look(
+                    self.run.record.number, split, len(cases), self._scoring, trials, dataset=self.history.dataset
+                )
                 yield self._with_verdict(look, card), cases
 
     def _contenders(self, cases: range) -> set[TrialState]:
@@ -118,7 +140,7 @@ class Looks:
                 eligible=(judged and trial in eligible) or any(seen.eligible for seen in earlier[identity.key]),
                 baseline=trial is run.baseline,
                 written=bool(search and not search.sampled and trial.record.origin == "search"),
-                results=self._results(trial, cases) if judged else {},
+                results=self._results(trial, cases, None) if judged else {},
             )
 
         if not any(trial.tally.done for trial in contenders):
@@ -138,9 +160,22 @@ class Looks:
         own = next((each for each in self.history.looks if (each.run, each.split) == (look.run, look.split)), look)
         return replace(look, attempt=own.attempt, passed=own.passed)
 
+    def _tries(self, candidate: TrialState) -> list[tuple[Look, Seen]]:
+        shown = self.history.of(self._identity(candidate))
+        return [(look, seen) for look, seen in shown if look.attempt and seen.eligible]
+
+    def _had_these_cases(self, look: Look) -> bool:
+        """One that was stored by an earlier release has only its size to go by."""
+        return look.dataset == self.history.dataset if look.dataset else look.size == self.layout.size
+
+    def _judged_by(self, look: Look) -> Flags:
+        return self.history.shared[look.judged] if look.judged else np.ones(self.layout.size, dtype=bool)
+
+    def _went_further(self, look: Look, cases: range) -> bool:
+        return bool(self._judged_by(look)[cases.stop :].any())
+
     def _attempt(self, candidate: TrialState, cases: range) -> int:
-        identity = self._identity(candidate)
-        tries = [(look, seen) for look, seen in self.history.of(identity) if look.attempt and seen.eligible]
+        tries = self._tries(candidate)
         for look, seen in reversed(tries):
             if self._same_evidence(look, seen, candidate, cases):
                 return look.attempt
@@ -154,8 +189,10 @@ class Looks:
         assert run.spec.gate
         if look.run == run.record.number:
             return True
-        if look.size != len(cases):
+        is_partial = look.judged is not None or cases != self.cases_for(candidate)
+        if look.size != len(self.cases_for(candidate)) or (is_partial and not self._had_these_cases(look)):
             return False
+        both = self._judged_by(look)[cases.start : cases.stop]
         rules = run.spec.gate.rules
         compared = [(candidate, seen, {rule.metric for rule in rules})]
         if run.baseline and (relative := {rule.metric for rule in rules if rule.relative}):
@@ -164,7 +201,11 @@ class Looks:
         def unchanged(trial: TrialState, before: Seen, metrics: set[str]) -> bool:
             if look.scoring != self._scoring and trial.tally.done and trial.tally.reused == trial.tally.done:
                 return True  # The same outputs, under an edited metric.
-            now = self._results(trial, cases)
+            if self._went_further(look, cases):
+                return _had_been_made(trial, cases, None, look.run)
+            if is_partial and look.scoring != self._scoring and _had_been_made(trial, cases, both, look.run):
+                return True
+            now = self._results(trial, cases, both)
             return trial.absent or (bool(now) and all(now.get(name) == before.results.get(name) for name in metrics))
 
         return all(unchanged(*each) for each in compared)
@@ -186,14 +227,25 @@ class Looks:
         reads = {name: content for name, content in provenance.reads.items() if name != ANY_FILE and content != WRITTEN}
         return Seen(key, reads, sorted(provenance.models))
 
-    def _results(self, trial: TrialState, cases: range) -> dict[str, str]:
+    def _results(self, trial: TrialState, cases: range, only: Flags | None) -> dict[str, str]:
         """In the order of the cases' keys, so that another `seed` does not make old results new."""
         if not trial.finished(cases):
             return {}
         order = np.argsort(self.history.case_keys[cases.start : cases.stop])
+        if only is not None:
+            order = order[only[order]]
 
         def of(metric: str) -> str:
             values = trial.tally.by_slot(metric, cases, missing=-1).reshape(len(cases), -1)[order]
             return hashlib.blake2b(np.nan_to_num(values, nan=-2).tobytes(), digest_size=8).hexdigest()
 
         return {metric: of(metric) for metric in trial.tally.metrics}
+
+
+def _had_been_made(trial: TrialState, cases: range, only: Flags | None, run: int) -> bool:
+    """Whether its outputs for these cases date from that run or before. One call may check that a model is the same."""
+    tally = trial.tally
+    is_new = (tally.made_in[tally.layout.slots(cases)] > run) & (tally.by_slot("errors", cases) == 0)
+    if only is not None:
+        is_new &= only.repeat(tally.layout.repeats)
+    return trial.facts.is_free or bool(is_new.sum() <= 1)

@@ -1,6 +1,6 @@
 """All that the planner is told about a run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from bakeoff_core.analysis import classes
+from bakeoff_core.analysis.case_order import order_key
 from bakeoff_core.analysis.layout import Flags, Layout
 from bakeoff_core.analysis.space import Coordinates, Space
 from bakeoff_core.analysis.tally import Tally
@@ -18,13 +19,18 @@ from bakeoff_core.records.stored import Conclusion, RunRecord, TrialRecord
 from bakeoff_core.reuse import timed_metrics
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.judge import questions_asked
-from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.metrics import SCORE, UNBOUNDED
 from bakeoff_core.spec.resolve import models_of, resolve
+from bakeoff_core.spec.scorecard import RuleResult, Verdict
 from bakeoff_core.spec.variants import Facts
 
 # Past this share of missing results a Trial fails, and past this share of errors it cannot support a comparison.
 TOLERATED = 0.05
+# With fewer units or less confidence, a gate looks once.
+FEWEST_UNITS_TO_STOP_EARLY = 200
+LEAST_CONFIDENCE_TO_STOP_EARLY = 0.9
 
 
 @dataclass(eq=False)
@@ -92,6 +98,18 @@ class TrialState:
         return self.tally.cached(("mean", metric, cases.start), compute, cases)
 
 
+@dataclass(frozen=True)
+class EarlyVerdict:
+    """What a look before the last decided of one candidate."""
+
+    candidate: TrialState
+    cases: int
+    verdict: Verdict
+    rules: list[RuleResult]
+    comparisons: int
+    attempt: int
+
+
 @dataclass
 class History:
     """What earlier runs showed of an Experiment's evidence."""
@@ -100,6 +118,10 @@ class History:
     case_keys: list[str] = field(default_factory=list)  # This run's, by position.
     # For each stored set of cases: whether it holds the case at each of this run's positions.
     shared: dict[str, Flags] = field(default_factory=dict)
+
+    @cached_property
+    def dataset(self) -> str:
+        return digest(sorted(self.case_keys))
 
     def at(self, cases: range) -> Iterator[Look]:
         """The looks that saw any of these cases."""
@@ -120,8 +142,10 @@ class RunState:
     trials: list[TrialState] = field(default_factory=list)
     spent: Usage = field(default_factory=Usage)
     in_flight: bool = False
+    in_outage: Collection[TrialState] = ()  # Those that wait for a provider to come back.
     now: float = 0.0
     history: History = field(default_factory=History)
+    early_verdicts: dict[Hashable, EarlyVerdict | None] = field(default_factory=dict)  # Of the looks taken so far.
 
     @property
     def baseline(self) -> TrialState | None:
@@ -175,6 +199,40 @@ class RunState:
             and not spec.dataset.traffic
             and bool(self.layout and self.layout.size > 1)
         )
+
+    def decides_early(self, rule: Rule) -> bool:
+        """Whether a rule takes part before the last look. The first cases may lack the rare one that sets a cost."""
+        is_unbounded_mean = rule.metric in UNBOUNDED and rule.statistic == "mean"
+        return not is_unbounded_mean
+
+    @cached_property
+    def case_order(self) -> str | None:
+        """What to shuffle the loaded cases by. None if the run is of a kind that never stops early."""
+        spec, layout = self.spec, self.layout
+        assert layout
+        if spec.gate is None or spec.search or spec.dataset.traffic or layout.tuned:
+            return None
+        costs = any(each.facts.role == "contestant" and not each.facts.is_free for each in spec.variants)
+        return order_key(spec, self.record) if costs and layout.search_units >= FEWEST_UNITS_TO_STOP_EARLY else None
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether its gate looks before the last case."""
+        gate, order = self.spec.gate, self.record.status.order
+        if gate is None or order is None or order != self.case_order:
+            return False
+        # The next run compares with this one, whatever its verdict.
+        is_previous = any(each.recorded and each.recorded.run == "previous" for each in self.spec.variants)
+        # People labelled a sample of all the outputs, and too few of those are among the first.
+        is_labelled = any(each.labels for each in self.record.definition.calibrations.values())
+        if gate.all_cases or gate.confidence < LEAST_CONFIDENCE_TO_STOP_EARLY or is_previous or is_labelled:
+            return False
+        return any(map(self.decides_early, gate.rules))
+
+    @property
+    def is_reference(self) -> bool:
+        """Whether later runs may compare with this one if it passes, and so need all of its cases."""
+        return bool(self.record.tags) or any(variant.earlier_run for variant in self.spec.variants)
 
     @property
     def collecting(self) -> bool:

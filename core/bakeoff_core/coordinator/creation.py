@@ -72,6 +72,11 @@ def earlier_trial(db: sa.Connection, run: RunRecord, recorded: Recorded) -> int 
     if not meant or (card := runs.scorecard(db, meant[0].id)) is None:
         _check_first(run, recorded, earlier)
         return None
+    if card.gate and card.gate.early:
+        raise InvalidInput(
+            f"Run {card.run} stopped after {card.gate.early.cases:,} of its {card.gate.early.of:,} cases, so it cannot "
+            "stand for them all. Run that version again with `gate.allCases: true`, and without this comparison."
+        )
     chosen = card.gate.candidate if card.gate else card.best
     finished = [result for result in card.results if result.phase == "Succeeded" and result.role == "contestant"]
     named = [result.name for result in finished if recorded.variant in (None, result.name, result.variant)]

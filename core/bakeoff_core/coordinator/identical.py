@@ -19,7 +19,7 @@ _MOST_FINDINGS = 3
 def identical_outputs(db: sa.Connection, run: RunState, step: Plan) -> Iterator[str]:
     if step.phase != Phase.SUCCEEDED or run.layout is None or run.layout.search_size < _FEWEST_CASES:
         return
-    cases = run.layout.search
+    cases = range(step.early.cases) if step.early else run.layout.search
     by_scores: dict[bytes, list[TrialState]] = {}
     for trial in run.trials:
         if trial.role == "contestant" and trial.finished(cases) and trial.tally.errors < trial.tally.done:

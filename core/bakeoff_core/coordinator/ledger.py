@@ -58,6 +58,8 @@ class Ledger:
         run.layout = Layout(run.spec, size, strata, run.record.status.tuned)
         for trial in run.trials:
             trial.tally.layout = run.layout
+        if run.stops_early:
+            run.history = looks.history(db, run.record.experiment_id, cases.keys(db, run.record.id))
         self.stale = True
 
     @property
@@ -140,7 +142,12 @@ class Ledger:
         run = self.run
         while self.stale:
             run.in_flight = any(lease.tasks for lease in self.live_leases)
+            run.in_outage = self.outages.trials
+            run.spent = shares.total_spent(self.leases.values())
             step = self.step = planning.plan(run)
+            if run.record.status.order and step.look > run.record.status.look:
+                run.record.status.look = step.look
+                self.save_status(db)
             for new in step.new:
                 self.add_trial(db, new)
             for trial, target in step.targets.items():

@@ -137,7 +137,10 @@ class LiveRun:
             if tags := [tag for tag in tags if tag not in self.record.tags]:
                 with self._store.write() as db:
                     runs.update(db, self.id, tags=[*self.record.tags, *tags])
+                    card = runs.scorecard(db, self.id)
                 self.record.tags += tags
+                if card and card.ready and card.gate and card.gate.early:  # Later runs may compare with all its cases.
+                    self._reopen(self.record.definition)
             if edited := digest(definition) != digest(self.record.definition):
                 with self._open() as (db, ledger):  # Whoever edits has seen the results so far.
                     looks.record(db, ledger.run, runs.scorecard(db, self.id) if self.record.verdict else None)
@@ -146,10 +149,7 @@ class LiveRun:
                     self.record.status.loosened = loosened
                     ledger.save_status(db)
             if edited:
-                # Whatever happens next, the old verdict no longer stands.
-                with self._store.write() as db:
-                    runs.update(db, self.id, definition=definition, phase=Phase.RUNNING, verdict=None, ended_at=None)
-                self._forget()
+                self._reopen(definition)
 
     def go_on(self, triggers: Mapping[str, str]) -> None:
         """After a stop. What was finished stays, and what a fault lost is tried again."""
@@ -210,7 +210,10 @@ class LiveRun:
                 self._ledger = None  # The transaction was undone, and memory was not.
                 raise
 
-    def _forget(self) -> None:
+    def _reopen(self, definition: Definition) -> None:
+        """Whatever happens next, the old verdict no longer stands."""
+        with self._store.write() as db:
+            runs.update(db, self.id, definition=definition, phase=Phase.RUNNING, verdict=None, ended_at=None)
         loader = self._ledger.loader if self._ledger else None
         self._ledger, self._ended, self._saved = None, None, (None, 0.0)
         with self._open() as (_, ledger):

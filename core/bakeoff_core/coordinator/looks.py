@@ -17,14 +17,14 @@ from bakeoff_core.store import cases, looks
 def recall(db: sa.Connection, run: RunState, step: Plan) -> History:
     """Only a verdict and a holdout's figures depend on it, so no other scorecard pays for it."""
     if step.phase != Phase.SUCCEEDED or not (run.spec.gate or run.spec.search):
-        return History()
+        return run.history
     return history(db, run.record.experiment_id, cases.keys(db, run.record.id))
 
 
 def history(db: sa.Connection, experiment: int, keys: list[str]) -> History:
     """`keys` are those of a run's cases, by position."""
     found = History(looks.of_experiment(db, experiment), keys)
-    for name in {look.cases for look in found.looks if look.cases}:
+    for name in {name for look in found.looks for name in (look.cases, look.judged) if name}:
         held = looks.cases(db, experiment, name)
         found.shared[name] = np.array([key in held for key in keys], dtype=bool)
     return found
@@ -39,6 +39,8 @@ def record(db: sa.Connection, run: RunState, card: Scorecard | None) -> None:
     for look, seen in Looks(run).taken(card):
         if look.split != "all" or any(trial.among > 1 for trial in look.trials):
             look.cases = looks.save_cases(db, experiment, keys[seen.start : seen.stop])
+        if card and card.gate and card.gate.early:
+            look.judged = looks.save_cases(db, experiment, keys[: card.gate.early.cases])
         looks.save(db, experiment, look)
 
 

@@ -30,6 +30,10 @@ class Outages:
         waiting = ((trial, outage) for trial, outage in self._current.items() if trial.busy or trial.asked)
         return next((f"{trial.name}: {outage.cause}" for trial, outage in waiting), None)
 
+    @property
+    def trials(self) -> set[TrialState]:
+        return set(self._current)
+
     def paused(self, now: float) -> set[int]:
         return {trial.record.id for trial, outage in self._current.items() if now < outage.until}
 
@@ -39,14 +43,14 @@ class Outages:
             self._outlasted.update((trial, slot) for slot in outage.tries)
         return outage is not None
 
-    def puts_back(self, trial: TrialState, result: Result, cause: str, now: float) -> bool:
+    def puts_back(self, trial: TrialState, result: Result, cause: str, cases: int, now: float) -> bool:
         """For a result that was lost to an outage. A case that fails while others work is missing, as any other."""
         if (trial, result.slot) in self._outlasted:
             return False
         outage = self._current.setdefault(trial, _Outage(now, cause))
         tries = outage.tries[result.slot] = outage.tries.get(result.slot, 0) + 1
         # With so few left, no other case can show whether the server is down or these are at fault.
-        planned = trial.record.target * trial.tally.layout.repeats
+        planned = cases * trial.tally.layout.repeats
         alone = 0 < planned - trial.tally.done <= TOLERATED * planned
         if now - outage.since > PATIENCE or (alone and tries > _TRIES_ALONE):
             return False

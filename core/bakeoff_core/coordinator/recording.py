@@ -36,12 +36,14 @@ def record(db: sa.Connection, ledger: Ledger, batch: Iterable[Result]) -> None:
         if result.scores and against and (against.absent or against.tally.never_had(result.slot)):
             result.scores = {name: score for name, score in result.scores.items() if name not in run.pairwise}
         measures, missing = measure(result, weights), tally.missing
+        short_of_look = tally.cases < ledger.step.look
         truncated, made_in = (output.truncated, output.made_in) if output else (False, None)
         tally.add(result.slot, measures, result.reused, truncated, made_in, result.notes)
         accepted.append((result, measures))
         if final:
             trial.asked.discard(result.slot)
         ledger.stale = ledger.stale or not trial.busy or tally.missing > missing
+        ledger.stale |= short_of_look and tally.cases >= ledger.step.look
     results.add(db, accepted)
     for trial in superseded:
         results.forget_reused(db, trial.record.id)
@@ -88,7 +90,9 @@ def _wait_out_outage(db: sa.Connection, ledger: Ledger, trial: TrialState, resul
     """Takes back what an outage lost, so that it is tried again. An output that was paid for stays."""
     run = ledger.run
     if result.outage or notes.OUTAGE in result.notes.values():
-        if ledger.outages.puts_back(trial, result, causes.of_missing(db, run, result), run.now):
+        # A gate's next look is not the last of the cases.
+        asked = trial.tally.layout.size if ledger.step.look else trial.record.target
+        if ledger.outages.puts_back(trial, result, causes.of_missing(db, run, result), asked, run.now):
             result.missing, result.scores, ledger.stale = None, None, True
     elif not result.reused or run.judges:
         ledger.stale |= ledger.outages.end(trial)

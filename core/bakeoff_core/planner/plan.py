@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from bakeoff_core.analysis.state import TrialState
+from bakeoff_core.analysis.state import EarlyVerdict, TrialState
 from bakeoff_core.records.stored import Origin
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Phase, Reason
@@ -32,11 +32,14 @@ class Plan:
     decided: bool = False  # The race and the search are over, so whoever has not finished is Pruned.
     winner: TrialState | None = None
     candidate: TrialState | None = None
+    look: int = 0  # How many cases the gate's look has that the run has reached; 0 if the candidates have their own.
+    eliminated: dict[TrialState, EarlyVerdict] = field(default_factory=dict)  # Candidates that a look has stopped.
+    early: EarlyVerdict | None = None  # The verdict, if the run has ended before its last case.
 
     @property
     def changes(self) -> bool:
         return bool(self.new or self.targets or self.too_many_missing)
 
     def extend(self, trial: TrialState, cases: int) -> None:
-        if not trial.halted and cases > self.targets.get(trial, trial.record.target):
+        if not trial.halted and trial not in self.eliminated and cases > self.targets.get(trial, trial.record.target):
             self.targets[trial] = cases

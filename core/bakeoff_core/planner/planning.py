@@ -1,9 +1,10 @@
 """The planner: from a run as it stands, to what should happen next. It does no I/O."""
 
 from bakeoff_core.analysis.contest import Contest
-from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
+from bakeoff_core.analysis.state import TOLERATED, EarlyVerdict, RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.planner import race_targets, sampling
+from bakeoff_core.planner.early_stop import EarlyStop, may_stop_early
 from bakeoff_core.planner.plan import NewTrial, Plan
 from bakeoff_core.records.traffic import skips_in_words
 from bakeoff_core.spec.reasons import COMPLETE_PHASES, Phase, Reason
@@ -61,7 +62,12 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
         return step
     if run.spec.search and (failure := _failure(run)):  # Nothing that it could still find would be used.
         return _halt(step, *failure)
-    racers = race_targets.racers_of(contest)
+    early = EarlyStop(contest) if may_stop_early(contest) else None
+    if early:
+        step.eliminated = early.eliminated
+    elif run.spec.gate:
+        step.look = layout.size if run.record.status.order else 0
+    racers = race_targets.racers_of(contest, step)
     for trial in run.trials:
         if trial in racers:
             continue
@@ -72,6 +78,10 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
             step.extend(trial, len(contest.cases))
     if racers:
         race_targets.race(contest, racers, step)
+    if early:
+        if verdict := early.decision(step):
+            return _stop_early(contest, step, verdict)
+        early.limit_targets(step)
     if run.spec.search:
         _search(contest, step, propose)
     on_search_cases = any(trial.busy and trial.tally.cases < len(contest.cases) for trial in run.trials)
@@ -82,6 +92,28 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
         step.message += skips_in_words(run.record.status.skipped)
     elif not (step.changes or on_search_cases or searching):
         _conclude(contest, step)
+    return step
+
+
+def _stop_early(contest: Contest, step: Plan, verdict: EarlyVerdict) -> Plan:
+    """The other Trials go to the same look, so that the table compares like with like. Those in a race stay."""
+    run, cases = contest.run, range(verdict.cases)
+    raced = {trial for trial, finishes in race_targets.racers_of(contest, Plan()).items() if not finishes}
+    step.look = verdict.cases if len(contest.candidates) == 1 else 0
+    step.targets.clear()
+    behind = False
+    for trial in (trial for trial in run.trials if not trial.halted):
+        target = min(trial.tally.cases, verdict.cases) if trial in raced else verdict.cases
+        behind |= trial.tally.cases < target
+        if target != trial.record.target:
+            step.targets[trial] = target
+    if behind:
+        return step
+    if run.in_flight:  # They are paid for, so they are counted and kept.
+        return _halt(step, *_STOPPING)
+    step.decided, step.candidate, step.early = True, verdict.candidate, verdict
+    step.winner = contest.best_of(contest.contestants, cases)
+    step.phase, step.reason, step.message = _failure(run) or (Phase.SUCCEEDED, Reason.FINISHED, "")
     return step
 
 
@@ -99,7 +131,7 @@ def _too_many_missing(run: RunState, trial: TrialState) -> bool:
         return False
     # Against all that it is asked for. Under a race that grows, so a broken Trial is found out at its first rung.
     asked = layout.planned if run.collecting else trial.record.target or layout.search_size
-    if run.racing and tally.missing * 2 < tally.done:
+    if run.stops_early or (run.racing and tally.missing * 2 < tally.done):
         asked = max(asked, layout.search_size)
     return tally.missing > TOLERATED * asked * layout.repeats
 
@@ -138,7 +170,7 @@ def _conclude(contest: Contest, step: Plan) -> None:
     run, layout = contest.run, contest.layout
     step.decided = True
     step.winner = contest.best_of(contest.contestants, contest.cases)
-    step.candidate = contest.best_of(contest.candidates, contest.cases)
+    step.candidate = contest.best_of([t for t in contest.candidates if t not in step.eliminated], contest.cases)
     for trial in (step.winner, step.candidate, contest.baseline):
         if trial:
             step.extend(trial, layout.size)

@@ -13,13 +13,14 @@ from bakeoff_core.spec.metrics import SCORE
 Racers = dict[TrialState, bool]
 
 
-def racers_of(contest: Contest) -> Racers:
+def racers_of(contest: Contest, step: Plan) -> Racers:
     run = contest.run
     if not run.racing:
         return {}
     optimized = run.spec.searched if run.spec.search and not run.spec.search.sampled else None
     certain = [contest.baseline, *(contest.candidates if len(contest.candidates) == 1 else ())]
-    return {t: t in certain for t in contest.contestants if not t.halted and t.record.variant != optimized}
+    running = [trial for trial in contest.contestants if not trial.halted and trial not in step.eliminated]
+    return {trial: trial in certain for trial in running if trial.record.variant != optimized}
 
 
 def race(contest: Contest, racers: Racers, step: Plan) -> None:

@@ -45,17 +45,21 @@ def compare(db: sa.Connection, catalogue: Catalogue, query: Compare) -> Comparis
     origins = np.array([places.get(id_, -1) for id_ in after.run.case_ids], np.intp)
     shown: list[_Pairing] = []
     compared = regressed = thinned = 0
+    few_shared = False
     for first, second in trials:
         old, new = TrialValues(before.run, old_layout, first), TrialValues(after.run, new_layout, second)
         pairing = _Pairing(old, new, origins, query.metric)
         compared += pairing.pair.cases > 0
         regressed += pairing.pair.broke + pairing.pair.lost > 0
         thinned += pairing.is_thinned
+        few_shared |= before.run is not after.run and pairing.shares_few_cases
         shown = sorted([*shown, pairing], key=_Pairing.order)[:MOST_PAIRS]
     shared, same = changes.between(changes.of_run(before.run), changes.of_run(after.run))
     pairs = [pairing.in_full(len(trials), query.limit) for pairing in shown]
     summaries = before.run.summary, after.run.summary
-    return Comparison(*summaries, after.run.expected, shared, same, added, removed, pairs, compared, regressed, thinned)
+    counts = compared, regressed, thinned
+    early = [run.name for run in (before.run, after.run) if few_shared and run.card.gate and run.card.gate.early]
+    return Comparison(*summaries, after.run.expected, shared, same, added, removed, pairs, *counts, early)
 
 
 def _sides(db: sa.Connection, catalogue: Catalogue, query: Compare) -> tuple[_Side, _Side]:
@@ -143,6 +147,11 @@ class _Pairing:
             lost=int((after.missing(self.metric) & ~np.isnan(old) & ~broke).sum()),
             gone=gone,
         )
+
+    @property
+    def shares_few_cases(self) -> bool:
+        most = max(len(known(side.by_case(self.metric))) for side in (self.before, self.after))
+        return self.pair.cases < (1 - MOST_GONE) * most
 
     def order(self) -> tuple[bool, bool, int]:
         pair = self.pair

@@ -289,6 +289,7 @@ class Comparison(Struct):
     compared: int  # How many pairs have cases in common.
     regressed: int  # How many pairs have a case that broke or was lost.
     thinned: int = 0  # How many pairs have over a fifth of their earlier cases gone.
+    stopped_early: list[str] = []  # The runs whose gates left cases out, if few are then on both sides.
 
 
 class Compare(Query[Comparison]):

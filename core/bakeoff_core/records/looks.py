@@ -36,5 +36,7 @@ class Look(Struct, omit_defaults=True):
     scoring: str  # A digest of its metrics and Judges.
     trials: list[Seen]
     cases: str | None = None  # The name of its stored set of cases, where a later run may need them.
+    dataset: str = ""  # A digest of the keys of all the run's cases.
+    judged: str | None = None  # If the gate stopped early: the stored set of the cases that `results` are of.
     attempt: int = 0  # Which try of its candidate this was; 0 if the gate decided nothing.
     passed: bool = False

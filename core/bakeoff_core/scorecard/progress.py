@@ -20,7 +20,7 @@ def progress(run: RunState, step: Plan) -> Progress:
     return Progress(
         done=sum(trial.tally.done for trial in run.trials),
         planned=sum(map(planned, run.trials)),
-        saved=sum(layout.search_size * layout.repeats - trial.tally.done for trial in pruned),
+        saved=sum(max(layout.search_size * layout.repeats - trial.tally.done, 0) for trial in pruned),
     )
 
 
@@ -38,6 +38,8 @@ def trial_phase(contest: Contest, step: Plan, trial: TrialState) -> tuple[TrialP
         return Phase.RUNNING if trial.tally.done and not step.halted else waiting, None
     if finished or not trial.tally.layout.size:
         return Phase.SUCCEEDED, _broken_rule(contest, trial)
+    if found := step.eliminated.get(trial):
+        return Phase.PRUNED, f"Its gate was {found.verdict} after {found.cases:,} cases."
     if record.stop:
         return Phase.PRUNED, "It was stopped."
     if not step.decided:

@@ -1,6 +1,7 @@
 """The result so far: a run and its plan, as a scorecard."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,7 +36,7 @@ def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
         run=run.record.number,
         phase=step.phase,
         reason=step.reason,
-        message=step.message,
+        message=evidence.early.sentence if evidence and evidence.early else step.message,
         description=run.spec.description,
         verdict=verdict,
         gate=evidence,
@@ -54,7 +55,11 @@ def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
 class _Table:
     def __init__(self, run: RunState, step: Plan, human: HumanScores) -> None:
         assert run.layout
-        self.run, self.step, self.human, self.layout = run, step, human, run.layout
+        self.size = run.layout.size
+        # Past an early verdict's cases, the quick results came first. They are no random sample, and are left out.
+        self.layout = run.layout.first(step.early.cases) if step.early else run.layout
+        run = replace(run, layout=self.layout) if step.early else run
+        self.run, self.step, self.human = run, step, human
         self.contest = Contest(run)
         self.baseline = None if run.baseline is None or run.baseline.absent else run.baseline
         self.shown = [trial for trial in run.trials if not trial.absent]
@@ -78,7 +83,7 @@ class _Table:
             "baseline": self.baseline and self.baseline.name,
             "tied": [trial.name for trial in ordered if best and self._tied(trial, best)],
             "dataset": DatasetSummary(
-                cases=layout.size,
+                cases=self.size,
                 digest=run.record.snapshot.digest,
                 unit="repeat" if layout.size == 1 else "group" if layout.grouped else "case",
                 holdout=len(layout.holdout),

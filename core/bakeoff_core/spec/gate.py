@@ -92,4 +92,5 @@ class Gate(Model):
         None, description="A variant or a Trial. Default: the best but the baseline, anchors and earlier runs."
     )
     confidence: float = Field(0.95, ge=0.5, lt=1, description="One-sided; 0.5 judges the plain means.")
+    all_cases: bool = added(False, description="Run every case, even when the verdict is clear before the last.")
     rules: list[Rule] = Field(min_length=1, max_length=32, description="All must hold.")

@@ -42,7 +42,7 @@ def loosened(
 
 
 def _looser_gate(written: Gate, changed: Gate) -> bool:
-    apart = {"candidate", "confidence", "rules"}
+    apart = {"candidate", "confidence", "rules", "all_cases"}
     if written.filled(exclude=apart) != changed.filled(exclude=apart) or changed.confidence < written.confidence:
         return True
     kept = [_demand(rule) for rule in changed.rules]

@@ -1,5 +1,6 @@
 """What a run returns: results.json. It holds no case text."""
 
+import math
 from typing import Literal
 
 from pydantic import Field
@@ -139,6 +140,20 @@ class RuleResult(Model):
     slices: list[str] = added([], description="For `eachSlice`: the values that did not pass, worst first.")
 
 
+class StoppedEarly(Model):
+    """A gate that was decided before the last case. The results are of the cases that decided it."""
+
+    cases: int = Field(description="How many cases decided it.")
+    of: int = Field(description="How many the dataset has.")
+    saved: int = Field(description="Outputs that a run of every case would have needed besides.")
+    saved_share: float = Field(description="Their share of all that it would have needed.")
+
+    @property
+    def sentence(self) -> str:
+        saved = f"{self.saved:,} outputs ({math.floor(self.saved_share * 100)}%)"
+        return f"Decided after {self.cases:,} of {self.of:,} cases, which saved {saved}."
+
+
 class GateResult(Model):
     """The evidence for the verdict."""
 
@@ -146,6 +161,7 @@ class GateResult(Model):
     comparisons: int = Field(1, description="How many Trials it was chosen from. Bounds are widened to match.")
     attempt: int = Field(1, description="Which try on new evidence this is, since it last passed or changed.")
     rules: list[RuleResult] = Field([], description="Each rule.")
+    early: StoppedEarly | None = Field(None, description="Set if the gate stopped before the last case.")
 
 
 class LedgerEntry(Model):

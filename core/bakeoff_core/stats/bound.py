@@ -53,7 +53,9 @@ def lower_bound(sample: Moments, alpha: float, lowest: float) -> float:
     if alpha >= 0.5:
         return sample.mean
     if math.isfinite(lowest):
-        return _gaffke(sample, alpha, lowest)
+        # The curve's tail is too thin at very small levels. No sample shows more than equal values with its mean do.
+        of_equal_values = lowest + (sample.mean - lowest) * math.pow(alpha, 1 / sample.size)
+        return min(_gaffke(sample, alpha, lowest), of_equal_values)
     if sample.size < 2:
         return lowest
     from scipy.special import stdtrit

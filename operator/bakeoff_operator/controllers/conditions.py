@@ -109,7 +109,9 @@ def _headline(card: Scorecard) -> tuple[str, str]:
     if card.verdict is None:
         return card.reason, card.message or (f"{card.best} is best." if card.best else "")
     rules = [rule for rule in (card.gate.rules if card.gate else ()) if rule.verdict == card.verdict]
-    return _GATE_REASONS[card.verdict], " ".join(f"{rule.rule}: {rule.message}" for rule in rules) or card.message
+    early = [card.gate.early.sentence] if card.gate and card.gate.early else []
+    sentences = [*early, *(f"{rule.rule}: {rule.message}" for rule in rules)]
+    return _GATE_REASONS[card.verdict], " ".join(sentences) or card.message
 
 
 def urgent_part(status: Json) -> object:

@@ -26,6 +26,12 @@ def blocks(found: Comparison, *, full: bool) -> Iterator[Block]:
     for name, run in runs.items():
         if run.phase != Phase.SUCCEEDED:
             yield Paragraph(f"{name} did not finish ({run.phase}), so its results are partial.", "unsure")
+    if found.stopped_early:
+        yield Paragraph(
+            f"The gate of {wording.some(found.stopped_early)} stopped early, so only the cases that both runs reached "
+            "are compared. To see what a gate judged, compare its two Trials: `bakeoff diff BASELINE CANDIDATE`.",
+            "unsure",
+        )
     if len(runs) > 1:
         yield from _changes(found.changes, found.same, full=full)
     if found.added or found.removed:

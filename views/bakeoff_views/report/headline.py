@@ -189,4 +189,5 @@ def gate_sentences(verdict: str, gate: GateResult) -> tuple[str, str]:
             f"1/{alpha_divisor(gate.attempt)} of the usual chance of a false pass. "
             "If it has changed, give it a new `version`."
         )
-    return f"Gate: {verdict}{subject}.", " ".join(widened)
+    early = f" {gate.early.sentence}" if gate.early else ""
+    return f"Gate: {verdict}{subject}.{early}", " ".join(widened)

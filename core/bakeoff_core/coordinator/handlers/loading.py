@@ -3,6 +3,7 @@
 import msgspec
 import sqlalchemy as sa
 
+from bakeoff_core.analysis.case_order import shuffled
 from bakeoff_core.coordinator import looks, provenance
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.records.wire import AddCases, Assignment, Caller, FinishLoad, Hello, Refused
@@ -66,6 +67,7 @@ def finish(db: sa.Connection, ledger: Ledger, caller: Caller, request: FinishLoa
     _count_earlier_runs(db, ledger)
     _put_tuned_cases_first(db, ledger)
     ledger.lay_out(db)
+    _shuffle_for_the_gate(db, ledger)
     ledger.advance(db)
 
 
@@ -86,10 +88,23 @@ def _put_tuned_cases_first(db: sa.Connection, ledger: Ledger) -> None:
     if examples := looks.worked_examples(spec):
         tuned |= {case.key for _, case in cases.named(db, record.id, examples).values()}
     if tuned:
-        keys, groups = cases.keys(db, record.id), {at: group for at, group, _ in cases.strata(db, record.id)}
-        order, record.status.tuned = looks.tuned_first(keys, list(map(groups.get, range(len(keys)))), tuned)
+        order, record.status.tuned = looks.tuned_first(*_keys_and_groups(db, record.id), tuned)
         cases.reorder(db, record.id, order)
         ledger.save_status(db)
+
+
+def _shuffle_for_the_gate(db: sa.Connection, ledger: Ledger) -> None:
+    record = ledger.run.record
+    if order := ledger.run.case_order:
+        cases.reorder(db, record.id, shuffled(*_keys_and_groups(db, record.id), order))
+        record.status.order = order
+        ledger.save_status(db)
+        ledger.lay_out(db)
+
+
+def _keys_and_groups(db: sa.Connection, run: int) -> tuple[list[str], list[str | None]]:
+    keys, groups = cases.keys(db, run), {at: group for at, group, _ in cases.strata(db, run)}
+    return keys, list(map(groups.get, range(len(keys))))
 
 
 def _require_loader(ledger: Ledger, caller: Caller) -> None:

@@ -23,6 +23,11 @@ def findings(
     assert layout
     if layout.size == 1:
         yield "There is one case, so the results hold for this task only, and its repeats are the units."
+    if step.early:
+        yield (
+            f"The gate stopped early, so the scores are of {layout.size:,} cases and lean a little toward its verdict. "
+            "`--all-cases` or `gate.allCases: true` runs the rest."
+        )
     if winner and best and winner is not best:
         yield f"{winner.name} led the search but did not beat {best.name} on the holdout, so {best.name} stays."
     elif spec.search and step.phase == Phase.SUCCEEDED and best and best is run.baseline:

@@ -1,0 +1,131 @@
+"""Which of a candidate's results each gate rule may rest on."""
+
+import numpy as np
+
+from bakeoff_core.analysis import rules
+from bakeoff_core.analysis.bounds import Corrections, Undecidable
+from bakeoff_core.analysis.correction import ENOUGH_LABELS, Correction, HumanScores
+from bakeoff_core.analysis.layout import Flags
+from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
+from bakeoff_core.records import notes
+from bakeoff_core.spec.gate import Rule
+from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.reasons import GateVerdict
+from bakeoff_core.spec.scorecard import RuleResult
+
+
+class GateEvidence:
+    """What a candidate showed on some cases, and which of it each rule may rest on."""
+
+    def __init__(self, run: RunState, candidate: TrialState, cases: range, human: HumanScores) -> None:
+        self.run, self.candidate, self.baseline, self.cases, self.human = run, candidate, run.baseline, cases, human
+
+    def compares(self, rule: Rule) -> bool:
+        """A pairwise question is won wherever the baseline fails, so even an absolute rule on it leans on that."""
+        return rule.relative or rule.metric in self.run.pairwise
+
+    def evaluate(self, rule: Rule, alpha: float, next_alpha: float | None) -> RuleResult:
+        compares = self.compares(rule)
+        if compares and self.baseline and self.baseline.absent:
+            return self._skip(rule)
+        try:
+            counted, remarks = self._comparable(rule) if compares else (None, [])
+            self._require_consistent_judges(rule)
+            corrections = self._corrections(rule)
+        except Undecidable as cause:
+            return rules.undecided(rule, str(cause))
+        result = rules.evaluate_rule(
+            rule, self.candidate, self.baseline, self.cases, alpha, counted, corrections, next_alpha
+        )
+        if self.cases.start and not self.candidate.tally.layout.holdout:
+            remarks.append(f"The {self.cases.start:,} cases that searches used are left out.")
+        return result.model_copy(update={"message": " ".join([result.message, *remarks])})
+
+    def _skip(self, rule: Rule) -> RuleResult:
+        name, tally = self.candidate.name, self.candidate.tally
+        if tally.errors + tally.missing > TOLERATED * tally.done:
+            return rules.undecided(rule, f"There is no earlier run to compare with, and {name} often failed.")
+        message = "Skipped, as `ifNone` asks: there is no earlier run to compare with."
+        return RuleResult(rule=rules.describe(rule), verdict=GateVerdict.PASSED, message=message)
+
+    def _comparable(self, rule: Rule) -> tuple[Flags, list[str]]:
+        """The slots on which the candidate may be compared with the baseline, and what to say of them."""
+        candidate, baseline, cases = self.candidate, self.baseline, self.cases
+        if flaw := rules.flaw_of(baseline, candidate, cases):
+            raise Undecidable(flaw)
+        assert baseline
+        # An earlier run has no result for a case that came later.
+        counted, remarks = ~np.isnan(baseline.tally.by_slot("errors", cases, missing=0)), []
+        had = int(counted.reshape(len(cases), -1).any(axis=1).sum())
+        if had * 2 < len(cases):
+            raise Undecidable(
+                f"The earlier run had only {had:,} of these {len(cases):,} cases, which is too few to stand for them. "
+                "Change the dataset by under half at a time, or declare the released variant as the `baseline` for "
+                "one run."
+            )
+        if had < len(cases):
+            remarks.append(f"The earlier run had {had:,} of the {len(cases):,} cases, and only those are compared.")
+        if rule.relative and rule.metric in self.run.timed:
+            together = counted & candidate.timed_with(baseline, cases)
+            if together.sum() * 2 <= counted.sum():
+                fix = "Use an absolute rule" if baseline.role == "earlierRun" else "Measure both afresh"
+                raise Undecidable(f"{candidate.name} and {baseline.name} were timed in different runs. {fix}.")
+            if together.sum() < counted.sum():
+                remarks.append(f"Only the {together.sum():,} outputs that were timed in one run are compared.")
+            if candidate.logged or baseline.logged:
+                remarks.append("The times were not taken together: some are from a log or live traffic.")
+            counted = together
+        return counted, remarks
+
+    def _parts(self, rule: Rule) -> list[str]:
+        return list(self.run.spec.weights) if rule.metric == SCORE else [rule.metric]
+
+    def _require_consistent_judges(self, rule: Rule) -> None:
+        """A verdict that flips with the order of the answers scores as a tie, so such a judge ties all."""
+        candidate, baseline, cases = self.candidate, self.baseline, self.cases
+        for metric in self._parts(rule):
+            if metric not in self.run.pairwise or baseline is None:
+                continue
+            asked = ~np.isnan(candidate.tally.by_slot(metric, cases))
+            asked &= ~candidate.noted(metric, notes.SAME_ANSWER, cases)
+            for trial in (candidate, baseline):
+                asked &= trial.tally.by_slot("errors", cases) == 0
+            flipped = candidate.noted(metric, notes.ORDER_DECIDED, cases).sum()
+            if flipped * 2 > asked.sum():
+                raise Undecidable(
+                    f"The judge of {metric} contradicted itself on {flipped:,} of the {asked.sum():,} pairs that "
+                    "differ, when their order was swapped. Use a stronger model or a clearer question."
+                )
+
+    def _corrections(self, rule: Rule) -> Corrections:
+        found = Corrections([], [])
+        for metric in self._parts(rule):
+            # The baseline's score on a pairwise question is a tie by definition.
+            both = rule.relative and metric not in self.run.pairwise
+            trials = [self.candidate, self.baseline] if both and self.baseline else [self.candidate]
+            labelled = {trial: each for trial in trials if (each := self._correction(trial, metric))}
+            if not any(each.binds for each in labelled.values()):
+                continue
+            contradicted = any(each.contradicts for each in labelled.values())
+            for trial, side in zip(trials, found, strict=False):
+                if (correction := labelled.get(trial)) and correction.random:
+                    side.append((self._share(trial, metric) if rule.metric == SCORE else 1, correction))
+                elif contradicted:
+                    raise Undecidable(
+                        f"People's labels contradict the Judge on {metric}, and {trial.name} has no random sample of "
+                        f"labels for its present outputs. Label {ENOUGH_LABELS} with `bakeoff label`, or mend "
+                        "the Judge."
+                    )
+        return found
+
+    def _correction(self, trial: TrialState, metric: str) -> Correction | None:
+        labels = self.human.get((trial.name, metric))
+        correction = labels and Correction(trial, metric, labels, self.cases)
+        return correction if correction and correction.count else None
+
+    def _share(self, trial: TrialState, metric: str) -> float:
+        """How far `score` moves with a metric, which may apply to some cases only."""
+        weights = self.run.spec.weights.items()
+        applied = {name: weight * ~np.isnan(trial.tally.by_slot(name, self.cases)) for name, weight in weights}
+        total = np.sum(list(applied.values()), axis=0)
+        return float((applied[metric][total > 0] / total[total > 0]).mean())
