@@ -121,7 +121,7 @@ def scores(card):
 def test_faults_change_no_result(namespace):
     cases, dice = 300 * FAULTS, random.Random(0)
     rig = Rig(namespace, cases)
-    gate = {"rules": [{"metric": "accuracy", "maxRegression": 0.1}]}
+    gate = {"allCases": True, "rules": [{"metric": "accuracy", "maxRegression": 0.1}]}
     spec = rig.spec("ab", gate=gate, limits={"concurrency": CONCURRENCY, "caseTimeout": "3s"})
     faults = {
         "kill a runner": lambda: kill(dice.choice(eventually(rig.runners, seconds=180))),
