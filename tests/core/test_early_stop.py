@@ -125,6 +125,7 @@ ONE_LOOK = {
     "too few cases": (gated(), 199),
     "low confidence": (gated(gate={"confidence": 0.85}), 200),
     "nothing to pay": (gated(*RECORDED), 200),
+    "pass^k": (gated(rules=[{"metric": "quality", "statistic": "pass^2", "atLeast": 0.5}], repeats=2), 200),
     "a whole table": (gated("old", "new", "other"), 200),
     "the next run compares with it": (gated("old", "new", PREVIOUS), 200),
 }

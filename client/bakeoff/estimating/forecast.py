@@ -12,7 +12,15 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from bakeoff.estimating import scoring
-from bakeoff.estimating.figures import Forecast, ForecastLine, LikelyStop, OptimizerForecast, affordable, caps, wall_time
+from bakeoff.estimating.figures import (
+    Forecast,
+    ForecastLine,
+    LikelyStop,
+    OptimizerForecast,
+    affordable,
+    caps,
+    wall_time,
+)
 from bakeoff.estimating.history import StoredRuns
 from bakeoff.estimating.inventory import models_called
 from bakeoff.estimating.reach import reach

@@ -6,7 +6,6 @@ from bakeoff.estimating.figures import LikelyStop
 from bakeoff.estimating.reach import USUAL_DISAGREEMENT
 from bakeoff_core.analysis.state import RunState
 from bakeoff_core.spec.gate import Rule
-from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.stats.bound import Moments, lower_bound, upper_bound
 from bakeoff_core.stats.curtailment import look_levels, look_sizes
 
@@ -22,7 +21,7 @@ def likely_stop(run: RunState, alpha: float) -> LikelyStop:
     units = layout.search_units
 
     def decided_after(rule: Rule, room: float) -> int:
-        is_known = run.decides_early(rule) and rule.metric not in UNBOUNDED
+        is_known = run.decides_early(rule) and rule.statistic == "mean"
         return _decided_after(rule, room, units, alpha) if is_known else units
 
     failing = min(decided_after(rule, -CLEAR_MISS) for rule in gate.rules)

@@ -21,7 +21,7 @@ from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.judge import questions_asked
-from bakeoff_core.spec.metrics import SCORE, UNBOUNDED
+from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.spec.scorecard import RuleResult, Verdict
 from bakeoff_core.spec.variants import Facts
@@ -201,9 +201,14 @@ class RunState:
         )
 
     def decides_early(self, rule: Rule) -> bool:
-        """Whether a rule takes part before the last look. The first cases may lack the rare one that sets a cost."""
-        is_unbounded_mean = rule.metric in UNBOUNDED and rule.statistic == "mean"
-        return not is_unbounded_mean
+        """Whether a rule takes part before the last look. Only a mean score or a percentile of all cases does.
+
+        The first cases may lack the rare one that sets a mean cost, or those of a small class or slice.
+        """
+        if rule.class_ is not None or rule.columns or rule.tries or rule.metric in self.spec.classifications:
+            return False
+        scores = {SCORE, "errors", *(metric.name for metric in self.spec.metrics)}
+        return rule.metric.partition(".")[0] in scores or rule.statistic != "mean"
 
     @cached_property
     def case_order(self) -> str | None:
