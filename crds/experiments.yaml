@@ -857,6 +857,21 @@ spec:
                       - oracle
                       type: string
                       description: A floor or a ceiling to read scores against. It never wins.
+                    rewrite:
+                      description: Changes the model calls that the variant's own code makes.
+                      properties:
+                        model:
+                          minLength: 1
+                          type: string
+                          description: The model to ask instead, as that address names it.
+                        only:
+                          type: string
+                          description: 'Change only the requests for this model. Default: all but embeddings.'
+                        extra:
+                          description: Other parameters to set, in the API's own names. A null removes one.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                     matrix:
                       description: Paths and their values. Every combination becomes a Trial.
                       type: object
@@ -1566,6 +1581,24 @@ spec:
                 required:
                 - rules
                 type: object
+              prices:
+                description: For the models that an app calls, by the name in its request.
+                type: object
+                additionalProperties:
+                  description: Dollars for a million tokens.
+                  properties:
+                    inputPerMillion:
+                      description: Dollars for a million input tokens.
+                      minimum: 0
+                      type: number
+                    outputPerMillion:
+                      description: Dollars for a million output tokens.
+                      minimum: 0
+                      type: number
+                  required:
+                  - inputPerMillion
+                  - outputPerMillion
+                  type: object
               budget:
                 description: The most that a run may spend.
                 properties:
@@ -1619,6 +1652,10 @@ spec:
                       - true
                       - false
                     x-kubernetes-preserve-unknown-fields: true
+                  maxTokens:
+                    minimum: 1
+                    type: integer
+                    description: Written into an app's request that has no limit on its reply, if a budget needs one.
                 type: object
               runner:
                 description: The pods that do the work.

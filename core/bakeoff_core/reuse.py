@@ -95,6 +95,8 @@ def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> st
 
 
 def price_key(spec: ExperimentSpec, variant: Variant) -> str:
+    if variant.facts.sees_calls and spec.prices:
+        return digest({name: price.filled() for name, price in spec.prices.items()})
     return digest([model.price and model.price.filled() for model in models_of(spec, variant)])
 
 
@@ -102,6 +104,12 @@ def timed_metrics(spec: ExperimentSpec) -> set[str]:
     """Those whose values depend on how long an output took."""
     checks = {metric.name for metric in spec.metrics if "latency" in metric.check.reads}
     return {"latency", *checks, *([SCORE] if checks & spec.weights.keys() else [])}
+
+
+def needs_latency(spec: ExperimentSpec) -> bool:
+    """Whether a score, the gate or the search depends on how long outputs take."""
+    named = {rule.metric for rule in spec.gate.rules} if spec.gate else set()
+    return timed_metrics(spec) != {"latency"} or "latency" in (*named, *(spec.search.pareto if spec.search else ()))
 
 
 def compares_latency(spec: ExperimentSpec) -> bool:

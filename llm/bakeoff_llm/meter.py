@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
-from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.evidence import ModelCall, Usage
 
 
 class Meter:
     """Give one to every call that is made for a case."""
 
-    def __init__(self) -> None:
+    def __init__(self, repeat: int = 0) -> None:
+        self.repeat = repeat  # Which of its case's repeats it is for.
         self.usage = Usage()
+        self.calls: list[ModelCall] = []  # Those that an app made through its own SDK.
         self.by_model: dict[str, Usage] = {}  # Of the replies that had token counts, by the model's name in the spec.
         self.truncated = False  # Whether a reply stopped at its token limit.
         self.models: set[str] = set()  # The ids that the replies gave.

@@ -36,19 +36,25 @@ class Web:
     def __init__(self) -> None:
         self._session: ClientSession | None = None
 
-    async def request(self, method: str, url: "URL", headers: Mapping[str, str], body: bytes | None) -> Response:
-        """One attempt. Raises Transient if no whole response came."""
-        import aiohttp
-
+    @property
+    def session(self) -> "ClientSession":
         if self._session is None:
+            import aiohttp
+
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=20),
             )
-        proxy = _proxy(url.scheme, url.host_port_subcomponent)
+        return self._session
+
+    async def request(self, method: str, url: "URL", headers: Mapping[str, str], body: bytes | None) -> Response:
+        """One attempt. Raises Transient if no whole response came."""
+        import aiohttp
+
+        proxy = proxy_for(url.scheme, url.host_port_subcomponent)
         try:
-            async with self._session.request(
+            async with self.session.request(
                 method, url, headers=headers, data=body, proxy=proxy, allow_redirects=False
             ) as response:
                 pieces = await _pieces(response)
@@ -85,7 +91,7 @@ def _cause(error: Exception) -> str:
 
 
 @lru_cache(maxsize=256)
-def _proxy(scheme: str, host: str) -> str | None:
+def proxy_for(scheme: str, host: str) -> str | None:
     """aiohttp's `trust_env` would look this up again for every request, in a thread, and send .netrc's passwords."""
     from urllib.request import getproxies, proxy_bypass
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from bakeoff_core.records.evidence import Calibration, Snapshot
-from bakeoff_core.spec import ExperimentSpec, JudgeSpec
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
 from bakeoff_llm import ModelClient
 from bakeoff_runners.usercode.supervisor import UserCode
 
@@ -32,3 +32,4 @@ class Context:
     judges: Mapping[str, JudgeSpec] = field(default_factory=dict)
     calibrations: Mapping[str, Calibration] = field(default_factory=dict)
     scoring_reads: dict[str, str] = field(default_factory=dict)  # The project's files that checks' code has read.
+    variant: Variant | None = None  # The resolved one that is being opened.

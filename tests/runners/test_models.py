@@ -182,7 +182,7 @@ async def test_ollama_through_a_proxy(stub, client, monkeypatch):
         monkeypatch.setenv("OLLAMA_API_BASE", stub.origin)
         monkeypatch.setenv("http_proxy", proxy.origin)
         monkeypatch.setenv("no_proxy", "")
-        monkeypatch.setattr(web, "_proxy", web._proxy.__wrapped__)
+        monkeypatch.setattr(web, "proxy_for", web.proxy_for.__wrapped__)
         reply = await client.chat(model(model="ollama/llama3"), HELLO, meter=Meter())
     assert (reply.text, proxy.requests[0].path, stub.calls) == ("by proxy", "/v1/chat/completions", 0)
 

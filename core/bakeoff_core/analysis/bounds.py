@@ -23,7 +23,9 @@ _UNKNOWN_USAGE = {
     notes.NOT_REPORTED: "its usage was not reported; return it in `bakeoff.Result(usage=...)`, as 0 if it is free",
     notes.UNREADABLE: "its usage could not be read; give it as `input_tokens`, `output_tokens` and `usd`",
     notes.RETRIED: "attempts that failed part-way reported no usage",
-    notes.OTHER_THREAD: "`bakeoff.chat` was called from a thread that several cases share",
+    notes.OTHER_THREAD: "a model was called from a thread that several cases share, or after its case had ended",
+    notes.UNREADABLE_CALL: "the app sent its provider a request that could not be read",
+    notes.UNFINISHED_CALL: "the app ended with a call to a model still under way",
 }
 
 

@@ -59,6 +59,17 @@ class Usage(Struct, omit_defaults=True):
         self.unpriced += other.unpriced
 
 
+class ModelCall(Struct, omit_defaults=True):
+    """One answered call that an app made through its own SDK."""
+
+    model: str
+    usage: Usage
+    seconds: float | None = None  # None if its reply was reused.
+    reused: bool = False
+    asked_for: str = ""  # The model that the app named, if `rewrite` changed it.
+    tools: list[str] = []  # The names of those that its reply called.
+
+
 class Output(Struct, omit_defaults=True):
     """What a variant gave for one case."""
 
@@ -76,6 +87,7 @@ class Output(Struct, omit_defaults=True):
     by_model: dict[str, Usage] = {}  # The part of `usage` that each model counted, unless one model counted it all.
     reads: dict[str, str] = {}  # News for its Trial's Provenance. It is not stored with the output.
     thinking: str = ""  # What its models thought before they answered. It is shown, and never scored.
+    calls: list[ModelCall] = []  # Its seen calls, in the order of their replies.
 
 
 class Score(Struct, array_like=True, omit_defaults=True):

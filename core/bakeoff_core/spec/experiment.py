@@ -6,14 +6,14 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from bakeoff_core.errors import suggest
-from bakeoff_core.spec.base import Duration, Model, Name, Resource, require_unique
+from bakeoff_core.spec.base import Duration, Model, Name, Resource, added, require_unique
 from bakeoff_core.spec.dataset import Dataset
 from bakeoff_core.spec.gate import Gate
 from bakeoff_core.spec.metrics import RESERVED, SCORE, Metric
 from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_core.spec.search import Race, Search
 from bakeoff_core.spec.status import ExperimentStatus
-from bakeoff_core.spec.variants import Defaults, Variant
+from bakeoff_core.spec.variants import Defaults, Price, Variant
 
 MAX_VARIANTS = 200
 
@@ -33,6 +33,9 @@ class Limits(Model):
     concurrency: int = Field(16, ge=1, le=10_000, description="Cases in flight at once.")
     requests_per_minute: float | None = Field(None, gt=0, description="Model and HTTP requests a minute.")
     case_timeout: Duration = Field(120, description="How long one case, or one request to a model, may take.")
+    max_tokens: int | None = added(
+        None, ge=1, description="Written into an app's request that has no limit on its reply, if a budget needs one."
+    )
 
 
 class ExperimentSpec(Model):
@@ -50,6 +53,7 @@ class ExperimentSpec(Model):
     race: Race = Field(default_factory=Race, description="Pause Trials that cannot lead.")
     search: Search | None = Field(None, description="Look for better settings of one variant.")
     gate: Gate | None = Field(None, description="What a candidate must show to pass.")
+    prices: dict[str, Price] = added({}, description="For the models that an app calls, by the name in its request.")
     budget: Budget = Field(default_factory=Budget, description="The most that a run may spend.")
     limits: Limits = Field(default_factory=Limits, description="How fast a run may go.")
     runner: Runner = Field(default_factory=Runner, description="The pods that do the work.")

@@ -39,7 +39,7 @@ def resolve(spec: ExperimentSpec, name: str, params: Mapping[str, Any] | None = 
     body = with_defaults(spec, name)
     kind = spec.variant(name).kind
     for path in params or ():
-        if path != "version" and not path.startswith(f"{kind}."):
+        if path != "version" and not path.startswith((f"{kind}.", "rewrite.")):
             raise InvalidInput(f"{where}: the path {path!r} must start with '{kind}.', as this is a {kind} variant.")
     try:
         variant = Variant.model_validate(set_paths(body, params or {}))
@@ -111,7 +111,7 @@ def value_as_written(spec: ExperimentSpec, name: str, path: str) -> Any:
 def _adds_a_key(spec: ExperimentSpec, name: str, path: str) -> bool:
     """A sampler may add to `extra` or to `config`, unless the key looks like a misspelling of one that is there."""
     parent, _, key = path.rpartition(".")
-    if ".extra." in path:
+    if ".extra." in path or (path == "rewrite.model" and spec.search and spec.search.sampled):
         return True
     in_config = spec.search and spec.search.sampled and parent == f"{spec.variant(name).kind}.config"
     return bool(in_config and not get_close_matches(key, value_as_written(spec, name, parent)))

@@ -79,6 +79,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     # Either way, an edit to one of its functions, its prompt files or the files in its `meter.reads` ends that.
     reuse: Literal["never", "versioned", "unchanged"] = "never"
     is_own_code: bool = True  # The user's program gives the output. The files that its settings mention are packed.
+    sees_calls: bool = False  # That program's own calls to models pass through bakeoff.
     is_free: bool = False  # It calls nothing.
     is_recorded: bool = False  # Its outputs were made before this run.
     borrows_model: bool = False  # It asks the Experiment's default model.
@@ -238,7 +239,8 @@ class Python(Model, VariantKind):
 
     def facts(self) -> Facts:
         hints = [value for key, value in self.config.items() if "model" in key.lower() and isinstance(value, str)]
-        return Facts(reuse="versioned", functions=[self.function] if self.function else [], model_hints=hints)
+        functions = [self.function] if self.function else []
+        return Facts(reuse="versioned", sees_calls=True, functions=functions, model_hints=hints)
 
     def lack(self, dataset: Dataset) -> str | None:
         return None if self.function else "set python.function, as module:name."
@@ -353,6 +355,23 @@ class Defaults(Model):
     http: Http | None = Field(None, description="For http variants.")
 
 
+class Rewrite(Model):
+    """Changes the requests that an app sends to its models. They still go to the app's own address, with its key."""
+
+    model: str | None = Field(None, min_length=1, description="The model to ask instead, as that address names it.")
+    only: str | None = Field(None, description="Change only the requests for this model. Default: all but embeddings.")
+    extra: Json = Field({}, description="Other parameters to set, in the API's own names. A null removes one.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.model or self.extra):
+            raise ValueError("set `model` or `extra`, or nothing is rewritten")
+        for name in self.extra.keys() & {"model", "stream", "messages", "input", "contents"}:
+            advice = "set `rewrite.model`" if name == "model" else "the app depends on it"
+            raise ValueError(f"extra: {name!r} cannot be changed here; {advice}")
+        return self
+
+
 class Variant(Model):
     """One contestant: exactly one of chat, team, python, http, recorded and anchor."""
 
@@ -368,12 +387,15 @@ class Variant(Model):
     anchor: Literal["majority", "zeroShot", "oracle"] | None = Field(
         None, description="A floor or a ceiling to read scores against. It never wins."
     )
+    rewrite: Rewrite | None = added(None, description="Changes the model calls that the variant's own code makes.")
     matrix: dict[str, list[Any]] = Field({}, description="Paths and their values. Every combination becomes a Trial.")
     runner: Runner | None = Field(None, description="Laid over the Experiment's runner.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.chosen(KINDS)
+        kind = self.chosen(KINDS)
+        if self.rewrite and not self.facts.sees_calls:
+            raise ValueError(f"`rewrite` changes an app's own calls, and a {kind} variant has none; remove it")
         return self
 
     @property
@@ -407,4 +429,6 @@ class Variant(Model):
         return [*facts.prompt_files, *facts.functions]
 
 
-KINDS = tuple(field for field in Variant.model_fields if field not in ("name", "version", "matrix", "runner"))
+KINDS = tuple(
+    field for field in Variant.model_fields if field not in ("name", "version", "rewrite", "matrix", "runner")
+)

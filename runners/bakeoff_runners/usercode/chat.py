@@ -18,7 +18,7 @@ from bakeoff_llm import Meter, ModelClient, Reply
 from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.faults import Fatal
 from bakeoff_llm.keys import scrub
-from bakeoff_runners.usercode.hosting.host import Host, background_loop, caller
+from bakeoff_runners.usercode.hosting.host import background_loop, current_call
 from bakeoff_runners.usercode.messages import Ask
 from bakeoff_runners.usercode.values import plain
 
@@ -71,7 +71,7 @@ def _send(
     said = [*([{"role": "system", "content": system}] if system else []), *said]
     written = msgspec.json.encode(plain({"model": model, **settings}))
     ask = Ask(0, None, written, *plain([said, tools, response_schema]))
-    host, call = caller.get() or (Host.of_process, None)
+    host, call = current_call()
     if host:
         return host.ask(call, ask)
     with _starting:

@@ -5,7 +5,7 @@ import contextvars
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +14,16 @@ from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_runners.usercode.channels import Channel
 from bakeoff_runners.usercode.chat import answer
+from bakeoff_runners.usercode.exchanges import Answer, Ending, Received, Relay, Send, refusal
 from bakeoff_runners.usercode.messages import (
     Ask,
+    Attempted,
     Call,
     Done,
     Load,
     Loaded,
     Lost,
+    ModelRequest,
     Probe,
     ReachedOut,
     Stop,
@@ -31,6 +34,7 @@ from bakeoff_runners.usercode.reads import Reads
 from bakeoff_runners.usercode.spending import Account
 
 _SECONDS_TO_STOP = 0.25
+_STOPPED = "This case has been stopped."
 _IDLE_WINDOW, _IDLE_SHARE = 0.1, 0.03
 
 
@@ -50,6 +54,14 @@ class _Pending:
     context: contextvars.Context = field(default_factory=contextvars.copy_context)  # It holds the case's span.
 
 
+@dataclass(slots=True)
+class _Relayed:
+    """A request to a model that user code's own client holds."""
+
+    task: asyncio.Task[None] | None = None
+    attempt: asyncio.Future[Received] | None = None
+
+
 class Connection:
     def __init__(
         self, open_channel: Callable[[Callable[[Any], None]], Channel], models: ModelClient, reads: Reads
@@ -61,6 +73,8 @@ class Connection:
         self.loaded: dict[tuple[str, bool], Loaded] = {}
         self.loading = asyncio.Lock()
         self.retired = False  # It takes no new call, and is killed once those under way have ended.
+        self.untied: Relay | None = None  # For a variant's requests to models that belong to no call.
+        self._relayed: dict[int, _Relayed] = {}
         self._models = models
         self._loop = asyncio.get_running_loop()
         self._pending: dict[int, _Pending] = {}
@@ -112,10 +126,16 @@ class Connection:
             task.cancel()
         await asyncio.gather(*self._asks, return_exceptions=True)
 
-    def _receive(self, message: Done | Ask | Probe | ReachedOut | Touched) -> None:
+    def _receive(self, message: Done | Ask | ModelRequest | Attempted | Probe | ReachedOut | Touched) -> None:
         if isinstance(message, Done):
             if pending := self._pending.get(message.id):
+                if message.shared_a_thread and pending.account and not pending.alone:
+                    pending.account.leave_gap(notes.OTHER_THREAD)
                 self._end(pending, message)
+        elif isinstance(message, ModelRequest):
+            self._start_relay(message)
+        elif isinstance(message, Attempted):
+            self._note_attempt(message)
         elif isinstance(message, Ask):
             self._start_answer(message)
         elif isinstance(message, Touched):
@@ -140,19 +160,67 @@ class Connection:
         pending = self._only_call() if message.call is None else self._pending.get(message.call)
         stopped = (pending.overdue or pending.future.done()) if pending else message.call is not None
         if stopped:
-            self._channel.send(Told(message.id, Unavailable("This case has been stopped.")))
+            self._channel.send(Told(message.id, Unavailable(_STOPPED)))
             return
         self.asked = True
         if pending and pending.account:
             pending.account.asked()
-        context = pending.context.copy() if pending else contextvars.Context()
-        task = asyncio.create_task(self._answer(message, pending), context=context)
+        self._start(self._answer(message, pending), pending)
+
+    def _start(self, work: Coroutine[Any, Any, None], pending: _Pending | None) -> asyncio.Task[None]:
+        task = asyncio.create_task(work, context=pending.context.copy() if pending else contextvars.Context())
         for tasks in (self._asks, pending.asks) if pending else (self._asks,):
             tasks.add(task)
             task.add_done_callback(tasks.discard)
+        return task
+
+    def _start_relay(self, request: ModelRequest) -> None:
+        pending = None if request.call is None else self._pending.get(request.call)
+        account = pending.account if pending else None
+        if (relay := account.calls if account else self.untied) is None:
+            self._channel.send(Told(request.id, Ending.UNREAD))
+        elif pending and (pending.overdue or pending.future.done()):
+            self._channel.send(Told(request.id, refusal(_STOPPED)))
+        else:
+            self._relayed[request.id] = relayed = _Relayed()
+            relayed.task = self._start(self._relay(relay, request, relayed, pending), pending)
+
+    async def _relay(self, relay: Relay, request: ModelRequest, relayed: _Relayed, pending: _Pending | None) -> None:
+        def send(step: Send) -> asyncio.Future[Received]:
+            relayed.attempt = self._loop.create_future()
+            self._channel.send(Told(request.id, step))
+            return relayed.attempt
+
+        ending: Answer | Ending | None = None
+        account = pending.account if pending else None
+        try:
+            # Its request could wait for the very room that it holds for what it spends unseen.
+            held_room = bool(account and account.calls and account.calls.any_seen and account.release())
+            relayed_as = await relay.relay(request.url, request.body, send, request.unseen)
+            if held_room and account:
+                await account.reserve()
+            ending = relayed_as
+        except OutOfBudget as fault:
+            assert pending
+            pending.fault = fault
+        finally:
+            del self._relayed[request.id]
+            self._channel.send(Told(request.id, ending or refusal(_STOPPED)))
+            if pending:
+                pending.asks.discard(asyncio.current_task())
+                if pending.deadline <= pending.meter.latency:
+                    self._check(pending, answered=True)
+
+    def _note_attempt(self, message: Attempted) -> None:
+        if (relayed := self._relayed.get(message.id)) is None:  # The attempt had been given up.
+            self._channel.send(Told(message.id, Ending.AS_RECEIVED))
+        elif relayed.attempt and not relayed.attempt.done():
+            relayed.attempt.set_result(message.received)
+        elif message.received.abandoned and relayed.task:
+            self._loop.call_soon(relayed.task.cancel)  # After its first step, so that it always ends in order.
 
     async def _answer(self, ask: Ask, pending: _Pending | None) -> None:
-        told: Any = Unavailable("This case has been stopped.")
+        told: Any = Unavailable(_STOPPED)
         try:
             told = await answer(self._models, ask, pending.meter if pending else Meter())
             if pending and pending.account:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from bakeoff_runners.usercode.causes import Cause
+from bakeoff_runners.usercode.exchanges import Received
 
 LENGTH = struct.Struct("<Q")
 FORK, FORK_WITH_CHAT = b"f", b"c"  # Requests for a new process.
@@ -55,11 +56,16 @@ class Timing(Struct):
 
 
 class Traffic(Struct):
-    """What one call sent outside its process, other than through `bakeoff.chat`."""
+    """What one call sent outside its process, other than through `bakeoff.chat` and in seen calls."""
 
     requests: int = 0  # Over HTTP.
     turned_away: int = 0
     other: bool = False  # It started a program, or spoke another protocol, or may have.
+    unseen: int = 0  # How often it did that, or sent a request of a kind that can call a model.
+
+    def note_other(self) -> None:
+        self.other = True
+        self.unseen += 1
 
 
 class Done(Struct):
@@ -71,6 +77,7 @@ class Done(Struct):
     cause: Cause | None = None  # What lies behind the error, if it is more than a bug in the function.
     timing: Timing | None = None
     traffic: Traffic | None = None  # If the function has reached outside, in this call or an earlier one.
+    shared_a_thread: bool = False  # A model was called, meanwhile, from a thread that may have worked for several.
 
 
 class Lost(Exception):
@@ -106,8 +113,25 @@ class Ask(NamedTuple):
     response_schema: dict[str, Any] | None
 
 
+class ModelRequest(Struct):
+    """User code's own client is about to send this to a model."""
+
+    id: int
+    call: int | None
+    url: str
+    body: bytes
+    unseen: int  # As in its call's Traffic, so far.
+
+
+class Attempted(Struct):
+    """How an attempt at a ModelRequest ended."""
+
+    id: int
+    received: Received
+
+
 class Told(NamedTuple):
-    """Ends an Ask, with a Reply or the exception to raise."""
+    """Ends an Ask, with a Reply or the exception to raise, or says what to do next with a ModelRequest."""
 
     id: int
     answer: Any

@@ -8,6 +8,7 @@ from bakeoff_llm import Meter, Reply
 from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.faults import Fatal
 from bakeoff_runners.usercode.causes import Cause
+from bakeoff_runners.usercode.exchanges import CaseRelay
 from bakeoff_runners.usercode.messages import Ask, Done, Traffic
 
 _ADVICE = "Return `bakeoff.Result(output, usage={'input_tokens': ..., 'output_tokens': ..., 'usd': ...})`"
@@ -72,31 +73,48 @@ class Spending:
 class Account:
     """One call of a function, over all its attempts. It puts what they spent on the call's meter."""
 
-    def __init__(self, spending: Spending, meter: Meter, is_variant: bool) -> None:
+    def __init__(self, spending: Spending, meter: Meter, is_variant: bool, calls: CaseRelay | None) -> None:
+        self.calls = calls  # Those that it makes through an SDK. Only a variant's are seen.
+        self.unseen = 0  # As in its last attempt's Traffic.
         self.chats: list[list[tuple[Ask, Reply]]] = []  # Of each attempt.
         self.gap: str | None = None  # The note that says why something is missing from whatever it reports.
-        self.all_seen = False  # All that its last attempt did with a model went through `bakeoff.chat`.
+        self.all_seen = False  # All that its last attempt did with a model was seen, or went through `bakeoff.chat`.
         self._spending, self._meter, self._is_variant = spending, meter, is_variant
         self._reserved: Amount | None = None
-        self._acted_unseen = False
+        self._acted_unseen = self._is_running = False
 
     async def begin(self) -> None:
-        """Waits until the budget has room for as much as an attempt has spent so far."""
-        spending = self._spending
-        if spending.uncountable:
-            raise spending.uncountable
+        if self._spending.uncountable:
+            raise self._spending.uncountable
         if self._acted_unseen:
             self.leave_gap(notes.RETRIED)
         self.chats.append([])
+        if self.calls:
+            self.calls.begin()
+        self._is_running = True
+        await self.reserve()
+
+    async def reserve(self) -> None:
+        """Waits until the budget has room for as much as an attempt has spent so far."""
+        spending = self._spending
         if spending.allowance.capped and (dearest := spending.dearest) != Amount():
             with self._meter.waiting():
                 await spending.allowance.reserve(dearest)
+            self.release()
             self._reserved = dearest
+            if not self._is_running:
+                self.release()
 
-    def release(self) -> None:
-        if self._reserved:
-            self._spending.allowance.settle(self._reserved, Usage())
-            self._reserved = None
+    def release(self) -> bool:
+        """Whether it held any room."""
+        reserved, self._reserved = self._reserved, None
+        if reserved:
+            self._spending.allowance.settle(reserved, Usage())
+        return reserved is not None
+
+    def close(self) -> None:
+        self._is_running = False
+        self.release()
 
     def asked(self) -> None:
         self._spending.chats = True
@@ -107,7 +125,10 @@ class Account:
         usage = None if failed else getattr(done.value, "usage", None)
         # A tool or a check that only starts a program, or asks a database, is taken to be free.
         went_out = done.traffic is not None if self._is_variant else traffic.requests > 0
-        self.all_seen = spending.chats and not went_out
+        if self.calls and self.calls.any_seen:  # Its client is one that is watched, so a connection hides nothing.
+            went_out, self.unseen = traffic.other or traffic.unseen > 0, traffic.unseen
+            usage = self.calls.beyond(usage, went_out) if isinstance(usage, Usage) else None
+        self.all_seen = (spending.chats or bool(self.calls and self.calls.any_seen)) and not went_out
         self._acted_unseen = went_out and failed and not _was_kept_out(traffic, done.cause)
         if isinstance(usage, Usage):
             self._meter.usage.add(usage)

@@ -18,6 +18,7 @@ from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.retry import Transient
+from bakeoff_runners.usercode.exchanges import CaseRelay, Relay
 from bakeoff_runners.usercode.messages import Call, Done, Load, Loaded, Lost, Traffic
 from bakeoff_runners.usercode.pacing import CallPattern, Pacer
 from bakeoff_runners.usercode.processes import Processes
@@ -42,7 +43,7 @@ class Target(NamedTuple):
     """A function, and the process that it runs in."""
 
     function: str
-    group: str  # _TOOLS, _CHECKS, or a digest of a variant's function and config.
+    group: str  # _TOOLS, _CHECKS, or a digest of a variant's function, config and rewrite.
 
     @property
     def here(self) -> bool:
@@ -61,6 +62,7 @@ class UserCode:
 
     def __init__(self, folder: Path, models: ModelClient) -> None:
         self.models = models
+        self.untied: dict[str, Relay] = {}  # By group: for the calls to models that belong to no case.
         self._folder = folder.resolve()
         self._forks: Forks | None = None
         self._processes = Processes(partial(self._connect, here=False))
@@ -105,16 +107,16 @@ class UserCode:
         value = await self.run(target, args, kwargs, meter, timeout, self.account(target, meter))
         return value.output if isinstance(value, Result) else value
 
-    def account(self, target: Target, meter: Meter) -> Account:
+    def account(self, target: Target, meter: Meter, calls: CaseRelay | None = None) -> Account:
         if target not in self._spending:
             self._spending[target] = Spending(target.function, self.models.allowance)
-        return Account(self._spending[target], meter, target.is_variant)
+        return Account(self._spending[target], meter, target.is_variant, calls)
 
     async def describe(self, function: str, *, meter: Meter, as_tool: bool = False, group: str = _CHECKS) -> Loaded:
         if as_tool:
             self._tools.add(function)
         target = Target(function, _TOOLS if as_tool else group)
-        return await self._on_a_host(target, lambda host: self._load(host, function, as_tool, meter), meter)
+        return await self._on_a_host(target, lambda host: self._load(host, target, as_tool, meter), meter)
 
     async def run(
         self,
@@ -144,7 +146,7 @@ class UserCode:
         self, target: Target, call: Call, meter: Meter, timeout: float, account: Account, host: Connection
     ) -> Done:
         if (target.function, False) not in host.loaded:
-            await self._load(host, target.function, False, meter)
+            await self._load(host, target, False, meter)
         pattern, done = self._pattern(target), None
         # Nobody times a check, so it waits for a turn only where it could slow a variant.
         paced = target.is_variant or target.here or pattern.one_at_a_time or pattern.alone
@@ -169,10 +171,12 @@ class UserCode:
                 raise
             if done.timing and target.is_variant:  # The way to the host and back is ours.
                 meter.rewind(max(meter.latency - (perf_counter() - sent - done.timing.seconds), 0.0))
+            if account.calls:
+                await account.calls.settle()
             account.ended(done)
             return done
         finally:
-            account.release()
+            account.close()
             # A call on its own shows how much of the budget one needs, and whom a shared thread is working for.
             needs_unknown = bool(self.models.allowance.capped) and not self._spending[target].shown
             pattern.alone = needs_unknown or host.shares_a_thread
@@ -233,7 +237,8 @@ class UserCode:
             host = self._shared[key] = self._connect(target.here)
         return await attempt(host)
 
-    async def _load(self, host: Connection, function: str, as_tool: bool, meter: Meter) -> Loaded:
+    async def _load(self, host: Connection, target: Target, as_tool: bool, meter: Meter) -> Loaded:
+        function, host.untied = target.function, self.untied.get(target.group)
         key = function, as_tool
         if key not in host.loaded:
             with meter.waiting():  # Starting up is no part of any case's latency or timeout.

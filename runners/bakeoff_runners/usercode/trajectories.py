@@ -37,7 +37,7 @@ def read(given: Any) -> list[Json]:
         given = given.get("messages")
     if not isinstance(given, list | tuple):
         raise UnreadableTrajectory
-    messages = [message for item in given for message in _item(getattr(item, "raw_item", item))]
+    messages = [message for item in given for message in messages_of(getattr(item, "raw_item", item))]
     if sum(each["role"] == "tool" for each in messages) > len(calls_in(messages)):
         raise UnreadableTrajectory  # A tool answered a call that is not there.
     return messages
@@ -57,18 +57,18 @@ def _fields(value: Any) -> Json:
     raise UnreadableTrajectory
 
 
-def _item(given: Any) -> list[Json]:
+def messages_of(given: Any) -> list[Json]:
     if isinstance(given, tuple) and len(given) == 2:  # LangChain's (role, text)
         given = {"role": given[0], "content": given[1]}
     item = _fields(given)
     if "choices" in item:
-        return _item(item["choices"][0]["message"])
+        return messages_of(item["choices"][0]["message"])
     if item.get("object") == "response":
-        return [message for each in item["output"] for message in _item(each)]
+        return [message for each in item["output"] for message in messages_of(each)]
     if item.get("kind") in ("request", "response"):  # pydantic-ai
         return _parts("user" if item["kind"] == "request" else "assistant", item["parts"])
     if item.keys() == {"type", "data"}:  # LangChain's messages_to_dict
-        return _item(item["data"])
+        return messages_of(item["data"])
     if role := _ROLES.get(item.get("role") or item.get("type") or ""):
         return _message(role, item)
     return _parts("assistant", [item])  # An item of OpenAI's Responses.
@@ -138,6 +138,8 @@ def _part(given: Any) -> tuple[str, Json]:
         return "tool_use", _fields(call)
     if result := _first(part, "function_response", "functionResponse", "toolResult"):
         return "tool_result", _fields(result)
+    if _first(part, "inline_data", "inlineData", "file_data", "fileData"):
+        return "file", part
     if isinstance(part.get("text"), str):
         return "thinking" if part.get("thought") else "text", part
     raise UnreadableTrajectory

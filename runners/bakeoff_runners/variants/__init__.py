@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ RUNNERS: dict[str, KindRunner[Any]] = {
 
 async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStack) -> Producer:
     variant = Variant.model_validate(brief.variant)
-    return RUNNERS[variant.kind].producer(variant.settings, context, stack, brief.examples)
+    return RUNNERS[variant.kind].producer(variant.settings, replace(context, variant=variant), stack, brief.examples)
 
 
 def check_variant(

@@ -45,7 +45,7 @@ class KindRunner(Generic[S]):
         told: dict[str, str] = {}  # The files that this Trial is already known to read.
 
         async def produce(case: Case, repeat: int) -> Output:
-            meter, value, error = Meter(), None, None
+            meter, value, error = Meter(repeat), None, None
             trajectory: list[Json] = []
             try:
                 value = await answerer(case, meter, trajectory)
@@ -55,6 +55,7 @@ class KindRunner(Generic[S]):
             output = Output(
                 value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
             )
+            output.calls = meter.calls
             if meter.thinking:
                 output.thinking = joined(meter.thinking)
             if not self.splits_thinking:

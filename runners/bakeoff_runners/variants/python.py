@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from bakeoff_core.digests import digest
 from bakeoff_core.records import notes
@@ -23,6 +24,9 @@ from bakeoff_runners.usercode.values import Returned
 from bakeoff_runners.variants.base import KindRunner
 from bakeoff_runners.variants.turn import Answerer, without_images
 
+if TYPE_CHECKING:
+    from bakeoff_runners.seen.calls import CaseCalls
+
 
 class PythonRunner(KindRunner[Python]):
     def open(self, python: Python, context: Context, stack: AsyncExitStack, examples: Sequence[Case]) -> Answerer:
@@ -31,27 +35,35 @@ class PythonRunner(KindRunner[Python]):
 
 class PythonVariant:
     def __init__(self, python: Python, context: Context) -> None:
-        function = _function(python, context)
-        self._target = Target(function, digest(function, python.config))
+        from bakeoff_runners.seen.calls import SeenCalls  # Most runs have no user code.
+
+        function, self._seen = _function(python, context), SeenCalls(context)
+        rewrite = self._seen.variant.rewrite
+        self._target = Target(function, digest(function, python.config, rewrite and rewrite.filled()))
+        context.code.untied[self._target.group] = self._seen
         self._config, self._code = python.config, context.code
         self._after_case: tuple[Json, ...] | None = None
 
     async def __call__(self, case: Case, meter: Meter, trajectory: list[Json]) -> Any:
         if self._after_case is None:
             self._after_case = await self._arguments_after_case(meter)
-        account, timeout = self._code.account(self._target, meter), self._code.models.allowance.case_timeout
-        arguments = (case.inputs, *self._after_case)
+        calls, timeout = self._seen.of_case(case, meter), self._code.models.allowance.case_timeout
+        account = self._code.account(self._target, meter, calls)
+        attempt = partial(self._code.run, self._target, (case.inputs, *self._after_case), {}, meter, timeout, account)
         try:
-            answer: Returned = await self._code.run(self._target, arguments, {}, meter, timeout, account)
+            answer: Returned = await calls.run(attempt)
         except VariantError:
-            self._conclude(Returned(None, notes.NOT_REPORTED, notes.NOT_REPORTED), account, meter, trajectory)
+            self._conclude(Returned(None, notes.NOT_REPORTED, notes.NOT_REPORTED), account, calls, meter, trajectory)
             raise
-        self._conclude(answer, account, meter, trajectory)
+        self._conclude(answer, account, calls, meter, trajectory)
         return answer.output
 
-    def _conclude(self, answer: Returned, account: Account, meter: Meter, trajectory: list[Json]) -> None:
+    def _conclude(
+        self, answer: Returned, account: Account, calls: "CaseCalls", meter: Meter, trajectory: list[Json]
+    ) -> None:
+        calls.record()
         if isinstance(answer.usage, Usage):
-            if not answer.usage.tokens and answer.usage != Usage():
+            if not answer.usage.tokens and answer.usage != Usage() and not (meter.calls and account.all_seen):
                 meter.unknown["tokens"] = notes.NOT_REPORTED
         elif not account.all_seen and "cost" not in meter.unknown:
             account.leave_cost_unknown(answer.usage)
@@ -60,11 +72,17 @@ class PythonVariant:
         for chats in account.chats:  # What an abandoned attempt did has been done.
             trajectory += turns
             turns = _turns(chats)
+        turns += calls.turns
         if isinstance(answer.trajectory, list):
             trajectory += [*_calls_left_out(turns, answer.trajectory), *answer.trajectory]
+            if meter.unknown.get("trajectory") == notes.UNREADABLE_CALL:
+                del meter.unknown["trajectory"]
         else:
             trajectory += turns
-            if answer.trajectory == notes.UNREADABLE or not (turns and account.all_seen):
+            # What a tool does while a model waits for its result hides none of the app's own steps.
+            all_steps_seen = account.all_seen or 0 < account.unseen == calls.unseen_in_tools
+            has_seen_steps = calls.any_seen or (turns and answer.trajectory != notes.UNREADABLE)
+            if not (has_seen_steps and all_steps_seen):
                 meter.unknown["trajectory"] = answer.trajectory
         if account.gap:
             meter.unknown["trajectory"] = account.gap
@@ -103,7 +121,7 @@ def _turns(chats: list[tuple[Ask, Reply]]) -> list[Json]:
 
 
 def _calls_left_out(turns: list[Json], reported: list[Json]) -> list[Json]:
-    """The tool calls that came through `bakeoff.chat`, and that the variant's own trajectory lacks."""
+    """The tool calls that models were seen to make, and that the variant's own trajectory lacks."""
     known, left_out = [read_call(call) for call in calls_in(reported)], []
     for call in calls_in(turns):
         if read_call(call) in known:

@@ -44,8 +44,18 @@ _UNKNOWN = {
         "again, and what it had done by then was not seen. Retry the failing request inside the function."
     ),
     ("cost", notes.OTHER_THREAD): (
-        "The cost and the trajectory of {} are unknown on some cases, as `bakeoff.chat` was called from a thread that "
-        "several cases share. Run the work in its case's `contextvars.copy_context()`, or set `limits.concurrency: 1`."
+        "The cost and the trajectory of {} are unknown on some cases, as a model was called from a thread that "
+        "several cases share, or after its case had ended. Run the work in its case's `contextvars.copy_context()`, "
+        "or for `bakeoff.chat` set `limits.concurrency: 1`."
+    ),
+    ("cost", notes.UNREADABLE_CALL): (
+        "The cost of {} is unknown on some cases, as the app sent its provider a request that could not be read."
+    ),
+    ("cost", notes.UNFINISHED_CALL): (
+        "The cost of {} is unknown on some cases, as the app ended with a call to a model still under way."
+    ),
+    ("latency", notes.REUSED_CALL): (
+        "The latency of {} is unknown on some cases, as stored replies were reused. Run with `--fresh` to measure it."
     ),
 }
 

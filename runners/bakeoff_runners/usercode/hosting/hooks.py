@@ -15,12 +15,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from bakeoff_runners.usercode.hosting import environment, traffic
-from bakeoff_runners.usercode.hosting.host import Host, caller
+from bakeoff_runners.usercode.hosting import environment, http_clients, traffic
+from bakeoff_runners.usercode.hosting.host import STARTED_BY_A_CALL, Host, caller, current_call
+from bakeoff_runners.usercode.hosting.model_calls import accounted_for
 from bakeoff_runners.usercode.messages import Traffic
 
 # The import system lists every folder on the path, and tracebacks read sources that have been imported already.
 _NOT_USER_CODE = ("importlib", "_frozen_importlib", "linecache", "pkgutil", "zipimport")
+# SDKs use these for their User-Agent, and they run programs such as `uname`.
+_ASK_ABOUT_THE_MACHINE = ("platform", "distro.distro", "ctypes.util")
 
 
 class _Busy(threading.local):
@@ -37,20 +40,17 @@ def install() -> None:
     _carry_context_into_threads()
     environment.watch(_variable_listener)
     traffic.watch(_own_traffic)
-
-
-def _current() -> tuple[Host | None, int | None]:
-    return caller.get() or (Host.of_process, None)
+    http_clients.watch()
 
 
 def _variable_listener() -> Callable[[str], None] | None:
-    host, _ = _current()
+    host, _ = current_call()
     return host.read_variable if host else None
 
 
 def _own_traffic() -> Traffic | None:
-    host, call = _current()
-    if host is None:
+    host, call = current_call()
+    if host is None or accounted_for.get():
         return None
     if call is not None and (function := host.calls.get(call)):
         host.reach_out(function)
@@ -61,7 +61,7 @@ def _own_traffic() -> Traffic | None:
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _HANDLERS and not _busy.now:
-        host, _ = _current()
+        host, _ = current_call()
         if host:
             _busy.now = True  # Our own reading raises events too.
             try:
@@ -123,6 +123,8 @@ def _opened_database(host: Host, database: Any) -> None:
 
 
 def _connected(host: Host, connection: Any, *_address: Any) -> None:
+    if accounted_for.get():
+        return
     if host is Host.of_process and not host.calls:
         host.opened_on_import.append((connection.fileno(), os.fstat(connection.fileno()).st_ino))
     for _, function in _possible_callers(host):
@@ -133,12 +135,20 @@ def _left_unseen(host: Host, *_: Any) -> None:
     """Something has gone out that cannot be counted."""
     for call, function in _possible_callers(host):
         host.reach_out(function)
-        host.traffic.get(call, Traffic()).other = True
+        host.traffic.get(call, Traffic()).note_other()
+
+
+def _started_program(host: Host, *_: Any) -> None:
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__") not in _ASK_ABOUT_THE_MACHINE:
+        frame = frame.f_back
+    if frame is None:
+        _left_unseen(host)
 
 
 def _possible_callers(host: Host) -> list[tuple[int, str]]:
     """A thread that belongs to no call may be working for any."""
-    under_way, (_, own) = list(host.calls.items()), _current()
+    under_way, (_, own) = list(host.calls.items()), current_call()
     return [(call, function) for call, function in under_way if call == own] or under_way
 
 
@@ -151,7 +161,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "sqlite3.connect": _opened_database,
     "socket.connect": _connected,
     **dict.fromkeys(("os.rename", "os.remove", "os.rmdir", "os.truncate"), _changed),
-    **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"), _left_unseen),
+    **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"), _started_program),
 }
 
 
@@ -179,6 +189,7 @@ def _carry_context_into_threads() -> None:
     def start_in_context(thread: Any) -> None:
         if caller.get():
             thread.run = functools.partial(contextvars.copy_context().run, thread.run)
+            setattr(thread, STARTED_BY_A_CALL, True)
         start(thread)
 
     def submit_in_context(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:

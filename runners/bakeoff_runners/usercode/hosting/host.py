@@ -44,6 +44,11 @@ if TYPE_CHECKING:
 # The host and the call that the running code belongs to: how `bakeoff.chat` finds its budget.
 caller: ContextVar["tuple[Host, int] | None"] = ContextVar("caller", default=None)
 _starting = threading.Lock()
+STARTED_BY_A_CALL = "bakeoff_started_by_a_call"  # An attribute of such a thread.
+
+
+def current_call() -> "tuple[Host | None, int | None]":
+    return caller.get() or (Host.of_process, None)
 
 
 def background_loop(name: str) -> "AbstractEventLoop":
@@ -74,7 +79,7 @@ class Host:
 
     def __init__(
         self,
-        send: Callable[[Done | Ask | Probe | ReachedOut | Touched], None],
+        send: Callable[[Any], None],
         folder: Path,
         on_main_thread: Callable[[Callable[[], None]], object],
     ) -> None:
@@ -84,7 +89,8 @@ class Host:
         self.traffic: dict[int, Traffic] = {}  # Of each call under way.
         self._reached_out: set[str] = set()
         self._variables: set[str] = set()
-        self._send = send
+        self.send, self.pid = send, os.getpid()
+        self._asking_threads: dict[threading.Thread, int] = {}  # Those that a call started, and that called a model.
         self._on_main_thread = on_main_thread
         self._functions: dict[str, Callable[..., Any]] = {}
         self._running: dict[int, Future[None] | None] = {}
@@ -101,11 +107,11 @@ class Host:
             else:
                 (self._idle.pop() if self._idle else self._new_thread()).put(message)
         elif isinstance(message, Probe):
-            self._send(Probe(process_time()))
+            self.send(Probe(process_time()))
         elif isinstance(message, Stop):
             if task := self._running.get(message.id):
                 task.cancel()
-        elif (asked := self._asks.pop(message.id)).set_running_or_notify_cancel():
+        elif (asked := self._asks.pop(message.id, None)) and asked.set_running_or_notify_cancel():
             (asked.set_exception if isinstance(message.answer, Exception) else asked.set_result)(message.answer)
 
     def load(self, message: Load) -> None:
@@ -117,24 +123,44 @@ class Host:
             done = Done(message.id, _describe(self._functions[message.function], message.as_tool))
         except BaseException as error:
             done = Done(message.id, error=_explain(error))
-        self._send(done)
+        self.send(done)
 
     def reach_out(self, function: str) -> None:
         """It holds from then on, as later calls can use the same connection."""
         if function not in self._reached_out:
             self._reached_out.add(function)
-            self._send(ReachedOut(function))
+            self.send(ReachedOut(function))
 
     def read_variable(self, name: str) -> None:
         if name not in self._variables:
             self._variables.add(name)
-            self._send(Touched(name, "variable"))
+            self.send(Touched(name, "variable"))
 
     def ask(self, call: int | None, ask: Ask) -> Future[Any]:
-        number = next(self._ids)
-        future = self._asks[number] = Future[Any]()
-        self._send(ask._replace(id=number, call=call if call in self._running else None))
+        future = self.expect(number := self.new_id())
+        self.send(ask._replace(id=number, call=call if call in self._running else None))
         return future
+
+    def new_id(self) -> int:
+        return next(self._ids)
+
+    def expect(self, number: int) -> Future[Any]:
+        """What the next Told with this id says."""
+        future: Future[Any] = Future()
+        self._asks[number] = future
+        return future
+
+    def note_asking_thread(self, thread: threading.Thread, call: int | None) -> None:
+        if call in self.calls and hasattr(thread, STARTED_BY_A_CALL):
+            self._asking_threads[thread] = call
+
+    def _shared_a_thread(self, call: int) -> bool:
+        """A thread that outlives the call that started it may be a worker, which does other calls' work in its name."""
+        threads = self._asking_threads.copy()
+        own = [thread for thread, starter in threads.items() if starter == call]
+        for thread in own:
+            del self._asking_threads[thread]
+        return any(thread.is_alive() for thread in own or threads)
 
     def forget_functions(self) -> None:
         self._functions.clear()
@@ -204,10 +230,11 @@ class Host:
             function, traffic = self.calls.pop(done.id), self.traffic.pop(done.id)
             if self is Host.of_process and "grpc" in sys.modules:  # It connects from C, which no hook sees.
                 self.reach_out(function)
-                traffic.other = True
+                traffic.note_other()
+            done.shared_a_thread = bool(self._asking_threads) and self._shared_a_thread(done.id)
             if function in self._reached_out:
                 done.traffic = traffic
-            self._send(done)
+            self.send(done)
 
 
 def _find(name: str) -> Callable[..., Any]:

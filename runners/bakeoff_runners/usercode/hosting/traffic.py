@@ -24,8 +24,9 @@ def watch(current: Callable[[], Traffic | None]) -> None:
         @functools.wraps(send)
         def watched(connection: Any, data: Any, *more: Any) -> Any:
             is_local = getattr(connection, "family", None) == socket.AF_UNIX  # As an event loop's own sockets are.
-            if not is_local and (traffic := current()):
-                _sent(connection, bytes(memoryview(data)[:16]), traffic)
+            start = b"?" if send.__name__ == "sendmsg" else bytes(memoryview(data)[:16])  # That takes any iterable.
+            if not is_local and not _TUNNEL.match(start) and (traffic := current()):
+                _sent(connection, start, traffic)
             return send(connection, data, *more)
 
         return watched
@@ -44,7 +45,7 @@ def watch(current: Callable[[], Traffic | None]) -> None:
         return watched
 
     for kind, sends, receives in (
-        (socket.socket, ("send", "sendall"), ("recv", "recv_into")),
+        (socket.socket, ("send", "sendall", "sendmsg"), ("recv", "recv_into")),
         (ssl.SSLSocket, ("send",), ("read",)),
         (ssl.SSLObject, ("write",), ("read",)),
     ):
@@ -57,6 +58,7 @@ def watch(current: Callable[[], Traffic | None]) -> None:
 def _sent(connection: Any, start: bytes, traffic: Traffic) -> None:
     if _REQUEST.match(start):
         traffic.requests += 1
+        traffic.unseen += not start.startswith(b"GET ")
         _unanswered[connection] = traffic
-    elif start and connection not in _unanswered and not _TUNNEL.match(start):  # Or it is a request's body.
-        traffic.other = True
+    elif start and connection not in _unanswered:  # Or it is a request's body.
+        traffic.note_other()

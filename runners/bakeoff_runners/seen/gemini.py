@@ -1,0 +1,104 @@
+"""Reads the replies of Gemini's `generateContent`."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from bakeoff_core.spec.base import Json
+from bakeoff_llm.events import events_in
+from bakeoff_llm.protocol import ModelResponse, Reply, Tokens
+
+_TEMPLATE_TOKENS = 1024
+_LINKED_FILE_TOKENS = 1_050_000  # A file that is only named can fill the model's context.
+
+
+class _Usage(Struct, rename="camel"):
+    prompt_token_count: int = 0  # With those that were read from the cache.
+    tool_use_prompt_token_count: int = 0
+    cached_content_token_count: int = 0
+    candidates_token_count: int = 0
+    thoughts_token_count: int = 0
+
+    def tokens(self) -> Tokens:
+        read = self.prompt_token_count + self.tool_use_prompt_token_count
+        return Tokens(read, self.candidates_token_count + self.thoughts_token_count, self.cached_content_token_count)
+
+
+class _Call(Struct):
+    name: str
+    args: Json | None = None
+    id: str = ""
+
+    def as_chat(self) -> Json:
+        arguments = msgspec.json.encode(self.args or {}).decode()
+        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
+
+
+class _Part(Struct, rename="camel"):
+    text: str = ""
+    thought: bool = False
+    function_call: _Call | None = None
+
+
+class _Content(Struct):
+    parts: list[_Part] = []
+
+
+class _Candidate(Struct, rename="camel"):
+    content: _Content = field(default_factory=_Content)
+    finish_reason: str | None = None
+    index: int = 0
+
+
+class _Chunk(Struct, rename="camel"):
+    candidates: list[_Candidate] = []
+    usage_metadata: _Usage | None = None
+    prompt_feedback: Json = {}
+    model_version: Any = None
+    error: Any = None
+
+
+def read(body: bytes) -> ModelResponse[Reply]:
+    """A stream that is not asked for as events is one JSON list."""
+    parsed = msgspec.json.decode(body, type=_Chunk | list[_Chunk])
+    chunks = parsed if isinstance(parsed, list) else [parsed]
+    if not any(chunk.candidates or chunk.usage_metadata or chunk.prompt_feedback for chunk in chunks):
+        raise ValueError("it has no candidates")
+    return _joined(chunks)
+
+
+def read_stream(stream: bytes) -> ModelResponse[Reply] | None:
+    response = _joined([msgspec.json.decode(data, type=_Chunk) for _, data in events_in(stream)])
+    return response if response.value.finish_reason else None
+
+
+def read_embeddings(body: bytes) -> ModelResponse[None]:
+    usage = msgspec.json.decode(body, type=_Chunk).usage_metadata
+    return ModelResponse(None, usage.tokens() if usage else None)
+
+
+def most_input_tokens(body: Json) -> int:
+    written = msgspec.json.encode(body)  # A token is at least a byte.
+    links_a_file = b'"fileData"' in written or b'"file_data"' in written or "cachedContent" in body
+    return len(written) + _TEMPLATE_TOKENS + (_LINKED_FILE_TOKENS if links_a_file else 0)
+
+
+def _joined(chunks: list[_Chunk]) -> ModelResponse[Reply]:
+    parts: list[_Part] = []
+    finish, usage, model = None, None, None
+    for chunk in chunks:
+        usage, model = chunk.usage_metadata or usage, chunk.model_version or model  # Usage is a running total.
+        finish = chunk.prompt_feedback.get("blockReason") or finish
+        for candidate in chunk.candidates:
+            if not candidate.index:
+                parts += candidate.content.parts
+                finish = candidate.finish_reason or finish
+    text = "".join(part.text for part in parts if not part.thought)
+    thinking = "".join(part.text for part in parts if part.thought)
+    calls = [part.function_call.as_chat() for part in parts if part.function_call]
+    message: Json = {"role": "assistant", "content": text}
+    if calls:
+        message |= {"content": text or None, "tool_calls": calls}
+    reply = Reply(text, message, calls, "length" if finish == "MAX_TOKENS" else finish, thinking)
+    return ModelResponse(reply, usage.tokens() if usage else None, model, broken_off=any(c.error for c in chunks))

@@ -1,0 +1,74 @@
+"""Replies that an app has been given before, for the same request in the same case."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import perf_counter
+
+from bakeoff_core.digests import digest
+from bakeoff_core.reuse import needs_latency
+from bakeoff_core.spec import Variant
+from bakeoff_llm import Meter
+from bakeoff_llm.faults import Fatal
+from bakeoff_llm.retry import Transient
+from bakeoff_runners.answer_cache import AnswerCache, AnswerSource
+from bakeoff_runners.context import Context
+from bakeoff_runners.seen.providers import SeenModel
+from bakeoff_runners.seen.request import SeenRequest
+from bakeoff_runners.seen.sending import Answered, Declined, read_reply
+
+
+class _NotKept(Exception):
+    """The reply is one that no later run should be given."""
+
+
+class StoredReplies:
+    """Of one variant. A reply is known by its request's address and model, and by a name that tells the rest."""
+
+    def __init__(self, context: Context, variant: Variant) -> None:
+        self._memos, self._variant = context.memos, variant
+        self._cache = AnswerCache(context.memos, context.run, context.snapshot.redirected)
+        self._takes_time = needs_latency(context.spec)  # A stored reply takes none.
+        self._sources: dict[tuple[str, str], AnswerSource] = {}
+
+    def may_have(self, request: SeenRequest, model: SeenModel) -> bool:
+        is_vouched_for = model.is_hosted or self._variant.version is not None
+        return is_vouched_for and not self._takes_time and not request.leans_on_state
+
+    def forget(self, request: SeenRequest, name: object) -> None:
+        self._memos.keep(self._source(request).memo_key(name), None)
+
+    async def or_sent(
+        self, request: SeenRequest, name: object, meter: Meter, send: Callable[[], Awaitable[Answered]]
+    ) -> Answered:
+        sent: Answered | None = None
+        is_sending = False
+
+        async def buy(bought: Meter) -> list[str]:
+            nonlocal sent, is_sending
+            is_sending = True
+            meter.release()  # Only the look-up is a wait.
+            try:
+                sent = await send()
+            finally:
+                meter.hold(perf_counter())
+            response = sent.response
+            if response is None or response.error or (request.is_limited_by_us and sent.is_cut):
+                raise _NotKept
+            bought.models = {response.model} if isinstance(response.model, str) else set()
+            return [sent.content_type, sent.body.decode(errors="replace")]
+
+        try:
+            with meter.waiting(), suppress(_NotKept):
+                content_type, text = await self._cache.once(self._source(request), name, buy)
+                if sent is None:
+                    return Answered(content_type, text.encode(), read_reply(request, content_type, text.encode()))
+        except (Declined, Transient, Fatal):
+            if is_sending:
+                raise
+        return sent or await send()
+
+    def _source(self, request: SeenRequest) -> AnswerSource:
+        key, version = (request.url, request.model), self._variant.version
+        if key not in self._sources:
+            self._sources[key] = AnswerSource(digest(*key, self._variant.name, version), "", version is not None)
+        return self._sources[key]

@@ -1,0 +1,191 @@
+"""Holds an app's request to a model until the runner lets it go, and tells the runner what came back.
+
+The request leaves through the app's own client, so its key, its proxy and its certificates stay as they are.
+"""
+
+import os
+import re
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from bakeoff_runners.usercode.causes import cause_of
+from bakeoff_runners.usercode.exchanges import Answer, Ending, Received, Send, StreamCopy
+from bakeoff_runners.usercode.hosting.host import Host, current_call
+from bakeoff_runners.usercode.messages import Attempted, ModelRequest
+
+_MODEL_PATH = re.compile(r"(/(chat/completions|responses|messages|embeddings)/?|:\w*([gG]enerate|[eE]mbed)Contents?)$")
+_OF_THE_NETWORK = ("NoConnection", "ConnectionLost", "Timeout")
+
+# Set while a request goes out that is known, so that it is not also counted among those that are not.
+accounted_for: ContextVar[bool] = ContextVar("accounted_for", default=False)
+
+
+@contextmanager
+def accounting() -> Iterator[None]:
+    token = accounted_for.set(True)
+    try:
+        yield
+    finally:
+        accounted_for.reset(token)
+
+
+class Incoming(NamedTuple):
+    """A response whose body is still to come. `pieces` is decompressed, and is async if `close` is."""
+
+    status: int
+    headers: dict[str, str]
+    pieces: Any
+    close: Callable[[], Any]
+    native: Any = None  # The client library's own response.
+
+
+class Exchange:
+    """One request, over all its attempts. `run` gives None if the request is to go out untouched."""
+
+    def __init__(self, host: Host, call: int | None, url: str, body: bytes) -> None:
+        self._host, self._call, self._id = host, call, host.new_id()
+        unseen = traffic.unseen if call is not None and (traffic := host.traffic.get(call)) else 0
+        self._request = ModelRequest(self._id, call, url, body, unseen)
+        self._last: Incoming | Exception | None = None
+
+    @classmethod
+    def of(cls, method: str, origin: str, path: str, body: object, authorization: str) -> "Exchange | None":
+        host, call = current_call()
+        if host is None or host.pid != os.getpid() or accounted_for.get() or not isinstance(body, bytes):
+            return None
+        is_signed = authorization.startswith("AWS4")  # Its body cannot be changed.
+        if method.upper() != "POST" or is_signed or not _MODEL_PATH.search(path):
+            return None
+        return cls(host, call, origin + path, body)
+
+    def run(self, send: Callable[[Send], Incoming]) -> Incoming | Answer | None:
+        self._host.note_asking_thread(threading.current_thread(), self._call)
+        step = self._ask(self._request).result()
+        while isinstance(step, Send):
+            try:
+                with accounting():
+                    incoming = send(step)
+                    if step.streams and incoming.status == 200:
+                        return _Stream(self, incoming, step).blocking()
+                    try:
+                        body = b"".join(incoming.pieces)
+                    finally:
+                        incoming.close()
+                received = self._whole(incoming, body)
+            except BaseException as error:
+                received = self._failed(error)
+            step = self._ask(Attempted(self._id, received)).result()
+        return self._end(step)
+
+    async def run_async(self, send: Callable[[Send], Awaitable[Incoming]]) -> Incoming | Answer | None:
+        step = await self._ask_async(self._request)
+        while isinstance(step, Send):
+            try:
+                with accounting():
+                    incoming = await send(step)
+                    if step.streams and incoming.status == 200:
+                        return _Stream(self, incoming, step).awaited()
+                    try:
+                        body = b"".join([piece async for piece in incoming.pieces])
+                    finally:
+                        await incoming.close()
+                received = self._whole(incoming, body)
+            except BaseException as error:
+                received = self._failed(error)
+            step = await self._ask_async(Attempted(self._id, received))
+        return self._end(step)
+
+    def tell(self, received: Received) -> None:
+        self._host.send(Attempted(self._id, received))
+
+    def _ask(self, message: ModelRequest | Attempted) -> Future[Any]:
+        answer = self._host.expect(self._id)
+        self._host.send(message)
+        return answer
+
+    async def _ask_async(self, message: ModelRequest | Attempted) -> Any:
+        import asyncio
+
+        try:
+            return await asyncio.wrap_future(self._ask(message))
+        except asyncio.CancelledError:
+            self.tell(Received(abandoned=True))
+            raise
+
+    def _whole(self, incoming: Incoming, body: bytes) -> Received:
+        self._last = incoming._replace(pieces=body)
+        return Received(incoming.status, incoming.headers, body)
+
+    def _failed(self, error: BaseException) -> Received:
+        """Only a fault of the network is worth another attempt. Any other is the app's, and is raised."""
+        if not isinstance(error, Exception) or not (failure := _network_failure(error)):
+            self.tell(Received(abandoned=True, failure=("NotSent", "") if isinstance(error, Exception) else None))
+            raise error
+        self._last = error
+        return Received(failure=failure)
+
+    def _end(self, step: Answer | Ending) -> Incoming | Answer | None:
+        if step is Ending.UNREAD:
+            return None
+        if isinstance(step, Answer):
+            return step
+        if isinstance(self._last, Exception):
+            raise self._last
+        return self._last
+
+
+def _network_failure(error: BaseException) -> tuple[str, str] | None:
+    cause = cause_of(error)  # The error's own text is left out, as it can quote an address that holds a key.
+    return (cause.kind, type(error).__name__) if cause and cause.kind in _OF_THE_NETWORK else None
+
+
+class _Stream:
+    """Passes a reply on as it comes, and tells the runner once when it is over."""
+
+    def __init__(self, exchange: Exchange, incoming: Incoming, step: Send) -> None:
+        self._exchange, self._incoming = exchange, incoming
+        self._copy = StreamCopy(step.hides_usage)
+        self._told = False
+
+    def blocking(self) -> Incoming:
+        def pieces() -> Iterator[bytes]:
+            with self._telling():
+                yield from filter(None, map(self._copy.add, self._incoming.pieces))
+            yield self._copy.held
+
+        return self._incoming._replace(pieces=pieces(), close=self._close)
+
+    def awaited(self) -> Incoming:
+        async def pieces() -> AsyncIterator[bytes]:
+            with self._telling():
+                async for piece in self._incoming.pieces:
+                    if shown := self._copy.add(piece):
+                        yield shown
+            yield self._copy.held
+
+        return self._incoming._replace(pieces=pieces(), close=self._close)
+
+    def _close(self) -> Any:
+        self._tell(abandoned=True)
+        return self._incoming.close()
+
+    @contextmanager
+    def _telling(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._tell(failure=_network_failure(error) or ("ConnectionLost", type(error).__name__))
+            raise
+        except BaseException:
+            self._tell(abandoned=True)
+            raise
+        self._tell()
+
+    def _tell(self, *, abandoned: bool = False, failure: tuple[str, str] | None = None) -> None:
+        if not self._told:
+            self._told = True
+            self._exchange.tell(Received(200, self._incoming.headers, self._copy.whole, True, abandoned, failure))
