@@ -199,6 +199,13 @@ async def test_what_would_fail_again_is_not_retried(stub, client, api, whole, ra
     assert stub.calls == 1
 
 
+def test_a_messages_stream_is_whole_once_it_has_its_stop_reason():
+    api, whole = chat_api_at("/messages"), wire.message("hi", call="look")
+    events = list(wire.EVENTS["messages"](whole))
+    assert api.read_stream(wire.encoded(events[:-1]).encode()) == api.read(whole)
+    assert api.read_stream(wire.encoded(events[:-2]).encode()) is None
+
+
 def test_a_refusal_is_the_text_and_commentary_is_not():
     [said] = wire.response("Let me think.")["output"]
     refusal = said | {"content": [{"type": "refusal", "refusal": "I cannot."}]}

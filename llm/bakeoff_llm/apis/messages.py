@@ -157,11 +157,11 @@ class Messages(ChatApi):
                         usage |= present(event.get("usage") or {})  # They are running totals.
                     case "error":
                         return failed(event["error"])
-                    case "message_stop":
-                        for (index, field), parts in pieces.items():
-                            _complete(blocks[index], field, "".join(parts))
-                        return cls.read(message | {"content": list(blocks.values()), "usage": usage})
-        return None
+            if not message.get("stop_reason"):  # Some clients hang up once they have it, before `message_stop`.
+                return None
+            for (index, field), parts in pieces.items():
+                _complete(blocks[index], field, "".join(parts))
+        return cls.read(message | {"content": list(blocks.values()), "usage": usage})
 
     @staticmethod
     def read_request(body: bytes) -> tuple[ChatRequest, Json]:
