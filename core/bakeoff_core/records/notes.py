@@ -30,3 +30,9 @@ def predicted_class(truth: str, rightness: float | None, note: str) -> str | Non
     if rightness == 1:
         return truth
     return note.removeprefix(TAKEN_FOR) if note.startswith(TAKEN_FOR) else None
+
+
+OTHER_THREAD = "OtherThread"  # A model was called from a thread that several cases shared, or after its case.
+UNREADABLE_CALL = "UnreadableCall"  # A call to a model was passed on that could not be read in full.
+UNFINISHED_CALL = "UnfinishedCall"  # The app ended with a call to a model still under way.
+REUSED_CALL = "ReusedCall"  # A stored reply took no time.
