@@ -22,7 +22,10 @@ NOT_REPORTED = "NotReported"  # The variant did not give its trajectory, or its 
 UNREADABLE = "Unreadable"  # It gave one in a shape that could not be read.
 CONTENTION = "Contention"  # Over a tenth of the time went to waiting for our event loop or the interpreter.
 RETRIED = "Retried"  # An earlier attempt at the case got answers that we did not see, and then failed.
-OTHER_THREAD = "OtherThread"  # `bakeoff.chat` was called from a thread that several cases shared.
+OTHER_THREAD = "OtherThread"  # A model was called from a thread that several cases shared, or after its case.
+UNREADABLE_CALL = "UnreadableCall"  # A call to a model was passed on that could not be read in full.
+UNFINISHED_CALL = "UnfinishedCall"  # The app ended with a call to a model still under way.
+REUSED_CALL = "ReusedCall"  # A stored reply took no time.
 
 
 def predicted_class(truth: str, rightness: float | None, note: str) -> str | None:
@@ -30,9 +33,3 @@ def predicted_class(truth: str, rightness: float | None, note: str) -> str | Non
     if rightness == 1:
         return truth
     return note.removeprefix(TAKEN_FOR) if note.startswith(TAKEN_FOR) else None
-
-
-OTHER_THREAD = "OtherThread"  # A model was called from a thread that several cases shared, or after its case.
-UNREADABLE_CALL = "UnreadableCall"  # A call to a model was passed on that could not be read in full.
-UNFINISHED_CALL = "UnfinishedCall"  # The app ended with a call to a model still under way.
-REUSED_CALL = "ReusedCall"  # A stored reply took no time.
