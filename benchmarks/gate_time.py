@@ -64,7 +64,7 @@ def promptfoo(stub, folder, program):
 def timed(command, folder, **variables):
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "OPENAI_API_KEY": "unused", **variables}
     began = time.perf_counter()
-    ended = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, check=False)
+    ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
     return time.perf_counter() - began, ended.stdout
 
 
