@@ -78,18 +78,18 @@ class AnswerCache:
         if memo is not None and not isinstance(memo, dict):  # Format 0001 kept the answer alone.
             return memo
         if memo is None or memo["address"] != source.address:
-            return await self._buy(source, key, buy)
+            return await self.anew(source, key, buy)
         if source.trusted or not memo["models"]:
             return memo["answer"]
         async with source.confirming:
             if source.models is None:
                 last = await self._memos.recall(digest(source.key))
                 if last is None or time.time() - last["at"] >= TRUSTED_SECONDS:
-                    return await self._buy(source, key, buy)
+                    return await self.anew(source, key, buy)
                 source.models = last["models"]
-        return memo["answer"] if memo["models"] == source.models else await self._buy(source, key, buy)
+        return memo["answer"] if memo["models"] == source.models else await self.anew(source, key, buy)
 
-    async def _buy(self, source: AnswerSource, key: str, buy: Buy) -> Any:
+    async def anew(self, source: AnswerSource, key: str, buy: Buy) -> Any:
         meter = Meter()
         answer, models = await buy(meter), sorted(meter.models)
         self._memos.keep(key, {"answer": answer, "models": models, "address": source.address})

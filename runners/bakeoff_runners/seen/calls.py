@@ -101,6 +101,8 @@ class CaseCalls:
         self._open: set[asyncio.Task[Any]] = set()
         self._unknown: dict[str, str] = {}
         self._unseen = 0
+        self._is_new: bool | None = None  # Whether none of its calls are stored.
+        self._looking_up = asyncio.Lock()
 
     @property
     def any_seen(self) -> bool:
@@ -266,7 +268,11 @@ class CaseCalls:
         model, stored = self._trial.model_of(request), self._trial.stored
         send_anew = partial(self._send, request, model, send)
         if self._case and stored.may_have(request, model):
-            answered = await stored.or_sent(request, self._stored_name(key), self._meter, send_anew)
+            if self._is_new is None:
+                async with self._looking_up:
+                    if self._is_new is None:
+                        self._is_new = not await stored.has_any((self._case.key, self._meter.repeat), self._meter)
+            answered = await stored.or_sent(request, self._stored_name(key), self._meter, send_anew, self._is_new)
         else:
             answered = await send_anew()
         call, replied = self._count(request, model, answered)
@@ -288,12 +294,12 @@ class CaseCalls:
         with spans.model_call(model.settings, "chat" if said else "embeddings", said) as span:
             answered = await send_request(request, model, send, allowance, self._meter, worst)
             if response := answered.response:
-                spans.note_response(span, response.value, usage_of(request, model, response))
+                spans.note_response(span, response.value, answered.usage)
             return answered
 
     def _count(self, request: SeenRequest, model: SeenModel, answered: Answered) -> tuple[ModelCall, list[Json]]:
         meter, response = self._meter, answered.response
-        usage = usage_of(request, model, response)
+        usage = answered.usage or usage_of(request, model, response)
         call = ModelCall(request.model, usage or Usage(1, unpriced=1), answered.seconds, answered.seconds is None)
         if request.asked_for != request.model:
             call.asked_for = request.asked_for

@@ -37,6 +37,7 @@ class Answered:
     body: bytes
     response: ModelResponse[Any] | None  # None if it cannot be read, or the app did not wait for all of it.
     seconds: float | None = None  # None if it was stored.
+    usage: Usage | None = None  # Of one that was sent.
 
     @property
     def is_cut(self) -> bool:
@@ -102,9 +103,8 @@ async def send_request(
             if not received.passed_on:
                 raise
             return fault, None
-        content_type = received.headers.get("content-type", "")
-        answered = Answered(content_type, received.body, response, perf_counter() - started)
-        return answered, usage_of(request, model, response)
+        content_type, usage = received.headers.get("content-type", ""), usage_of(request, model, response)
+        return Answered(content_type, received.body, response, perf_counter() - started, usage), usage
 
     try:
         outcome = await send_with_retries(attempt, request.model, allowance, meter, worst=worst, own_silence=True)

@@ -1,7 +1,6 @@
 """Replies that an app has been given before, for the same request in the same case."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from time import perf_counter
 
 from bakeoff_core.digests import digest
@@ -34,11 +33,20 @@ class StoredReplies:
         is_vouched_for = model.is_hosted or self._variant.version is not None
         return is_vouched_for and not self._takes_time and not request.leans_on_state
 
+    async def has_any(self, case: object, meter: Meter) -> bool:
+        """Whether the app has run for this case before. If not, its calls need not be looked up one by one."""
+        key = digest("seen calls", self._variant.name, self._variant.version, case)
+        with meter.waiting():
+            if await self._memos.recall(key):
+                return True
+        self._memos.keep(key, True)
+        return False
+
     def forget(self, request: SeenRequest, name: object) -> None:
         self._memos.keep(self._source(request).memo_key(name), None)
 
     async def or_sent(
-        self, request: SeenRequest, name: object, meter: Meter, send: Callable[[], Awaitable[Answered]]
+        self, request: SeenRequest, name: object, meter: Meter, send: Callable[[], Awaitable[Answered]], is_new: bool
     ) -> Answered:
         sent: Answered | None = None
         is_sending = False
@@ -57,14 +65,22 @@ class StoredReplies:
             bought.models = {response.model} if isinstance(response.model, str) else set()
             return [sent.content_type, sent.body.decode(errors="replace")]
 
+        source = self._source(request)
+        meter.hold(perf_counter())
         try:
-            with meter.waiting(), suppress(_NotKept):
-                content_type, text = await self._cache.once(self._source(request), name, buy)
+            if is_new:
+                await self._cache.anew(source, source.memo_key(name), buy)
+            else:
+                content_type, text = await self._cache.once(source, name, buy)
                 if sent is None:
                     return Answered(content_type, text.encode(), read_reply(request, content_type, text.encode()))
+        except _NotKept:
+            pass
         except (Declined, Transient, Fatal):
-            if is_sending:
+            if is_sending:  # Or another Trial sent it, and this app has had no answer.
                 raise
+        finally:
+            meter.release()
         return sent or await send()
 
     def _source(self, request: SeenRequest) -> AnswerSource:

@@ -19,12 +19,16 @@ def new_turns(request: SeenRequest, *, is_first: bool) -> list[Json] | None:
         if instructions and not start and (is_first or not request.leans_on_state):
             content = instructions.get("parts") if isinstance(instructions, dict) else instructions
             items.insert(0, {"role": "system", "content": content})
-        turns = [message for item in items for message in messages_of(item)]
+        turns = [message for item in items for message in ([item] if _is_plain(item) else messages_of(item))]
     except Exception:  # It is the app's data, in any shape.
         return None
     if is_first:  # The calls in a worked example, or in a history, are not the variant's.
         return [each for each in turns if each["role"] != "tool" and not each.get("tool_calls")]
     return turns
+
+
+def _is_plain(item: Json) -> bool:
+    return len(item) == 2 and item.get("role") in ("system", "user") and isinstance(item.get("content"), str)
 
 
 def _is_models(item: Any) -> bool:

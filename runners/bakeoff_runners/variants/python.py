@@ -14,6 +14,7 @@ from bakeoff_core.spec.variants import Python
 from bakeoff_llm import Meter, Reply
 from bakeoff_llm.faults import Fatal, VariantError
 from bakeoff_runners.context import Context
+from bakeoff_runners.forecasting import Span, Use
 from bakeoff_runners.tools import read_call
 from bakeoff_runners.usercode.messages import Ask
 from bakeoff_runners.usercode.sources import importable_name, registered
@@ -22,6 +23,7 @@ from bakeoff_runners.usercode.supervisor import Target
 from bakeoff_runners.usercode.trajectories import calls_in
 from bakeoff_runners.usercode.values import Returned
 from bakeoff_runners.variants.base import KindRunner
+from bakeoff_runners.variants.sizing import CaseSizer
 from bakeoff_runners.variants.turn import Answerer, without_images
 
 if TYPE_CHECKING:
@@ -31,6 +33,10 @@ if TYPE_CHECKING:
 class PythonRunner(KindRunner[Python]):
     def open(self, python: Python, context: Context, stack: AsyncExitStack, examples: Sequence[Case]) -> Answerer:
         return PythonVariant(python, context)
+
+    async def forecast(self, python: Python, sizer: CaseSizer, examples: Sequence[Case]) -> Span:
+        span = await super().forecast(python, sizer, examples)
+        return Span(Use(), span.high, span.worst) if sizer.may_reuse_calls else span
 
 
 class PythonVariant:

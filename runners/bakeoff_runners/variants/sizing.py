@@ -59,6 +59,11 @@ class CaseSizer:
         self.context = cast(Context, parts)
         self.reply = self._likely_reply(spec.dataset.expected or "")
 
+    @property
+    def may_reuse_calls(self) -> bool:
+        """Whether its last run made seen calls, whose replies may be stored."""
+        return bool(self._measured and any(output.calls for output in self._measured.outputs))
+
     def _likely_reply(self, expected: str) -> Range:
         usages = [output.usage for output in self._measured.outputs] if self._measured else []
         if written := [usage.output_tokens / usage.calls for usage in usages if usage.output_tokens and usage.calls]:
