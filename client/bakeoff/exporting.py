@@ -54,6 +54,7 @@ def results(reader: Reader, run: str, trials: Filter) -> Sheet:
     columns |= dict.fromkeys(RESERVED, float)
     for name in outline.metrics:
         columns |= {f"metrics.{name}": float, f"reasons.{name}": str}
+    columns |= {f"measures.{name}": float for name in outline.measures}
     return Sheet(columns | {"trajectory": str, "thinking": str}, pages())
 
 
@@ -66,6 +67,7 @@ def _flat(row: Row, outline: Outline) -> Json:
     flat |= {name: row.measures.get(name) for name in RESERVED}
     for name in outline.metrics:
         flat[f"metrics.{name}"], flat[f"reasons.{name}"] = row.measures.get(name), row.reasons.get(name)
+    flat |= {f"measures.{name}": row.measures.get(name) for name in outline.measures}
     flat["trajectory"] = (output and output.trajectory) or None
     flat["thinking"] = (output and output.thinking) or None
     return flat

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Snapshot
 from bakeoff_core.spec import ExperimentSpec, Variant
-from bakeoff_core.spec.metrics import SCORE
+from bakeoff_core.spec.metrics import SCORE, is_time
 from bakeoff_core.spec.resolve import models_of, runner_of
 from bakeoff_core.spec.variants import ModelSettings
 
@@ -103,7 +103,9 @@ def price_key(spec: ExperimentSpec, variant: Variant) -> str:
 def timed_metrics(spec: ExperimentSpec) -> set[str]:
     """Those whose values depend on how long an output took."""
     checks = {metric.name for metric in spec.metrics if "latency" in metric.check.reads}
-    return {"latency", *checks, *([SCORE] if checks & spec.weights.keys() else [])}
+    gated = {rule.metric for rule in spec.gate.rules} if spec.gate else set()
+    measures = {name for name in gated if spec.is_own_measure(name) and is_time(name)}
+    return {"latency", *measures, *checks, *([SCORE] if checks & spec.weights.keys() else [])}
 
 
 def needs_latency(spec: ExperimentSpec) -> bool:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from bakeoff_core.spec.metrics import UNBOUNDED, direction
+from bakeoff_core.spec.metrics import FIRST_TOKEN, UNBOUNDED, direction
 from bakeoff_core.spec.scorecard import Difference, Estimate, Spent
 
 NOTHING = "-"
-_UNITS = {"cost": ("$", ""), "latency": ("", "s")}
+_UNITS = {"cost": ("$", ""), "latency": ("", "s"), FIRST_TOKEN: ("", "s")}
 _IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp|bmp);base64,[A-Za-z0-9+/=]+")
 
 
@@ -52,10 +52,12 @@ def figure(metric: str, value: float, *, signed: bool = False, digits: int = 3) 
     size = abs(value) if abs(value) > 1e-12 else 0
     if metric == "cost":
         text = dollars(size)
-    elif metric == "latency":
+    elif metric in ("latency", FIRST_TOKEN):
         text = f"{_significant(size, 3)}s" if size >= 0.9995 else f"{size * 1000:.{0 if size >= 0.01 else 1}f}ms"
     elif metric == "tokens":
         text = f"{size:,.{0 if size >= 10 else 1}f}"
+    elif size >= 100:  # No score is so large: it is a variant's own measure.
+        text = f"{size:,.0f}"
     else:
         # A bound's sign decides a comparison, so it is never rounded to zero.
         text = _significant(size, 1) if signed and size and not round(size, digits) else f"{size:.{digits}f}"

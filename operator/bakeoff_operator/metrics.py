@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from bakeoff_core.records.wire import LATENCY_BOUNDS, CallOutcome, Calls, Report, calls_to
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.scorecard import RunPhase, TrialPhase, Verdict
+from bakeoff_core.spec.scorecard import RunPhase, TrialPhase, Verdict, own_measures
 from bakeoff_core.spec.status import QuestionAgreement
 from bakeoff_operator.kube.objects import Key
 
@@ -30,6 +30,7 @@ _HELP = {
     "experiment_best_score": "The best Trial's mean, on the metric that ranks them.",
     "trial_score": "A leading Trial's mean on a metric, and the low and high ends of its 95% interval.",
     "trial_latency_seconds": "The time that a leading Trial takes for a case.",
+    "trial_measure": "A measure that a leading Trial reports itself, for a case: its mean, p50 and p95.",
     "model_calls_total": "Attempts to reach a model, a tool's server or an http variant, by how they ended.",
     "model_latency_seconds": "The time that an answered attempt took.",
     "judge_ready": "1 if the Judge may be used.",
@@ -116,8 +117,15 @@ def of_experiment(key: Key, card: Scorecard, budget: Json, seconds: float = 0) -
     for result in (each for place, each in enumerate(card.results) if place < MOST_TRIALS or each.name in always):
         trial = {"trial": result.name, "variant": result.variant}
         # The parts of a `fields` check are named by the data, so their number has no bound.
-        for name, metric in ((name, metric) for name, metric in result.metrics.items() if "." not in name):
-            yield from (sample("trial_score", getattr(metric, end), metric=name, bound=end, **trial) for end in _BOUNDS)
+        measures = own_measures([result])
+        for name, metric in result.metrics.items():
+            if name in measures:
+                for statistic in ("mean", "p50", "p95"):
+                    value = getattr(metric, statistic)
+                    yield sample("trial_measure", value, measure=name, statistic=statistic, **trial)
+            elif "." not in name:
+                for end in _BOUNDS:
+                    yield sample("trial_score", getattr(metric, end), metric=name, bound=end, **trial)
         if latency := result.metrics.get("latency"):
             yield sample("trial_latency_seconds", latency.p50, percentile="50", **trial)
             yield sample("trial_latency_seconds", latency.p95, percentile="95", **trial)

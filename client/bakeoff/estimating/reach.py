@@ -10,7 +10,6 @@ from bakeoff_core.analysis.looks import Level
 from bakeoff_core.analysis.rules import describe
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.gate import Rule
-from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.stats.sizing import MOST_CASES
 
 USUAL_DISAGREEMENT = 0.1
@@ -25,16 +24,16 @@ def reach(spec: ExperimentSpec, layout: Layout, level: Level, shares: dict[str, 
     alpha = level.alpha(confidence)
     margins = {f"{share:.0%}": stats.decidable_margin(units, alpha, share) for share in _DISAGREEMENTS}
     rules = [
-        RuleReach(describe(rule), *_rule(rule, max(round(units * shares.get(rule.metric, 1)), 1), alpha))
+        RuleReach(describe(rule), *_rule(spec, rule, max(round(units * shares.get(rule.metric, 1)), 1), alpha))
         for rule in (spec.gate.rules if spec.gate else ())
     ]
     return Reach(units, level.comparisons, margins, rules, level.attempt)
 
 
-def _rule(rule: Rule, units: int, alpha: float) -> tuple[bool | None, str]:
+def _rule(spec: ExperimentSpec, rule: Rule, units: int, alpha: float) -> tuple[bool | None, str]:
     if alpha == 0.5:
         return True, "The plain means decide it."
-    if rule.metric in UNBOUNDED:
+    if spec.is_measure(rule.metric):
         return None, f"It depends on how much {rule.metric} varies, which only a run shows."
     if not rule.relative:
         return _absolute(rule, units, alpha)

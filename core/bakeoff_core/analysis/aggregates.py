@@ -23,9 +23,10 @@ def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult 
     if not len(units):
         return None
     extras: dict[str, float | list[float]] = {}
-    if metric in UNBOUNDED:
+    if trial.tally.is_measure(metric):
         interval = unbounded_interval(units, ALPHA)
-        interval = interval._replace(low=max(interval.low, 0))
+        if known(by_slot).min() >= 0:
+            interval = interval._replace(low=max(interval.low, 0))
         extras = dict(zip(("p50", "p95"), map(float, np.percentile(known(by_slot), (50, 95))), strict=True))
     else:
         interval = bounded_interval(units, ALPHA)

@@ -11,7 +11,7 @@ from bakeoff_core.analysis.layout import Flags, Floats, Layout, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
 from bakeoff_core.records import notes
 from bakeoff_core.spec.gate import Rule
-from bakeoff_core.spec.metrics import UNBOUNDED, direction
+from bakeoff_core.spec.metrics import FIRST_TOKEN, UNBOUNDED, direction, is_time
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import Verdict
 from bakeoff_core.stats.intervals import bounded_interval, percentile_interval
@@ -75,6 +75,7 @@ class ValueRange:
     values: Floats
     lowest: Floats
     highest: Floats
+    is_measure: bool = False
 
     @property
     def units(self) -> tuple[Floats, Floats]:
@@ -91,7 +92,7 @@ def value_range(rule: Rule, trial: TrialState, cases: range, counted: Flags | No
     values, errors = by_slot(metric), by_slot("errors", missing=1)
     if not len(measured := known(values)):
         raise Undecidable(f"{trial.name} has no {metric}: {_why_unknown(trial, metric)}.")
-    if metric not in UNBOUNDED:
+    if not tally.is_measure(metric):
         low, high = by_slot(metric, missing=0), by_slot(metric, missing=1)
         # A failed output scores 0, which is no merit under a rule that wants the score low.
         high = high if rule.at_most is None else np.where((errors == 1) & ~np.isnan(high), 1, high)
@@ -101,14 +102,19 @@ def value_range(rule: Rule, trial: TrialState, cases: range, counted: Flags | No
     if unknown.sum() > TOLERATED * len(known(errors)):
         cause = "they failed" if (errors == 1).sum() * 2 > unknown.sum() else _why_unknown(trial, metric)
         raise Undecidable(f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs: {cause}.")
-    low, high = np.where(unknown, 0, values), np.where(unknown, measured.max(), values)
-    return ValueRange(tally.layout, cases, values, low, high)
+    low, high = np.where(unknown, min(measured.min(), 0), values), np.where(unknown, measured.max(), values)
+    return ValueRange(tally.layout, cases, values, low, high, is_measure=True)
 
 
 def _why_unknown(trial: TrialState, metric: str) -> str:
     noted = trial.tally.notes
-    if metric not in UNBOUNDED:
+    if not trial.tally.is_measure(metric):
         return "no case has it"
+    if metric not in UNBOUNDED:
+        if is_time(metric) and any(name == "latency" for name, _ in noted):
+            return f"it is a time, and {_why_unknown(trial, 'latency')}"
+        source = "set `stream: true`" if metric == FIRST_TOKEN else "return it in `bakeoff.Result(measures=...)`"
+        return f"it was not reported; {source}"
     if trial.logged:
         return "it was not recorded; a log gives only times, through `latencyColumn`"
     if metric == "latency":
@@ -152,7 +158,7 @@ def _percentile(rule: Rule, span: ValueRange, alpha: float) -> tuple[float, floa
     starts = np.arange(units) * len(lowest) // units
     low = percentile_interval(lowest[starts], share, alpha).low
     high = percentile_interval(highest[-1 - starts], share, alpha).high
-    return value, max(low, 0), high
+    return value, low if lowest[0] < 0 else max(low, 0), high
 
 
 def _corrected(evidence: Bounds, corrections: list[tuple[float, Correction]], alpha: float) -> Bounds:
@@ -176,7 +182,7 @@ def absolute(rule: Rule, span: ValueRange, alpha: float, corrections: Correction
         # A p95 is within a limit when 95% of the outputs are, and that share is a mean.
         within = known(span.highest) <= threshold
         return replace(evidence, units_needed=cases_to_decide(within, _share(rule), alpha))
-    limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (0.0, 1.0)
+    limits = (-math.inf, math.inf) if span.is_measure else (0.0, 1.0)
     if sign > 0 and [share for share, _ in corrections.candidate] == [1]:  # The corrected score itself.
         found = corrections.candidate[0][1].interval(alpha)
         return Bounds(found.mean, found.low, found.high, threshold, sign)
@@ -185,7 +191,7 @@ def absolute(rule: Rule, span: ValueRange, alpha: float, corrections: Correction
 
 def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: float, corrections: Corrections) -> Bounds:
     """Bounds `candidate - scale * baseline`, so that a relative margin carries the baseline's own uncertainty."""
-    sign, margin = direction(rule.metric), rule.limit
+    sign, margin = direction(rule.metric, candidate.is_measure), rule.limit
     toward = sign if rule.max_regression is None else -sign
     if isinstance(margin, str):
         scale, threshold = max(1 + toward * float(margin[:-1]) / 100, 0), 0.0
@@ -199,7 +205,7 @@ def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: flo
         evidence = Bounds(ours[0] - scaled[0], ours[1] - scaled[2], ours[2] - scaled[1], threshold, sign)
     else:
         (our_low, our_high), (their_low, their_high) = candidate.units, baseline.units
-        limits = (-math.inf, math.inf) if rule.metric in UNBOUNDED else (-scale, 1.0)
+        limits = (-math.inf, math.inf) if candidate.is_measure else (-scale, 1.0)
         evidence = _mean(our_low - scale * their_high, our_high - scale * their_low, alpha, limits, threshold, sign)
         against = [(-scale * share, correction) for share, correction in corrections.baseline]
         evidence = _corrected(evidence, [*corrections.candidate, *against], alpha)
@@ -207,6 +213,8 @@ def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: flo
         reference = uncorrected + sum(share * each.bias(alpha).mean for share, each in corrections.baseline)
     if isinstance(margin, str) and rule.min_improvement is not None and reference == 0 and scale != 1:
         raise Undecidable(f"The baseline's {rule.metric} is 0, so no share of it is an improvement.")
+    if isinstance(margin, str) and candidate.is_measure and reference < 0:
+        raise Undecidable(f"The baseline's {rule.metric} is below 0. Give the margin as a number, not as a share.")
     # Shown as a plain difference, against the margin in the metric's own units.
     shift = (scale - 1) * reference
     value, low, high = (each + shift for each in (evidence.value, evidence.low, evidence.high))

@@ -8,7 +8,7 @@ from bakeoff_core import stats
 from bakeoff_core.analysis.case_changes import fixed_and_broke
 from bakeoff_core.analysis.layout import Floats, Layout, known
 from bakeoff_core.analysis.state import TrialState
-from bakeoff_core.spec.metrics import UNBOUNDED
+from bakeoff_core.spec.metrics import direction
 from bakeoff_core.spec.scorecard import Difference, Estimate
 
 ALPHA = 0.025
@@ -42,18 +42,19 @@ def difference(
     if timed:
         by_slot[~trial.timed_with(other, cases)] = np.nan
     units = known(layout.by_unit(by_slot, cases))
-    return paired(metric, units, layout.by_case(by_slot), comparisons, mean_with_copies(layout, by_slot, cases))
+    mean = mean_with_copies(layout, by_slot, cases)
+    return paired(metric, trial.tally.is_measure(metric), units, layout.by_case(by_slot), comparisons, mean)
 
 
 def paired(
-    metric: str, by_unit: Floats, by_case: Floats, comparisons: int, mean: float | None = None
+    metric: str, is_measure: bool, by_unit: Floats, by_case: Floats, comparisons: int, mean: float | None = None
 ) -> Difference | None:
     """From the gaps between two sets of values: the units give the interval, and the cases are counted."""
     if not len(by_unit):
         return None
-    limit = math.inf if metric in UNBOUNDED else 1
+    limit = math.inf if is_measure else 1
     found = holding(stats.bounded_interval(by_unit, ALPHA / max(comparisons, 1), lowest=-limit, highest=limit), mean)
-    fixed, broke = fixed_and_broke(metric, by_case)
+    fixed, broke = fixed_and_broke(direction(metric, is_measure), by_case)
     return Difference(
         delta=found.mean,
         stderr=found.stderr,

@@ -16,6 +16,8 @@ def measure(result: Result, weights: Mapping[str, float]) -> dict[str, float | N
     if output is None:  # An earlier run never had this case, so nothing applies to it.
         return {}
     measures = {name: score.value for name, score in result.scores.items()}
+    if output.measures:
+        measures = output.measures | measures
     if not weights.keys().isdisjoint(measures):
         measures[SCORE] = _weighted_mean(measures, weights)
     measures["errors"] = float(output.error is not None)

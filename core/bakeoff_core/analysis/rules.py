@@ -7,7 +7,6 @@ from bakeoff_core.analysis.estimates import finite
 from bakeoff_core.analysis.layout import Flags, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
 from bakeoff_core.spec.gate import Rule
-from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import RuleResult
 from bakeoff_core.wording import precisely
@@ -64,7 +63,7 @@ def evaluate_rule(
         message += f" The Judge's scores are corrected by {labels:,} labels from people."
         message += " More labels would narrow the bounds." if verdict == GateVerdict.INCONCLUSIVE else ""
     needed = None
-    if verdict == GateVerdict.INCONCLUSIVE and _asks_for_certainty(rule):
+    if verdict == GateVerdict.INCONCLUSIVE and not ours.is_measure and _asks_for_certainty(rule):
         message += " No number of cases can show that. To demand it of these cases alone, set `gate.confidence: 0.5`."
     elif verdict == GateVerdict.INCONCLUSIVE:
         if candidate.tally.missing or (rule.relative and baseline and baseline.tally.missing):
@@ -90,7 +89,7 @@ def evaluate_rule(
 
 
 def _asks_for_certainty(rule: Rule) -> bool:
-    return rule.metric not in UNBOUNDED and (rule.at_least == 1 or rule.at_most == 0)
+    return rule.at_least == 1 or rule.at_most == 0
 
 
 def undecided(rule: Rule, cause: str) -> RuleResult:

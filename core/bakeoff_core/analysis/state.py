@@ -142,7 +142,8 @@ class RunState:
             return self.spec.search.pareto[0]
         if self.spec.weights:
             return SCORE
-        return self.spec.gate.rules[0].metric if self.spec.gate else None
+        gated = (rule.metric for rule in self.spec.gate.rules) if self.spec.gate else ()
+        return next((name for name in gated if not self.spec.is_own_measure(name)), None)
 
     @cached_property
     def pairwise(self) -> set[str]:

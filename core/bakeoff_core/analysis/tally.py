@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bakeoff_core.analysis.layout import Floats, Layout
+from bakeoff_core.spec.metrics import UNBOUNDED
 
 OPEN, PRODUCED, FINAL = 0, 1, 2
 # In an array, NaN is "not evaluated, or not applicable", and this is "lost to a fault".
@@ -17,8 +18,8 @@ T = TypeVar("T")
 
 
 class Tally:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, is_measure: Callable[[str], bool] = UNBOUNDED.__contains__) -> None:
+        self.layout, self.is_measure = layout, is_measure
         self.state = np.zeros(layout.planned * layout.repeats, np.int8)
         self.done = self.reused = self.errors = self.missing = self.lost = self.truncated = 0
         self.made_in = np.zeros(len(self.state), np.int32)  # The run that produced each output; 0 if that is unknown.

@@ -96,7 +96,7 @@ class Ledger:
 
     def count_again(self, db: sa.Connection, trial: TrialState) -> None:
         """Sums its stored results."""
-        trial.tally = Tally(trial.tally.layout)
+        trial.tally = Tally(trial.tally.layout, self.run.spec.is_measure)
         for row in results.measures(db, trial.record.id):
             trial.tally.add(*row)
         self.stale = True
@@ -163,7 +163,9 @@ class Ledger:
 
     def _track(self, record: TrialRecord) -> TrialState:
         assert self.run.layout
-        trial = TrialState(record, self.run.spec.variant(record.variant), Tally(self.run.layout))
+        trial = TrialState(
+            record, self.run.spec.variant(record.variant), Tally(self.run.layout, self.run.spec.is_measure)
+        )
         self.by_id[record.id] = self.by_name[record.name] = self._by_point[record.point] = trial
         self.run.trials.append(trial)
         return trial

@@ -35,6 +35,8 @@ def record(db: sa.Connection, ledger: Ledger, batch: Iterable[Result]) -> None:
             continue
         if result.scores and against and (against.absent or against.tally.never_had(result.slot)):
             result.scores = {name: score for name, score in result.scores.items() if name not in run.pairwise}
+        if output and output.measures:  # A metric may have taken the name since the output was made.
+            output.measures = {name: each for name, each in output.measures.items() if run.spec.is_own_measure(name)}
         measures, missing = measure(result, weights), tally.missing
         truncated, made_in = (output.truncated, output.made_in) if output else (False, None)
         tally.add(result.slot, measures, result.reused, truncated, made_in, result.notes)

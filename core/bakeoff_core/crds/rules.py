@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from bakeoff_core.spec.base import yaml_name
 from bakeoff_core.spec.gate import TESTS
-from bakeoff_core.spec.metrics import CHECKS, RESERVED, UNBOUNDED
+from bakeoff_core.spec.metrics import CHECKS, RESERVED, SCORE, UNBOUNDED
 from bakeoff_core.spec.variants import KINDS
 
 Rule = tuple[str, str]
@@ -65,8 +65,8 @@ RULES: dict[str, list[Rule]] = {
     "Rule": [
         _one_of(TESTS, "dyn(self)"),
         (
-            f"!has(self.statistic) || self.statistic == 'mean' || self.metric in {list(UNBOUNDED)}",
-            f"percentiles are for {', '.join(UNBOUNDED)}; leave `statistic` out",
+            f"!has(self.statistic) || self.statistic == 'mean' || !(self.metric in {[SCORE, 'errors']})",
+            f"percentiles are for {', '.join(UNBOUNDED)} and other measures; leave `statistic` out",
         ),
     ],
     "Dimension": [

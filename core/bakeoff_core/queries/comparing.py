@@ -18,7 +18,7 @@ from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.queries.values import TrialValues, layout_of
 from bakeoff_core.records.stored import RunSummary, TrialRecord
-from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
+from bakeoff_core.spec.metrics import RESERVED, SCORE, is_time
 
 MOST_PAIRS = 5
 MOST_GONE = 0.2  # Of the earlier cases. With more gone, the rest say too little about them.
@@ -117,7 +117,7 @@ class _Pairing:
         self.before, self.after, self.origins = before, after, origins
         self.metric = metric or (SCORE if SCORE in before.metrics | after.metrics else "errors")
         old = self._earlier(self.metric)
-        if self.metric == "latency" and self._times_apart():
+        if self._is_time(self.metric) and self._times_apart():
             raise InvalidInput(
                 f"The times of {before.trial.name} and {after.trial.name} were not taken together, so a difference may "
                 "be the provider's. Put both in one Experiment, run it with --fresh, and name the two Trials."
@@ -126,7 +126,7 @@ class _Pairing:
         gone = had - len(known(old[~after.inapplicable(self.metric)]))
         self.is_thinned = gone > MOST_GONE * had
         self.gaps = after.by_case(self.metric) - old
-        fixed, broke = fixed_and_broke(self.metric, self.gaps)
+        fixed, broke = fixed_and_broke(after.run.direction(self.metric), self.gaps)
         self.pair = Pair(
             before.trial.name,
             after.trial.name,
@@ -146,15 +146,20 @@ class _Pairing:
     def in_full(self, comparisons: int, limit: int) -> Pair:
         before, after, pair = self.before, self.after, self.pair
         pair.changes, pair.same = changes.between(*(changes.of_trial(side.run, side.trial) for side in (before, after)))
-        names = [name for name in (SCORE, *after.run.metrics, *RESERVED[1:]) if name in before.metrics & after.metrics]
+        pair.measures = [name for name in after.run.own_measures if name in before.run.own_measures]
+        names = [SCORE, *after.run.metrics, *RESERVED[1:], *pair.measures]
+        names = [name for name in names if name in before.metrics & after.metrics]
         pair.metrics = [found for name in names if (found := self._metric_change(name, comparisons))]
         times = next((each for each in pair.metrics if each.name == "latency"), None)
         if times and self._times_apart():
-            pair.metrics.remove(times)
+            pair.metrics = [each for each in pair.metrics if not self._is_time(each.name)]
             pair.times_apart = times.before, times.after
         pair.broken_cases = self._examples(-1, min(limit, pair.broke))
         pair.fixed_cases = self._examples(1, min(limit, pair.fixed))
         return pair
+
+    def _is_time(self, metric: str) -> bool:
+        return self.after.run.is_measure(metric) and is_time(metric)
 
     def _times_apart(self) -> bool:
         timed = ~np.isnan(self.after.by_case("latency") - self._earlier("latency"))
@@ -177,18 +182,20 @@ class _Pairing:
             return paired if layout.size == 1 else np.repeat(paired, layout.repeats)
 
         cases = range(layout.size)
-        difference = estimates.paired(metric, known(layout.by_unit(by_slot(gaps), cases)), gaps, comparisons)
+        by_unit = known(layout.by_unit(by_slot(gaps), cases))
+        difference = estimates.paired(metric, self.after.run.is_measure(metric), by_unit, gaps, comparisons)
         assert difference
         before, after = (layout.mean(by_slot(each), cases) for each in (old, new))
         return MetricChange(metric, before, after, difference.model_dump() | {"delta": after - before})
 
     def _examples(self, sign: int, limit: int) -> list[CaseChange]:
         """The cases that moved furthest this way."""
+        gains = self.after.run.direction(self.metric) * self.gaps
         moved = (
             CaseChange(
                 self.before.row(self.metric, int(self.origins[position]), worst=sign > 0),
                 self.after.row(self.metric, int(position), worst=sign < 0),
             )
-            for position in np.argsort(-sign * direction(self.metric) * self.gaps, kind="stable")[:limit]
+            for position in np.argsort(-sign * gains, kind="stable")[:limit]
         )
         return batch(moved, limit, BATCH_BYTES // MOST_PAIRS)

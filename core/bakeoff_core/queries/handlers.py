@@ -22,7 +22,7 @@ from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.stored import RunSummary, TrialRecord
 from bakeoff_core.spec import Variant
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
+from bakeoff_core.spec.metrics import RESERVED, SCORE
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.store import Store, StoreError, cases, retention, schema
 from bakeoff_core.store.results import Measures
@@ -93,7 +93,7 @@ def _outline(run: StoredRun) -> Outline:
     calibrations = definition.calibrations
     judges = {name: calibrations[name].questions if name in calibrations else [] for name in definition.judges}
     columns = snapshot.columns if snapshot else []
-    return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges)
+    return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges, run.own_measures)
 
 
 def _proposals(run: StoredRun) -> Proposals:
@@ -161,21 +161,26 @@ def _listed(stored: StoredRun, wanted: protocol.Filter) -> Listed:
 def _worst(run: StoredRun, query: protocol.Worst) -> Rows:
     if query.metric:
         run.require_metric(query.metric)
-    if query.only == "failing" and query.metric in UNBOUNDED:
+    if query.only == "failing" and query.metric and run.is_measure(query.metric):
         raise InvalidInput(f"No result fails on {query.metric}. Leave out --failing: the highest come first.")
     metric = query.metric or run.card.ranked_by or SCORE
     chosen = run.chosen(query.trials)
     if not (query.trials or query.case or query.only == "errors") and run.favourite:
         chosen = [run.favourite]
     positions = None if query.case is None else _positions(run, query.case)
-    sign = direction(metric)
+    sign = run.direction(metric)
     found = []
     for place, trial in enumerate(chosen):
         for slot, measures in zip(*run.measures(trial), strict=True):
             if positions is not None and slot // run.summary.repeats not in positions:
                 continue
             error, missing, value = bool(measures["errors"]), None in measures.values(), measures.get(metric)
-            if query.only == "all" or error or missing or (query.only == "failing" and _fails(measures, query.metric)):
+            if (
+                query.only == "all"
+                or error
+                or missing
+                or (query.only == "failing" and _fails(run, measures, query.metric))
+            ):
                 gain = math.inf if value is None else sign * value
                 found.append((not error, not (error or missing), gain, slot, place))
     first = heapq.nsmallest(query.offset + query.limit, found)[query.offset :]
@@ -183,9 +188,9 @@ def _worst(run: StoredRun, query: protocol.Worst) -> Rows:
     return Rows(run.summary, [trial.name for trial in chosen], len(found), batch(rows, query.limit))
 
 
-def _fails(measures: Measures, metric: str | None) -> bool:
+def _fails(run: StoredRun, measures: Measures, metric: str | None) -> bool:
     names = [metric] if metric else [name for name in measures if name not in RESERVED]
-    return any(name not in LOWER_IS_BETTER and (measures.get(name, 1) or 0) < 1 for name in names)
+    return any(run.direction(name) > 0 and (measures.get(name, 1) or 0) < 1 for name in names)
 
 
 def _positions(run: StoredRun, start: str) -> set[int]:

@@ -109,6 +109,7 @@ class Outline(Struct):
     expected: str | None
     baseline: str | None
     judges: dict[str, list[dict[str, Any]]] = {}  # For each, a QuestionAgreement for each question that has labels.
+    measures: list[str] = []  # Those that variants reported themselves.
 
 
 class Describe(Query[Outline]):
@@ -253,6 +254,7 @@ class Pair(Struct):
     lost: int = 0  # Cases that had a result, and now are missing.
     gone: int = 0  # Cases that had a result, and that the dataset no longer has, or the metric no longer applies to.
     times_apart: tuple[float, float] | None = None  # Mean latencies that were not measured together.
+    measures: list[str] = []  # Which of `metrics` the variants reported themselves.
     changes: list[Change] = []
     same: list[str] = []
     metrics: list[MetricChange] = []

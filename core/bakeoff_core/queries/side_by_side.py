@@ -44,7 +44,7 @@ def _changes(own: TrialValues, baseline: TrialValues) -> dict[str, list[int]]:
         gaps[:holdout_start] = np.nan
     else:
         gaps[holdout_start:] = np.nan
-    fixed, broke = map(np.flatnonzero, fixed_and_broke(metric, layout.by_case(gaps)))
+    fixed, broke = map(np.flatnonzero, fixed_and_broke(direction(metric), layout.by_case(gaps)))
     gains = direction(metric) * np.nan_to_num(gaps).reshape(-1, layout.repeats)
     return {
         "fixed": (fixed * layout.repeats + gains[fixed].argmax(axis=1)).tolist(),

@@ -13,9 +13,10 @@ from bakeoff_core.queries.protocol import Evidence, Filter, Line, Row
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.records.stored import RunRecord, RunSummary, TrialRecord
 from bakeoff_core.spec import ExperimentSpec, Scorecard, Variant
-from bakeoff_core.spec.metrics import RESERVED
+from bakeoff_core.spec.metrics import RESERVED, UNBOUNDED, direction
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.spec.resolve import models_of, resolve
+from bakeoff_core.spec.scorecard import own_measures
 from bakeoff_core.store import cases, runs, schema, trials
 from bakeoff_core.store.results import Measures
 
@@ -80,8 +81,19 @@ class StoredRun:
     def metrics(self) -> list[str]:
         """Its own, with the fields that a `fields` check reports."""
         declared = (metric["name"] for metric in self.record.definition.spec.get("metrics", ()))
-        reported = (name for result in self.card.results for name in result.metrics if name not in RESERVED)
+        unscored = {*RESERVED, *self.own_measures}
+        reported = (name for result in self.card.results for name in result.metrics if name not in unscored)
         return list(dict.fromkeys([*reported, *declared]))
+
+    @cached_property
+    def own_measures(self) -> list[str]:
+        return own_measures(self.card.results)
+
+    def is_measure(self, name: str) -> bool:
+        return name in UNBOUNDED or name in self.own_measures
+
+    def direction(self, metric: str) -> int:
+        return direction(metric, self.is_measure(metric))
 
     @property
     def expected(self) -> str | None:
@@ -141,7 +153,7 @@ class StoredRun:
         return {result.name: place for place, result in enumerate(self.card.results)}
 
     def require_metric(self, metric: str) -> None:
-        if metric not in (known := [*self.metrics, *RESERVED]):
+        if metric not in (known := [*self.metrics, *RESERVED, *self.own_measures]):
             raise InvalidInput(f"{self.name} has no metric {metric[:80]!r}. {suggest(metric[:80], known)}")
 
     @cached_property

@@ -8,7 +8,6 @@ from bakeoff_core.analysis.layout import Flags, Floats, Layout
 from bakeoff_core.queries.protocol import Row
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.records.stored import TrialRecord
-from bakeoff_core.spec.metrics import direction
 from bakeoff_core.store import cases
 
 
@@ -58,7 +57,9 @@ class TrialValues:
         repeats = self.layout.repeats
         rows = self.run.rows(self.trial, range(position * repeats, (position + 1) * repeats))
         measured = (row for row in rows if row.measures.get(metric) is not None)
-        return (min if worst else max)(measured, key=lambda row: direction(metric) * (row.measures[metric] or 0))
+        return (min if worst else max)(
+            measured, key=lambda row: self.run.direction(metric) * (row.measures[metric] or 0)
+        )
 
     def _spread(self, values: object, slots: list[int] | None = None) -> Floats:
         places = self._slots if slots is None else np.array(slots, np.intp)

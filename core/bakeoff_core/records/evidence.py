@@ -88,6 +88,7 @@ class Output(Struct, omit_defaults=True):
     reads: dict[str, str] = {}  # News for its Trial's Provenance. It is not stored with the output.
     thinking: str = ""  # What its models thought before they answered. It is shown, and never scored.
     calls: list[ModelCall] = []  # Its seen calls, in the order of their replies.
+    measures: dict[str, float] = {}  # The variant's own, such as firstToken.
 
 
 class Score(Struct, array_like=True, omit_defaults=True):

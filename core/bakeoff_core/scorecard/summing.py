@@ -17,7 +17,7 @@ from bakeoff_core.scorecard.findings.general import findings
 from bakeoff_core.scorecard.progress import progress, trial_phase
 from bakeoff_core.scorecard.search import search_result
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.metrics import RESERVED, SCORE, direction
+from bakeoff_core.spec.metrics import RESERVED, SCORE, direction, is_time
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import DatasetSummary, Difference, MetricResult, Scorecard, Spent, TrialResult
 
@@ -118,7 +118,8 @@ class _Table:
         return len(self.rivals & self.confirmed) + self.earlier_turns
 
     def _difference(self, trial: TrialState, other: TrialState, metric: str, cases: range, k: int) -> Difference | None:
-        return estimates.difference(trial, other, metric, cases, k, timed=metric in self.run.timed)
+        timed = metric in self.run.timed or (self.run.spec.is_own_measure(metric) and is_time(metric))
+        return estimates.difference(trial, other, metric, cases, k, timed=timed)
 
     def _tied(self, trial: TrialState, best: TrialState) -> bool:
         cases, objective = self._cases(best), self.run.objective
@@ -161,7 +162,7 @@ class _Table:
         )
 
     def _metrics(self, trial: TrialState, cases: range) -> dict[str, MetricResult]:
-        order = [SCORE, *(metric.name for metric in self.run.spec.metrics), *RESERVED[1:]]
+        order = [SCORE, *(metric.name for metric in self.run.spec.metrics), *RESERVED[1:], *sorted(trial.tally.metrics)]
         names = sorted(trial.tally.metrics, key=lambda name: (order.index(name.split(".")[0]), name))
         baseline, k = self.baseline, self._comparisons(cases)
         if self.step.phase == Phase.RUNNING and self.run.spec.search and cases == self.layout.search:

@@ -1,6 +1,7 @@
 """The Experiment resource."""
 
 from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -9,7 +10,7 @@ from bakeoff_core.errors import suggest
 from bakeoff_core.spec.base import Duration, Model, Name, Resource, added, require_unique
 from bakeoff_core.spec.dataset import Dataset
 from bakeoff_core.spec.gate import Gate
-from bakeoff_core.spec.metrics import RESERVED, SCORE, Metric
+from bakeoff_core.spec.metrics import FIRST_TOKEN, RESERVED, SCORE, UNBOUNDED, Metric
 from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_core.spec.search import Race, Search
 from bakeoff_core.spec.status import ExperimentStatus
@@ -100,8 +101,31 @@ class ExperimentSpec(Model):
             # A Trial is named variant[...], and a field of a `fields` check metric.field.
             _known("gate.candidate", self.gate.candidate and self.gate.candidate.split("[")[0], variants, "variant")
             for rule in self.gate.rules:
-                _known("gate.rules.metric", rule.metric.split(".")[0], measured, "metric")
+                if not self._may_be_reported(rule.metric, measured):
+                    _known("gate.rules.metric", rule.metric.split(".")[0], measured, "metric")
+                if rule.statistic != "mean" and not self.is_measure(rule.metric):
+                    raise ValueError(
+                        f"gate.rules: percentiles are for {', '.join(UNBOUNDED)} and other measures; "
+                        f"leave `statistic` out for {rule.metric}"
+                    )
         return self
+
+    def _may_be_reported(self, name: str, known: Collection[str]) -> bool:
+        """Whether a variant may report a measure of this name. One that is a slip of a known name is taken for that."""
+        if name in RESERVED or "." in name:
+            return False
+        if name == FIRST_TOKEN:
+            return True
+        alike = get_close_matches(name, [each for each in known if abs(len(each) - len(name)) <= 1], cutoff=0.8)
+        return not alike and any(variant.facts.has_own_measures for variant in self.variants)
+
+    def is_own_measure(self, name: str) -> bool:
+        """Whether a figure of this name can only be one that a variant reported."""
+        return name not in RESERVED and all(metric.name != name.split(".")[0] for metric in self.metrics)
+
+    def is_measure(self, name: str) -> bool:
+        """Whether it is an amount, of which less is better, and not a score from 0 to 1."""
+        return name in UNBOUNDED or self.is_own_measure(name)
 
     def variant(self, name: str) -> Variant:
         return next(variant for variant in self.variants if variant.name == name)

@@ -5,7 +5,6 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from bakeoff_core.spec.base import Model
-from bakeoff_core.spec.metrics import UNBOUNDED
 
 TESTS = ("at_least", "at_most", "max_regression", "min_improvement")
 Margin = Annotated[float, Field(ge=0)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)?%$")]
@@ -19,7 +18,7 @@ def alpha_divisor(attempt: int) -> int:
 class Rule(Model):
     """One demand on one metric. A margin is absolute, or relative to the baseline when written as "50%"."""
 
-    metric: str = Field(max_length=253, description="A metric, or score, cost, latency, tokens or errors.")
+    metric: str = Field(max_length=253, description="A metric or a measure, or score, cost, latency, tokens or errors.")
     statistic: str = Field(
         "mean", pattern=r"^(mean|p[1-9]\d(\.\d+)?)$", description="mean, or a percentile such as p95."
     )
@@ -31,8 +30,6 @@ class Rule(Model):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.chosen(TESTS)
-        if self.statistic != "mean" and self.metric not in UNBOUNDED:
-            raise ValueError(f"percentiles are for {', '.join(UNBOUNDED)}; leave `statistic` out for {self.metric}")
         return self
 
     @property

@@ -4,6 +4,7 @@ A kind of check is a field of `Metric`, whose settings state what it needs. bake
 """
 
 import re
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
@@ -15,11 +16,20 @@ SCORE = "score"
 LOWER_IS_BETTER = ("cost", "latency", "tokens", "errors")
 UNBOUNDED = ("cost", "latency", "tokens")
 RESERVED = (SCORE, *LOWER_IS_BETTER)
+FIRST_TOKEN = "firstToken"  # One of a variant's own measures, which a streamed call adds.
+_TIME_WORDS = r"s|secs?|seconds?|ms|millis|milliseconds|minutes?|time|latency|duration|elapsed|delay|wait|ttf[bt]"
 
 
-def direction(metric: str) -> int:
-    """1 where more is better, and -1 where less is."""
-    return -1 if metric in LOWER_IS_BETTER else 1
+def direction(metric: str, is_measure: bool = False) -> int:
+    """1 where more is better, and -1 where less is. A variant's own measure cannot be told by its name."""
+    return -1 if is_measure or metric in LOWER_IS_BETTER else 1
+
+
+@lru_cache(maxsize=1024)
+def is_time(measure: str) -> bool:
+    """Whether a measure's name says that it depends on the clock, as searchSeconds and wait_ms do."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", measure)
+    return measure == FIRST_TOKEN or any(re.fullmatch(_TIME_WORDS, word.lower()) for word in words)
 
 
 def checked_pattern(pattern: str) -> str:

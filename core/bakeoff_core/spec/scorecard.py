@@ -1,10 +1,12 @@
 """What a run returns: results.json. It holds no case text."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
 
 from bakeoff_core.spec.base import Json, Model
+from bakeoff_core.spec.metrics import RESERVED
 
 RunPhase = Literal["Pending", "Running", "Suspended", "Stalled", "Succeeded", "Failed"]
 TrialPhase = Literal["Pending", "Running", "Paused", "Succeeded", "Pruned", "Failed"]
@@ -38,11 +40,16 @@ class MetricResult(Estimate):
     groups: int | None = Field(None, description="If some of those form groups: how many units the mean is over.")
     case_mean: float | None = Field(None, description="With groups: the mean with each case counting once.")
     vs_baseline: Difference | None = Field(None, description="Against the baseline.")
-    p50: float | None = Field(None, description="The median, for cost, latency and tokens.")
-    p95: float | None = Field(None, description="The 95th percentile, for cost, latency and tokens.")
+    p50: float | None = Field(None, description="The median, for a measure.")
+    p95: float | None = Field(None, description="The 95th percentile, for a measure.")
     pass_at_k: list[float] | None = Field(None, description="With repeats: any of k tries passes, for k = 1, 2, ...")
     pass_all_k: list[float] | None = Field(None, description="With repeats: all of k tries pass (pass^k).")
     corrected: Estimate | None = Field(None, description="A judge's mean, corrected by people's labels.")
+
+    @property
+    def is_measure(self) -> bool:
+        """Whether it is an amount, such as cost, and not a score."""
+        return self.p50 is not None
 
 
 class SliceResult(Estimate):
@@ -190,3 +197,9 @@ class Scorecard(Model):
 
     def result(self, name: str | None) -> TrialResult | None:
         return next((result for result in self.results if result.name == name), None)
+
+
+def own_measures(results: Iterable[TrialResult]) -> list[str]:
+    """The names of the measures that these Trials' variants reported themselves."""
+    names = {name for result in results for name, found in result.metrics.items() if found.is_measure}
+    return sorted(names.difference(RESERVED))

@@ -82,6 +82,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     sees_calls: bool = False  # That program's own calls to models pass through bakeoff.
     is_free: bool = False  # It calls nothing.
     is_recorded: bool = False  # Its outputs were made before this run.
+    has_own_measures: bool = False  # Its outputs may come with measures under names of the user's choice.
     borrows_model: bool = False  # It asks the Experiment's default model.
     models: Sequence[ModelSettings] = ()
     model_hints: Sequence[str] = ()  # Names of models that it seems to call, for filters.
@@ -240,7 +241,7 @@ class Python(Model, VariantKind):
     def facts(self) -> Facts:
         hints = [value for key, value in self.config.items() if "model" in key.lower() and isinstance(value, str)]
         functions = [self.function] if self.function else []
-        return Facts(reuse="versioned", sees_calls=True, functions=functions, model_hints=hints)
+        return Facts(reuse="versioned", sees_calls=True, has_own_measures=True, functions=functions, model_hints=hints)
 
     def lack(self, dataset: Dataset) -> str | None:
         return None if self.function else "set python.function, as module:name."

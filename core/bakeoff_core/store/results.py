@@ -43,8 +43,9 @@ def from_row(row: Any) -> Result:
     scores = None
     if row.measures is not None and row.missing is None:
         reasons = row.reasons or {}
+        unscored = {*RESERVED, *(row.output.measures if row.output else ())}
         scores = {
-            name: Score(value, reasons.get(name, "")) for name, value in row.measures.items() if name not in RESERVED
+            name: Score(value, reasons.get(name, "")) for name, value in row.measures.items() if name not in unscored
         }
     return Result(row.trial_id, row.slot, row.output, row.missing, scores, row.reused)
 

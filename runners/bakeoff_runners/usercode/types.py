@@ -1,5 +1,6 @@
 """What users' functions are given, and what they may return."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,8 +49,10 @@ class Result:
     `usage` is what was spent other than through `bakeoff.chat`: a mapping of any of calls, input_tokens, output_tokens
     and usd, or an SDK's or a framework's own. `trajectory` is a list of messages, in chat-completions form or a
     framework's. What is left out is unknown: `usage={"usd": 0}` and `trajectory=[]` say that there was none.
+    `measures` are numbers of your own, such as {"steps": 4}, which are reported and gated like latency.
     """
 
     output: Any
     usage: Any = None
     trajectory: Any = None
+    measures: Mapping[str, float | None] | None = None

@@ -28,10 +28,11 @@ class Returned(msgspec.Struct):
     output: Any
     usage: Usage | str
     trajectory: list[dict[str, Any]] | str
+    measures: dict[str, float] = {}
 
 
 def answer_of(value: Any) -> Returned:
-    """Only the output can make this fail."""
+    """Only the output and the measures can make this fail."""
     if isinstance(value, Score):
         raise TypeError("a Score is for a check. A variant returns its output, or a Result")
     result = value if isinstance(value, Result) else Result(value)
@@ -45,7 +46,20 @@ def answer_of(value: Any) -> Returned:
     if _is_agent_result(output):
         usage = getattr(output, "context_wrapper", output) if usage is None else usage
         output = output.final_output if hasattr(output, "final_output") else output.output
-    return Returned(_json(output), _usage(usage), trajectory)
+    return Returned(_json(output), _usage(usage), trajectory, _measures(result.measures))
+
+
+def _measures(given: Any) -> dict[str, float]:
+    """One that is None is unknown."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise TypeError('measures must map names to numbers, as {"steps": 4}')
+    measures = {str(name): value for name, value in given.items() if value is not None}
+    for name, value in measures.items():
+        if isinstance(value, bool) or not isinstance(value, Real | Decimal) or not abs(float(value)) <= 1e15:
+            raise ValueError(f"the measure {name!r} must be a finite number within 1e15 of 0, or None if it is unknown")
+    return {name: float(value) for name, value in measures.items()}
 
 
 def _is_agent_result(value: Any) -> bool:

@@ -1,14 +1,18 @@
 """What each kind of variant must be able to do where the files and the network are."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Generic, TypeVar
 
 from bakeoff_core.records.evidence import Case, Output, Usage
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import is_time
+from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import VariantKind
 from bakeoff_llm import Meter
-from bakeoff_llm.faults import VariantError
+from bakeoff_llm.faults import Fatal, VariantError
 from bakeoff_llm.thinking import joined
 from bakeoff_runners.checks.outputs import set_thinking_aside
 from bakeoff_runners.context import Context
@@ -17,6 +21,7 @@ from bakeoff_runners.variants.sizing import CaseSizer
 from bakeoff_runners.variants.turn import Answerer
 from bakeoff_runners.variants.validation import VariantChecker
 
+MOST_MEASURES = 20
 Producer = Callable[[Case, int], Awaitable[Output]]
 S = TypeVar("S", bound=VariantKind)
 
@@ -43,6 +48,7 @@ class KindRunner(Generic[S]):
         """Opens it, and records its usage, latency and faults."""
         answerer = self.open(settings, context, stack, examples)
         told: dict[str, str] = {}  # The files that this Trial is already known to read.
+        named: set[str] = set()  # Its measures so far.
 
         async def produce(case: Case, repeat: int) -> Output:
             meter, value, error = Meter(repeat), None, None
@@ -56,6 +62,13 @@ class KindRunner(Generic[S]):
                 value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
             )
             output.calls = meter.calls
+            if meter.measures:
+                if not named.issuperset(meter.measures):
+                    _check_measures(named.union(meter.measures), context.spec)
+                    named.update(meter.measures)
+                # What makes its latency unknown spoils its other times too.
+                spoiled = set(filter(is_time, meter.measures)) if latency is None else ()
+                output.measures = {name: value for name, value in meter.measures.items() if name not in spoiled}
             if meter.thinking:
                 output.thinking = joined(meter.thinking)
             if not self.splits_thinking:
@@ -68,6 +81,19 @@ class KindRunner(Generic[S]):
             return output
 
         return produce
+
+
+def _check_measures(names: set[str], spec: ExperimentSpec) -> None:
+    """A name goes into the scorecard, which holds no case text, so one that is not plain is not quoted."""
+    if not all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,62}", name) for name in names):
+        problem = "A measure's name must be a letter, then up to 62 letters, digits, _ or -, such as searchSeconds."
+    elif taken := [name for name in sorted(names) if not spec.is_own_measure(name)]:
+        problem = f"The measure {taken[0]!r} has the name of a metric, or of one that is always measured. Rename it."
+    elif len(names) > MOST_MEASURES:
+        problem = f"A variant may report {MOST_MEASURES} measures at most. Use the same names for every case."
+    else:
+        return
+    raise Fatal(Reason.INVALID_SPEC, problem)
 
 
 def _counts(usage: Usage) -> tuple[int, int, float]:

@@ -62,6 +62,7 @@ class PythonVariant:
             self._conclude(Returned(None, notes.NOT_REPORTED, notes.NOT_REPORTED), account, calls, meter, trajectory)
             raise
         self._conclude(answer, account, calls, meter, trajectory)
+        meter.measures |= answer.measures
         return answer.output
 
     def _conclude(

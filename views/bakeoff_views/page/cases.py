@@ -13,7 +13,7 @@ from bakeoff_core.spec.metrics import RESERVED
 from bakeoff_core.spec.scorecard import Scorecard
 from bakeoff_views.report import trials
 from bakeoff_views.report.blocks import printable
-from bakeoff_views.report.cases import trajectory, used
+from bakeoff_views.report.cases import scores_of, trajectory, used
 
 MOST_BYTES = 24 * 2**20
 _BYTES_WITH_IMAGES = 8 * 2**20  # Past this, the room that is left goes to text.
@@ -106,12 +106,11 @@ class _LineWriter:
             state, said = "truncated" if output.truncated else "", output.value
         scores = [
             (printable(name), value, self._text(reasons.get(name, "")))
-            for name, value in measures.items()
-            if name not in RESERVED
+            for name, value in scores_of(measures, output).items()
         ]
         if output and result.missing:
             scores.append(("scores", None, self._text(result.missing)))
         steps = self._text(trajectory(output.trajectory, full=True)) if output else ""
         thinking = self._text(output.thinking) if output else ""
-        usage = used(measures, [name for name in output.unknown if name in RESERVED] if output else [])
+        usage = used(measures, output, [name for name in output.unknown if name in RESERVED] if output else [])
         return measures.get(self.metric), state, self._text(said), scores, usage, steps, thinking

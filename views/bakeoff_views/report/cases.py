@@ -5,7 +5,7 @@ from typing import Any
 
 from bakeoff_core import wording
 from bakeoff_core.queries.protocol import Row, Rows
-from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.spec.metrics import RESERVED, UNBOUNDED
 from bakeoff_views.report.blocks import Block, Fields, Heading, Paragraph, left_out
 
@@ -53,9 +53,15 @@ def outcome(row: Row, *, full: bool) -> str:
     return shown(row.output.value, full=full) + (" (cut short by maxTokens)" if row.output.truncated else "")
 
 
+def scores_of(measures: dict[str, float | None], output: Output | None) -> dict[str, float | None]:
+    """Those of a result's numbers that metrics gave."""
+    unscored = {*RESERVED, *(output.measures if output else ())}
+    return {name: value for name, value in measures.items() if name not in unscored}
+
+
 def verdicts(row: Row, *, full: bool) -> list[str]:
     """Each metric's value and reason, the worst first."""
-    own = sorted(((n, v) for n, v in row.measures.items() if n not in RESERVED), key=lambda each: each[1] or 0)
+    own = sorted(scores_of(row.measures, row.output).items(), key=lambda each: each[1] or 0)
     if not full:  # A `fields` check's reason names its wrong fields already.
         own = [(name, value) for name, value in own if "." not in name]
     lines = []
@@ -110,10 +116,12 @@ def _result_fields(row: Row, *, full: bool) -> Iterator[tuple[str, str]]:
         yield "trajectory", trajectory(steps, full=full)
     elif any(step.get("tool_calls") or step.get("agent") for step in steps):
         yield "trajectory", f"{wording.count(len(steps), 'message')}; --full shows them"
-    if full and (spent := used(row.measures, row.output.unknown if row.output else ())):
+    if full and (spent := used(row.measures, row.output, row.output.unknown if row.output else ())):
         yield "used", spent
 
 
-def used(measures: dict[str, float | None], unknown: Iterable[str]) -> str:
+def used(measures: dict[str, float | None], output: Output | None, unknown: Iterable[str]) -> str:
     figures = [f"{name} {wording.figure(name, value)}" for name in UNBOUNDED if (value := measures.get(name))]
+    if output:
+        figures += [f"{name} {wording.precisely(name, value, 4)}" for name, value in output.measures.items()]
     return ", ".join([*figures, *(f"{name} not known" for name in unknown)])

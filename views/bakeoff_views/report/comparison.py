@@ -70,9 +70,8 @@ def _pair(pair: Pair, *, full: bool) -> Iterator[Block]:
         if each in own or (each.name in RESERVED and (each.before or each.after or each.name == pair.metric)):
             gap = Difference.model_validate(each.difference)
             means = (wording.figure(each.name, mean) for mean in (each.before, each.after))
-            rows.append(
-                [each.name, *means, wording.difference(each.name, gap), wording.fixed_and_broke(each.name, gap)]
-            )
+            moved = wording.NOTHING if each.name in pair.measures else wording.fixed_and_broke(each.name, gap)
+            rows.append([each.name, *means, wording.difference(each.name, gap), moved])
     if rows:
         yield Table(["Metric", "before", "after", "change (95%)", "fixed/broke"], rows)
         yield from left_out(sum(each.name not in RESERVED for each in pair.metrics), len(own), "metrics")

@@ -7,7 +7,7 @@ from bakeoff_core import wording
 from bakeoff_core.queries.protocol import Proposals
 from bakeoff_core.spec.metrics import SCORE, UNBOUNDED
 from bakeoff_core.spec.reasons import Phase
-from bakeoff_core.spec.scorecard import Scorecard, TrialResult
+from bakeoff_core.spec.scorecard import Scorecard, TrialResult, own_measures
 from bakeoff_core.wording import NOTHING
 from bakeoff_views.report import search
 from bakeoff_views.report.blocks import MOST_ROWS, Block, Bullets, Heading, Paragraph, Table, left_out
@@ -17,6 +17,7 @@ from bakeoff_views.report.trials import MOST_TRIALS, coverage, filled_table, mea
 
 _ROOM_FOR_METRICS = 60
 _MOST_NOTES = 5
+_MOST_MEASURES = 8
 
 
 def blocks(card: Scorecard, only: Sequence[str] | None = None, proposals: Proposals | None = None) -> Iterator[Block]:
@@ -49,6 +50,7 @@ def tables(report: Report, *, with_slices: bool) -> Iterator[Block]:
         if with_slices:
             yield from _slices(report)
         yield from _costs(report.comparable)
+        yield from _measures(report.comparable)
     yield from _faults(report.chosen)
 
 
@@ -176,6 +178,21 @@ def _costs(shown: list[TrialResult]) -> Iterator[Block]:
     if len(table.header) > 1:
         yield Heading("Cost and time per case")
         yield table
+
+
+def _measures(shown: list[TrialResult]) -> Iterator[Block]:
+    names = own_measures(shown)
+    for name in names[:_MOST_MEASURES]:
+        rows = []
+        for result in shown:
+            found = result.metrics.get(name)
+            values = (found.mean, found.p50, found.p95) if found else (None, None, None)
+            figures = ["unknown" if value is None else wording.figure(name, value) for value in values]
+            rows.append([short_name(result), *figures, wording.difference(name, found.vs_baseline if found else None)])
+        yield Heading(f"{name} per case")
+        notes = [coverage(each, [name]) for each in shown]
+        yield filled_table(["Trial", "mean", "p50", "p95", "vs baseline"], rows, notes)
+    yield from left_out(len(names), min(len(names), _MOST_MEASURES), "measures")
 
 
 def _faults(results: list[TrialResult]) -> Iterator[Block]:

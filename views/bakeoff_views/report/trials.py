@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bakeoff_core import wording
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE
 from bakeoff_core.spec.reasons import Phase
-from bakeoff_core.spec.scorecard import Scorecard, TrialResult
+from bakeoff_core.spec.scorecard import Scorecard, TrialResult, own_measures
 from bakeoff_core.wording import NOTHING
 from bakeoff_views.report.blocks import Table
 
@@ -40,7 +40,8 @@ def quality_metric(card: Scorecard) -> str:
 
 
 def own_metrics(results: Sequence[TrialResult]) -> list[str]:
-    return list({name: None for result in results for name in result.metrics if name not in RESERVED})
+    unscored = {*RESERVED, *own_measures(results)}
+    return list({name: None for result in results for name in result.metrics if name not in unscored})
 
 
 def mean(result: TrialResult | None, metric: str) -> str:
