@@ -49,6 +49,11 @@ class Tracer:
                 self.fail(span, type(error).__name__)
                 raise
 
+    def start(self, name: str, attributes: Mapping[str, Any]) -> "Span":
+        """A span that never becomes the current one, as a generator's would be for its caller too."""
+        span: Span = _tracer_of(self._provider()).start_span(name, attributes=present(attributes))
+        return span
+
     def fail(self, span: "Span", kind: str) -> None:
         span.set_attribute("error.type", kind)
         span.set_status(self._api.StatusCode.ERROR)

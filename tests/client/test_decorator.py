@@ -116,10 +116,6 @@ def test_a_list_inside_any_kind_of_config_is_a_call_s_own(holder):
 def typed(llm: Annotated[Llm, Config()]): ...
 
 
-def streaming(config):
-    yield
-
-
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
@@ -134,7 +130,6 @@ def streaming(config):
         (lambda: experiment(configs=AB, sample=10), "from 0 to 1"),
         (lambda: experiment(configs=AB, shared=["db"])(lambda config: 1), "no parameter 'db'"),
         (lambda: experiment(configs=AB)(lambda text: 1), "no parameter takes a config"),
-        (lambda: experiment(configs=AB)(streaming), "generator"),
         (lambda: experiment(configs=[{"lm": {}}])(typed), "needs llm. Did you mean 'lm'"),
         (lambda: experiment(configs=[{"llm": {"model": 7}}])(typed), "config-1: llm.model: .* string"),
     ],

@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 import re
-from collections.abc import Callable, Collection, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable, Iterator, Sequence
 from importlib import import_module
 from typing import (
     TYPE_CHECKING,
@@ -21,6 +21,7 @@ from typing import (
 )
 
 from bakeoff.decorator import configs as configuration
+from bakeoff.decorator import streams
 from bakeoff.decorator.branches import Branch, ConfiguredFunction, traced
 from bakeoff.decorator.copies import copier
 from bakeoff.decorator.dispatch import Dispatcher
@@ -108,6 +109,12 @@ class _AllAnswers(Protocol):
         self, function: Callable[..., Coroutine[Any, Any, T]], /
     ) -> Decorated[Any, Coroutine[Any, Any, list[Branch[T]]]]: ...
     @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, function: Callable[..., AsyncIterator[Any]], /
+    ) -> Decorated[Any, Coroutine[Any, Any, list[Branch[Any]]]]: ...
+    @overload
+    def __call__(self, function: Callable[..., Iterator[Any]], /) -> Decorated[Any, list[Branch[Any]]]: ...
+    @overload
     def __call__(self, function: Callable[..., T], /) -> Decorated[Any, list[Branch[T]]]: ...
 
 
@@ -128,8 +135,6 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
     by_id = configuration.load(configs)
 
     def decorate(function: Callable[..., Any]) -> Any:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise InvalidInput(f"{name}: a generator has no one result. Decorate a function that returns it whole.")
         target = _dispatcher(name, strategy, by_id, function, options)
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -138,7 +143,10 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
         async def acall(*args: Any, **kwargs: Any) -> Any:
             return await target.acall(args, kwargs)
 
-        wrapper = functools.update_wrapper(acall if inspect.iscoroutinefunction(function) else call, function)
+        wrapper: Callable[..., Any] = acall if _is_async(function) else call
+        if _is_generator(function) and strategy != "multiBranch":
+            wrapper = streams.passing_on(target.streaming, is_async=_is_async(function))
+        functools.update_wrapper(wrapper, function)
         _add_interface(wrapper, target)
         vars(wrapper)["configs"] = copier(by_id)()
         atexit.register(target.flush, _SECONDS_AT_EXIT)
@@ -147,6 +155,14 @@ def experiment(name: str, *, configs: Any, strategy: str = "single", **options: 
         return wrapper
 
     return decorate
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _is_generator(function: Callable[..., Any]) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
 def _check(name: str, strategy: str, options: DecoratorOptions) -> None:
@@ -176,7 +192,7 @@ def _check(name: str, strategy: str, options: DecoratorOptions) -> None:
 def _dispatcher(
     name: str, strategy: str, configs: dict[str, Any], function: Callable[..., Any], options: DecoratorOptions
 ) -> Dispatcher:
-    is_async = inspect.iscoroutinefunction(function)
+    is_async = _is_async(function)
     if "shadow_timeout" in options and not is_async:
         raise InvalidInput(f"{name}: `shadow_timeout` is for async functions, as a thread cannot be stopped.")
     injector = Injector(function)
@@ -190,9 +206,10 @@ def _dispatcher(
     handed_out = strategy == "multiBranch" or observe is not None
     functions = []
     for id_, config in configs.items():
-        call = injector.caller(id_, config)
+        start = injector.caller(id_, config)
+        call = streams.whole(start, is_async=is_async) if _is_generator(function) else start
         in_span = traced(call, name, strategy, id_, is_async=is_async)
-        functions.append(ConfiguredFunction(id_, config, call, in_span, handed_out=handed_out))
+        functions.append(ConfiguredFunction(id_, config, start, call, in_span, handed_out=handed_out))
     shadows = recording = None
     if strategy == "shadow" and functions[1:]:
         loop: Where = "own loop" if options.get("own_loop", never_awaits(function)) else "this loop"

@@ -35,10 +35,20 @@ class Branch(Generic[T]):
 class ConfiguredFunction:
     """The decorated function with one config. `run` and `arun` raise nothing: an error is returned in the Branch."""
 
-    def __init__(self, id_: str, config: dict[str, Any], call: Call, in_span: Call, *, handed_out: bool) -> None:
-        """If its Branches are `handed_out` to user code, which may change them, each gets a copy of the config."""
-        self.id, self.call, self._in_span = id_, call, in_span
+    def __init__(
+        self, id_: str, config: dict[str, Any], start: Call, call: Call, in_span: Call, *, handed_out: bool
+    ) -> None:
+        """`start` differs from `call` only for a generator, which it gives unread.
+
+        If its Branches are `handed_out` to user code, which may change them, each gets a copy of the config.
+        """
+        self.id, self.start, self.call, self._in_span = id_, start, call, in_span
         self._config = copier(config) if handed_out else lambda: config
+
+    def branch(self, output: Any, seconds: float, error: BaseException | None) -> Branch[Any]:
+        if error is None:
+            return Branch(self.id, self._config(), "Succeeded", output, seconds)
+        return Branch(self.id, self._config(), "Failed", None, seconds, error)
 
     def run(self, arguments: Arguments) -> Branch[Any]:
         config, start = self._config(), perf_counter()
@@ -82,12 +92,17 @@ async def arun_all(
     return await asyncio.gather(*map(run, functions, [arguments, *copies]))
 
 
+def span_of(experiment: str, strategy: str, branch: str) -> tuple[str, dict[str, str]]:
+    """Its name and its attributes."""
+    attributes = {"bakeoff.experiment": experiment, "bakeoff.strategy": strategy, "bakeoff.branch": branch}
+    return f"{experiment} {branch}", attributes
+
+
 def traced(call: Call, experiment: str, strategy: str, branch: str, *, is_async: bool) -> Call:
     """A span for each branch, with no argument, output or message in it."""
     if (tracer := tracing.tracer()) is None:
         return call
-    name = f"{experiment} {branch}"
-    attributes = {"bakeoff.experiment": experiment, "bakeoff.strategy": strategy, "bakeoff.branch": branch}
+    name, attributes = span_of(experiment, strategy, branch)
 
     def in_span(arguments: Arguments) -> Any:
         with tracer.span(name, attributes):

@@ -3,16 +3,19 @@
 import itertools
 import logging
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from bakeoff.decorator.branches import Branch, ConfiguredFunction, arun_all, run_all
+from bakeoff.decorator.branches import Branch, ConfiguredFunction, arun_all, run_all, span_of
 from bakeoff.decorator.copies import Arguments
 from bakeoff.decorator.injection import Injector
 from bakeoff.decorator.recording import CallRecord, Recording
 from bakeoff.decorator.shadows import Shadows
+from bakeoff.decorator.streams import Stream
+from bakeoff_core import tracing
 
 _log = logging.getLogger("bakeoff")
 _random = random.SystemRandom()  # This leaves the application's seeded sequence alone.
@@ -29,6 +32,7 @@ class Dispatcher:
     shadows: Shadows | None
     recording: Recording | None
     observe: Callable[[list[Branch[Any]]], object] | None
+    tracer: tracing.Tracer | None = field(default_factory=tracing.tracer)
     _turns: "itertools.count[int]" = field(default_factory=itertools.count)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -36,14 +40,36 @@ class Dispatcher:
         record, copy = self._before(arguments)
         if self.strategy == "multiBranch":
             return self._after_all(run_all(self.functions, arguments, self.shared), record)
-        return self._after(self._answering().run(arguments), record, copy)
+        return self._conclude(self._answering().run(arguments), record, copy).result()
 
     async def acall(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arguments = self.injector.bind(args, kwargs)
         record, copy = self._before(arguments)
         if self.strategy == "multiBranch":
             return self._after_all(await arun_all(self.functions, arguments, self.shared), record)
-        return self._after(await self._answering().arun(arguments), record, copy)
+        return self._conclude(await self._answering().arun(arguments), record, copy).result()
+
+    @contextmanager
+    def streaming(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[Any, Stream]]:
+        """Around a call of a generator. One that is not simply read to its end is neither recorded nor shadowed."""
+        arguments, function = self.injector.bind(args, kwargs), self._answering()
+        record, copy = self._before(arguments)
+        stream, error = Stream(keeps=record is not None or copy is not None), None
+        span = self.tracer and self.tracer.start(*span_of(self.name, self.strategy, function.id))
+        try:
+            yield function.start(arguments), stream
+        except BaseException as raised:
+            error = raised
+            if self.tracer and span and isinstance(error, Exception):
+                self.tracer.fail(span, type(error).__name__)
+            raise
+        finally:
+            if span:
+                span.end()
+            if not (stream.too_long or stream.is_steered):
+                self._conclude(function.branch(stream.output, stream.seconds, error), record, copy)
+            elif self.shadows and copy is not None:
+                self.shadows.release("unshadowed.too_long" if stream.too_long else "unshadowed.steered")
 
     def _answering(self) -> ConfiguredFunction:
         return self.functions[next(self._turns) % len(self.functions) if self.strategy == "roundRobin" else 0]
@@ -61,18 +87,18 @@ class Dispatcher:
             self._unrecorded(error)
             return None, copy
 
-    def _after(self, primary: Branch[Any], record: CallRecord | None, copy: Arguments | None) -> Any:
+    def _conclude(self, primary: Branch[Any], record: CallRecord | None, copy: Arguments | None) -> Branch[Any]:
         if primary.exception is not None and not isinstance(primary.exception, Exception):  # Cancelled or interrupted.
             if self.shadows and copy is not None:
                 self.shadows.release("unshadowed.cancelled")
-            return primary.result()
+            return primary
         if record:
             record.note(primary)
         if self.shadows and copy is not None:
             self.shadows.start(copy, partial(self._report, primary, record))
         else:
             self._record(record)
-        return primary.result()
+        return primary
 
     def _after_all(self, branches: list[Branch[Any]], record: CallRecord | None) -> list[Branch[Any]]:
         self._record(record, branches)

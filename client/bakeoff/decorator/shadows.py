@@ -42,7 +42,7 @@ class Shadows:
         self.counts: Counter[str] = Counter()
         self._held = 0
         self._paused_until = 0.0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # The collector may close a generator, which releases, at any point.
         self._released = threading.Condition(self._lock)
         self._tasks: dict[asyncio.Task[Any], Report] = {}  # A loop holds its tasks only weakly.
 
@@ -133,7 +133,7 @@ class Shadows:
 def never_awaits(function: Callable[..., Any]) -> bool:
     """Such a function uses no async client, and holds a loop for as long as it runs."""
     return isinstance(function, types.FunctionType) and all(
-        each.opname != "YIELD_VALUE" for each in dis.get_instructions(function)
+        each.opname != "SEND" for each in dis.get_instructions(function)
     )
 
 
