@@ -24,7 +24,6 @@ class Meter:
         self._started = self._held_since = perf_counter()
         self._waited = 0.0
         self._held = 0
-        self.measures: dict[str, float] = {}  # As in an Output.
 
     @property
     def waited(self) -> float:

@@ -11,7 +11,8 @@ from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.metrics import is_time
 from bakeoff_operator import metrics
 from bakeoff_operator.kube.objects import Key
-from tests.client.commandline import bakeoff, enter, printed_json, resource, save, words
+from tests.client.commandline import bakeoff, chatting, enter, printed_json, resource, save, words
+from tests.stub_model import StubModel
 
 APP = """
 import bakeoff
@@ -150,3 +151,14 @@ def test_a_later_metric_of_the_same_name_never_takes_the_measures_values():
 def test_a_slip_in_a_rule_is_still_refused_before_the_run(rule, said):
     experiment("{}", rules=[rule])
     assert said in words(bakeoff("validate", "e.yaml", status=2).output)
+
+
+def test_a_streamed_chat_has_a_first_token_to_gate_on():
+    with StubModel() as stub:
+        made = chatting(stub, gate={"rules": [{"metric": "firstToken", "atMost": 600}], "confidence": 0.5})
+        made["spec"]["variants"][0]["chat"]["stream"] = True
+        save(made)
+        card = run()
+    found = card.results[0].metrics
+    assert (card.verdict, found["firstToken"].cases) == ("Passed", 6)
+    assert 0 < found["firstToken"].mean <= found["latency"].mean
