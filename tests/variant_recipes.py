@@ -4,6 +4,7 @@ An entry here puts a kind through the contract suite and the test of damage, and
 """
 
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -38,6 +39,12 @@ def _python(function):
     return variant
 
 
+def _command(world, name):
+    (world.folder / ".agent.py").write_text(PROGRAM.replace("MODE", world.mode))
+    (world.folder / ".agent.py").replace(world.folder / "agent.py")
+    return {"version": "1", "command": {"run": [sys.executable, "-IS", "agent.py", name]}}
+
+
 def _http(world, name):
     body = {"messages": [{"role": "user", "content": f"{name} unseen {{{{ n }}}}"}]}
     return {"http": {"url": f"{world.server.url}/chat", "body": body, "output": "choices[0].message.content"}}
@@ -53,6 +60,7 @@ VARIANTS = {
     "team": Kind(_team, EVERYTHING, "address"),
     "python": Kind(_python("through_bakeoff"), EVERYTHING, "file"),
     "python with its own client": Kind(_python("on_its_own"), EVERYTHING, "file"),
+    "command": Kind(_command, EVERYTHING, "file"),
     "http": Kind(_http, {"latency"}),
     "recorded": Kind(_recorded, {"trajectory", "latency"}),
     # An anchor never wins and is never judged, so it runs beside two others.
@@ -82,4 +90,22 @@ def on_its_own(case, config):
         return message["content"] or "Done."
     usage["usd"] = usage["completion_tokens"] / 1000
     return bakeoff.Result(message["content"] or message.get("tool_calls") and "Done.", usage, [message])
+"""
+
+# It imports next to nothing, as even `json` and `socket` would take most of the time of each case.
+PROGRAM = r"""
+import _socket, posix, sys
+
+def parsed(text):
+    return eval(text, {"true": True, "false": False, "null": None})
+
+address = posix.environ[b"OPENAI_BASE_URL"].decode()
+host, port, path = address.removeprefix("http://").replace(":", "/").split("/", 2)
+prompt = f"{sys.argv[1]} MODE {parsed(input())['n']}"
+body = '{"model": "priced", "messages": [{"role": "user", "content": "%s"}]}' % prompt
+server = _socket.socket()
+server.connect((host, int(port)))
+server.sendall(f"POST /{path}/chat/completions HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+reply = b"".join(iter(lambda: server.recv(65536), b"")).partition(b"\r\n\r\n")[2]
+print(parsed(reply)["choices"][0]["message"]["content"] or "Done.")
 """

@@ -110,6 +110,7 @@ class World:
             "metrics": [{"name": "m"} | settings] if settings else [],
             "gate": {"rules": [self.rule()]},
             "limits": {"concurrency": 40},
+            "prices": {"priced": PRICE},
         }
 
     async def run(self, **more):

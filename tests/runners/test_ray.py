@@ -23,6 +23,7 @@ from bakeoff_runners.on_ray.connection import private_ray
 from bakeoff_runners.usercode.sources import register
 from tests.simulation import Runner, Simulation, spec_of
 from tests.stub_model import StubModel
+from tests.variant_recipes import PROGRAM
 
 APP = """
 import os, signal, time
@@ -110,6 +111,15 @@ async def test_a_lost_actor_changes_no_score(run, tmp_path, monkeypatch, capsys)
     assert len(parents("ray")) < 60 + 30  # Only what the lost one held was run again.
     assert {name: os.environ.get(name) for name in environment} == environment
     assert capsys.readouterr().out == ""
+
+
+async def test_a_command_and_its_calls(run, tmp_path, monkeypatch):
+    (tmp_path / "app" / "agent.py").write_text(PROGRAM)
+    variant = {"command": {"run": [sys.executable, "agent.py", "ray"]}, "runner": {"ray": {"workers": 1, "cpus": 0.25}}}
+    with StubModel() as stub:
+        monkeypatch.setenv("OPENAI_BASE_URL", stub.url)
+        card = await run(variant, answers=[f"ray MODE {n}" for n in range(5)])
+    assert (card.results[0].metrics["accuracy"].mean, card.spent.calls, stub.calls) == (1, 5, 5)
 
 
 @pytest.fixture

@@ -86,7 +86,8 @@ def test_the_estimate_covers_each_run_and_reuse_is_as_it_says(world, version):
         assert low <= card["spent"]["calls"] <= (float("inf") if high is None else high)
     # Without a version, a model at the test's own address can change unseen.
     reusable = {each.name for each in spec.variants if version and each.facts.reuse != "never"}
-    paid = {each.name for each in spec.variants if not each.facts.is_free} - reusable
+    free = {each.name for each in spec.variants if each.facts.is_free or (version and each.facts.sees_calls)}
+    paid = {each.name for each in spec.variants} - free - reusable
     assert {line["name"] for line in forecast["lines"] if line["reused"]} == reusable
     assert world.server.calls - before == CASES * len(paid)
 

@@ -19,6 +19,7 @@ from bakeoff_runners.checks import hidden_columns
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.datasets.images import image_path
 from bakeoff_runners.datasets.sources import SCHEMES
+from bakeoff_runners.variants.command_files import named_files
 
 
 @dataclass
@@ -77,6 +78,8 @@ def _needs(local_run: LocalRun) -> Needs:
     functions = {name for variant in plain for name in variant.facts.functions}
     functions |= {*(name for metric in spec.metrics for name in metric.check.functions), *_tools(judges)}
     settings = set(texts_in([variant.written()[variant.kind] for variant in plain if variant.facts.is_own_code]))
+    for command in {tuple(variant.facts.command) for variant in variants}:  # An image's own files have absolute paths.
+        settings |= {*command, *named_files(command, local_run.folder.resolve())}
     return Needs(spec.files, spec.dataset, set(_images(spec, local_run.folder)), prompts, functions, settings)
 
 

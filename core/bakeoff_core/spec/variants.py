@@ -4,7 +4,7 @@ Fields that `defaults` can supply are optional here; `resolve` checks that the m
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from pydantic import Field, model_validator
@@ -88,6 +88,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     model_hints: Sequence[str] = ()  # Names of models that it seems to call, for filters.
     tools: Sequence[Tool] = ()
     functions: Sequence[str] = ()  # Python functions, as module:name.
+    command: Sequence[str] = ()  # The program that it starts, and its arguments.
     prompt_files: Sequence[str] = ()  # Templates, each from a field whose name ends in File.
     key_variables: Mapping[str, str] = {}  # The environment variables that it needs, each with what needs it.
     templates: Sequence[str | None] = ()  # Those that a model is shown.
@@ -247,6 +248,21 @@ class Python(Model, VariantKind):
         return None if self.function else "set python.function, as module:name."
 
 
+class Command(Model, VariantKind):
+    """Your own program, in any language. It is run once for each case."""
+
+    run: list[Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field(
+        [], max_length=256, description="The program and its arguments. It reads the case from stdin, as JSON."
+    )
+
+    def facts(self) -> Facts:
+        # Nothing shows which files and variables it reads, so only its calls are reused.
+        return Facts(reuse="never", sees_calls=True, command=self.run)
+
+    def lack(self, dataset: Dataset) -> str | None:
+        return None if self.run and self.run[0] else "set command.run, as [node, agent.js]."
+
+
 class Expect(Model):
     """How to tell a reply of the right release: exactly one of header and path. Any other reply is never scored."""
 
@@ -354,6 +370,7 @@ class Defaults(Model):
     team: Team | None = Field(None, description="For team variants.")
     python: Python | None = Field(None, description="For python variants.")
     http: Http | None = Field(None, description="For http variants.")
+    command: Command | None = added(None, description="For command variants.")
 
 
 class Rewrite(Model):
@@ -374,7 +391,7 @@ class Rewrite(Model):
 
 
 class Variant(Model):
-    """One contestant: exactly one of chat, team, python, http, recorded and anchor."""
+    """One contestant: exactly one of chat, team, python, command, http, recorded and anchor."""
 
     name: Name = Field(description="Unique in its Experiment.")
     version: str | None = Field(
@@ -383,6 +400,7 @@ class Variant(Model):
     chat: Chat | None = Field(None, description="One prompt to one model.")
     team: Team | None = Field(None, description="Agents that work on one task.")
     python: Python | None = Field(None, description="Your own code.")
+    command: Command | None = added(None, description="Your own program, in any language.")
     http: Http | None = Field(None, description="A service.")
     recorded: Recorded | None = Field(None, description="Outputs that exist already.")
     anchor: Literal["majority", "zeroShot", "oracle"] | None = Field(

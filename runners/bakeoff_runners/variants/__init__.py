@@ -15,6 +15,7 @@ from bakeoff_runners.usercode.sources import source_digest
 from bakeoff_runners.variants.anchors import AnchorRunner
 from bakeoff_runners.variants.base import KindRunner, Producer
 from bakeoff_runners.variants.chat import ChatRunner
+from bakeoff_runners.variants.command import CommandRunner
 from bakeoff_runners.variants.http import HttpRunner
 from bakeoff_runners.variants.python import PythonRunner
 from bakeoff_runners.variants.recorded import RecordedRunner
@@ -25,6 +26,7 @@ RUNNERS: dict[str, KindRunner[Any]] = {
     "chat": ChatRunner(),
     "team": TeamRunner(),
     "python": PythonRunner(),
+    "command": CommandRunner(),
     "http": HttpRunner(),
     "recorded": RecordedRunner(),
     "anchor": AnchorRunner(),

@@ -37,7 +37,7 @@ def outdated(spec: ExperimentSpec, folder: Path, sets: Mapping[str, Mapping[str,
 
 
 def _has_data_newer_than(time: float, folder: Path, but: Collection[Path]) -> bool:
-    """For outputs of format 0001, which kept no list of the files read. Code is a part of their key already."""
+    """For a command, and for outputs of format 0001, whose reads are unknown. Their Python code is checked apart."""
     for root, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not _is_not_the_projects(Path(root, name))]
         for path in (Path(root, name) for name in files if not name.startswith(".") and not name.endswith(".py")):
@@ -48,7 +48,7 @@ def _has_data_newer_than(time: float, folder: Path, but: Collection[Path]) -> bo
 
 def _is_not_the_projects(folder: Path) -> bool:
     is_environment, is_store = (folder / "pyvenv.cfg").exists(), (folder / "evidence.db").exists()
-    return folder.name.startswith((".", "__pycache__")) or is_environment or is_store
+    return folder.name.startswith((".", "__pycache__", "node_modules")) or is_environment or is_store
 
 
 def _is_manifest(path: Path) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from bakeoff_core import wording
 from bakeoff_core.queries.protocol import Row, Rows
-from bakeoff_core.records.evidence import Case, Output
+from bakeoff_core.records.evidence import Case, ModelCall, Output
 from bakeoff_core.spec.metrics import RESERVED, UNBOUNDED
 from bakeoff_views.report.blocks import Block, Fields, Heading, Paragraph, left_out
 
@@ -116,8 +116,26 @@ def _result_fields(row: Row, *, full: bool) -> Iterator[tuple[str, str]]:
         yield "trajectory", trajectory(steps, full=full)
     elif any(step.get("tool_calls") or step.get("agent") for step in steps):
         yield "trajectory", f"{wording.count(len(steps), 'message')}; --full shows them"
+    if full and row.output and row.output.calls:
+        yield "calls", calls(row.output.calls)
     if full and (spent := used(row.measures, row.output, row.output.unknown if row.output else ())):
         yield "used", spent
+
+
+def calls(made: Iterable[ModelCall]) -> str:
+    """A line for each. Its names are the app's and the model's, so none may start a line of its own."""
+    lines = []
+    for number, call in enumerate(made, 1):
+        usage = call.usage
+        parts = [
+            f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out" if usage.tokens else "tokens unknown",
+            "cost unknown" if usage.cost is None else wording.dollars(usage.cost),
+            "reused" if call.seconds is None else wording.figure("latency", call.seconds),
+            *([f"calls {', '.join(call.tools)}"] if call.tools else []),
+        ]
+        model = f"{call.model} (in place of {call.asked_for})" if call.asked_for else call.model
+        lines.append(" ".join(f"{number}. {model}: {', '.join(parts)}".split()))
+    return "\n".join(lines)
 
 
 def used(measures: dict[str, float | None], output: Output | None, unknown: Iterable[str]) -> str:
