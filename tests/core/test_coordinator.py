@@ -247,11 +247,14 @@ def test_an_own_image_sees_no_answer_and_gives_no_score(sim):
     producer.results = [Result(task.trial, task.slot, Output(1), scores={"quality": Score(1)})]
     with pytest.raises(Refused):
         producer.report()
-    with pytest.raises(Refused):
-        producer.send(Recall(["verdict"]))
     producer.work()
     assert live.refresh().pools == {Pool("score"): 3}
-    assert Runner(live, None, Pool("score")).work().produced == []
+    scorer = Runner(live, None, Pool("score"))
+    scorer.report(memos={"verdict": "yes"})
+    Runner(live, None, Pool("produce", "a")).report(memos={"reply": "its own"})
+    assert producer.send(Recall(["verdict", "reply"])) == {"reply": "its own"}
+    assert scorer.send(Recall(["verdict", "reply"])) == {"verdict": "yes"}
+    assert scorer.work().produced == []
     assert means(live.refresh().scorecard) == {"a": 1 / 3}
 
 

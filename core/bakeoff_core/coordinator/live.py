@@ -56,12 +56,11 @@ class LiveRun:
     def handle(self, caller: Caller, request: Request[Any]) -> Any:
         """Answers one message of the runner API, in one transaction."""
         if isinstance(request, Recall):
-            if caller.pool.role == "produce":
-                raise Refused("A variant's own image may not read verdicts.")
+            asked = {caller.pool.stored_key(key): key for key in request.keys}
             with self._store.read() as db:
-                found = call_cache.recall(db, self.record, request.keys)
+                found = call_cache.recall(db, self.record, asked)
             self._recalled.extend(found)
-            return found
+            return {asked[key]: value for key, value in found.items()}
         if isinstance(request, Report):
             return self._exchange(caller, request)
         if type(request) not in _HANDLERS:

@@ -32,6 +32,10 @@ class Pool(NamedTuple):
     role: Role
     variant: str | None = None
 
+    def stored_key(self, key: str) -> str:
+        """Of a cached answer. A variant's own image has keys apart, so it can neither read nor forge a verdict."""
+        return f"{self.variant}/{key}" if self.role == "produce" else key
+
 
 class Caller(NamedTuple):
     """Who sent a message. The transport establishes this; a message never says it."""

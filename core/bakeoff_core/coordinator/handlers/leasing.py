@@ -53,7 +53,7 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
         _check_sources(db, ledger, caller.pool, report)
     if caller.pool.role != "produce":
         recording.note_scoring_reads(db, ledger, report.scoring_reads)
-        call_cache.keep(db, run.record, report.memos)
+    call_cache.keep(db, run.record, {caller.pool.stored_key(key): value for key, value in report.memos.items()})
     ledger.paused_until = max(ledger.paused_until, run.now + min(report.throttled, LONGEST_PAUSE))
     _count_time(db, ledger)
 
