@@ -516,11 +516,22 @@ spec:
                         - equals
                         type: object
                     type: object
+                  command:
+                    description: For command variants.
+                    properties:
+                      run:
+                        description: The program and its arguments. It reads the case from stdin, as JSON.
+                        items:
+                          pattern: ^[^\x00]*$
+                          type: string
+                        maxItems: 256
+                        type: array
+                    type: object
                 type: object
               variants:
                 description: The contestants.
                 items:
-                  description: 'One contestant: exactly one of chat, team, python, http, recorded and anchor.'
+                  description: 'One contestant: exactly one of chat, team, python, command, http, recorded and anchor.'
                   properties:
                     name:
                       description: Unique in its Experiment.
@@ -765,6 +776,17 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
+                    command:
+                      description: Your own program, in any language.
+                      properties:
+                        run:
+                          description: The program and its arguments. It reads the case from stdin, as JSON.
+                          items:
+                            pattern: ^[^\x00]*$
+                            type: string
+                          maxItems: 256
+                          type: array
+                      type: object
                     http:
                       description: A service.
                       properties:
@@ -977,8 +999,8 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - rule: '[has(self.chat), has(self.team), has(self.python), has(self.http), has(self.recorded), has(self.anchor)].exists_one(x, x)'
-                    message: set exactly one of chat, team, python, http, recorded, anchor
+                  - rule: '[has(self.chat), has(self.team), has(self.python), has(self.command), has(self.http), has(self.recorded), has(self.anchor)].exists_one(x, x)'
+                    message: set exactly one of chat, team, python, command, http, recorded, anchor
                 maxItems: 200
                 minItems: 1
                 type: array
@@ -1536,7 +1558,7 @@ spec:
                       description: One demand on one metric. A margin is absolute, or relative to the baseline when written as "50%".
                       properties:
                         metric:
-                          description: A metric, or score, cost, latency, tokens or errors.
+                          description: A metric or a measure, or score, cost, latency, tokens or errors.
                           maxLength: 253
                           type: string
                         statistic:
@@ -1573,8 +1595,8 @@ spec:
                       x-kubernetes-validations:
                       - rule: '[has(dyn(self).atLeast), has(dyn(self).atMost), has(dyn(self).maxRegression), has(dyn(self).minImprovement)].exists_one(x, x)'
                         message: set exactly one of atLeast, atMost, maxRegression, minImprovement
-                      - rule: '!has(self.statistic) || self.statistic == ''mean'' || self.metric in [''cost'', ''latency'', ''tokens'']'
-                        message: percentiles are for cost, latency, tokens; leave `statistic` out
+                      - rule: '!has(self.statistic) || self.statistic == ''mean'' || !(self.metric in [''score'', ''errors''])'
+                        message: percentiles are for cost, latency, tokens and other measures; leave `statistic` out
                     maxItems: 32
                     minItems: 1
                     type: array

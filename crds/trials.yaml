@@ -193,10 +193,10 @@ spec:
                       type: object
                     p50:
                       type: number
-                      description: The median, for cost, latency and tokens.
+                      description: The median, for a measure.
                     p95:
                       type: number
-                      description: The 95th percentile, for cost, latency and tokens.
+                      description: The 95th percentile, for a measure.
                     passAtK:
                       items:
                         type: number

@@ -8,7 +8,7 @@ from typing import Any, Self
 from bakeoff_core import tracing
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.prices import tariff_of
-from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.evidence import ModelCall, Usage
 from bakeoff_core.redact_messages import unquoted
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
@@ -222,6 +222,8 @@ class ModelClient:
                 )
             if used := model.usage(response.tokens):
                 meter.by_model.setdefault(name, Usage()).add(used)
+            tools = [] if model.embedding else response.value.tool_names
+            meter.own_calls.append(ModelCall(name, used or Usage(1, unpriced=1), meter.latency - before, tools=tools))
             return response, used
 
         try:

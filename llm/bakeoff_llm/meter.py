@@ -14,6 +14,7 @@ class Meter:
         self.repeat = repeat  # Which of its case's repeats it is for.
         self.usage = Usage()
         self.calls: list[ModelCall] = []  # Those that an app made through its own SDK.
+        self.own_calls: list[ModelCall] = []  # Those that our own client made.
         self.by_model: dict[str, Usage] = {}  # Of the replies that had token counts, by the model's name in the spec.
         self.truncated = False  # Whether a reply stopped at its token limit.
         self.models: set[str] = set()  # The ids that the replies gave.

@@ -34,6 +34,11 @@ class Reply(Struct):
     finish_reason: str | None
     thinking: str = ""  # It is no part of `text`.
 
+    @property
+    def tool_names(self) -> list[str]:
+        functions = (each.get("function") for each in self.tool_calls if isinstance(each, dict))
+        return [str(each.get("name")) for each in functions if isinstance(each, dict)]
+
 
 class Tokens(Struct):
     """What a provider counted for one call."""

@@ -105,3 +105,15 @@ def test_diff_names_score_when_the_earlier_run_has_no_results():
         bakeoff("run", "e.yaml", "--set", "variants.echo.chat.apiKeyEnv=NOT_SET", status=3)
         bakeoff("run", "e.yaml")
     assert "no case in common with a result for score" in words(bakeoff("diff").stdout)
+
+
+def test_full_cases_list_each_call_of_a_team(tmp_path, monkeypatch):
+    enter(tmp_path, monkeypatch)
+    with StubModel() as stub:
+        price = {"inputPerMillion": 0, "outputPerMillion": 10_000}
+        agents = [{"name": name, "model": f"openai/{name}", "baseUrl": stub.url, "price": price} for name in "ab"]
+        save(chatting(stub, 1, variants=[{"name": "pair", "team": {"task": "{{ word }}", "agents": agents}}]))
+        bakeoff("run", "e.yaml")
+    shown = words(bakeoff("cases", "--full").stdout)
+    assert "calls 1. openai/a: tokens 1 in, 1 out, $0.010," in shown
+    assert "2. openai/b: " in shown

@@ -123,6 +123,8 @@ def restored(result: Result, source: EarlierTrial) -> Output | None:
 def _reprice(output: Output, spec: ExperimentSpec, variant: Variant) -> None:
     """To what its tokens cost at the variant's prices of today. Where that cannot be told, its cost is unknown."""
     models, total = models_of(spec, variant), output.usage
+    for call in output.calls:  # Their dollars are at the old prices.
+        call.usage.usd, call.usage.unpriced = 0.0, 1
     # An output without `by_model` had one model, unless it is of format 0001.
     parts = {name: [each for each in models if each.model == name] for name in output.by_model} or {"": models}
     for name, settings in parts.items():

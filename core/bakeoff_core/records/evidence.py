@@ -60,7 +60,7 @@ class Usage(Struct, omit_defaults=True):
 
 
 class ModelCall(Struct, omit_defaults=True):
-    """One answered call that an app made through its own SDK."""
+    """One answered call to a model."""
 
     model: str
     usage: Usage
@@ -87,7 +87,7 @@ class Output(Struct, omit_defaults=True):
     by_model: dict[str, Usage] = {}  # The part of `usage` that each model counted, unless one model counted it all.
     reads: dict[str, str] = {}  # News for its Trial's Provenance. It is not stored with the output.
     thinking: str = ""  # What its models thought before they answered. It is shown, and never scored.
-    calls: list[ModelCall] = []  # Its seen calls, in the order of their replies.
+    calls: list[ModelCall] = []  # Those of our own client, then seen ones, each in the order of their replies.
     measures: dict[str, float] = {}  # The variant's own, such as firstToken.
 
 

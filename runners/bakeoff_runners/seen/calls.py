@@ -319,6 +319,6 @@ class CaseCalls:
         meter.truncated |= answered.is_cut
         if reply.thinking:
             meter.thinking.append(reply.thinking)
-        call.tools = [str((each.get("function") or {}).get("name")) for each in reply.tool_calls]
+        call.tools = reply.tool_names
         message = {name: reply.message[name] for name in ("role", "tool_calls") if name in reply.message}
         return call, [message | {"content": reply.text or (None if reply.tool_calls else "")}]

@@ -61,7 +61,8 @@ class KindRunner(Generic[S]):
             output = Output(
                 value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
             )
-            output.calls = meter.calls
+            if meter.calls or len(meter.own_calls) > 1:  # Its usage says all about a single call of our own.
+                output.calls = meter.own_calls + meter.calls
             if meter.measures:
                 if not named.issuperset(meter.measures):
                     _check_measures(named.union(meter.measures), context.spec)

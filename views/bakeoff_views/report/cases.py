@@ -128,7 +128,7 @@ def calls(made: Iterable[ModelCall]) -> str:
     for number, call in enumerate(made, 1):
         usage = call.usage
         parts = [
-            f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out" if usage.tokens else "tokens unknown",
+            f"tokens {usage.input_tokens:,} in, {usage.output_tokens:,} out" if usage.tokens else "tokens unknown",
             "cost unknown" if usage.cost is None else wording.dollars(usage.cost),
             "reused" if call.seconds is None else wording.figure("latency", call.seconds),
             *([f"calls {', '.join(call.tools)}"] if call.tools else []),
