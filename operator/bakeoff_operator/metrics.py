@@ -11,7 +11,7 @@ from bakeoff_core.records.wire import LATENCY_BOUNDS, CallOutcome, Calls, Report
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.gate import OF_A_CLASS
-from bakeoff_core.spec.scorecard import MetricResult, RunPhase, TrialPhase, Verdict
+from bakeoff_core.spec.scorecard import MetricResult, RunPhase, TrialPhase, Verdict, own_measures
 from bakeoff_core.spec.status import QuestionAgreement
 from bakeoff_operator.kube.objects import Key
 
@@ -35,6 +35,7 @@ _HELP = {
     "gate_rule_verdict": "1 for the verdict of each of the gate's rules, which are numbered from 1.",
     "gate_rule_value": "What a rule measured, its low and high bounds, and its threshold.",
     "trial_latency_seconds": "The time that a leading Trial takes for a case.",
+    "trial_measure": "A measure that a leading Trial reports itself, for a case: its mean, p50 and p95.",
     "model_calls_total": "Attempts to reach a model, a tool's server or an http variant, by how they ended.",
     "model_latency_seconds": "The time that an answered attempt took.",
     "judge_ready": "1 if the Judge may be used.",
@@ -126,10 +127,16 @@ def of_experiment(key: Key, card: Scorecard, budget: Json, seconds: float = 0) -
     for result in (each for place, each in enumerate(card.results) if place < MOST_TRIALS or each.name in always):
         trial = {"trial": result.name, "variant": result.variant}
         # The parts of a `fields` check are named by the data, so their number has no bound.
-        for name, metric in ((name, metric) for name, metric in result.metrics.items() if "." not in name):
-            yield from (sample("trial_score", getattr(metric, end), metric=name, bound=end, **trial) for end in _BOUNDS)
-            if result.name in (card.best, *always):
-                for value, labels in _of_classes(metric):
+        measures = own_measures([result])
+        for name, metric in result.metrics.items():
+            if name in measures:
+                for statistic in ("mean", "p50", "p95"):
+                    value = getattr(metric, statistic)
+                    yield sample("trial_measure", value, measure=name, statistic=statistic, **trial)
+            elif "." not in name:
+                for end in _BOUNDS:
+                    yield sample("trial_score", getattr(metric, end), metric=name, bound=end, **trial)
+                for value, labels in _of_classes(metric) if result.name in (card.best, *always) else ():
                     yield sample("trial_class_score", value, metric=name, **labels, **trial)
         if latency := result.metrics.get("latency"):
             yield sample("trial_latency_seconds", latency.p50, percentile="50", **trial)

@@ -10,7 +10,6 @@ from bakeoff_core.analysis.looks import Level
 from bakeoff_core.analysis.rules import describe
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.gate import Rule
-from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.stats.sizing import MOST_CASES
 from bakeoff_core.wording import count
 
@@ -26,29 +25,31 @@ def reach(spec: ExperimentSpec, layout: Layout, level: Level, shares: dict[str, 
     alpha = level.alpha(confidence)
     margins = {f"{share:.0%}": stats.decidable_margin(units, alpha, share) for share in _DISAGREEMENTS}
     rules = [
-        RuleReach(describe(rule), *_on_its_cases(rule, layout, units, shares.get(rule.metric, 1), alpha))
+        RuleReach(describe(rule), *_on_its_cases(spec, rule, layout, units, shares.get(rule.metric, 1), alpha))
         for rule in (spec.gate.rules if spec.gate else ())
     ]
     return Reach(units, level.comparisons, margins, rules, level.attempt)
 
 
-def _on_its_cases(rule: Rule, layout: Layout, units: int, share: float, alpha: float) -> tuple[bool | None, str]:
+def _on_its_cases(
+    spec: ExperimentSpec, rule: Rule, layout: Layout, units: int, share: float, alpha: float
+) -> tuple[bool | None, str]:
     """A rule on a class or on slices is only as sure as its smallest part allows."""
     is_f1 = rule.metric in layout.classes and not rule.tries
     if not (is_f1 or rule.columns):
-        return _rule(rule, max(round(units * share), 1), alpha)
+        return _rule(spec, rule, max(round(units * share), 1), alpha)
     fewest = max(round(units * slices.smallest_share(rule, layout) * (1 if is_f1 else share)), 1)
     rests = f"Its smallest class or slice has about {count(fewest, 'independent case')}."
     if is_f1 and rule.statistic != "recall" and alpha < 0.5:
         return None, f"{rests} Its bounds depend on the mistakes, which only a run shows."
-    can_pass, words = _rule(rule, fewest, alpha)
+    can_pass, words = _rule(spec, rule, fewest, alpha)
     return can_pass, f"{rests} {words}"
 
 
-def _rule(rule: Rule, units: int, alpha: float) -> tuple[bool | None, str]:
+def _rule(spec: ExperimentSpec, rule: Rule, units: int, alpha: float) -> tuple[bool | None, str]:
     if alpha == 0.5:
         return True, "The plain means decide it."
-    if rule.metric in UNBOUNDED:
+    if spec.is_measure(rule.metric):
         return None, f"It depends on how much {rule.metric} varies, which only a run shows."
     if not rule.relative:
         return _absolute(rule, units, alpha)

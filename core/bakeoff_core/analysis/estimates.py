@@ -9,7 +9,7 @@ from bakeoff_core.analysis import classes
 from bakeoff_core.analysis.case_changes import fixed_and_broke
 from bakeoff_core.analysis.layout import Floats, Layout, known
 from bakeoff_core.analysis.state import TrialState
-from bakeoff_core.spec.metrics import UNBOUNDED
+from bakeoff_core.spec.metrics import direction
 from bakeoff_core.spec.scorecard import Difference, Estimate
 
 ALPHA = 0.025
@@ -46,22 +46,23 @@ def difference(
     if metric in layout.classes and len(units):
         average, ours, theirs = classes.shared(trial.tally, other.tally, metric, cases)
         return as_difference(metric, average.gap(ours, theirs, ALPHA / max(comparisons, 1)), layout.by_case(by_slot))
-    return paired(metric, units, layout.by_case(by_slot), comparisons, mean_with_copies(layout, by_slot, cases))
+    mean = mean_with_copies(layout, by_slot, cases)
+    return paired(metric, trial.tally.is_measure(metric), units, layout.by_case(by_slot), comparisons, mean)
 
 
 def paired(
-    metric: str, by_unit: Floats, by_case: Floats, comparisons: int, mean: float | None = None
+    metric: str, is_measure: bool, by_unit: Floats, by_case: Floats, comparisons: int, mean: float | None = None
 ) -> Difference | None:
     """From the gaps between two sets of values: the units give the interval, and the cases are counted."""
     if not len(by_unit):
         return None
-    limit = math.inf if metric in UNBOUNDED else 1
+    limit = math.inf if is_measure else 1
     found = holding(stats.bounded_interval(by_unit, ALPHA / max(comparisons, 1), lowest=-limit, highest=limit), mean)
-    return as_difference(metric, found, by_case)
+    return as_difference(metric, found, by_case, is_measure)
 
 
-def as_difference(metric: str, found: stats.Interval, by_case: Floats) -> Difference:
-    fixed, broke = fixed_and_broke(metric, by_case)
+def as_difference(metric: str, found: stats.Interval, by_case: Floats, is_measure: bool = False) -> Difference:
+    fixed, broke = fixed_and_broke(direction(metric, is_measure), by_case)
     return Difference(
         delta=found.mean,
         stderr=found.stderr,

@@ -9,7 +9,6 @@ from bakeoff_core import wording
 from bakeoff_core.analysis.layout import Flags, Layout
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.spec.gate import Rule, matching
-from bakeoff_core.spec.metrics import UNBOUNDED
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import RuleResult
 
@@ -84,7 +83,7 @@ def _inapplicable(rule: Rule, candidate: TrialState) -> Flags:
     tally, everything = candidate.tally, range(candidate.tally.layout.size)
     scored = ~np.isnan(tally.by_slot("errors", everything))
     left_out: Flags = scored & np.isnan(tally.by_slot(rule.metric, everything, missing=0))
-    return left_out & (rule.metric not in UNBOUNDED)
+    return left_out & (not tally.is_measure(rule.metric))
 
 
 def _on_each(column: str, slices: dict[str, Flags], alpha: float, on: Judge) -> RuleResult:

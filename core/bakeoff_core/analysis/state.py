@@ -169,7 +169,8 @@ class RunState:
             return self.spec.objectives[0]
         if self.spec.weights:
             return SCORE
-        return self.spec.gate.rules[0].metric if self.spec.gate else None
+        gated = (rule.metric for rule in self.spec.gate.rules) if self.spec.gate else ()
+        return next((name for name in gated if not self.spec.is_own_measure(name)), None)
 
     @cached_property
     def quality(self) -> str:
@@ -207,8 +208,7 @@ class RunState:
         """
         if rule.class_ is not None or rule.columns or rule.tries or rule.metric in self.spec.classifications:
             return False
-        scores = {SCORE, "errors", *(metric.name for metric in self.spec.metrics)}
-        return rule.metric.partition(".")[0] in scores or rule.statistic != "mean"
+        return rule.is_percentile or not self.spec.is_measure(rule.metric)
 
     @cached_property
     def case_order(self) -> str | None:

@@ -91,7 +91,9 @@ def _outline(run: StoredRun) -> Outline:
     judges = {name: calibrations[name].questions if name in calibrations else [] for name in definition.judges}
     columns = snapshot.columns if snapshot else []
     classified = list(snapshot.classes) if snapshot else []
-    return Outline(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges, classified)
+    return Outline(
+        run.summary, columns, run.metrics, run.expected, run.card.baseline, judges, classified, run.own_measures
+    )
 
 
 def _proposals(run: StoredRun) -> Proposals:

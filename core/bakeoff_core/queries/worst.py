@@ -19,7 +19,7 @@ from bakeoff_core.records.notes import TAKEN_FOR
 from bakeoff_core.records.stored import TrialRecord
 from bakeoff_core.reuse import ANY_FILE
 from bakeoff_core.spec.gate import Rule, matching
-from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
+from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, direction
 from bakeoff_core.spec.scorecard import RuleResult
 from bakeoff_core.store.results import Measures
 
@@ -30,17 +30,18 @@ def worst(run: StoredRun, catalogue: Catalogue, query: Worst) -> Rows:
         query = _narrowed(query, rule)
     if query.metric:
         run.require_metric(query.metric)
-    if query.only == "failing" and query.metric in UNBOUNDED:
+    if query.only == "failing" and query.metric and run.is_measure(query.metric):
         raise InvalidInput(f"No result fails on {query.metric}. Leave out --failing: the highest come first.")
     metric = query.metric or run.card.ranked_by or SCORE
     chosen, why = _trials(run, catalogue, query)
     slots = _Slots(run, query, rule, result)
-    sign = direction(metric) if rule is None or rule.relative else 1 if rule.at_most is None else -1
+    sign = run.direction(metric) if rule is None or rule.relative else 1 if rule.at_most is None else -1
     found = []
     for place, trial in enumerate(chosen):
         for slot, measures in slots.of(trial):
             error, missing, value = bool(measures["errors"]), None in measures.values(), measures.get(metric)
-            if query.only == "all" or error or missing or (query.only == "failing" and _fails(measures, query.metric)):
+            fails = query.only == "failing" and _fails(run, measures, query.metric)
+            if query.only == "all" or error or missing or fails:
                 gain = math.inf if value is None else sign * value
                 found.append((not error, not (error or missing), gain, slot, place))
     first = heapq.nsmallest(query.offset + query.limit, found)[query.offset :]
@@ -49,9 +50,9 @@ def worst(run: StoredRun, catalogue: Catalogue, query: Worst) -> Rows:
     return Rows(run.summary, [trial.name for trial in chosen], len(found), batch(rows, query.limit), why)
 
 
-def _fails(measures: Measures, metric: str | None) -> bool:
+def _fails(run: StoredRun, measures: Measures, metric: str | None) -> bool:
     names = [metric] if metric else [name for name in measures if name not in RESERVED]
-    return any(name not in LOWER_IS_BETTER and (measures.get(name, 1) or 0) < 1 for name in names)
+    return any(run.direction(name) > 0 and (measures.get(name, 1) or 0) < 1 for name in names)
 
 
 def _rule(run: StoredRun, wanted: str) -> tuple[Rule, RuleResult]:
@@ -136,9 +137,9 @@ class _Slots:
         if metric is None or measures["errors"] is None:
             return True
         if metric not in measures:  # It does not apply, or is a cost or a time that an error left unknown.
-            return metric in RESERVED and bool(measures["errors"])
+            return (metric in RESERVED or self.run.is_measure(metric)) and bool(measures["errors"])
         value = measures[metric]
-        if rule is None or value is None or measures["errors"] or metric in UNBOUNDED:
+        if rule is None or value is None or measures["errors"] or self.run.is_measure(metric):
             return True
         if rule.max_regression is not None and (theirs := self.baseline.get(slot, {}).get(metric)) is not None:
             return direction(metric) * (value - theirs) < 0

@@ -6,7 +6,7 @@ from typing import Annotated, Final, Self
 from pydantic import Field, StrictInt, model_validator
 
 from bakeoff_core.spec.base import Model, added
-from bakeoff_core.spec.metrics import LOWER_IS_BETTER, UNBOUNDED
+from bakeoff_core.spec.metrics import LOWER_IS_BETTER
 
 TESTS = ("at_least", "at_most", "max_regression", "min_improvement")
 Margin = Annotated[float, Field(ge=0)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)?%$")]
@@ -30,7 +30,7 @@ def matching(wanted: str | int, names: Collection[str]) -> str | None:
 class Rule(Model):
     """One demand on one metric. A margin is absolute, or relative to the baseline when written as "50%"."""
 
-    metric: str = Field(max_length=253, description="A metric, or score, cost, latency, tokens or errors.")
+    metric: str = Field(max_length=253, description="A metric or a measure, or score, cost, latency, tokens or errors.")
     statistic: str = Field(
         "mean",
         max_length=32,
@@ -48,8 +48,6 @@ class Rule(Model):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.chosen(TESTS)
-        if self.is_percentile and self.metric not in UNBOUNDED:
-            raise ValueError(f"percentiles are for {', '.join(UNBOUNDED)}; leave `statistic` out for {self.metric}")
         if self.tries and self.metric in LOWER_IS_BETTER:
             raise ValueError(f"{self.statistic} is for a metric that passes or fails, and {self.metric} is none")
         if self.class_ is None and self.statistic in OF_A_CLASS:
