@@ -82,8 +82,8 @@ def _pair(pair: Pair, *, full: bool) -> Iterator[Block]:
         yield Table(["Metric", "before", "after", "change (95%)", "fixed/broke"], rows)
         yield from left_out(sum(each.name not in RESERVED for each in pair.metrics), len(own), "metrics")
     if pair.classes:
-        moved = [[each.name, each.metric, f"{each.before:.3f}", f"{each.after:.3f}"] for each in pair.classes]
-        yield Table(["Class that moved most", "Metric", "F1 before", "F1 after"], moved, prose=(0, 1))
+        rows = [[each.name, each.metric, f"{each.before:.3f}", f"{each.after:.3f}"] for each in pair.classes]
+        yield Table(["Class that moved most", "Metric", "F1 before", "F1 after"], rows, prose=(0, 1))
     for title, total, examples in (("Broke", pair.broke, pair.broken_cases), ("Fixed", pair.fixed, pair.fixed_cases)):
         for example in examples:
             yield Heading(f"{title}: case {example.after.case.id}", level=3)
