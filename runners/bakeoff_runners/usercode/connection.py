@@ -60,6 +60,7 @@ class _Relayed:
 
     task: asyncio.Task[None] | None = None
     attempt: asyncio.Future[Received] | None = None
+    is_over: bool = False  # For the app, which waits for no more.
 
 
 class Connection:
@@ -187,6 +188,7 @@ class Connection:
 
     async def _relay(self, relay: Relay, request: ModelRequest, relayed: _Relayed, pending: _Pending | None) -> None:
         def send(step: Send) -> asyncio.Future[Received]:
+            step.waits = held_room
             relayed.attempt = self._loop.create_future()
             self._channel.send(Told(request.id, step))
             return relayed.attempt
@@ -205,7 +207,8 @@ class Connection:
             pending.fault = fault
         finally:
             del self._relayed[request.id]
-            self._channel.send(Told(request.id, ending or refusal(_STOPPED)))
+            if not relayed.is_over:
+                self._channel.send(Told(request.id, ending or refusal(_STOPPED)))
             if pending:
                 pending.asks.discard(asyncio.current_task())
                 if pending.deadline <= pending.meter.latency:
@@ -215,6 +218,7 @@ class Connection:
         if (relayed := self._relayed.get(message.id)) is None:  # The attempt had been given up.
             self._channel.send(Told(message.id, Ending.AS_RECEIVED))
         elif relayed.attempt and not relayed.attempt.done():
+            relayed.is_over = message.received.passed_on
             relayed.attempt.set_result(message.received)
         elif message.received.abandoned and relayed.task:
             self._loop.call_soon(relayed.task.cancel)  # After its first step, so that it always ends in order.

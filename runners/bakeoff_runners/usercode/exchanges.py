@@ -31,6 +31,7 @@ class Send(Struct):
     body: bytes | None = None
     path: str | None = None
     hides_usage: bool = False  # The app did not ask for the stream's chunk of usage.
+    waits: bool = False  # The app waits for the runner's word even after a reply that looks sound.
 
 
 class Received(Struct):

@@ -18,6 +18,7 @@ from bakeoff_runners.usercode.hosting.host import Host, current_call
 from bakeoff_runners.usercode.messages import Attempted, ModelRequest
 
 _MODEL_PATH = re.compile(r"(/(chat/completions|responses|messages|embeddings)/?|:\w*([gG]enerate|[eE]mbed)Contents?)$")
+_MAY_HAVE_FAILED = re.compile(rb'"error"(?!:\s*null)')
 _OF_THE_NETWORK = ("NoConnection", "ConnectionLost", "Timeout")
 
 # Set while a request goes out that is known, so that it is not also counted among those that are not.
@@ -75,7 +76,9 @@ class Exchange:
                         body = b"".join(incoming.pieces)
                     finally:
                         incoming.close()
-                received = self._whole(incoming, body)
+                if (received := self._whole(incoming, body, step)).passed_on:
+                    self.tell(received)
+                    return self._end(Ending.AS_RECEIVED)
             except BaseException as error:
                 received = self._failed(error)
             step = self._ask(Attempted(self._id, received)).result()
@@ -93,7 +96,9 @@ class Exchange:
                         body = b"".join([piece async for piece in incoming.pieces])
                     finally:
                         await incoming.close()
-                received = self._whole(incoming, body)
+                if (received := self._whole(incoming, body, step)).passed_on:
+                    self.tell(received)
+                    return self._end(Ending.AS_RECEIVED)
             except BaseException as error:
                 received = self._failed(error)
             step = await self._ask_async(Attempted(self._id, received))
@@ -116,9 +121,11 @@ class Exchange:
             self.tell(Received(abandoned=True))
             raise
 
-    def _whole(self, incoming: Incoming, body: bytes) -> Received:
+    def _whole(self, incoming: Incoming, body: bytes, step: Send) -> Received:
+        """A reply that looks sound goes straight to the app. If it is not, the app is run again."""
         self._last = incoming._replace(pieces=body)
-        return Received(incoming.status, incoming.headers, body)
+        passed_on = incoming.status == 200 and not step.waits and not _MAY_HAVE_FAILED.search(body)
+        return Received(incoming.status, incoming.headers, body, passed_on)
 
     def _failed(self, error: BaseException) -> Received:
         """Only a fault of the network is worth another attempt. Any other is the app's, and is raised."""
