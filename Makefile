@@ -10,7 +10,7 @@ export PATH := $(BIN):$(PATH)
 CLUSTER ?= $(eval CLUSTER := $(shell docker info >/dev/null 2>&1 && echo hack/kind || echo hack/cluster))$(CLUSTER)
 NAMESPACE := bakeoff-system
 
-.PHONY: quickstart test lint venv lock generate images install cluster cluster-down e2e bench
+.PHONY: quickstart test lint venv node-packages lock generate images install cluster cluster-down e2e bench
 
 # In an environment of its own, without the extras that the tests need.
 quickstart: | $(UV)
@@ -37,13 +37,17 @@ $(VENV)/.locked: requirements.lock | $(UV)
 	$(UV) pip install -q --python $(BIN)/python --require-hashes -r requirements.lock
 	touch $@
 
+# For the test of an app on Node.js, which skips without them.
+node-packages:
+	npm install --prefix tests/apps/node --ignore-scripts --no-audit --no-fund --no-package-lock
+
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install -q uv==0.14.0
 
 # Keeps the versions that are locked already. To raise one: make lock ARGS="--upgrade-package NAME"
 lock: | $(UV)
-	$(UV) pip compile -q pyproject.toml --all-extras --group dev --universal --generate-hashes \
+	$(UV) pip compile -q pyproject.toml --all-extras --group dev --group apps --universal --generate-hashes \
 	  --python-version 3.11 --no-header --no-annotate -o requirements.lock $(ARGS)
 
 generate: venv
