@@ -240,7 +240,7 @@ class StoredRun:
         notes: dict[int, Any] = {}
         if self.record.snapshot and self.record.snapshot.classes:
             noted = sa.select(_results.c.slot, _results.c.notes).where(_results.c.trial_id == trial.id)
-            notes = dict(self.db.execute(noted.where(_results.c.slot.in_(slots))).tuples().all())
+            notes = dict(self.db.execute(noted.where(_results.c.slot.in_(slots))).all())
         for row in self.rows(trial, slots):
             for metric, truth in row.case.classes.items():
                 note = (notes.get(row.slot) or {}).get(metric, "")

@@ -211,6 +211,6 @@ def _tilted(values: Floats, mean: float) -> Floats:
     gentle, steep = 0.0, -1 / values.min()
     for _ in range(_HALVINGS):
         slope = (gentle + steep) / 2
-        weights = 1 / (1 + slope * values)
+        weights: Floats = 1 / (1 + slope * values)
         gentle, steep = (slope, steep) if weights @ values > mean * weights.sum() else (gentle, slope)
     return weights

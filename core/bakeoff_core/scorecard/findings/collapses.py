@@ -57,33 +57,41 @@ def _collapses(trial: TrialState, baseline: TrialState | None, cases: range) -> 
     layout = trial.tally.layout
     parts = [part for part in _parts(layout) if len(part.positions) >= _FEWEST_CASES]
     metrics = {part.metric for part in parts}
-    ours = {metric: layout.by_case(trial.tally.by_slot(metric, cases)) for metric in metrics}
+    ours = {metric: _Values(layout.by_case(trial.tally.by_slot(metric, cases))) for metric in metrics}
     theirs = {metric: layout.by_case(baseline.tally.by_slot(metric, cases)) for metric in metrics if baseline}
-    gaps = {metric: ours[metric] - values for metric, values in theirs.items()}
+    gaps = {metric: _Values(ours[metric].by_case - values) for metric, values in theirs.items()}
 
-    def upper_bound(by_case: Floats, inside: list[int]) -> float:
-        kept = np.full(len(by_case), np.nan)
-        kept[inside] = by_case[inside]
+    def upper_bound(values: _Values, inside: list[int]) -> float:
+        kept = np.full(len(cases), np.nan)
+        kept[inside] = values.by_case[inside]
         units = known(kept if layout.size == 1 else layout.by_unit(kept.repeat(layout.repeats), cases))
         return bounded_interval(units, ALPHA / len(parts), lowest=-1).high
 
     found = []
     for words, metric, positions in parts:
         inside = [position for position in positions if position < cases.stop]
-        mean, elsewhere = _inside_and_out(ours[metric], inside)
-        gap, gap_elsewhere = _inside_and_out(gaps[metric], inside) if baseline else (np.nan, np.nan)
+        mean, elsewhere = ours[metric].inside_and_out(inside)
+        gap, gap_elsewhere = gaps[metric].inside_and_out(inside) if baseline else (np.nan, np.nan)
         if gap <= min(gap_elsewhere, 0) - _DROP and upper_bound(gaps[metric], inside) < 0:
             against = f"{known(theirs[metric][inside]).mean():.2f} for the baseline"
         elif mean < elsewhere / 2 and upper_bound(ours[metric], inside) < elsewhere / 2:
             against = f"{elsewhere:.2f} on the other cases"
         else:
             continue
-        count = wording.count(len(known(ours[metric][inside])), "case")
+        count = wording.count(len(known(ours[metric].by_case[inside])), "case")
         found.append((mean, f"{words} {mean:.2f} on {count}, against {against})"))
     return [words for _, words in sorted(found)]
 
 
-def _inside_and_out(by_case: Floats, inside: list[int]) -> tuple[float, float]:
-    """The mean of these cases, and of the others. Both are NaN if either has no value."""
-    own, others = known(by_case[inside]), known(np.delete(by_case, inside))
-    return (float(own.mean()), float(others.mean())) if len(own) and len(others) else (np.nan, np.nan)
+class _Values:
+    """One value for each case, or NaN."""
+
+    def __init__(self, by_case: Floats) -> None:
+        self.by_case, self._sum, self._count = by_case, float(np.nansum(by_case)), len(known(by_case))
+
+    def inside_and_out(self, inside: list[int]) -> tuple[float, float]:
+        """The mean of these cases, and of the others. Both are NaN if either has no value."""
+        own = known(self.by_case[inside])
+        if not 0 < len(own) < self._count:
+            return np.nan, np.nan
+        return float(own.mean()), (self._sum - float(own.sum())) / (self._count - len(own))
