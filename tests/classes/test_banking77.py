@@ -1,4 +1,4 @@
-"""The figures equal scikit-learn's on a real dataset. That library is no dependency, so this skips without it."""
+"""The figures equal scikit-learn's on a real dataset."""
 
 import csv
 import re
@@ -7,6 +7,9 @@ from collections import Counter, defaultdict
 import pytest
 
 from tests.client.commandline import enter, printed_json, resource, save
+
+# What f1_score of scikit-learn 1.9.1 gives for these guesses, with `labels` set to the 77 classes.
+REFERENCE = {"macro": 0.6367828880554681, "weighted": 0.6752183068208163}
 
 
 def guesses(rows):
@@ -23,7 +26,6 @@ def guesses(rows):
 
 
 def test_f1_and_each_class_equal_those_of_scikit_learn(shared_data, tmp_path, monkeypatch):
-    reference = pytest.importorskip("sklearn.metrics")
     with (shared_data / "labelled/banking77_test.csv").open() as file:
         # Its classes are all of one size, so rows are left out to make the two averages differ.
         rows = [row for at, row in enumerate(csv.DictReader(file)) if at % 40 < 8 + at // 40 % 33]
@@ -39,14 +41,11 @@ def test_f1_and_each_class_equal_those_of_scikit_learn(shared_data, tmp_path, mo
     }
     save(resource("Experiment", "banking", spec))
     found, names = printed_json("run", "e.yaml")["results"][0]["metrics"], sorted(set(truth))
-    for average in ("macro", "weighted"):
-        assert found[average]["mean"] == pytest.approx(
-            reference.f1_score(truth, said, labels=names, average=average), abs=1e-12
-        )
+    assert {average: found[average]["mean"] for average in REFERENCE} == pytest.approx(REFERENCE, abs=1e-12)
     assert len(names) == len(found["macro"]["classes"]) == 77
-    for name, *expected in zip(
-        names, *reference.precision_recall_fscore_support(truth, said, labels=names), strict=True
-    ):
-        ours = found["macro"]["classes"][name]
+    pairs = list(zip(truth, said, strict=True))
+    for name, ours in found["macro"]["classes"].items():
+        hits, cases, predicted = pairs.count((name, name)), truth.count(name), said.count(name)
+        expected = [hits / predicted, hits / cases, 2 * hits / (cases + predicted), cases]
         means = [ours[each]["mean"] for each in ("precision", "recall", "f1")]
         assert [*means, ours["cases"]] == pytest.approx(expected, abs=1e-12)
