@@ -144,14 +144,14 @@ def test_a_rule_judges_its_own_cases(candidate, rule, verdict):
     assert run("right", candidate, rules=[rule], verdict=verdict).verdict == verdict
 
 
-def test_a_rule_on_a_class_waits_for_every_case_but_its_gate_may_fail_early_by_another():
+def test_a_rule_on_a_class_waits_for_every_case_even_if_another_rule_has_failed():
     variants, cases = (python("a", "wary"), python("b", "blind")), list(rows(400))
     card = run(*variants, rules=[RECALL, {"metric": "score", "atLeast": 0.5}], cases=cases, verdict="Failed")
     assert (card.gate.early, card.result("b").metrics["f1"].classes["fraud"].cases) == (None, 40)
     rules = [RECALL, {"metric": "score", "atMost": 0.2}]
     card = run(*variants, rules=rules, cases=cases[1:], dataset={"slices": ["language"]}, verdict="Failed")
-    assert [rule.verdict for rule in card.gate.rules] == ["Inconclusive", "Failed"]
-    assert sum(each.cases for each in card.result("b").metrics["f1"].classes.values()) == card.gate.early.cases
+    assert ([rule.verdict for rule in card.gate.rules], card.gate.early) == (["Failed", "Failed"], None)
+    assert sum(each.cases for each in card.result("b").metrics["f1"].classes.values()) == 399
 
 
 def test_the_cases_of_a_group_are_one_unit():

@@ -62,3 +62,10 @@ def test_a_diff_of_runs_that_reached_different_cases_rules_no_regression_out(stu
     said = words(bakeoff("diff", "--fail-on-regression", status=1).output)
     assert "stopped early, so only the cases that both runs reached are compared" in said
     assert printed_json("diff", "old", "new")["pairs"][0]["broke"] >= 5
+
+
+def test_an_experiment_with_classes_runs_every_case(stub):
+    metrics = "metrics=[{name: accuracy, exact: {}}, {name: f1, classification: {}}]"
+    Path("cases.csv").write_text("n,gold\n" + "".join(f"{n},{'no' if n < 3 else 'yes'}\n" for n in range(200)))
+    card = printed_json("run", "e.yaml", "--set", metrics, status=1)
+    assert (card["verdict"], card["gate"]["early"], stub.calls) == ("Failed", None, 400)

@@ -126,6 +126,7 @@ ONE_LOOK = {
     "low confidence": (gated(gate={"confidence": 0.85}), 200),
     "nothing to pay": (gated(*RECORDED), 200),
     "pass^k": (gated(rules=[{"metric": "quality", "statistic": "pass^2", "atLeast": 0.5}], repeats=2), 200),
+    "ranked by a metric": (gated(rankBy="quality"), 200),
     "a whole table": (gated("old", "new", "other"), 200),
     "the next run compares with it": (gated("old", "new", PREVIOUS), 200),
 }
@@ -218,6 +219,7 @@ def test_a_race_ends_when_no_candidate_is_left(store):
 def test_an_unchanged_run_costs_nothing_and_is_no_new_try(store, answer):
     sim = Simulation(store)
     first = sim.run(gated(limits={"concurrency": 1}), 1000, answer, by_position=True)
+    sim.clock.now += 60
     again = sim.run(gated(limits={"concurrency": 64}), 1000, answer, by_position=True, triggers={"again": "1"})
     assert (again.run, sim.produced, outcome(again), again.gate.attempt) == (2, [], outcome(first), 1)
 
@@ -242,6 +244,23 @@ def test_mending_the_first_cases_does_not_pass(store, mended, triggers):
     shown = set(order_of(sim)[:150])
     answer = differing(lambda row: -(f"key{row}" not in shown))
     assert sim.run(gated("old", mended, rules=[rule]), 1000, answer, triggers=triggers).verdict == "Failed"
+
+
+@pytest.mark.parametrize("candidate", ["new", UNVERSIONED], ids=["a version", "no version"])
+def test_code_has_another_order_in_each_empty_store(store, candidate):
+    first, second = Simulation(store), Simulation(store, name="next-job")
+    second.clock.now += 60
+    for sim in (first, second):
+        sim.open(gated("old", candidate), 200)
+    assert order_of(first) != order_of(second)
+
+
+def test_a_run_whose_every_output_is_stored_uses_them_all(store):
+    sim = Simulation(store)
+    sim.run(gated(gate={"allCases": True}), 200, LOSES_ALL)
+    sim.clock.now += 60
+    card = sim.run(gated(), 200, LOSES_ALL, triggers={"again": "1"})
+    assert (outcome(card), sim.produced) == (("Failed", None), [])
 
 
 def test_a_candidate_whose_file_was_edited_under_the_same_version_does_not_pass_early(store):

@@ -177,7 +177,11 @@ def diff(
     model: Model = None,
     metric: Metric = None,
     fail_on_regression: Annotated[
-        bool, typer.Option("--fail-on-regression", help="Exit 1 if any case got worse, or many are gone.")
+        bool,
+        typer.Option(
+            "--fail-on-regression",
+            help="Exit 1 if any case got worse, or many are gone. Run gates with --all-cases to compare them so.",
+        ),
     ] = False,
     full: Full = False,
     limit: Annotated[int, typer.Option(min=0, max=1000, metavar="N", help="Fixed and broken cases to show.")] = 3,

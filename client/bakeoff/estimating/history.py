@@ -52,7 +52,7 @@ class StoredRuns:
             epoch=setup.epoch_after(last) or number,
             definition=setup.definition,
             snapshot=snapshot,
-            status=RunStatus(),
+            status=RunStatus(epoch_began=setup.epoch_began(last, now=0)),
         )
 
     @cached_property

@@ -22,9 +22,14 @@ def order_key(spec: ExperimentSpec, record: RunRecord) -> str:
     rivals = [(name, params) for name, params in points if name != spec.baseline_name or params] or points
     variants = [resolve(spec, name, params) for name, params in rivals]
     candidates = [variant for variant in variants if variant.facts.role == "contestant"]
-    can_change_unseen = not all(is_reusable(spec, each, record.snapshot) for each in candidates)
     keys = sorted(output_key(spec, each, record.snapshot) for each in candidates)
-    return digest(spec.seed, keys, record.number if can_change_unseen else record.epoch)
+    # The times tell stores apart, as each fresh CI job has a run 1.
+    if not all(is_reusable(spec, each, record.snapshot) for each in candidates):
+        return digest(spec.seed, keys, record.number, record.created_at)
+    # Code or a service can be mended under the same `version`, and an empty store would not show it.
+    facts = [each.facts for each in candidates]
+    is_opaque = any(each.runs_user_code or each.uses_environment or each.reuse != "unchanged" for each in facts)
+    return digest(spec.seed, keys, record.epoch, record.status.epoch_began if is_opaque else None)
 
 
 def shuffled(keys: Sequence[str], groups: Sequence[str | None], order: str) -> list[int]:

@@ -34,6 +34,8 @@ class _EarlyLook:
         self.evidence = GateEvidence(run, candidate, cases, {})
 
     def verdict(self) -> EarlyVerdict | None:
+        if self.looks.repeats_a_longer_try(self.candidate, self.cases):
+            return None
         strictly = [self._result(rule, self.strict) for rule in self.gate.rules]
         verdicts = {result.verdict for result in strictly}
         if GateVerdict.FAILED in verdicts:

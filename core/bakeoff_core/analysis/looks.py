@@ -73,14 +73,24 @@ class Looks:
         written_before = not search and any(seen.written for _, seen in self.history.of(self._identity(candidate)))
         return range(layout.tuned if written_now or written_before else 0, layout.size)
 
+    def repeats_a_longer_try(self, candidate: TrialState, cases: range) -> bool:
+        """Whether an earlier try had these same results and went further, so that more are there at no cost."""
+        tries = self._longer_tries(candidate, cases)
+        return any(
+            look.scoring == self._scoring and self._same_evidence(look, seen, candidate, cases) for look, seen in tries
+        )
+
     def may_repeat_a_try(self, candidate: TrialState, cases: range) -> bool:
         """Whether further cases may show that this is an earlier try over again, and so should end as that did."""
-        is_retry = self._attempt(candidate, cases) > 1
-        return any(
-            is_retry or self._same_evidence(look, seen, candidate, cases)
+        is_retry, tries = self._attempt(candidate, cases) > 1, self._longer_tries(candidate, cases)
+        return any(is_retry or self._same_evidence(look, seen, candidate, cases) for look, seen in tries)
+
+    def _longer_tries(self, candidate: TrialState, cases: range) -> list[tuple[Look, Seen]]:
+        return [
+            (look, seen)
             for look, seen in self._tries(candidate)
             if look.run != self.run.record.number and self._had_these_cases(look) and self._went_further(look, cases)
-        )
+        ]
 
     def edited_in_place(self, candidate: TrialState) -> bool:
         """Whether it has changed since an earlier run in a way that leaves it that run's order of cases."""

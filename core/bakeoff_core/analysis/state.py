@@ -206,7 +206,7 @@ class RunState:
 
         The first cases may lack the rare one that sets a mean cost, or those of a small class or slice.
         """
-        if rule.class_ is not None or rule.columns or rule.tries or rule.metric in self.spec.classifications:
+        if rule.columns or rule.tries or rule.metric in self.spec.classifications:
             return False
         return rule.is_percentile or not self.spec.is_measure(rule.metric)
 
@@ -225,6 +225,8 @@ class RunState:
         """Whether its gate looks before the last case."""
         gate, order = self.spec.gate, self.record.status.order
         if gate is None or order is None or order != self.case_order:
+            return False
+        if self.spec.classifications or self.spec.rank_by:  # The first cases may lack a rare class, and its F1 with it.
             return False
         # The next run compares with this one, whatever its verdict.
         is_previous = any(each.recorded and each.recorded.run == "previous" for each in self.spec.variants)

@@ -80,7 +80,11 @@ class Coordinator:
                 tags=list(setup.tags),
                 repeats=setup.spec.repeats,
                 created_at=self._clock(),
-                status=RunStatus(loosened=setup.loosened, passed_before=passed or setup.passed_before),
+                status=RunStatus(
+                    loosened=setup.loosened,
+                    passed_before=passed or setup.passed_before,
+                    epoch_began=setup.epoch_began(last.record if last else None, self._clock()),
+                ),
             )
         live = self.run(run_id)
         assert live

@@ -55,6 +55,9 @@ class Setup:
             return None
         return last.epoch
 
+    def epoch_began(self, last: RunRecord | None, now: float) -> float:
+        return last.status.epoch_began if last and self.epoch_after(last) else now
+
     @property
     def definition(self) -> Definition:
         judges = {name: without_signatures(judge.written()) for name, judge in self.judges.items()}

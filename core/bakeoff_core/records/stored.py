@@ -40,6 +40,7 @@ class RunStatus(Struct, omit_defaults=True):
     passed_before: bool = False  # An earlier run of its Experiment passed, whether or not the store still has it.
     revisions: dict[str, str] = {}  # In a cluster: which release answered at each Service that its variants call.
     tuned: int = 0  # How many of its first cases an earlier search, or a worked example, keeps out of the holdout.
+    epoch_began: float = 0.0  # When the first run of its epoch was made.
     order: str | None = None  # What its cases were shuffled by, if its gate may stop early.
     look: int = 0  # How many cases the look has that such a gate has reached.
     continued: int = 0  # How many of its results were there when it last went on after a stop.
