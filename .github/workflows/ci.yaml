@@ -24,7 +24,7 @@ jobs:
       - uses: actions/setup-python@v5
         with: {python-version: "${{ matrix.python }}"}
       - run: sudo hack/install-test-tools
-      - run: make test
+      - run: make node-packages test
 
   cluster:
     runs-on: ubuntu-latest
