@@ -186,6 +186,9 @@ class ToolCalls(CheckSettings):
     required: list[str] = Field([], description="Tools that must be called.")
     forbidden: list[str] = Field([], description="Tools that must not be called.")
     at_most: int | None = Field(None, ge=0, description="The most calls in all.")
+    expected: str | None = added(None, description="A column of the right calls, with their arguments. No others pass.")
+    order: bool = added(False, description="The calls in `expected` must also be made in that order.")
+    ignore: list[str] = added([], description="Tools that are not compared with `expected`, such as look-ups.")
 
 
 class Ceiling(CheckSettings):

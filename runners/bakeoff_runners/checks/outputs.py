@@ -1,11 +1,11 @@
 """What of an output may be scored. It is decided here, so that it holds for every variant and for reused outputs."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Output, Score
 from bakeoff_llm.thinking import joined, split_thinking
+from bakeoff_runners.checks.tool_calls import ToolCall, calls_in, made_call
 
 _HOW_TO_GIVE_ONE = (
     "A Python variant gives one with `bakeoff.Result(output, trajectory=messages)`; `trajectory=[]` says that it "
@@ -22,7 +22,6 @@ _WHY_UNKNOWN = {
         "Run the work in its case's `contextvars.copy_context()`, or set `limits.concurrency: 1`."
     ),
 }
-_BLOCKS_THAT_CALL = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "tool_call")
 
 
 class UnknownTrajectory(Exception):
@@ -58,29 +57,13 @@ def require_trajectory(output: Output) -> None:
         raise UnknownTrajectory(note)
 
 
-def tools_called(output: Output) -> list[str]:
-    """Their names, in order. Raises UnknownTrajectory."""
+def tools_called(output: Output) -> list[ToolCall]:
+    """In order. Raises UnknownTrajectory."""
     require_trajectory(output)
     try:
-        names = [_name(call) for said in output.trajectory for call in _calls(said)]
-    except (AttributeError, KeyError, TypeError):
-        raise UnknownTrajectory(notes.UNREADABLE) from None
-    if not all(isinstance(name, str) for name in names):
-        raise UnknownTrajectory(notes.UNREADABLE)
-    return names
-
-
-def _calls(said: dict[str, Any]) -> Iterator[Any]:
-    """A message in another shape raises, since it may hold a call that would go unseen."""
-    if "role" not in said or "parts" in said:
-        raise KeyError("role")
-    yield from said.get("tool_calls") or ()
-    if said.get("function_call"):
-        yield said["function_call"]
-    if isinstance(said.get("content"), list):
-        blocks = (block for block in said["content"] if isinstance(block, dict))
-        yield from (block for block in blocks if block.get("type") in _BLOCKS_THAT_CALL)
-
-
-def _name(call: dict[str, Any]) -> Any:
-    return (call.get("function") or call.get("custom") or call)["name"]
+        # A message in another shape may hold a call that would go unseen.
+        if all("role" in said and "parts" not in said for said in output.trajectory):
+            return [made_call(call) for said in output.trajectory for call in calls_in(said)]
+    except (AttributeError, TypeError, ValueError):
+        pass
+    raise UnknownTrajectory(notes.UNREADABLE)
