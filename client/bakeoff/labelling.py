@@ -14,11 +14,16 @@ from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.queries.protocol import Describe, Filter, Reader, ReadSample, Row
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.spec import Experiment, Judge
+from bakeoff_core.spec.base import Metadata
 from bakeoff_core.spec.judge import Question, questions_asked
 from bakeoff_core.spec.manifests import Bundle
 from bakeoff_core.spec.metrics import Metric
 from bakeoff_core.textfiles import MIB, read_bytes
+from bakeoff_llm.faults import Unavailable
+from bakeoff_runners.checks.kinds.verdicts import VerdictCheck
+from bakeoff_runners.checks.selection import NothingExtracted
 from bakeoff_runners.judges.labels import label_row
+from bakeoff_runners.judges.prompts import Exhibit
 
 DEFAULT_FILE = "labels.jsonl"
 _MOST_SKIPS = 1000  # In a row. Past that, the labels not yet met are of cases that have left the dataset.
@@ -35,6 +40,11 @@ class Topic:
     folder: Path  # The Judge's.
 
     @property
+    def is_inline(self) -> bool:
+        """Whether the Judge is written in the metric. `judge` is then the resource that would stand for it."""
+        return bool(self.metric.check.models)
+
+    @property
     def declared_file(self) -> Path | None:
         calibration = self.judge.spec.calibration
         return self.folder / calibration.labels.path if calibration and calibration.labels.path else None
@@ -42,9 +52,14 @@ class Topic:
 
 def choose_topic(bundle: Bundle, judge: str | None, question: str | None, run: str | None = None) -> Topic:
     topics = []
-    for experiment, _ in bundle.experiments:
+    for experiment, manifest in bundle.experiments:
         for metric in experiment.spec.metrics:
-            if metric.judge and metric.judge.name in bundle.judges:
+            if metric.judge and metric.judge.name is None:
+                asked = questions_asked([metric], {})[metric.name]
+                name = metric.name.lower().replace("_", "-").rstrip("-")
+                inline = Judge(metadata=Metadata(name=name), spec=asked.judge)
+                topics.append(Topic(experiment, metric, inline, asked.question, manifest.parent))
+            elif metric.judge and metric.judge.name in bundle.judges:
                 found, path = bundle.judges[metric.judge.name]
                 asked = questions_asked([metric], {found.name: found.spec})[metric.name]
                 topics.append(Topic(experiment, metric, found, asked.question, path.parent))
@@ -124,14 +139,27 @@ class Session:
         return met[:end]
 
     def _has_label(self, row: Row) -> bool:
-        texts = digest(row.output and row.output.value, row.baseline and row.baseline.value)
+        texts = digest(row.output and row.output.whole, row.baseline and row.baseline.whole)
         return texts in self._earlier.get(row.case.id, ())
+
+    def judged(self, row: Row) -> Exhibit | None:
+        """What the metric shows its Judge, where that is only a part of the output, or has a context."""
+        topic = self.topic
+        if topic.question.pairwise or not (topic.question.context or topic.metric.extract):
+            return None
+        assert row.output
+        check = VerdictCheck(topic.metric, topic.experiment.spec, {topic.judge.name: topic.judge.spec}, {})
+        try:
+            subjects, _ = check.selection.subjects(row.case, row.output)
+        except (NothingExtracted, Unavailable):
+            return None
+        return check.exhibit(subjects[0])
 
     def record(self, row: Row, label: str) -> None:
         """It is on disk when this returns."""
         assert row.output
         expected = row.case.columns.get(self.expected or "")
-        labelled = label_row(self.topic.judge.spec, self.topic.question, label, row, expected)
+        labelled = label_row(self.topic.judge.spec, self.topic.question, label, row, expected, self.judged(row))
         with self.path.open("a+b") as file:
             file.seek(max(file.tell() - 1, 0))
             line_is_open = file.read(1) not in (b"", b"\n")

@@ -88,7 +88,8 @@ class _Caller:
 
 
 def calibration(judge: JudgeSpec, labels: Sequence[Labelled]) -> Span:
-    caller = _Caller(judge, prompts.VERDICT_TOKENS)
+    lows, highs = zip(*map(prompts.reply_tokens, judge.questions), strict=True)
+    caller = _Caller(judge, (min(lows), max(highs)))
     requests = (sent for row in labels for sent in prompts.requests(judge, row.question, row.ask, row.exhibit, []))
     once = total(caller.call(sent, Span()) for sent in {digest(sent): sent for sent in requests}.values())
     return once.times(1, 2 if judge.calibration and judge.calibration.tune else 1)

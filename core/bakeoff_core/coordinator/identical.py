@@ -40,6 +40,6 @@ def _split(db: sa.Connection, group: list[TrialState], slots: range) -> list[lis
     by_outputs: dict[str, list[TrialState]] = {}
     for trial in group:
         stored = results.at(db, trial.record.id, slots)
-        if outputs := [(slot, output.value) for slot in slots if (output := stored[slot].output)]:
+        if outputs := [(slot, output.whole) for slot in slots if (output := stored[slot].output)]:
             by_outputs.setdefault(digest(outputs), []).append(trial)
     return [alike for alike in by_outputs.values() if len(alike) > 1]

@@ -41,7 +41,7 @@ def _sample(db: sa.Connection, run: RunState, trial: TrialState, labels: Sequenc
     for id_, position in positions.items():
         result = stored.get(position * run.spec.repeats)
         if result and result.output and result.output.error is None:
-            if (value := read.get((id_, digest(result.output.value)))) is None:
+            if (value := read.get((id_, digest(result.output.whole)))) is None:
                 changed = True
             else:
                 found[position] = value

@@ -96,5 +96,5 @@ def _wait_out_outage(db: sa.Connection, ledger: Ledger, trial: TrialState, resul
         asked = trial.tally.layout.size if ledger.step.look else trial.record.target
         if ledger.outages.puts_back(trial, result, causes.of_missing(db, run, result), asked, run.now):
             result.missing, result.scores, ledger.stale = None, None, True
-    elif not result.reused or run.judges:
+    elif not result.reused or run.judges or any(metric.check.models for metric in run.spec.metrics):
         ledger.stale |= ledger.outages.end(trial)

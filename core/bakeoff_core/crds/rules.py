@@ -33,6 +33,7 @@ def _names_a_variant(path: str, parent: str | None = None) -> Rule:
 
 
 _HAS_ROWS = ("!has(self.cases) || size(self.cases) > 0", "`cases` is empty; add at least one row")
+_HAS_CONTEXT = ("!has(self.preset) || self.preset != 'faithful' || has(self.context)", "`faithful` needs `context`")
 
 # By the name of the model.
 RULES: dict[str, list[Rule]] = {
@@ -79,10 +80,13 @@ RULES: dict[str, list[Rule]] = {
         ),
     ],
     "JudgeSpec": [_unique("questions")],
+    "JudgeCheck": [_one_of(("name", "ask", "preset")), _one_of(("name", "model")), _HAS_CONTEXT],
     "Question": [
+        _one_of(("ask", "preset")),
+        _HAS_CONTEXT,
         (
             "!has(self.levels) || !has(self.pairwise) || !self.pairwise",
             "a question has `levels` or is `pairwise`, not both",
-        )
+        ),
     ],
 }

@@ -21,6 +21,7 @@ from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.stored import RunSummary, TrialRecord
 from bakeoff_core.spec import Variant
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.judge import inline_name
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.store import Store, StoreError, cases, retention, schema
 
@@ -89,6 +90,7 @@ def _outline(run: StoredRun) -> Outline:
     snapshot, definition = run.record.snapshot, run.record.definition
     calibrations = definition.calibrations
     judges = {name: calibrations[name].questions if name in calibrations else [] for name in definition.judges}
+    judges |= {inline_name(each): [] for each in run.spec.metrics if each.judge and not each.judge.name}
     columns = snapshot.columns if snapshot else []
     classified = list(snapshot.classes) if snapshot else []
     return Outline(

@@ -97,6 +97,16 @@ class Output(Struct, omit_defaults=True):
     thinking: str = ""  # What its models thought before they answered. It is shown, and never scored.
     calls: list[ModelCall] = []  # Those of our own client, then seen ones, each in the order of their replies.
     measures: dict[str, float] = {}  # The variant's own, such as firstToken.
+    conversation: list[dict[str, Any]] = []  # With a simulated user: its messages and the replies, ending with `value`.
+
+    @property
+    def replies(self) -> list[Any]:
+        return [said["content"] for said in self.conversation if said["role"] == "assistant"] or [self.value]
+
+    @property
+    def whole(self) -> Any:
+        """All that it said. Two conversations may differ, and still end in the same words."""
+        return self.conversation or self.value
 
 
 class Score(Struct, array_like=True, omit_defaults=True):

@@ -174,7 +174,7 @@ class ExperimentSpec(Model):
 
     @property
     def judge_names(self) -> list[str]:
-        return sorted({metric.judge.name for metric in self.metrics if metric.judge})
+        return sorted({metric.judge.name for metric in self.metrics if metric.judge and metric.judge.name})
 
     @property
     def weights(self) -> dict[str, float]:

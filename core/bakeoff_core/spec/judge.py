@@ -9,26 +9,46 @@ from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.spec.base import Model, Name, Resource, added, require_unique
 from bakeoff_core.spec.dataset import TableSource
 from bakeoff_core.spec.experiment import Budget
-from bakeoff_core.spec.metrics import Metric
+from bakeoff_core.spec.metrics import Asking, JudgeCheck, Metric
 from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_core.spec.status import JudgeStatus
 from bakeoff_core.spec.variants import ModelSettings, Tool
 
+_PRESET_QUESTIONS = {
+    "faithful": "Does the context support every claim in the output?",
+    "relevant": "Does the output address what the input asks?",
+    "correct": "Does the output give the expected answer?",
+}
 
-class Question(Model):
+
+class Question(Asking):
     """A yes/no question, unless it has levels or is pairwise."""
 
     name: Name = Field(description="Unique in its Judge.")
-    ask: str = Field(min_length=1, description="A template for the question.")
-    levels: list[str] | None = Field(None, min_length=2, max_length=20, description="Its answers, from worst to best.")
     pairwise: bool = Field(False, description="Compare with the baseline's output, in both orders.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.levels and self.pairwise:
             raise ValueError("a question has `levels` or is `pairwise`, not both")
-        require_unique((level.casefold() for level in self.levels or ()), "levels")
+        if self.pairwise and (self.preset or self.context):
+            raise ValueError("`preset` and `context` are about one output; remove them or `pairwise`")
+        self.check_question()
         return self
+
+    @property
+    def wording(self) -> str:
+        return _PRESET_QUESTIONS[self.preset] if self.preset else self.ask
+
+    @property
+    def counts_claims(self) -> bool:
+        """Whether its value is a share of the output's claims."""
+        return self.preset == "faithful"
+
+    @property
+    def sees_expected(self) -> bool:
+        """The right answer would tempt a judge to mark a wrong one as unfaithful, or as off the subject."""
+        return self.preset in (None, "correct")
 
 
 class CalibrationSpec(Model):
@@ -62,6 +82,10 @@ class JudgeSpec(ModelSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         require_unique((question.name for question in self.questions), "questions")
+        for preset in filter(None, (question.preset for question in self.questions)):
+            needed = {"output", *{"relevant": ["input"], "correct": ["expected"]}.get(preset, ())}
+            if unseen := needed.difference(self.sees):
+                raise ValueError(f"the preset {preset} needs to see the {min(unseen)}; add that to `sees`")
         return self
 
 
@@ -79,7 +103,10 @@ def questions_asked(metrics: Iterable[Metric], judges: Mapping[str, JudgeSpec]) 
     for metric in metrics:
         if metric.judge is None:
             continue
-        name = metric.judge.name
+        if (name := metric.judge.name) is None:
+            judge = _written_in(metric.name, metric.judge)
+            asked[metric.name] = JudgeQuestion(inline_name(metric), judge, judge.questions[0])
+            continue
         if name not in judges:
             raise InvalidInput(
                 f"spec.metrics.{metric.name}.judge.name: there is no Judge {name!r}. {suggest(name, judges)} "
@@ -94,6 +121,17 @@ def questions_asked(metrics: Iterable[Metric], judges: Mapping[str, JudgeSpec]) 
             )
         asked[metric.name] = JudgeQuestion(name, judges[name], questions[wanted])
     return asked
+
+
+def inline_name(metric: Metric) -> str:
+    """Of the Judge that is written in a metric, as in "the Judge of polite". No resource can have this name."""
+    return f"of {metric.name}"
+
+
+def _written_in(metric: str, check: JudgeCheck) -> JudgeSpec:
+    written = check.model_dump(exclude_unset=True, exclude={"name", "question"})
+    question = {field: written.pop(field) for field in Asking.model_fields if field in written}
+    return JudgeSpec.model_validate(written | {"questions": [{"name": metric} | question]})
 
 
 class Judge(Resource):

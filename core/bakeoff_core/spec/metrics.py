@@ -7,9 +7,9 @@ import re
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from bakeoff_core.spec.base import FunctionName, Json, Model, Name, ObjectName, added
+from bakeoff_core.spec.base import FunctionName, Json, Model, Name, ObjectName, added, require_unique, yaml_name
 from bakeoff_core.spec.variants import ModelSettings
 
 SCORE = "score"
@@ -228,13 +228,61 @@ class PythonCheck(CheckSettings):
         return [self.function]
 
 
-class JudgeCheck(CheckSettings):
-    """A Judge's answer to one of its questions."""
+class Asking(Model):
+    """What a Judge is asked: your own question, or a preset."""
+
+    ask: str = Field("", description="A template for the question.")
+    levels: list[str] | None = Field(None, min_length=2, max_length=20, description="Its answers, from worst to best.")
+    preset: Literal["faithful", "relevant", "correct"] | None = added(None, description="In place of `ask`.")
+    context: str | None = added(
+        None, description="What the answer should rest on: a column, or else JMESPath into the output."
+    )
+
+    def check_question(self) -> None:
+        if bool(self.ask) == bool(self.preset):
+            raise ValueError("set exactly one of `ask` and `preset`")
+        if self.preset and self.levels:
+            raise ValueError("a preset has its own answers; remove `levels`")
+        if self.preset == "faithful" and not self.context:
+            raise ValueError("`faithful` needs `context`: a column, or a path into the output, such as sources")
+        require_unique((level.casefold() for level in self.levels or ()), "levels")
+
+
+class JudgeCheck(ModelCheckSettings, Asking):
+    """A Judge's answer. Name a Judge, or write one here as `model` with `ask` or `preset`."""
 
     reads = ("inputs", "output")
 
-    name: ObjectName = Field(description="The Judge.")
+    name: ObjectName | None = Field(None, description="The Judge.")
     question: Name | None = Field(None, description="Its question. Default: the one named as this metric, or its only.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_what_needs_a_resource(cls, written: Any) -> Any:
+        for field in ("calibration", "tools", "sees", "instructions", "pairwise"):
+            if isinstance(written, dict) and field in written:
+                raise ValueError(f"`{field}` needs a `kind: Judge`. Move the model and the question to one")
+        return written
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.name:
+            if own := sorted(self.model_fields_set - {"name", "question"}):
+                raise ValueError(f"the Judge {self.name} has its own settings; remove `{yaml_name(own[0])}` or `name`")
+        elif self.question or not self.model:
+            raise ValueError("set `name` to a Judge's, or else `model` with `ask` or `preset`")
+        else:
+            self.check_question()
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_fields(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """One that names a Judge keeps the digest that it had when that was all it could do."""
+        return {field: value for field, value in dump(self).items() if not self.name or field in ("name", "question")}
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        return [] if self.name else [self]
 
 
 class PluginCheck(CheckSettings):

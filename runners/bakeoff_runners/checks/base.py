@@ -1,6 +1,6 @@
 """What every kind of check is. Its settings are in bakeoff_core.spec.metrics."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -58,6 +58,9 @@ class Check(Generic[Settings]):
 
     def validate_case(self, case: Case) -> None:
         """Raises ValueError if no output could be scored on this case."""
+
+    def validate_cases(self, cases: Sequence[Case]) -> None:
+        """Raises InvalidInput for what only all the applicable cases together can show."""
 
     def failed(self, case: Case, zero: Score) -> dict[str, Score]:
         """The scores of an output that gave nothing to check, by name."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from bakeoff_core.errors import suggest
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.spec.metrics import Alternatives, Metric
@@ -12,6 +11,7 @@ from bakeoff_llm.faults import Unavailable
 from bakeoff_llm.thinking import split_thinking
 from bakeoff_runners.text import values
 from bakeoff_runners.text.choices import Choices
+from bakeoff_runners.text.paths import compile_path
 from bakeoff_runners.text.patterns import captures
 
 _EMPTY_OR_FALSE = frozenset(("", "[]", "{}", "false"))
@@ -58,7 +58,7 @@ class Selection:
         self._takes_any = bool(form and form.any_of and not asks_for_all)
         self._reads_lists = bool(form and form.reads_lists)
         self._when, self._extract = metric.when, metric.extract
-        self._path = _compile_path(metric.extract.path) if metric.extract and metric.extract.path else None
+        self._path = compile_path(metric.extract.path) if metric.extract and metric.extract.path else None
         self._choices = Choices(metric.extract.one_of) if metric.extract and metric.extract.one_of else None
         # In a column of flags "no" and 0 mean false. In the column that is compared, they are answers.
         is_compared = metric.when == self.column or metric.when in answer_columns
@@ -98,6 +98,14 @@ class Selection:
         if are_alternatives:
             return [Subject(case, output, value, answer) for answer in answers], note or notes.ANY_OF
         return [Subject(case, output, value, answers[0])], note
+
+    def replies(self, subject: Subject) -> list[Any]:
+        """The part of each reply in a conversation. An earlier reply that has no such part is taken whole."""
+        earlier = subject.output.replies[:-1]
+        for at, reply in enumerate(earlier):
+            with suppress(NothingExtracted):
+                earlier[at], _ = self._noted_part(reply)
+        return [*earlier, subject.value]
 
     def has_no_answer(self, case: Case) -> bool:
         return self.column is not None and values.as_text(cell(case, self.column)).strip() in ("", "[]", "{}")
@@ -156,18 +164,3 @@ class Selection:
         if self._choices and (value := self._choices.picked(values.as_text(value))) is None:
             raise NothingExtracted("does not pick one of the labels")
         return value, note
-
-
-def _compile_path(path: str) -> Any:
-    """Raises ValueError for bad syntax, and for an unknown function, which JMESPath notices only on use."""
-    import jmespath
-    from jmespath.functions import Functions
-
-    expression = jmespath.compile(path)
-    known = Functions.FUNCTION_TABLE
-    nodes: list[Any] = [expression.parsed]
-    for node in nodes:
-        if node["type"] == "function_expression" and node["value"] not in known:
-            raise ValueError(f"there is no function {node['value']!r}. {suggest(node['value'], known)}")
-        nodes += [child for child in node["children"] if isinstance(child, dict)]
-    return expression

@@ -71,3 +71,5 @@ def _check_cases(check: Check[Any], cases: Sequence[Case], where: str) -> None:
             check.validate_case(case)
         except (ValueError, VariantError) as error:
             raise InvalidInput(f"{where}: in case {case.id}, {error}.") from None
+    if applicable:
+        check.validate_cases(applicable)

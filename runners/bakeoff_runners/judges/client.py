@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
+from fractions import Fraction
 from typing import NamedTuple
 
 from bakeoff_core.records import notes
@@ -10,7 +11,7 @@ from bakeoff_core.spec.judge import JudgeSpec, Question
 from bakeoff_llm import Meter, ModelClient, Reply
 from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_runners.answer_cache import AnswerCache, all_of
-from bakeoff_runners.judges import prompts
+from bakeoff_runners.judges import claims, prompts
 from bakeoff_runners.judges.prompts import Exhibit, Material
 from bakeoff_runners.judges.verdicts import JudgeReply, Unreadable, choices, object_schema, parse_verdict, worth
 from bakeoff_runners.spans import traced_judge
@@ -51,9 +52,14 @@ class JudgeClient(AbstractAsyncContextManager["JudgeClient"]):
         self, question: Question, ask: str, exhibit: Exhibit, examples: Sequence[Json]
     ) -> JudgeVerdict:
         """`ask` is the question as rendered for this case. Raises Unavailable if there is no verdict."""
+        if why := prompts.fails_unasked(question, exhibit):
+            return JudgeVerdict("no", 0.0, why)
         orders = prompts.in_each_order(self.judge, exhibit)
         if not question.pairwise:
             answer, reason = await self._verdict(question, ask, orders[0], examples)
+            if question.counts_claims:
+                share = float(Fraction(answer))
+                return JudgeVerdict("yes" if share == 1 else "no", share, reason)
             return JudgeVerdict(answer, worth(question, answer), f"{answer}: {reason}")
         if prompts.are_the_same(orders):
             return JudgeVerdict("tie", 0.5, "the two answers are the same", ("tie", "tie"), notes.SAME_ANSWER)
@@ -82,7 +88,6 @@ class JudgeClient(AbstractAsyncContextManager["JudgeClient"]):
         return JudgeReply(*await self._answers.once(self._source, messages, buy))
 
     async def _obtain(self, question: Question, messages: list[Json], judged: str, meter: Meter) -> JudgeReply:
-        allowed = choices(question)
         if self.judge.tools:
             # Some servers cannot call a tool while they keep to a schema, so that is left for a second try.
             work: list[Json] = []
@@ -96,15 +101,13 @@ class JudgeClient(AbstractAsyncContextManager["JudgeClient"]):
                 record=work.append,
             )
             with suppress(Unreadable):
-                return parse_verdict(reply.text, allowed, judged)
+                return _read(question, reply.text, judged)
             so_far = prompts.framed({"notes": as_text(work)})
             messages = prompts.follow_up(messages, question, "(used the tools)", f"Your work so far:\n{so_far}")
-        # The reason comes first, so that the verdict follows from it.
-        schema = object_schema(reason={"type": "string"}, verdict={"type": "string", "enum": list(allowed)})
         for _ in range(ATTEMPTS):
-            reply = await self._chat(messages, schema, meter)
+            reply = await self._chat(messages, _schema(question), meter)
             try:
-                return parse_verdict(reply.text, allowed, judged)
+                return _read(question, reply.text, judged)
             except Unreadable as error:
                 fault = "stopped at its token limit" if reply.finish_reason == "length" else str(error)
             # At temperature 0 the same request would fail again. The reply is not repeated: it may quote judged text.
@@ -123,3 +126,16 @@ class JudgeClient(AbstractAsyncContextManager["JudgeClient"]):
         reply = await self._models.chat(self.judge, messages, meter=meter)
         self._takes_schemas = False
         return reply
+
+
+def _schema(question: Question) -> Json:
+    if question.counts_claims:
+        return claims.SCHEMA
+    # The reason comes first, so that the verdict follows from it.
+    return object_schema(reason={"type": "string"}, verdict={"type": "string", "enum": list(choices(question))})
+
+
+def _read(question: Question, reply: str, judged: str) -> JudgeReply:
+    if question.counts_claims:
+        return claims.parse_claims(reply, judged)
+    return parse_verdict(reply, choices(question), judged)

@@ -41,15 +41,24 @@ def object_schema(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
-def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> JudgeReply:
-    """The whole reply must be the object. One found inside prose could be a quotation of the `judged` text."""
+def whole_object(reply: str) -> tuple[str, Any]:
+    """The reply's JSON as text, and read, with an object as its pairs. One inside prose could be a quotation."""
     if len(reply) > MAX_REPLY:
         raise Unreadable("is far too long")
     text = unfenced(split_thinking(reply).answer)
     try:
-        fields = json.loads(text, object_pairs_hook=tuple, strict=False)
+        return text, json.loads(text, object_pairs_hook=tuple, strict=False)
     except (ValueError, RecursionError):
         raise Unreadable("is not one JSON object") from None
+
+
+def refuse_repetition(text: str, judged: str) -> None:
+    if "".join(text.split()) in "".join(judged.split()):
+        raise Unreadable("only repeats the text under review")
+
+
+def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> JudgeReply:
+    text, fields = whole_object(reply)
     if not isinstance(fields, tuple) or sorted(key for key, _ in fields) != ["reason", "verdict"]:
         raise Unreadable('does not have exactly the fields "reason" and "verdict"')
     given: dict[str, Any] = dict(fields)
@@ -60,6 +69,5 @@ def parse_verdict(reply: str, allowed: Sequence[str], judged: str = "") -> Judge
     answer = next((each for each in allowed if caseless(each.strip()) == caseless(spelt)), None)
     if answer is None:
         raise Unreadable(f"gives the verdict {quoted(spelt)}, which is not one of {quoted(list(allowed), 300)}")
-    if "".join(text.split()) in "".join(judged.split()):
-        raise Unreadable("only repeats the text under review")
+    refuse_repetition(text, judged)
     return JudgeReply(answer, reason)

@@ -9,6 +9,7 @@ from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
 from bakeoff_core.scorecard.findings.collapses import about_collapses
 from bakeoff_core.scorecard.findings.metrics import about_metrics, about_unknown_measures
+from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.reasons import Phase
 
@@ -83,7 +84,8 @@ def _about_judges(run: RunState) -> Iterator[str]:
     def models(trial: TrialState) -> set[str]:
         return {bare(each.model) for each in run.resolved(trial).models}
 
-    for name, judge in run.judges.items():
+    judges = {asked.judge_name: asked.judge for asked in questions_asked(run.spec.metrics, run.judges).values()}
+    for name, judge in judges.items():
         rivals = {
             trial.record.variant: None
             for trial in run.trials

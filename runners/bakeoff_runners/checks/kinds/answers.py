@@ -146,6 +146,8 @@ class ContainsCheck(PlainCheck[metrics.Contains], kind="contains"):
 
     def score(self, subject: Subject) -> Score:
         reply = as_text(subject.value)
+        if subject.output.conversation and not self.settings.as_answer:
+            reply = "\n".join(map(as_text, self.selection.replies(subject)))
         wanted = [_text_to_find(self._template, subject.case)] if self._template else subject.expected
         if self.settings.as_answer:
             for each in wanted:
@@ -173,7 +175,8 @@ def _text_to_find(template: Template, case: Case) -> str:
 
 class RegexCheck(PlainCheck[metrics.Regex], kind="regex"):
     def score(self, subject: Subject) -> Score:
-        match = search(self.settings.pattern, as_text(subject.value))
+        matches = (search(self.settings.pattern, as_text(reply)) for reply in self.selection.replies(subject))
+        match = next(filter(None, matches), None)
         if bool(match) != self.settings.negate:
             return PASS
         pattern = quoted(self.settings.pattern)
