@@ -3,6 +3,7 @@
 A new kind joins the contract suite and the test of damage by an entry here, and both fail until it has one.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -32,6 +33,14 @@ class Check:
 
 def _texts(settings, gold, right, wrong):
     return Check(settings, lambda n: gold.format(n), lambda n: Reply(right.format(n)), lambda n: Reply(wrong.format(n)))
+
+
+def judged(request):
+    """What a sound Judge says of a right or a wrong reply, in the form that it is asked for."""
+    is_fine = "A fine reply" in request.text
+    if '"claims"' in request.prompt:
+        return json.dumps({"claims": [{"claim": "It is so.", "evidence": "", "supported": is_fine}]})
+    return json.dumps({"reason": "So it reads.", "verdict": "yes" if is_fine else "no"})
 
 
 def _dear(n):
@@ -67,6 +76,20 @@ CHECKS = {
     "python": Check({"python": {"function": "checks:same"}}),
     "plugin": Check({"plugin": {"name": "same"}}),
     "judge": _texts({"judge": {"name": "judge"}}, "x", "A fine reply {}.", "A poor reply {}."),
+    "judge in one line": _texts({"judge": MODEL | {"ask": "Is it?"}}, "x", "A fine reply {}.", "A poor reply {}."),
+    **{
+        f"judge {preset}": _texts(
+            {"judge": MODEL | {"preset": preset} | more}, "fact {}", "A fine reply {}.", "A poor reply {}."
+        )
+        for preset, more in {"faithful": {"context": "gold"}, "relevant": {}, "correct": {}}.items()
+    },
+    "tool_calls expected": Check(
+        {"toolCalls": {"expected": "gold", "order": True}},
+        gold=lambda n: '[{"name": "look_up", "arguments": {}}]',
+        right=lambda n: Reply("Done.", "look_up"),
+        wrong=lambda n: Reply("Done.", "refund"),
+        needs="trajectory",
+    ),
     "tool_calls": Check(
         {"toolCalls": {"forbidden": ["refund"]}},
         right=lambda n: Reply("Done.", "look_up"),

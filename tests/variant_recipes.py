@@ -19,6 +19,7 @@ class Kind:
     shows: set = field(default_factory=set)
     # Where its mode comes from, if bakeoff can see that change: "file" or "address".
     source: str | None = None
+    beside: Callable = lambda world: {}  # More fields of the Experiment.
 
 
 def _chat(world, name):
@@ -54,9 +55,15 @@ def _recorded(world, name):
     return {"recorded": {"column": name, "latencyColumn": f"{name}_seconds"}}
 
 
+def _user(world):
+    settings = {"model": "openai/customer", "version": "1", "instructions": "Customer {{ n }}", "maxTurns": 3}
+    return {"user": world.model | settings}
+
+
 EVERYTHING = {"trajectory", "cost", "latency"}
 VARIANTS = {
     "chat": Kind(_chat, EVERYTHING, "file"),
+    "chat with a simulated user": Kind(_chat, EVERYTHING, "file", beside=_user),
     "team": Kind(_team, EVERYTHING, "address"),
     "python": Kind(_python("through_bakeoff"), EVERYTHING, "file"),
     "python with its own client": Kind(_python("on_its_own"), EVERYTHING, "file"),

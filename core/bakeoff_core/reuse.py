@@ -54,11 +54,11 @@ def model_can_change_unseen(settings: ModelSettings, redirected: Collection[str]
 
 def _can_change_unseen(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> bool:
     """Whether a resolved variant's outputs may last for one run only."""
-    if variant.version is not None:
-        return False
-    if variant.facts.reuse != "unchanged":
+    if variant.version is None and variant.facts.reuse != "unchanged":
         return True
-    models = models_of(spec, variant)
+    models = models_of(spec, variant) if variant.version is None else []
+    if spec.user and spec.user.version is None:
+        models.append(spec.user)
     # Only the pod that loaded the dataset was asked what is redirected, and it may have been another variant's.
     if models and variant.runner and (variant.runner.env_from or variant.runner.image):
         return True
@@ -91,6 +91,7 @@ def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> st
         # Worked examples carry other cases' text and answers.
         snapshot.digest if facts.example_ids else None,
         *([snapshot.withheld] if facts.borrows_model and snapshot.withheld else []),
+        *([spec.user.filled(exclude={"price", "api_key_env"}), spec.dataset.hidden] if spec.user else []),
     )
 
 

@@ -10,7 +10,7 @@ from bakeoff.local import engine
 from bakeoff_core.capture import Redactor
 from bakeoff_core.spec import Experiment, JudgeSpec
 from bakeoff_core.store import Store
-from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS
+from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS, judged
 from tests.stub_model import Fault, Raw, Say, tool_call
 from tests.variant_recipes import APP, PRICE, VARIANTS
 
@@ -67,6 +67,8 @@ class World:
     def _answer(self, request):
         if request.body.get("model") == "scorer":
             return self._verdict(request)
+        if request.body.get("model") == "customer":
+            return self._user(request)
         name, mode, n = request.messages[0]["content"].split() if " " in request.text else ("zero", "good", "0")
         mode = {"address": request.path.split("/")[1], "unseen": self.mode}.get(mode, mode)
         reply = self.reply(name, mode, int(n))
@@ -78,10 +80,16 @@ class World:
         return Say(message, usage=usage, delay=reply.seconds)
 
     def _verdict(self, request):
-        judged = re.search(r"A (fine|poor) reply (\d+)", request.text)
-        if judged and ("judge", int(judged[2])) in self.damaged:
+        about = re.search(r"A (?:fine|poor) reply (\d+)", request.text)
+        if about and ("judge", int(about[1])) in self.damaged:
             return _TO_REPLIES[self.damage](self.check.right(0))
-        return json.dumps({"reason": "So it reads.", "verdict": "yes" if judged and judged[1] == "fine" else "no"})
+        return judged(request)
+
+    def _user(self, request):
+        """It follows the variant's opening with one message, and leaves."""
+        if ("user", int(re.search(r"Customer (\d+)", request.text)[1])) in self.damaged:
+            return _TO_REPLIES[self.damage](self.check.right(0))
+        return "[DONE]" if "Once more." in request.text else "Once more."
 
     def _row(self, n):
         row = {"n": n, "gold": self.check.gold(n)}
@@ -111,7 +119,7 @@ class World:
             "gate": {"rules": [self.rule()]},
             "limits": {"concurrency": 40},
             "prices": {"priced": PRICE},
-        }
+        } | VARIANTS[self.kind].beside(self)
 
     async def run(self, **more):
         judge = MODEL | {"baseUrl": self.server.url, "questions": [{"name": "fine", "ask": "Is it?"}]}
@@ -125,6 +133,7 @@ class World:
         self.damage, seen = damage, VARIANTS[self.kind].source
         if damage in _TO_REPLIES:
             sides = ["cand", "base", *(["judge"] if "judge" in (self.check.settings or ()) else [])]
+            sides += ["user"] * ("user" in VARIANTS[self.kind].beside(self))
             side, share = self.random.choice(sides), self.random.choice([0.04, 1])
             pool = sorted(set(range(CASES)) - self.hard if side == "base" and share < 1 else self.hard)
             self.damaged = {(side, n) for n in pool[: int(CASES * share)]}

@@ -12,10 +12,10 @@ from bakeoff_core.spec import JudgeSpec, metrics
 from bakeoff_core.spec.base import yaml_name
 from bakeoff_runners.checks import calls, check_metrics, checks_of
 from bakeoff_runners.checks.base import KINDS
-from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS
+from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS, judged
 from tests.client.authoring import here, manifest, stub  # noqa: F401 - Fixtures.
 from tests.client.commandline import printed_json
-from tests.runners.scoring import case, experiment, scoring, verdict
+from tests.runners.scoring import case, experiment, scoring
 from tests.stub_model import Fault, tool_call
 
 # ruff: noqa: F811
@@ -36,8 +36,10 @@ BAD_SETTINGS = {
     "judge": {"name": "nobody"},
     "plugin": {"name": "nothing"},
 }
-PAID = [kind for kind, check in KINDS.items() if issubclass(check, calls.ModelCheck)]
-every_kind = pytest.mark.parametrize("kind", metrics.CHECKS)
+# Every kind, and each further way to write a Judge or expected tool calls.
+RECIPES = [*metrics.CHECKS, *(name for name in CHECKS if name.startswith(("judge ", "tool_calls ")))]
+PAID = [name for name in RECIPES if issubclass(KINDS[name.split()[0]], calls.ModelCheck)]
+every_kind = pytest.mark.parametrize("kind", RECIPES)
 
 
 class Setup:
@@ -45,7 +47,9 @@ class Setup:
 
     def __init__(self, kind, server, folder):
         self.recipe, self.server, self.folder = CHECKS[kind], server, folder
-        self.metric = json.loads(json.dumps(self.recipe.settings).replace("SCORER", server.url))
+        self.metric = json.loads(
+            json.dumps(self.recipe.settings).replace("SCORER", server.url).replace("gold", "answer")
+        )
         self.judge = MODEL | {"baseUrl": server.url, "questions": [{"name": "fine", "ask": "Is it?"}]}
         self.spec = experiment(self.metric)
         self.judges = {name: JudgeSpec.model_validate(self.judge) for name in self.spec.judge_names}
@@ -61,7 +65,7 @@ def setup(kind, stub, here, monkeypatch):
     (here / "checks.py").write_text(OWN_CHECKS)
     installed = calls.plugin_function
     monkeypatch.setattr(calls, "plugin_function", lambda name: "checks:same" if name == "same" else installed(name))
-    stub.reply = lambda request: verdict("yes" if "A fine reply" in request.text else "no")
+    stub.reply = judged
     return Setup(kind, stub, here)
 
 
@@ -100,6 +104,7 @@ async def test_it_is_missing_exactly_when_what_it_reads_is_unknown(setup):
 
 @every_kind
 def test_bad_settings_are_refused_before_any_call(setup, kind):
+    kind = kind.split()[0]
     name = yaml_name(kind)
     for bad in (setup.metric[name] | {"unheardOf": 1}, BAD_SETTINGS.get(kind, "text")):
         with pytest.raises((ValidationError, InvalidInput), match=rf"metrics\.(m|0)\.{name}"):
@@ -125,13 +130,13 @@ async def test_a_fault_of_its_model_is_missing(setup):
 def test_the_forecast_covers_the_calls_and_a_second_run_is_free(setup, answers):
     def row(n):
         gold = setup.recipe.gold(n)
-        return {"n": n, "gold": gold if answers == 1 else [gold, f"{gold} too"], "reply": setup.recipe.wrong(n).text}
+        return {"n": n, "answer": gold if answers == 1 else [gold, f"{gold} too"], "reply": setup.recipe.wrong(n).text}
 
     judging = setup.server.reply
     setup.server.reply = lambda request: request.prompt if request.body["model"] == "echo" else judging(request)
     echo = {"model": "echo", "baseUrl": setup.server.url, "prompt": "{{ reply }}"}
     spec = {
-        "dataset": {"expected": "gold", "cases": [row(n) for n in range(5)]},
+        "dataset": {"expected": "answer", "cases": [row(n) for n in range(5)]},
         "variants": [{"name": "echo", "version": "1", "chat": echo}],
         "metrics": [{"name": "m"} | setup.metric],
     }

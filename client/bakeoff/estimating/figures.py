@@ -12,7 +12,7 @@ from bakeoff_runners.forecasting import Span, Use
 
 class ForecastLine(Struct):
     name: str
-    kind: Literal["variant", "search", "holdout", "judge", "embeddings", "check", "calibration", "proposer"]
+    kind: Literal["variant", "user", "search", "holdout", "judge", "embeddings", "check", "calibration", "proposer"]
     use: Span
     reused: int = 0  # Outputs or verdicts that the store holds already.
 

@@ -57,6 +57,7 @@ from bakeoff_runners.datasets import read_table
 from bakeoff_runners.forecasting import UNPRICED, RequestSizer, Span, Use, any_of, text_of_size, total
 from bakeoff_runners.judges.labels import read_labels
 from bakeoff_runners.variants import RUNNERS
+from bakeoff_runners.variants.conversations.forecast import of_conversation
 from bakeoff_runners.variants.sizing import CaseSizer
 
 _SAMPLE, _SMALLEST_SAMPLE, _SAMPLED_IN_ALL = 200, 4, 10_000  # Cases whose requests are written out and sized.
@@ -118,10 +119,11 @@ class _Rate:
 
     output: Span
     metrics: dict[PaidMetric, Span]
+    user: Span  # The simulated user's side of it.
 
     @property
     def whole(self) -> Span:
-        return self.output + total(self.metrics.values())
+        return self.output + self.user + total(self.metrics.values())
 
 
 class _Forecast:
@@ -144,6 +146,7 @@ class _Forecast:
         self.raced = False
         self.stop: LikelyStop | None = None
         self.stopped_before: int | None = None
+        self.simulated = Span()
         self.notes: list[str] = []
 
     def _share(self, selection: Selection) -> float:
@@ -169,6 +172,8 @@ class _Forecast:
             finalists = (2 if spec.gate else 1) * len(self.layout.holdout) * spec.repeats
             use = self._new(self.contestants, 0, finalists)
             lines.append(ForecastLine("the winner on the holdout", "holdout", use))
+        if spec.user:
+            lines.append(ForecastLine("the simulated user", "user", self.simulated))
         lines += self._metric_lines()
         capped = total(line.use for line in lines)
         unpriced = [each.name for each in spec.variants if "cost" in each.settings.unmeasured(spec.dataset)]
@@ -221,14 +226,17 @@ class _Forecast:
             self.notes.append("What your own code calls, and how long it takes, is unknown until it has run once.")
         sizer = CaseSizer(self.spec, self.snapshot, self.local_run.folder, sample, measured)
         examples = [self.by_id[id_] for id_ in facts.example_ids]
-        output = await RUNNERS[variant.kind].forecast(variant.settings, sizer, examples)
-        text = output if facts.models or facts.borrows_model else _STORED_TEXT
+        if self.spec.user and not facts.is_recorded:
+            output, user, text = await of_conversation(RUNNERS[variant.kind], variant, sizer, examples)
+        else:
+            output, user = await RUNNERS[variant.kind].forecast(variant.settings, sizer, examples), Span()
+            text = output if facts.models or facts.borrows_model else _STORED_TEXT
         metrics = {}
         for paid in self.paid:
             if paid.metric.measures(variant.name) and not (paid.pairwise and is_baseline):
                 share = self.shares.get(paid.metric.name, 1)
                 metrics[paid] = paid.of_new_output(sample, text).times(share, share)
-        return _Rate(output, metrics)
+        return _Rate(output, metrics, user)
 
     async def _trial(self, trial: TrialState) -> tuple[Span, int]:
         """What its new outputs use, and how many it reuses."""
@@ -290,6 +298,7 @@ class _Forecast:
         """So many new outputs, each at any of these rates. What scoring them uses is set aside."""
         for paid in self.paid:
             self.scored[paid] += any_of(rate.metrics.get(paid, Span()) for rate in rates).times(fewest, most)
+        self.simulated += any_of(rate.user for rate in rates).times(fewest, most)
         return any_of(rate.output for rate in rates).times(fewest, most)
 
     @property
@@ -332,7 +341,7 @@ class _Forecast:
         spec, search = self.spec, self.spec.search
         assert search
         seen = preview(spec, self.cases, self.local_run.folder)
-        grown = _Rate(_grown(resolve(spec, spec.searched or ""), first.output), first.metrics)
+        grown = _Rate(_grown(resolve(spec, spec.searched or ""), first.output), first.metrics, first.user)
         self.contestants.append(grown)
         asking = Span()
         if search.proposer and seen.proposer_calls:

@@ -34,6 +34,7 @@ def of_run(run: StoredRun) -> Parts:
     spec, snapshot, definition = run.spec, run.record.snapshot, run.record.definition
     data = dict(_leaves("dataset", spec.dataset.filled(exclude={"cases"})))
     data |= {"repeats": spec.repeats, "seed": spec.seed}
+    data |= _leaves("user", spec.user and spec.user.filled())
     if snapshot:
         data |= {"cases": len(run.case_ids), "dataset's content": snapshot.digest.rpartition(":")[2][:_SHORT]}
     judges = {

@@ -14,7 +14,7 @@ from bakeoff_core.spec.metrics import FIRST_TOKEN, RESERVED, SCORE, UNBOUNDED, M
 from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_core.spec.search import Race, Search
 from bakeoff_core.spec.status import ExperimentStatus
-from bakeoff_core.spec.variants import Defaults, Price, Variant
+from bakeoff_core.spec.variants import Defaults, ModelSettings, Price, Variant
 
 MAX_VARIANTS = 200
 
@@ -39,6 +39,15 @@ class Limits(Model):
     )
 
 
+class SimulatedUser(ModelSettings):
+    """A model that plays the user, and talks with each variant until it is done."""
+
+    model: str = Field(min_length=1, description="Any LiteLLM name.")
+    version: str | None = Field(None, description="Names the weights behind a `baseUrl`, so that outputs are reused.")
+    instructions: str = Field(min_length=1, description="A template for who it is, what it knows and what it wants.")
+    max_turns: int = Field(10, ge=1, le=100, description="The most replies that a variant gives in one conversation.")
+
+
 class ExperimentSpec(Model):
     """What to compare, on which cases, by which metrics."""
 
@@ -52,6 +61,7 @@ class ExperimentSpec(Model):
     baseline: Name | None = Field(None, description="What the others are compared with. Default: the first variant.")
     metrics: list[Metric] = Field([], max_length=100, description="Each gives 0..1; `score` is their weighted mean.")
     rank_by: str | None = added(None, max_length=253, description="The metric that says who is best. Default: score.")
+    user: SimulatedUser | None = added(None, description="Makes each case a conversation with a simulated user.")
     race: Race = Field(default_factory=Race, description="Pause Trials that cannot lead.")
     search: Search | None = Field(None, description="Look for better settings of one variant.")
     gate: Gate | None = Field(None, description="What a candidate must show to pass.")
@@ -141,6 +151,13 @@ class ExperimentSpec(Model):
     def is_measure(self, name: str) -> bool:
         """Whether it is an amount, of which less is better, and not a score from 0 to 1."""
         return name in UNBOUNDED or self.is_own_measure(name)
+
+    @model_validator(mode="after")
+    def _check_user(self) -> Self:
+        for field in ("turns", "traffic"):
+            if self.user and getattr(self.dataset, field):
+                raise ValueError(f"user: `dataset.{field}` already gives what the user says; remove one of the two")
+        return self
 
     def variant(self, name: str) -> Variant:
         return next(variant for variant in self.variants if variant.name == name)

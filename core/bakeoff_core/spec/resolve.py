@@ -50,9 +50,18 @@ def resolve(spec: ExperimentSpec, name: str, params: Mapping[str, Any] | None = 
     if variant.facts.borrows_model and not zero_shot_model(spec):
         fix = "Set `defaults.chat.model`, or add a chat variant."
         raise InvalidInput(f"{where}: the zeroShot anchor needs a model. {fix}")
-    if lack := variant.settings.lack(spec.dataset):
+    if lack := _lack(spec, variant):
         raise InvalidInput(f"{where}: {lack}")
     return variant
+
+
+def _lack(spec: ExperimentSpec, variant: Variant) -> str | None:
+    if spec.user is None:
+        return variant.settings.lack(spec.dataset)
+    if variant.facts.role == "anchor" or variant.facts.output_columns or (variant.chat and variant.chat.replay):
+        return "it has one answer for each case, so it cannot talk with the simulated user. Remove it, or `user`."
+    # As with scripted turns, it needs no first message of its own.
+    return variant.settings.lack(spec.dataset.model_copy(update={"turns": "user"}))
 
 
 def zero_shot_model(spec: ExperimentSpec) -> ModelSettings | None:

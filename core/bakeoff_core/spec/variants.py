@@ -221,7 +221,11 @@ class Team(Model, VariantKind):
         )
 
     def lack(self, dataset: Dataset) -> str | None:
-        return None if self.task and self.agents else "a team needs a `task` and at least one of `agents`."
+        return (
+            None
+            if self.agents and (self.task or dataset.turns)
+            else "a team needs a `task` and at least one of `agents`."
+        )
 
     def over_defaults(self, written: Json, defaults: Json, model: Json) -> Json:
         team = merged(defaults, written)

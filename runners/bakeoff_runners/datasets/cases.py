@@ -46,6 +46,8 @@ def load_cases(spec: ExperimentSpec, hidden: Collection[str], folder: Path) -> t
     derived.add_columns(table, dataset.derive)
     columns = _columns(table, spec)
     answers = derived.answer_columns(dataset, hidden)
+    if spec.user:  # What the simulated user is told makes a case what it is. The variant is still not given it.
+        answers -= prompted.columns.intersection(dataset.hidden) - {dataset.expected}
     cases = _cases(table, spec, columns, [name for name in columns if name in answers])
     group_copies(cases, spec)
     order = _seeded_order(cases, range(len(cases)), spec.seed)[: dataset.limit]

@@ -23,7 +23,8 @@ class Prompted:
         with suppress(InvalidInput):  # Here and below, the check of each variant says where the fault is.
             variants += (variant.facts for variant in possible_variants(spec))
         self._templates: list[Template] = []
-        for source in sorted({source for variant in variants for source in _sources(variant, folder) if source}):
+        sources = {source for variant in variants for source in _sources(variant, folder)}
+        for source in sorted(filter(None, {*sources, spec.user.instructions if spec.user else None})):
             with suppress(InvalidInput):
                 self._templates.append(Template(source))
         self.columns = {name for template in self._templates for name in template.columns}

@@ -16,6 +16,7 @@ from bakeoff_runners.variants.anchors import AnchorRunner
 from bakeoff_runners.variants.base import KindRunner, Producer
 from bakeoff_runners.variants.chat import ChatRunner
 from bakeoff_runners.variants.command import CommandRunner
+from bakeoff_runners.variants.conversations import dialogue
 from bakeoff_runners.variants.http import HttpRunner
 from bakeoff_runners.variants.python import PythonRunner
 from bakeoff_runners.variants.recorded import RecordedRunner
@@ -35,7 +36,12 @@ RUNNERS: dict[str, KindRunner[Any]] = {
 
 async def open_variant(brief: TrialBrief, context: Context, stack: AsyncExitStack) -> Producer:
     variant = Variant.model_validate(brief.variant)
-    return RUNNERS[variant.kind].producer(variant.settings, replace(context, variant=variant), stack, brief.examples)
+    produce = RUNNERS[variant.kind].producer(variant.settings, replace(context, variant=variant), stack, brief.examples)
+    return dialogue.Dialogue(produce, variant, context) if _talks(variant, context.spec) else produce
+
+
+def _talks(variant: Variant, spec: ExperimentSpec) -> bool:
+    return spec.user is not None and not variant.facts.is_recorded
 
 
 def check_variant(
@@ -48,7 +54,11 @@ def check_variant(
 ) -> set[str]:
     """Raises InvalidInput for a resolved variant that could not run. Returns the columns that its templates name."""
     checker = VariantChecker(spec, visible, hidden, folder, snapshot or Snapshot("", 0), variant.has_own_image)
+    if _talks(variant, spec):
+        dialogue.offer_conversation(variant, checker)
     RUNNERS[variant.kind].check(variant.settings, checker, f"spec.variants.{variant.name}.{variant.kind}")
+    if _talks(variant, spec):
+        dialogue.check_conversation_is_sent(variant, checker)
     return checker.named
 
 

@@ -18,7 +18,7 @@ from bakeoff_runners.checks.outputs import set_thinking_aside
 from bakeoff_runners.context import Context
 from bakeoff_runners.forecasting import UNBOUNDED, Span, Use
 from bakeoff_runners.variants.sizing import CaseSizer
-from bakeoff_runners.variants.turn import Answerer
+from bakeoff_runners.variants.turn import Answerer, Turn
 from bakeoff_runners.variants.validation import VariantChecker
 
 MOST_MEASURES = 20
@@ -74,7 +74,8 @@ class KindRunner(Generic[S]):
                 output.thinking = joined(meter.thinking)
             if not self.splits_thinking:
                 set_thinking_aside(output)
-            if meter.by_model and list(map(_counts, meter.by_model.values())) != [_counts(meter.usage)]:
+            is_split = meter.by_model and list(map(_counts, meter.by_model.values())) != [_counts(meter.usage)]
+            if is_split or isinstance(case, Turn):  # Another turn may call another model.
                 output.by_model = meter.by_model
             if not meter.reads.items() <= told.items():
                 output.reads = dict(meter.reads.items() - told.items())

@@ -23,7 +23,7 @@ from bakeoff_runners.templates import Template, as_text, check_column
 from bakeoff_runners.text.values import is_blank, parse_cell, parse_json, quoted
 from bakeoff_runners.variants.base import KindRunner
 from bakeoff_runners.variants.sizing import CaseSizer
-from bakeoff_runners.variants.turn import Answerer, message, output_of, without_images
+from bakeoff_runners.variants.turn import Answerer, Turn, message, output_of, without_images
 from bakeoff_runners.variants.validation import VariantChecker
 
 T = TypeVar("T")
@@ -93,6 +93,9 @@ class ChatVariant:
             prompt = self._without_own_answer(prompt, question)
         if self._chat.history:
             messages += _cell(case, self._chat.history, list[Json], "a list of messages") or ()
+        if isinstance(case, Turn):
+            trajectory += [] if case.later else map(without_images, prompt[-1:])
+            return self._only_turn(await self._ask(messages + prompt + case.later, meter), trajectory)
         if not self._dataset.turns:
             return self._only_turn(await self._ask(messages + prompt, meter), trajectory)
         scripted = _cell(case, self._dataset.turns, list[str | Json], "a list of the user's turns") or []

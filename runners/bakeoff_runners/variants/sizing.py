@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
@@ -53,7 +54,7 @@ class CaseSizer:
     def __init__(
         self, spec: ExperimentSpec, snapshot: Snapshot, folder: Path, sample: Sequence[Case], measured: Measured | None
     ) -> None:
-        self._sample, self._measured, self._listener = sample, measured, _Listener()
+        self.sample, self._measured, self._listener = sample, measured, _Listener()
         code = SimpleNamespace(models=self._listener)
         parts = SimpleNamespace(spec=spec, snapshot=snapshot, folder=folder, models=self._listener, code=code)
         self.context = cast(Context, parts)
@@ -64,11 +65,17 @@ class CaseSizer:
         """Whether its last run made seen calls, whose replies may be stored."""
         return bool(self._measured and any(output.calls for output in self._measured.outputs))
 
+    def unmeasured(self) -> "CaseSizer":
+        """For a part of a case, of which the last run says nothing."""
+        part = copy(self)
+        part._measured = None
+        return part
+
     def _likely_reply(self, expected: str) -> Range:
         usages = [output.usage for output in self._measured.outputs] if self._measured else []
         if written := [usage.output_tokens / usage.calls for usage in usages if usage.output_tokens and usage.calls]:
             return fmean(written) * _AFTER_AN_EDIT[0], fmean(written) * _AFTER_AN_EDIT[1]
-        answers = [tokens_in(as_text(case.hidden.get(expected)))[0] for case in self._sample]
+        answers = [tokens_in(as_text(case.hidden.get(expected)))[0] for case in self.sample]
         shortest = max(fmean(answers or [0]), 1)
         return shortest, max(2 * shortest, _LONGEST_LIKELY_REPLY)
 
@@ -88,10 +95,12 @@ class CaseSizer:
         self, models: Sequence[ModelSettings], calls: Callable[[Case], Awaitable[list[Span]]]
     ) -> Span:
         """The mean over the sample, corrected by what the last run measured."""
-        if not self._sample:  # Live traffic: the requests are yet to come.
+        if not self.sample:  # Live traffic: the requests are yet to come.
             unseen = text_of_size(0, math.inf, math.inf)
             return total(RequestSizer(model).call([], self.reply, unseen) for model in models)
-        assumed = mean([total(await calls(case)) for case in self._sample])
+        return self.corrected(mean([total(await calls(case)) for case in self.sample]))
+
+    def corrected(self, assumed: Span) -> Span:
         seen = self.as_measured(assumed)
         if self._measured and self._measured.unchanged:
             return seen

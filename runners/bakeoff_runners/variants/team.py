@@ -23,7 +23,7 @@ from bakeoff_runners.text.texts import folded
 from bakeoff_runners.tools import Offer, Steps, Toolbox, converse, one_text
 from bakeoff_runners.variants.base import KindRunner
 from bakeoff_runners.variants.sizing import CaseSizer
-from bakeoff_runners.variants.turn import Answerer, message, without_images
+from bakeoff_runners.variants.turn import Answerer, Turn, message, without_images
 from bakeoff_runners.variants.validation import VariantChecker
 
 _toolboxes: WeakKeyDictionary[AsyncExitStack, dict[str, Toolbox]] = WeakKeyDictionary()
@@ -101,6 +101,11 @@ class _Work:
         self._variant, self._meter, self._trajectory = variant, meter, trajectory
         self._agents, self._steps = variant.team.agents, Steps(variant.team.max_steps)
         self._task = message("user", variant.task, case.inputs, variant.images)
+        self._earlier: list[Json] = []
+        self._earlier_steps: list[Json] = []
+        if isinstance(case, Turn):
+            *self._earlier, self._task = [self._task, *case.later] if variant.team.task else case.later
+            self._earlier_steps = case.trajectory[1:-1]
         self._systems = {name: system.render(case.inputs) for name, system in variant.systems.items()}
         trajectory.append(without_images(self._task))
 
@@ -138,6 +143,15 @@ class _Work:
         request = as_text(arguments.get("request", arguments))
         return await self._ask(member, self._trajectory, f"\n\n{lead.name} asks you:\n{request}")
 
+    def _remembered(self, agent: Agent) -> list[Json]:
+        """The conversation so far. The agent whose answers the user gets also remembers its own tool calls."""
+        speaker = {"sequence": self._agents[-1], "supervisor": self._agents[0]}.get(self._variant.team.mode)
+        if agent is not speaker:
+            return self._earlier
+        own = (said for said in self._earlier_steps if said["role"] == "user" or said.get("agent") == agent.name)
+        steps = [{field: said[field] for field in said if field != "agent"} for said in own if said["role"] != "system"]
+        return self._earlier[:1] + steps
+
     async def _ask(self, agent: Agent, log: list[Json], note: str = "", also: Sequence[Offer] = ()) -> str:
         """The agent is given the task, with `note` after it."""
         content = self._task["content"]
@@ -148,7 +162,7 @@ class _Work:
         reply = await converse(
             self._variant.models,
             agent,
-            [*system, {"role": "user", "content": content}],
+            [*system, *self._remembered(agent), {"role": "user", "content": content}],
             self._variant.toolboxes[agent.name],
             meter=self._meter,
             max_steps=self._steps,

@@ -20,6 +20,13 @@ _MARK = f"\0{secrets.randbits(64)}\0"
 _MARKED = re.compile(f"{_MARK}([0-9]+){_MARK}")
 
 
+class Turn(Case, kw_only=True):
+    """A case, at one point of its conversation with a simulated user."""
+
+    later: list[Json]  # What has been said, after any first message that is the variant's own.
+    trajectory: list[Json]  # All the steps so far, ending with the user's message.
+
+
 def message(role: str, template: Template, inputs: Mapping[str, Any], image_columns: Sequence[str]) -> Json:
     """A message, with each image where the template names its column."""
     if not image_columns:

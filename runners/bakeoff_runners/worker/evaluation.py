@@ -67,7 +67,9 @@ class Evaluator:
                 hidden = set(context.snapshot.columns) - visible
                 variant, addresses = Variant.model_validate(trial.variant), addresses_here()
                 if not variant.facts.runs_user_code:
-                    addresses = addresses_of(models_of(context.spec, variant), addresses)
+                    addresses = addresses_of(
+                        filter(None, [*models_of(context.spec, variant), context.spec.user]), addresses
+                    )
                 self._untold_addresses[task.trial] = addresses
                 check_variant(variant, context.spec, visible, hidden, context.folder, context.snapshot)
                 self._producers[task.trial] = await open_variant(trial, context, self._stack)

@@ -16,6 +16,7 @@ from bakeoff_runners.checks.kinds.classes import classify_cases
 from bakeoff_runners.checks.rules import check_rules
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.variants import check_images_are_used, check_variant, function_digests
+from bakeoff_runners.variants.conversations.user import check_user
 
 _BYTES_A_MESSAGE = 2**20
 
@@ -49,6 +50,8 @@ def prepare(spec: ExperimentSpec, judges: Mapping[str, JudgeSpec], folder: Path)
     check_metrics(spec, judges, cases, columns, folder)
     snapshot.classes = classify_cases(spec, cases)
     check_rules(spec, snapshot.classes, cases)
+    if spec.user:
+        check_user(spec, visible, hidden, cases)
     variants = list(possible_variants(spec))
     named: set[str] = set()
     for variant in variants:

@@ -72,7 +72,7 @@ def _about_prices(run: RunState) -> Iterator[str]:
         yield "What the proposer's command spends is unknown."
     unreported = any(measure == "cost" for trial in run.trials for measure, _ in trial.tally.notes)
     checks_call = run.judges or any(metric.check.models for metric in spec.metrics)
-    calls_models = checks_call or any(variant.models for variant in spec.variants)
+    calls_models = checks_call or spec.user or any(variant.models for variant in spec.variants)
     if calls_models or not (unreported or (proposer and proposer.command)):
         yield "The cost is unknown, since a model has no known price or reported no usage. Set its `price`."
 
