@@ -89,7 +89,7 @@ def test_the_estimate_covers_each_run_and_reuse_is_as_it_says(world, version):
     free = {each.name for each in spec.variants if each.facts.is_free or (version and each.facts.sees_calls)}
     paid = {each.name for each in spec.variants} - free - reusable
     assert {line["name"] for line in forecast["lines"] if line["reused"]} == reusable
-    assert world.server.calls - before == CASES * len(paid)
+    assert world.server.calls - before == CASES * len(paid) * (4 if spec.user else 1)  # Two turns of each side.
 
 
 def test_it_has_no_measure_that_it_disclaims(world):

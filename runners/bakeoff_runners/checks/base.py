@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.records.evidence import Calibration, Case, Score, Snapshot
+from bakeoff_core.records.evidence import Calibration, Case, Output, Score, Snapshot
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec
 from bakeoff_core.spec.base import yaml_name
 from bakeoff_core.spec.metrics import CheckSettings, Evidence, Metric
@@ -61,6 +61,10 @@ class Check(Generic[Settings]):
 
     def validate_cases(self, cases: Sequence[Case]) -> None:
         """Raises InvalidInput for what only all the applicable cases together can show."""
+
+    def finds_nothing(self, case: Case, output: Output) -> bool:
+        """For a check of something else than the text: whether a blank output lacks that too, and so is an error."""
+        return False
 
     def failed(self, case: Case, zero: Score) -> dict[str, Score]:
         """The scores of an output that gave nothing to check, by name."""

@@ -84,7 +84,7 @@ def _prepare(output: Output, case: Case, checks: list[Check[Any]]) -> None:
         readers = [check.selection for check in checks if "output" in check.reads]
         with_column = [each for each in readers if each.column]
         nothing_is_expected = with_column and all(each.has_no_answer(case) for each in with_column)
-        if readers and not nothing_is_expected:
+        if (readers and not nothing_is_expected) or any(check.finds_nothing(case, output) for check in checks):
             output.error = outputs.why_empty(output)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.records.evidence import Case, Score
+from bakeoff_core.records.evidence import Case, Output, Score
 from bakeoff_core.spec import metrics
 from bakeoff_runners.checks.base import PASS, PlainCheck, fail
-from bakeoff_runners.checks.outputs import tools_called
+from bakeoff_runners.checks.outputs import UnknownTrajectory, tools_called
 from bakeoff_runners.checks.selection import Subject, cell
 from bakeoff_runners.checks.tool_calls import ToolCall, differences, expected_calls
 from bakeoff_runners.templates import check_column
@@ -31,6 +31,15 @@ class ToolCallsCheck(PlainCheck[metrics.ToolCalls], kind="tool_calls"):
     def validate_case(self, case: Case) -> None:
         if self.settings.expected:
             self._expected(case, self.settings.expected)
+
+    def finds_nothing(self, case: Case, output: Output) -> bool:
+        column = self.settings.expected
+        try:
+            return bool(self.settings.required or (column and self._expected(case, column))) and not tools_called(
+                output
+            )
+        except (ValueError, UnknownTrajectory):  # Its score will be missing, and say why.
+            return False
 
     def _expected(self, case: Case, column: str) -> list[ToolCall]:
         try:
