@@ -242,3 +242,21 @@ def test_a_shadow_replays_what_was_captured(model, tmp_path, name):
     few = {"dataset.traffic": {"source": "checkout", "sample": 1, "cases": 5, "waitAtMost": 10}}
     results = bakeoff.run(EXAMPLES / f"shadow/{name}.yaml", judges=[EXAMPLES / "shadow/judge.yaml"], overrides=few)
     assert (results.dataset.cases, results["mini"].metrics["preferred"].mean) == (5, 0.5)
+
+
+def test_the_support_agent_that_keeps_to_its_policy_refunds_the_right_orders(model):
+    def reply(request):
+        if "response_format" in request.body:
+            return verdict("yes")
+        order = re.findall(r"B-10\d", request.text)[-1]
+        if "tools" not in request.body:
+            return "[DONE]" if len(request.messages) > 2 else f"About {order}."
+        if request.messages[-1]["role"] == "user":
+            return tool_call("find_order", order=order)
+        days = re.search(r"(\d+) days ago", request.prompt)
+        refunds = days and ("30 days" not in request.text or int(days[1]) <= 30)
+        return tool_call("refund", order=order) if refunds else "Anything else?"
+
+    model.reply = reply
+    results = bakeoff.run(EXAMPLES / "support-agent")
+    assert means(results, "solved") == {"eager": 3 / 6, "with-policy": 5 / 6}

@@ -349,7 +349,7 @@ class _Forecast:
             prompt = text_of_size(read, 3 * read, math.inf)
             asking = RequestSizer(search.proposer).call([], (written / 4, written), prompt)
             asking = asking.times(seen.proposer_calls, seen.proposer_calls)
-        fixed = total([*(line.use for line in lines), *self.scored.values()])
+        fixed = total([*(line.use for line in lines), *self.scored.values(), self.simulated])
         final = (self.size + (len(self.layout.holdout) if spec.gate else 0)) * spec.repeats
         fixed += grown.whole.times(final, final)
         each = grown.whole.times(seen.evaluations, seen.evaluations) + asking
