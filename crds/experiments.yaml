@@ -1281,6 +1281,17 @@ spec:
                           minimum: 0
                           type: integer
                           description: The most calls in all.
+                        expected:
+                          type: string
+                          description: A column of the right calls, with their arguments. No others pass.
+                        order:
+                          description: 'The calls in `expected` must also be made in that order. Default: false.'
+                          type: boolean
+                        ignore:
+                          description: Tools that are not compared with `expected`, such as look-ups.
+                          items:
+                            type: string
+                          type: array
                       type: object
                     latency:
                       description: The case took little enough time, in seconds.
@@ -1336,19 +1347,95 @@ spec:
                     judge:
                       description: A Judge's answer.
                       properties:
+                        ask:
+                          description: A template for the question.
+                          type: string
+                        levels:
+                          items:
+                            type: string
+                          maxItems: 20
+                          minItems: 2
+                          type: array
+                          description: Its answers, from worst to best.
+                        preset:
+                          enum:
+                          - faithful
+                          - relevant
+                          - correct
+                          type: string
+                          description: In place of `ask`.
+                        context:
+                          type: string
+                          description: 'What the answer should rest on: a column, or else JMESPath into the output.'
+                        model:
+                          description: Any LiteLLM name, such as openai/gpt-5.4-mini or ollama/llama3.2.
+                          type: string
+                        baseUrl:
+                          pattern: ^https?://
+                          type: string
+                          description: Your own endpoint, as http://vllm:8000/v1.
+                        apiKeyEnv:
+                          pattern: ^\w+$
+                          type: string
+                          description: The environment variable that holds the key.
+                        temperature:
+                          minimum: 0
+                          type: number
+                          description: 'Sampling temperature. Default: the provider''s.'
+                        maxTokens:
+                          minimum: 1
+                          type: integer
+                          description: The most tokens in a reply.
+                        extra:
+                          description: More request parameters, sent as written.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        price:
+                          description: Overrides the bundled price table.
+                          properties:
+                            inputPerMillion:
+                              description: Dollars for a million input tokens.
+                              minimum: 0
+                              type: number
+                            outputPerMillion:
+                              description: Dollars for a million output tokens.
+                              minimum: 0
+                              type: number
+                          required:
+                          - inputPerMillion
+                          - outputPerMillion
+                          type: object
+                        api:
+                          enum:
+                          - chat
+                          - responses
+                          - messages
+                          type: string
+                          description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                        stream:
+                          description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                          type: boolean
+                        version:
+                          type: string
+                          description: Names the weights behind a `baseUrl`, so that scores are reused.
                         name:
-                          description: The Judge.
                           maxLength: 253
                           pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                           type: string
+                          description: The Judge.
                         question:
                           maxLength: 63
                           pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
                           type: string
                           description: 'Its question. Default: the one named as this metric, or its only.'
-                      required:
-                      - name
                       type: object
+                      x-kubernetes-validations:
+                      - rule: '[has(self.name), has(self.ask), has(self.preset)].exists_one(x, x)'
+                        message: set exactly one of name, ask, preset
+                      - rule: '[has(self.name), has(self.model)].exists_one(x, x)'
+                        message: set exactly one of name, model
+                      - rule: '!has(self.preset) || self.preset != ''faithful'' || has(self.context)'
+                        message: '`faithful` needs `context`'
                     plugin:
                       description: A check from an installed package.
                       properties:
@@ -1376,6 +1463,74 @@ spec:
                 maxLength: 253
                 type: string
                 description: 'The metric that says who is best. Default: score.'
+              user:
+                description: Makes each case a conversation with a simulated user.
+                properties:
+                  model:
+                    description: Any LiteLLM name.
+                    minLength: 1
+                    type: string
+                  baseUrl:
+                    pattern: ^https?://
+                    type: string
+                    description: Your own endpoint, as http://vllm:8000/v1.
+                  apiKeyEnv:
+                    pattern: ^\w+$
+                    type: string
+                    description: The environment variable that holds the key.
+                  temperature:
+                    minimum: 0
+                    type: number
+                    description: 'Sampling temperature. Default: the provider''s.'
+                  maxTokens:
+                    minimum: 1
+                    type: integer
+                    description: The most tokens in a reply.
+                  extra:
+                    description: More request parameters, sent as written.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  price:
+                    description: Overrides the bundled price table.
+                    properties:
+                      inputPerMillion:
+                        description: Dollars for a million input tokens.
+                        minimum: 0
+                        type: number
+                      outputPerMillion:
+                        description: Dollars for a million output tokens.
+                        minimum: 0
+                        type: number
+                    required:
+                    - inputPerMillion
+                    - outputPerMillion
+                    type: object
+                  api:
+                    enum:
+                    - chat
+                    - responses
+                    - messages
+                    type: string
+                    description: 'The API to call. Default: messages for anthropic/ models, and chat wherever it is served.'
+                  stream:
+                    description: 'Stream the reply. This adds the measure firstToken, in seconds. Default: false.'
+                    type: boolean
+                  version:
+                    type: string
+                    description: Names the weights behind a `baseUrl`, so that outputs are reused.
+                  instructions:
+                    description: A template for who it is, what it knows and what it wants.
+                    minLength: 1
+                    type: string
+                  maxTurns:
+                    description: 'The most replies that a variant gives in one conversation. Default: 10.'
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                required:
+                - model
+                - instructions
+                type: object
               race:
                 description: Pause Trials that cannot lead.
                 properties:

@@ -155,14 +155,8 @@ spec:
                 items:
                   description: A yes/no question, unless it has levels or is pairwise.
                   properties:
-                    name:
-                      description: Unique in its Judge.
-                      maxLength: 63
-                      pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
-                      type: string
                     ask:
                       description: A template for the question.
-                      minLength: 1
                       type: string
                     levels:
                       items:
@@ -171,14 +165,32 @@ spec:
                       minItems: 2
                       type: array
                       description: Its answers, from worst to best.
+                    preset:
+                      enum:
+                      - faithful
+                      - relevant
+                      - correct
+                      type: string
+                      description: In place of `ask`.
+                    context:
+                      type: string
+                      description: 'What the answer should rest on: a column, or else JMESPath into the output.'
+                    name:
+                      description: Unique in its Judge.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                      type: string
                     pairwise:
                       description: 'Compare with the baseline''s output, in both orders. Default: false.'
                       type: boolean
                   required:
                   - name
-                  - ask
                   type: object
                   x-kubernetes-validations:
+                  - rule: '[has(self.ask), has(self.preset)].exists_one(x, x)'
+                    message: set exactly one of ask, preset
+                  - rule: '!has(self.preset) || self.preset != ''faithful'' || has(self.context)'
+                    message: '`faithful` needs `context`'
                   - rule: '!has(self.levels) || !has(self.pairwise) || !self.pairwise'
                     message: a question has `levels` or is `pairwise`, not both
                 maxItems: 64

@@ -111,8 +111,9 @@ def test_every_kind_holds_the_same_conversation_within_the_estimate(world, kind)
     )
     assert (forecast["user"]["low"]["calls"], len(world.sent("user")), forecast["user"]["high"]["calls"]) == (2, 6, 20)
     assert card["spent"]["calls"] == world.calls
-    assert printed_json("estimate", file)["total"]["high"]["calls"] == 0
-    assert printed_json("run", file)["spent"].get("calls", 0) == 0
+    if kind != "command":  # Its outputs are never reused.
+        assert printed_json("estimate", file)["total"]["high"]["calls"] == 0
+        assert printed_json("run", file)["spent"].get("calls", 0) == 0
 
 
 def test_its_calls_are_in_the_budget_and_not_in_the_variants_cost_or_latency(world):
