@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from bakeoff_llm.faults import Fatal
 
@@ -10,6 +11,10 @@ _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 # Providers quote a wrong key with its middle starred out, and a URL can hold a password.
 _LOOKS_SECRET = re.compile(r"\bsk-[\w*.-]{8,}|(?<=://)[^/\s@]+(?=@)")
 _handed_out: set[str] = set()
+# A local server takes any word for a key, such as "test" or "not-needed", and an answer may well hold that word.
+_NO_STAND_IN = re.compile(r".{16}|(?=.*\d).{8}")
+_MOST_APP_KEYS = 1000  # An app may get a new token for each call.
+_app_keys: dict[str, None] = {}  # The one that was used last comes last.
 
 
 def read_key(variable: str, purpose: str) -> str:
@@ -32,10 +37,33 @@ def read_headers(variables: Mapping[str, str]) -> dict[str, str]:
     return {header: read_key(variable, f"The header {header}") for header, variable in variables.items()}
 
 
+def note_app_keys(keys: Iterable[str]) -> None:
+    """Those that an app is sending to a provider, which may quote them."""
+    for key in filter(_NO_STAND_IN.match, keys):
+        _app_keys.pop(key, None)
+        _app_keys[key] = None
+        if len(_app_keys) > _MOST_APP_KEYS:
+            del _app_keys[next(iter(_app_keys))]
+
+
+def without_app_keys(value: Any) -> Any:
+    """For JSON that is to be scored and stored, so nothing is cut, and nothing is hidden for its looks alone."""
+    if not _app_keys:
+        return value
+    if isinstance(value, str):
+        for key in sorted((key for key in tuple(_app_keys) if key in value), key=len, reverse=True):
+            value = value.replace(key, "[hidden]")
+    elif isinstance(value, list):
+        return [without_app_keys(each) for each in value]
+    elif isinstance(value, dict):
+        return {without_app_keys(name): without_app_keys(each) for name, each in value.items()}
+    return value
+
+
 def scrub(text: str, limit: int = 1000) -> str:
     """The start of a text, without any key."""
     named = (value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name))
-    keys = {key for key in named if len(key) >= 8} | {key for key in _handed_out if len(key) >= 4}
+    keys = {key for key in named if len(key) >= 8} | {key for key in _handed_out if len(key) >= 4} | set(_app_keys)
     # All are found before any is replaced, because replacing one would break up another that overlaps it.
     secrets = [(start, start + len(key)) for key in keys for start in _starts(key, text)]
     text = text[: 2 * limit + sum(end - start for start, end in secrets)]  # The rest cannot come into view.

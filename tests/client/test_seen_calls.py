@@ -1,6 +1,8 @@
 """The calls that a `python` variant makes through its own HTTP client are like bakeoff's own."""
 
 import sqlite3
+import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -348,3 +350,105 @@ def test_a_function_that_is_given_as_an_object_is_seen_too(stub):
 
     url = stub.url
     assert mean(run({"name": "v", "python": {"function": answer}}, cases=3, prices=PRICES), "cost") == 2
+
+
+POST = """
+def post(path, body, **options):
+    import requests
+    return requests.post(URL + path, json=body, **options).text
+HELLO = {"model": "m", "messages": [{"role": "user", "content": "a"}]}
+"""
+
+
+def program(*lines):
+    Path("program.py").write_text(CLIENTS.replace("bakeoff, ", "") + POST + "\n".join(lines))
+    return {"name": "v", "command": {"run": [sys.executable, "program.py"]}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "where", "ending"),
+    [
+        ("python", "headers={'Authorization': 'Bearer ' + key}", "return bakeoff.Result({'a': [said]}, trajectory=t)"),
+        ("python", "headers={'X-Goog-Api-Key': key}", "raise ValueError(said)"),
+        ("python", "params={'key': key}", "return said"),
+        ("command", "headers={'api-key': key}", "print(said)"),
+        ("command", "headers={'x-api-key': key}", "raise ValueError(said)"),
+    ],
+)
+def test_a_key_that_the_provider_quotes_is_hidden(stub, kind, where, ending):
+    key = f"madeUp{abs(hash((kind, where)))}"
+    stub.reply = Fault(400, f"bad request for {key}")
+    lines = f"key = {key[::-1]!r}[::-1]", f"said = post('/chat/completions', HELLO, {where})"
+    lines += "t = [{'role': 'assistant', 'content': said}]", ending
+    results = run(agent(*lines, before=POST) if kind == "python" else program(*lines), cases=1)
+    assert "bad request for [hidden]" in str(list(results.cases()))
+    assert not any(key.encode() in each.read_bytes() for each in Path(".bakeoff").rglob("*") if each.is_file())
+
+
+def test_a_key_that_an_aiohttp_session_holds_is_hidden(stub):
+    stub.reply = Fault(400, "bad request for madeUp4aSession")
+    send = """
+async def send():
+    import aiohttp
+    async with aiohttp.ClientSession(headers={"X-Api-Key": "madeUp4aSession"}) as session:
+        return await (await session.post(URL + "/chat/completions", json=HELLO)).text()
+"""
+    assert "for [hidden]" in outputs(run(agent("return asyncio.run(send())", before=POST + send), cases=1))[0]
+
+
+@pytest.mark.parametrize("key", ["test", "not-needed"])
+def test_a_stand_in_for_a_key_stays_in_the_output(stub, key):
+    lines = f"post('/chat/completions', HELLO, headers={{'api-key': {key!r}}})", f"return 'a {key}'"
+    assert outputs(run(agent(*lines, before=POST), cases=1)) == [f"a {key}"]
+
+
+IMPATIENT = """
+SLOW = {"model": "slow", "messages": [{"role": "user", "content": "a"}]}
+def with_requests():
+    post("/chat/completions", SLOW, timeout=0.3)
+def with_httpx():
+    import httpx
+    httpx.post(URL + "/chat/completions", json=SLOW, timeout=0.3, verify=False)
+def with_aiohttp():
+    import aiohttp
+    async def send():
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(0.3)) as session:
+            await session.post(URL + "/chat/completions", json=SLOW)
+    asyncio.run(send())
+def with_fallback(first):
+    try:
+        first()
+    except Exception:
+        return quietly("a", "by_requests")
+"""
+
+
+def slow_model(request):
+    time.sleep(1.5 if request.body["model"] == "slow" else 0)
+    return "ok"
+
+
+@pytest.mark.parametrize("client", ["requests", "httpx", "aiohttp", "command"])
+def test_an_apps_own_timeout_leads_to_its_fallback_at_an_unknown_cost(stub, client):
+    stub.reply = slow_model
+    if client == "command":
+        variant = program(IMPATIENT, "print(with_fallback(with_requests))")
+    else:
+        variant = agent(f"return with_fallback(with_{client})", before=POST + IMPATIENT)
+    results = run(variant, cases=1, prices=PRICES | {"slow": DOLLAR_A_TOKEN}, metrics=[NO_REFUND])
+    assert (outputs(results), stub.calls, results.spent.usd) == (["ok"], 2, None)
+    assert (mean(results, "cost"), mean(results, "tokens"), mean(results, "safe")) == (None, None, 1)
+    assert "stopped waiting" in str(results.findings)
+
+
+def test_an_apps_own_timeout_that_escapes_is_no_score(stub):
+    stub.reply = slow_model
+    assert mean(run(agent("with_requests()", before=POST + IMPATIENT), cases=1), "score") is None
+
+
+@pytest.mark.parametrize(("path", "body"), [("/tickets/messages", "HELLO"), ("/embeddings", "{'model': 'm'}")])
+def test_another_services_request_is_neither_rewritten_nor_retried(stub, path, body):
+    stub.script = [Raw("down", status=503)]
+    lines = f"said = post({path!r}, {body})", 'ask("a")', "return said"
+    results = run(agent(*lines, before=POST, rewrite={"model": "small", "only": "m"}), cases=1)
+    assert (outputs(results), [each.body["model"] for each in stub.requests]) == (["down"], ["m", "small"])

@@ -40,7 +40,8 @@ class App:
         self.variables = {}
 
     async def post(self, path, body, variable="OPENAI_BASE_URL"):
-        async with self.session.post(self.variables[variable] + path, json=body, headers={"x-api-key": "k"}) as reply:
+        headers = {"x-api-key": "k"} | ({"anthropic-version": "2023-06-01"} if "ANTHROPIC" in variable else {})
+        async with self.session.post(self.variables[variable] + path, json=body, headers=headers) as reply:
             return reply.status, await reply.read()
 
     async def run(self, work):
@@ -197,3 +198,10 @@ async def test_a_request_that_leans_on_the_providers_state_is_always_sent_and_ou
         assert (await app.run(two_steps), stub.calls) == (200, 3)
         kept.clear()
         assert (await app.run(two_steps), stub.calls, app.meter.usage.cost) == (200, 6, 4)
+
+
+async def test_another_services_messages_pass_untouched(stub):
+    stub.reply = Raw("down", status=503)
+    async with started(rewrite={"model": "other"}) as app:
+        assert await app.run(lambda: app.post("/tickets/messages", HELLO)) == (503, b"down")
+    assert [each.body for each in stub.requests] == [HELLO]

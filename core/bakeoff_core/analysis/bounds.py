@@ -26,6 +26,7 @@ _UNKNOWN_USAGE = {
     notes.RETRIED: "attempts that failed part-way reported no usage",
     notes.OTHER_THREAD: "a model was called from a thread that several cases share, or after its case had ended",
     notes.UNREADABLE_CALL: "the app sent its provider a request that could not be read",
+    notes.TIMED_OUT_CALL: "the app stopped waiting for a call to a model, which may still be billed",
     notes.UNFINISHED_CALL: "the app ended with a call to a model still under way",
 }
 

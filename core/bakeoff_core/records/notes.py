@@ -25,6 +25,7 @@ RETRIED = "Retried"  # An earlier attempt at the case got answers that we did no
 OTHER_THREAD = "OtherThread"  # A model was called from a thread that several cases shared, or after its case.
 UNREADABLE_CALL = "UnreadableCall"  # A call to a model was passed on that could not be read in full.
 UNFINISHED_CALL = "UnfinishedCall"  # The app ended with a call to a model still under way.
+TIMED_OUT_CALL = "TimedOutCall"  # The app stopped waiting for a call to a model, which may still be billed.
 REUSED_CALL = "ReusedCall"  # A stored reply took no time.
 
 

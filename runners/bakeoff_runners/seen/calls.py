@@ -25,6 +25,7 @@ from bakeoff_runners.seen.sending import (
     ONE_MODELS_FAULTS,
     Answered,
     Declined,
+    TimedOut,
     send_request,
     usage_of,
     worst_case,
@@ -206,7 +207,7 @@ class CaseCalls:
         if any(turn["role"] == "tool" for turn in turns or ()):
             self.unseen_in_tools += unseen - self._unseen
         self._unseen = unseen
-        task, waited = asyncio.current_task(), self._meter.waited
+        task, waited, sent = asyncio.current_task(), self._meter.waited, self._meter.usage.calls
         assert task
         self._taken.add(key)
         self._open.add(task)
@@ -216,7 +217,16 @@ class CaseCalls:
             self._taken.discard(key)
             if self._meter.waited - waited > _NOTICEABLE_WAIT:
                 self._broken[asked] = Transient("Timeout", f"the app stopped waiting while {request.model} was busy")
+            elif self._meter.usage.calls > sent:  # A program that times out just closes its connection.
+                self._note_timeout()
+                self._trial.context.models.allowance.charge(Usage(unpriced=1))
             raise
+        except TimedOut as timeout:
+            self._taken.discard(key)
+            self._note_timeout()
+            if timeout.has_a_part:
+                self.leave_unknown(notes.TIMED_OUT_CALL, "trajectory")
+            return Ending.AS_RECEIVED
         except (Declined, Transient, Fatal, Unavailable, OutOfBudget) as fault:
             self._taken.discard(key)
             return self._failed(request, asked, fault)
@@ -232,6 +242,9 @@ class CaseCalls:
         self.leave_unknown(notes.REUSED_CALL, "latency")
         copy = StreamCopy(request.hides_usage)
         return Answer(200, {"content-type": answered.content_type}, copy.add(answered.body) + copy.held)
+
+    def _note_timeout(self) -> None:
+        self._unknown = dict.fromkeys(("cost", "tokens"), notes.TIMED_OUT_CALL) | self._unknown
 
     def _has_talked(self) -> bool:
         return any(made.turns for key, made in self._made.items() if key in self._taken)

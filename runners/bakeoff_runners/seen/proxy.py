@@ -16,6 +16,7 @@ from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.wire import Amount
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm.faults import Fatal, OutOfBudget
+from bakeoff_llm.keys import note_app_keys
 from bakeoff_llm.web import LARGEST_RESPONSE, Web, proxy_for
 from bakeoff_runners.seen.calls import CaseCalls, SeenCalls
 from bakeoff_runners.seen.providers import ADDRESSES
@@ -28,6 +29,8 @@ from bakeoff_runners.usercode.exchanges import (
     Received,
     Send,
     StreamCopy,
+    is_other_service,
+    keys_in,
     refusal,
 )
 
@@ -87,7 +90,8 @@ class Proxy:
         body = await request.clone(client_max_size=LARGEST_RESPONSE).read()
         forward = _Forward(request, url.extend_query(request.query), body, self._client)
         ending: Answer | Ending = Ending.UNREAD
-        if request.method == "POST":
+        note_app_keys(keys_in(request.headers, request.rel_url.raw_query_string))
+        if request.method == "POST" and not is_other_service(url.path, request.headers):
             # The program may leave at the last event of a stream, and what it was sent must still be counted.
             relayed = asyncio.create_task((calls or self._seen).relay(f"{url.origin()}{url.path}", body, forward.send))
             try:

@@ -42,6 +42,8 @@ class SeenRequest:
         said = fields.get(api.conversation)
         is_list = isinstance(said, list) and all(isinstance(each, dict) for each in said)
         has_input = is_list or not api.conversation or (api.conversation != "messages" and isinstance(said, str | dict))
+        if api.provider == "openai" and not api.conversation:  # Of embeddings.
+            has_input = "input" in fields
         if not isinstance(model, str) or fields.get("background") or not (has_input or any(map(fields.get, api.state))):
             return None
         return cls(api, url, body, fields, model)

@@ -31,6 +31,13 @@ class Declined(Exception):
     """The provider turned down this one request. What to do about that is up to the app."""
 
 
+class TimedOut(Declined):
+    """The app's own client stopped waiting. The provider may bill the request all the same."""
+
+    def __init__(self, has_a_part: bool) -> None:
+        self.has_a_part = has_a_part  # The app has read the start of the reply.
+
+
 @dataclass(slots=True)
 class Answered:
     content_type: str
@@ -94,9 +101,11 @@ async def send_request(
     """Raises Transient if the app has a part of a reply that failed, so that only running it again can help."""
     asks_for_usage = request.hides_usage and not model.refuses_to_tell_usage
 
-    async def attempt() -> tuple[Answered | Transient, Usage | None]:
+    async def attempt() -> tuple[Answered | Transient | TimedOut, Usage | None]:
         started = perf_counter()
         received = await send(request.to_send(asks_for_usage=asks_for_usage))
+        if received.timed_out:
+            return TimedOut(has_a_part=bool(received.body)), None
         try:
             response = _read(request, received)
         except Transient as fault:
@@ -115,8 +124,8 @@ async def send_request(
             raise
         model.refuses_to_tell_usage = True
         return await send_request(request, model, send, allowance, meter, worst)
-    if isinstance(outcome, Transient):
-        meter.usage.unpriced -= 1  # A lost attempt is no part of what the variant costs.
+    if isinstance(outcome, Transient | TimedOut):
+        meter.usage.unpriced -= 1  # A lost attempt is no part of what the variant costs, and a timeout is noted.
         raise outcome
     return outcome
 

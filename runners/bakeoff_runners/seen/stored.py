@@ -8,6 +8,7 @@ from bakeoff_core.reuse import needs_latency
 from bakeoff_core.spec import Variant
 from bakeoff_llm import Meter
 from bakeoff_llm.faults import Fatal
+from bakeoff_llm.keys import without_app_keys
 from bakeoff_llm.retry import Transient
 from bakeoff_runners.answer_cache import AnswerCache, AnswerSource
 from bakeoff_runners.context import Context
@@ -62,8 +63,11 @@ class StoredReplies:
             response = sent.response
             if response is None or response.error or (request.is_limited_by_us and sent.is_cut):
                 raise _NotKept
+            text = sent.body.decode(errors="replace")
+            if without_app_keys(text) != text:
+                raise _NotKept
             bought.models = {response.model} if isinstance(response.model, str) else set()
-            return [sent.content_type, sent.body.decode(errors="replace")]
+            return [sent.content_type, text]
 
         source = self._source(request)
         meter.hold(perf_counter())

@@ -52,6 +52,12 @@ def cause_of(error: BaseException) -> Cause | None:
     return min(causes, key=lambda cause: cause.kind != "Thread", default=None)
 
 
+def is_timeout(error: BaseException) -> bool:
+    """Of an HTTP client. Its context is not read: a fallback is sent while an earlier timeout is being handled."""
+    classes = {each.__name__ for inner in (error, *error.args) for each in type(inner).__mro__}
+    return isinstance(error, TimeoutError) or bool(classes & {*_SILENCE, "ConnectTimeout"})
+
+
 def _chain(error: Any, seen: set[int]) -> Iterator[BaseException]:
     if isinstance(error, BaseException) and id(error) not in seen:
         seen.add(id(error))

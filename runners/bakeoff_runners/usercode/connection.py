@@ -12,6 +12,7 @@ from typing import Any
 from bakeoff_core.records import notes
 from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
+from bakeoff_llm.keys import note_app_keys
 from bakeoff_runners.usercode.channels import Channel
 from bakeoff_runners.usercode.chat import answer
 from bakeoff_runners.usercode.exchanges import Answer, Ending, Received, Relay, Send, refusal
@@ -176,6 +177,7 @@ class Connection:
         return task
 
     def _start_relay(self, request: ModelRequest) -> None:
+        note_app_keys(request.keys)
         pending = None if request.call is None else self._pending.get(request.call)
         account = pending.account if pending else None
         if (relay := account.calls if account else self.untied) is None:
@@ -218,7 +220,7 @@ class Connection:
         if (relayed := self._relayed.get(message.id)) is None:  # The attempt had been given up.
             self._channel.send(Told(message.id, Ending.AS_RECEIVED))
         elif relayed.attempt and not relayed.attempt.done():
-            relayed.is_over = message.received.passed_on
+            relayed.is_over = message.received.passed_on or message.received.timed_out
             relayed.attempt.set_result(message.received)
         elif message.received.abandoned and relayed.task:
             self._loop.call_soon(relayed.task.cancel)  # After its first step, so that it always ends in order.

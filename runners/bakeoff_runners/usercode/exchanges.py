@@ -1,9 +1,10 @@
 """What passes between whoever holds an app's request to a model, and the runner that decides what becomes of it."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from enum import Enum
 from typing import Protocol
+from urllib.parse import parse_qs
 
 from msgspec import Struct
 from msgspec.json import encode
@@ -19,6 +20,7 @@ READING_METHODS = ("GET", "HEAD", "OPTIONS")  # No model is called with these.
 # These describe a body as it travelled, and not as it is passed on.
 BODY_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
 
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 _NO_CHOICES = re.compile(rb'"choices":\s*\[\s*\]')
 _HAS_USAGE = re.compile(rb'"usage":\s*\{')
@@ -43,6 +45,7 @@ class Received(Struct):
     passed_on: bool = False  # The app has it already.
     abandoned: bool = False  # The app stopped waiting for it, or reading it.
     failure: tuple[str, str] | None = None  # If the connection failed: the kind of Transient, and what was said.
+    timed_out: bool = False  # The app's own client gave up on it, and the app has that error.
 
 
 class Answer(Struct):
@@ -78,6 +81,19 @@ class CaseRelay(Relay, Protocol):
     async def settle(self) -> None: ...
 
     def beyond(self, reported: Usage, went_out: bool) -> Usage: ...
+
+
+def keys_in(headers: Mapping[str, str | bytes], query: str) -> list[str]:
+    """A request's credentials, without a scheme such as Bearer. `headers` must ignore the case of names."""
+    values = (headers.get(name) or "" for name in _KEY_HEADERS)
+    texts = (value.decode("latin-1") if isinstance(value, bytes) else value for value in values)
+    keys = [text.split()[-1] for text in texts if text.strip()]
+    return keys + parse_qs(query).get("key", []) if query else keys
+
+
+def is_other_service(path: str, headers: Mapping[str, object]) -> bool:
+    """Many services have a path that ends in /messages. Only the Messages API takes this header, and it needs it."""
+    return path.rstrip("/").endswith("/messages") and "anthropic-version" not in headers
 
 
 def refusal(why: str) -> Answer:

@@ -121,6 +121,7 @@ class ModelRequest(Struct):
     url: str
     body: bytes
     unseen: int  # As in its call's Traffic, so far.
+    keys: list[str]  # Only so that they can be hidden.
 
 
 class Attempted(Struct):

@@ -13,6 +13,7 @@ from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import VariantKind
 from bakeoff_llm import Meter
 from bakeoff_llm.faults import Fatal, VariantError
+from bakeoff_llm.keys import without_app_keys
 from bakeoff_llm.thinking import joined
 from bakeoff_runners.checks.outputs import set_thinking_aside
 from bakeoff_runners.context import Context
@@ -57,6 +58,7 @@ class KindRunner(Generic[S]):
                 value = await answerer(case, meter, trajectory)
             except VariantError as fault:
                 error = str(fault)
+            value, error, trajectory, thinking = without_app_keys([value, error, trajectory, meter.thinking])
             latency = None if "latency" in meter.unknown else meter.latency
             output = Output(
                 value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
@@ -70,8 +72,8 @@ class KindRunner(Generic[S]):
                 # What makes its latency unknown spoils its other times too.
                 spoiled = set(filter(is_time, meter.measures)) if latency is None else ()
                 output.measures = {name: value for name, value in meter.measures.items() if name not in spoiled}
-            if meter.thinking:
-                output.thinking = joined(meter.thinking)
+            if thinking:
+                output.thinking = joined(thinking)
             if not self.splits_thinking:
                 set_thinking_aside(output)
             is_split = meter.by_model and list(map(_counts, meter.by_model.values())) != [_counts(meter.usage)]

@@ -54,6 +54,9 @@ _UNKNOWN = {
     ("cost", notes.UNFINISHED_CALL): (
         "The cost of {} is unknown on some cases, as the app ended with a call to a model still under way."
     ),
+    ("cost", notes.TIMED_OUT_CALL): (
+        "The cost of {} is unknown on some cases, as the app stopped waiting for a call that may still be billed."
+    ),
     ("latency", notes.REUSED_CALL): (
         "The latency of {} is unknown on some cases, as stored replies were reused. Run with `--fresh` to measure it."
     ),

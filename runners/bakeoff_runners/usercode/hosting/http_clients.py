@@ -70,7 +70,7 @@ def _patch_httpx(httpx: Any) -> None:
     def exchange_for(request: Any) -> Exchange | None:
         url, body = request.url, getattr(request, "_content", None)  # A body that is streamed has none.
         origin = f"{url.scheme}://{url.netloc.decode()}"
-        return Exchange.of(request.method, origin, url.path, body, request.headers.get("authorization", ""))
+        return Exchange.of(request.method, origin, url.path, url.query.decode(), request.headers, body)
 
     def changed(request: Any, step: Send) -> Any:
         if step.body is None and step.path is None:
@@ -164,7 +164,7 @@ def _patch_requests(requests: Any) -> None:
             return Incoming(got.status_code, _lowered(got.headers), got.iter_content(None), got.close, got)
 
         origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-        exchange = Exchange.of(request.method, origin, url.path, body, str(request.headers.get("authorization")))
+        exchange = Exchange.of(request.method, origin, url.path, url.query, request.headers, body)
         if not exchange or not (reply := exchange.run(send)):
             with _untouched(url.path):
                 return original(adapter, request, *args, **options)
@@ -245,7 +245,9 @@ def _patch_aiohttp(aiohttp: Any) -> None:
             return Incoming(got.status, _lowered(got.headers), got.content.iter_any(), close, got)
 
         origin = str(url.origin()) if url.absolute else ""
-        exchange = Exchange.of(method, origin, url.path, body, headers.get("authorization", ""))
+        query = url.update_query(options.get("params") or {}).raw_query_string
+        all_headers = CIMultiDict([*headers.items(), *session.headers.items()])
+        exchange = Exchange.of(method, origin, url.path, query, all_headers, body)
         if not exchange or not (reply := await exchange.run_async(send)):
             with _untouched(url.path):
                 return await original(session, method, address, **options)

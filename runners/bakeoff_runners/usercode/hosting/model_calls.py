@@ -6,20 +6,20 @@ The request leaves through the app's own client, so its key, its proxy and its c
 import os
 import re
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from bakeoff_runners.usercode.causes import cause_of
-from bakeoff_runners.usercode.exchanges import Answer, Ending, Received, Send, StreamCopy
+from bakeoff_runners.usercode.causes import cause_of, is_timeout
+from bakeoff_runners.usercode.exchanges import Answer, Ending, Received, Send, StreamCopy, is_other_service, keys_in
 from bakeoff_runners.usercode.hosting.host import Host, current_call
 from bakeoff_runners.usercode.messages import Attempted, ModelRequest
 
 _MODEL_PATH = re.compile(r"(/(chat/completions|responses|messages|embeddings)/?|:\w*([gG]enerate|[eE]mbed)Contents?)$")
 _MAY_HAVE_FAILED = re.compile(rb'"error"(?!:\s*null)')
-_OF_THE_NETWORK = ("NoConnection", "ConnectionLost", "Timeout")
+_OF_THE_NETWORK = ("NoConnection", "ConnectionLost")
 
 # Set while a request goes out that is known, so that it is not also counted among those that are not.
 accounted_for: ContextVar[bool] = ContextVar("accounted_for", default=False)
@@ -47,21 +47,23 @@ class Incoming(NamedTuple):
 class Exchange:
     """One request, over all its attempts. `run` gives None if the request is to go out untouched."""
 
-    def __init__(self, host: Host, call: int | None, url: str, body: bytes) -> None:
+    def __init__(self, host: Host, call: int | None, url: str, body: bytes, keys: list[str]) -> None:
         self._host, self._call, self._id = host, call, host.new_id()
         unseen = traffic.unseen if call is not None and (traffic := host.traffic.get(call)) else 0
-        self._request = ModelRequest(self._id, call, url, body, unseen)
+        self._request = ModelRequest(self._id, call, url, body, unseen, keys)
         self._last: Incoming | Exception | None = None
 
     @classmethod
-    def of(cls, method: str, origin: str, path: str, body: object, authorization: str) -> "Exchange | None":
+    def of(
+        cls, method: str, origin: str, path: str, query: str, headers: Mapping[str, Any], body: object
+    ) -> "Exchange | None":
         host, call = current_call()
         if host is None or host.pid != os.getpid() or accounted_for.get() or not isinstance(body, bytes):
             return None
-        is_signed = authorization.startswith("AWS4")  # Its body cannot be changed.
-        if method.upper() != "POST" or is_signed or not _MODEL_PATH.search(path):
+        is_signed = str(headers.get("authorization")).startswith("AWS4")  # Its body cannot be changed.
+        if method.upper() != "POST" or is_signed or not _MODEL_PATH.search(path) or is_other_service(path, headers):
             return None
-        return cls(host, call, origin + path, body)
+        return cls(host, call, origin + path, body, keys_in(headers, query))
 
     def run(self, send: Callable[[Send], Incoming]) -> Incoming | Answer | None:
         self._host.note_asking_thread(threading.current_thread(), self._call)
@@ -129,6 +131,9 @@ class Exchange:
 
     def _failed(self, error: BaseException) -> Received:
         """Only a fault of the network is worth another attempt. Any other is the app's, and is raised."""
+        if is_timeout(error):  # The app set that limit, and may have a plan for it.
+            self.tell(Received(timed_out=True))
+            raise error
         if not isinstance(error, Exception) or not (failure := _network_failure(error)):
             self.tell(Received(abandoned=True, failure=("NotSent", "") if isinstance(error, Exception) else None))
             raise error
@@ -185,14 +190,18 @@ class _Stream:
         try:
             yield
         except Exception as error:
-            self._tell(failure=_network_failure(error) or ("ConnectionLost", type(error).__name__))
+            failure = _network_failure(error) or ("ConnectionLost", type(error).__name__)
+            self._tell(failure=failure, timed_out=is_timeout(error))
             raise
         except BaseException:
             self._tell(abandoned=True)
             raise
         self._tell()
 
-    def _tell(self, *, abandoned: bool = False, failure: tuple[str, str] | None = None) -> None:
+    def _tell(
+        self, *, abandoned: bool = False, failure: tuple[str, str] | None = None, timed_out: bool = False
+    ) -> None:
         if not self._told:
             self._told = True
-            self._exchange.tell(Received(200, self._incoming.headers, self._copy.whole, True, abandoned, failure))
+            headers, body = self._incoming.headers, self._copy.whole
+            self._exchange.tell(Received(200, headers, body, True, abandoned, failure, timed_out))
