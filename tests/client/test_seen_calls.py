@@ -147,6 +147,8 @@ def test_a_stream_that_breaks_off_runs_the_app_again_and_earlier_calls_are_not_r
     once = {"name": "once", "toolCalls": {"atMost": 1}}
     results = run(agent(*lines), cases=1, prices=PRICES, metrics=[{"name": "right", "exact": {}}, once])
     assert (mean(results, "score"), mean(results, "cost"), stub.calls) == (1, 8, 3)
+    assert "broke off" in str(results.findings)
+    assert "`price`" not in str(results.findings)
 
 
 @pytest.mark.parametrize(("cap", "most"), [("calls", 7), ("tokens", 700), ("usd", 700)])
@@ -327,6 +329,7 @@ def test_a_shared_threads_calls_are_in_the_budget_and_make_no_case_look_free(stu
     assert not mean(results, "safe")
     assert all(row["cost"] in (None, 1) for row in results.cases())
     assert "several cases share" in str(results.findings)
+    assert "`bakeoff.chat` was called" not in f"{results.message} {list(results.cases())}"
 
 
 def test_a_cases_own_thread_is_tied_to_it(stub):
@@ -452,3 +455,7 @@ def test_another_services_request_is_neither_rewritten_nor_retried(stub, path, b
     lines = f"said = post({path!r}, {body})", 'ask("a")', "return said"
     results = run(agent(*lines, before=POST, rewrite={"model": "small", "only": "m"}), cases=1)
     assert (outputs(results), [each.body["model"] for each in stub.requests]) == (["down"], ["m", "small"])
+
+
+def test_a_model_with_no_price_is_named_as_the_cause(stub):
+    assert "no known price" in str(run(agent('return quietly("a")'), cases=2).findings)

@@ -71,6 +71,11 @@ class Tally:
         """Whether this is a case that the earlier run, which the Trial shows, did not have."""
         return self.state[slot] == FINAL and (_LOST not in self._values or math.isnan(self._values[_LOST][slot]))
 
+    def lacks(self, metric: str) -> bool:
+        """Whether it is unknown for any result so far."""
+        unknown = ~np.isfinite(self._values[metric]) if metric in self._values else True
+        return bool(np.any(unknown & (self.state == FINAL)))
+
     def by_slot(self, metric: str, cases: range, missing: float = math.nan) -> Floats:
         """A copy of a metric's values, with `missing` in the place of each that a fault lost."""
         slots = self.layout.slots(cases)

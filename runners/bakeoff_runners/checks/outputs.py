@@ -18,8 +18,8 @@ _WHY_UNKNOWN = {
         "Retry the failing request inside the function."
     ),
     notes.OTHER_THREAD: (
-        "is unknown: `bakeoff.chat` was called from a thread that several cases share. "
-        "Run the work in its case's `contextvars.copy_context()`, or set `limits.concurrency: 1`."
+        "is unknown: a model was called from a thread that several cases share, or after its case had ended. "
+        "Run the work in its case's `contextvars.copy_context()`."
     ),
 }
 

@@ -73,7 +73,10 @@ def _about_prices(run: RunState) -> Iterator[str]:
     unreported = any(measure == "cost" for trial in run.trials for measure, _ in trial.tally.notes)
     checks_call = run.judges or any(metric.check.models for metric in spec.metrics)
     calls_models = checks_call or spec.user or any(variant.models for variant in spec.variants)
-    if calls_models or not (unreported or (proposer and proposer.command)):
+    a_case_has_no_cost = any(trial.tally.lacks("cost") for trial in run.trials if trial.role != "anchor")
+    if not (checks_call or spec.user or proposer or a_case_has_no_cost):
+        yield "The total spent is unknown, as a call broke off, or was made outside any case, with no known cost."
+    elif calls_models or not (unreported or (proposer and proposer.command)):
         yield "The cost is unknown, since a model has no known price or reported no usage. Set its `price`."
 
 
