@@ -11,6 +11,7 @@ from bakeoff_core.records.evidence import Snapshot
 from bakeoff_core.spec.resolve import resolve
 from bakeoff_llm import Meter, ModelClient
 from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.faults import Unavailable
 from bakeoff_runners.context import Context
 from bakeoff_runners.seen.calls import SeenCalls
 from bakeoff_runners.seen.proxy import Proxy
@@ -205,3 +206,10 @@ async def test_another_services_messages_pass_untouched(stub):
     async with started(rewrite={"model": "other"}) as app:
         assert await app.run(lambda: app.post("/tickets/messages", HELLO)) == (503, b"down")
     assert [each.body for each in stub.requests] == [HELLO]
+
+
+async def test_a_fault_of_the_proxy_itself_is_no_score(stub, monkeypatch):
+    monkeypatch.setattr("bakeoff_runners.seen.proxy.proxy_for", lambda *_: 1 / 0)
+    async with started() as app:
+        with pytest.raises(Unavailable, match="ZeroDivisionError"):
+            await app.run(lambda: app.post("/images/generations", {"model": "m"}))

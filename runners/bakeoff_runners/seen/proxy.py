@@ -15,8 +15,8 @@ from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.wire import Amount
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_llm.faults import Fatal, OutOfBudget
-from bakeoff_llm.keys import note_app_keys
+from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable
+from bakeoff_llm.keys import note_app_keys, scrub
 from bakeoff_llm.web import LARGEST_RESPONSE, Web, proxy_for
 from bakeoff_runners.seen.calls import CaseCalls, SeenCalls
 from bakeoff_runners.seen.providers import ADDRESSES
@@ -85,7 +85,21 @@ class Proxy:
         secret, name, provider, rest = (*request.rel_url.raw_path[1:].split("/", 3), "", "", "")[:4]
         if not secrets.compare_digest(secret.encode(), self._secret.encode()) or provider not in self._upstreams:
             return web.Response(status=404)
-        upstream, calls = self._upstreams[provider], self._cases.get(name)
+        calls = self._cases.get(name)
+        try:
+            return await self._serve(request, self._upstreams[provider], rest, calls)
+        except (web.HTTPException, ConnectionError):  # The request is too large, or the program has left.
+            raise
+        except Exception as error:  # Our own fault must not become the app's score.
+            fault = Unavailable(scrub(f"{type(error).__name__}: a call could not be relayed: {error}"))
+            for each in [calls] if calls else self._seen.under_way:
+                each.fault = each.fault or fault
+            answer = refusal(str(fault))
+            return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
+
+    async def _serve(
+        self, request: web.BaseRequest, upstream: URL, rest: str, calls: CaseCalls | None
+    ) -> web.StreamResponse:
         url = upstream.with_path(f"{upstream.raw_path.rstrip('/')}/{rest}", encoded=True, keep_query=True)
         body = await request.clone(client_max_size=LARGEST_RESPONSE).read()
         forward = _Forward(request, url.extend_query(request.query), body, self._client)
