@@ -7,7 +7,8 @@ from tests.client.commandline import bakeoff, printed_json
 def test_every_check_and_setting_is_listed_as_it_is_written():
     listed = {check["name"]: [each["name"] for each in check["settings"]] for check in printed_json("metrics")}
     assert len(listed) == len(metrics.CHECKS)
-    assert (listed["toolCalls"], listed["json"]) == (["required", "forbidden", "atMost"], ["schema"])
+    assert listed["toolCalls"] == ["required", "forbidden", "atMost", "expected", "order", "ignore"]
+    assert listed["json"] == ["schema"]
     assert "Default: 0" in bakeoff("metrics", "number").stdout
 
 
