@@ -10,7 +10,7 @@ export PATH := $(BIN):$(PATH)
 CLUSTER ?= $(eval CLUSTER := $(shell docker info >/dev/null 2>&1 && echo hack/kind || echo hack/cluster))$(CLUSTER)
 NAMESPACE := bakeoff-system
 
-.PHONY: quickstart test lint venv node-packages lock generate images install cluster cluster-down e2e bench
+.PHONY: quickstart test lint venv bytecode node-packages lock generate images install cluster cluster-down e2e bench
 
 # In an environment of its own, without the extras that the tests need.
 quickstart: | $(UV)
@@ -18,7 +18,7 @@ quickstart: | $(UV)
 	$(UV) pip install -q --python .tools/quickstart --constraint requirements.lock --editable .
 	.tools/quickstart/bin/bakeoff run examples/quickstart
 
-test: venv
+test: bytecode
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
 
 lint: venv
@@ -28,6 +28,10 @@ lint: venv
 	$(BIN)/lint-imports
 
 venv: $(BIN)/bakeoff
+
+# The tests start hundreds of processes. Where PYTHONDONTWRITEBYTECODE is set, each would compile the source again.
+bytecode: venv
+	$(BIN)/python -m compileall -q client core gateway llm operator runners views
 
 $(BIN)/bakeoff: | $(VENV)/.locked
 	$(UV) pip install -q --python $(BIN)/python --no-deps --editable .
@@ -74,7 +78,7 @@ cluster:
 cluster-down:
 	$(CLUSTER) down
 
-e2e: venv
+e2e: bytecode
 	hack/model/serve --prepare
 	$(CLUSTER) exec hack/with-model "$$($(CLUSTER) address)" $(BIN)/pytest -o testpaths=tests/e2e \
 	  -o addopts=--import-mode=importlib $(ARGS)
