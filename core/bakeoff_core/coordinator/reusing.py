@@ -60,8 +60,8 @@ class EarlierOutputs:
                 if self._variant.version is None and not current.issuperset(output.models):
                     continue
                 if source.provenance.prices != self._trial.provenance.prices:
-                    if output.calls:  # The app runs again, and its stored calls are priced afresh.
-                        continue
+                    if output.calls and self._variant.facts.sees_calls:
+                        continue  # The app runs again, and its stored calls are priced afresh.
                     _reprice(output, self._spec, self._variant)
                 found[slot] = Reusable(output, source)
         return found
