@@ -24,7 +24,7 @@ _TERMINATION_LOG = Path("/dev/termination-log")
 _LONGEST_MESSAGE = 600  # The kubelet keeps 4,096 bytes, and JSON may spend six on a character.
 
 
-class Ending(NamedTuple):
+class RunnerExit(NamedTuple):
     """The exit code, and what the operator may quote in status."""
 
     code: int
@@ -32,7 +32,7 @@ class Ending(NamedTuple):
     message: str = ""
 
 
-async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
+async def _calibrate(link: "HttpLink", folder: Path) -> RunnerExit:
     import msgspec
 
     from bakeoff_core.calibration import Checkpoint, Room, out_of_budget
@@ -49,12 +49,12 @@ async def _calibrate(link: "HttpLink", folder: Path) -> Ending:
         measured = await calibrate_alone(judge, folder, verdicts, save)
     except OutOfBudget:
         assert judge.calibration
-        return Ending(PERMANENT, "BudgetExhausted", out_of_budget({"calibration.budget": judge.calibration.caps}))
+        return RunnerExit(PERMANENT, "BudgetExhausted", out_of_budget({"calibration.budget": judge.calibration.caps}))
     await link.call("POST", "/v1/calibration", measured)
-    return Ending(0, "Finished")
+    return RunnerExit(0, "Finished")
 
 
-async def _work(link: "HttpLink", folder: Path) -> Ending:
+async def _work(link: "HttpLink", folder: Path) -> RunnerExit:
     from bakeoff_runners.worker import session
 
     idle, started = float(os.environ["BAKEOFF_IDLE_SECONDS"]), time.monotonic()
@@ -68,10 +68,10 @@ async def _work(link: "HttpLink", folder: Path) -> Ending:
             await drive(link, folder, ray, site, idle_seconds=idle)
     else:
         await session.work(link, folder, idle_seconds=idle)
-    return Ending(0, "Idle" if time.monotonic() - started >= idle else "Finished")
+    return RunnerExit(0, "Idle" if time.monotonic() - started >= idle else "Finished")
 
 
-async def run(arguments: list[str]) -> Ending:
+async def run(arguments: list[str]) -> RunnerExit:
     task = asyncio.current_task()
     assert task
     # Before the slow imports: the first process of a container ignores a signal that it has no handler for.
@@ -87,16 +87,16 @@ async def run(arguments: list[str]) -> Ending:
         async with HttpLink(os.environ["BAKEOFF_API"], Path(os.environ["BAKEOFF_TOKEN_FILE"])) as link:
             return await (_calibrate if arguments == ["calibrate"] else _work)(link, Path.cwd())
     except asyncio.CancelledError:
-        return Ending(TERMINATED, "Terminated", "It was told to stop.")
+        return RunnerExit(TERMINATED, "Terminated", "It was told to stop.")
     except InvalidInput as error:
-        return Ending(PERMANENT, "InvalidSpec", str(error))
+        return RunnerExit(PERMANENT, "InvalidSpec", str(error))
     except Fatal as fault:
-        return Ending(PERMANENT, fault.reason, fault.message)
+        return RunnerExit(PERMANENT, fault.reason, fault.message)
     except (Refused, Unavailable) as error:
-        return Ending(CRASHED, type(error).__name__, str(error))
+        return RunnerExit(CRASHED, type(error).__name__, str(error))
     except Exception as error:
         _log.error("The runner crashed.\n%s", scrub(traceback.format_exc(), limit=20_000))
-        return Ending(CRASHED, "Crashed", f"It raised {type(error).__name__}.")  # Its text could hold anything.
+        return RunnerExit(CRASHED, "Crashed", f"It raised {type(error).__name__}.")  # Its text could hold anything.
 
 
 def main() -> int:

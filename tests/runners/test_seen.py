@@ -14,7 +14,7 @@ from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.faults import Unavailable
 from bakeoff_runners.context import Context
 from bakeoff_runners.seen.calls import SeenCalls
-from bakeoff_runners.seen.proxy import Proxy
+from bakeoff_runners.seen.proxy import CommandProxy
 from bakeoff_runners.usercode.exchanges import StreamCopy
 from tests.runners.producing import case, spec_of
 from tests.stub_model import Fault, Raw, StubModel
@@ -73,7 +73,7 @@ async def started(**variant):
     spec = spec_of({"python": {"function": "app:answer"}, **variant}, prices=PRICES)
     async with ModelClient(Allowance()) as models, aiohttp.ClientSession() as session:
         seen = SeenCalls(Context(spec, Snapshot("d", 99), Path(), models, Memos(), None, variant=resolve(spec, "v")))
-        proxy = Proxy(seen, models.web)
+        proxy = CommandProxy(seen, models.web)
         try:
             yield App(seen, proxy, session)
         finally:

@@ -12,7 +12,7 @@ from bakeoff_core.records.notes import TAKEN_FOR
 from bakeoff_core.stats.classification import NO_CLASS, Figure, Indices, Predictions
 
 
-class Labelled(NamedTuple):
+class ClassResults(NamedTuple):
     """One Trial's results on some cases, by slot."""
 
     layout: Layout
@@ -40,7 +40,7 @@ class Labelled(NamedTuple):
 
 def labelled(
     layout: Layout, metric: str, rightness: Floats, noted: Iterable[tuple[str, list[int]]], cases: range
-) -> Labelled:
+) -> ClassResults:
     """`rightness` is for every slot of the run, and `noted` has the slots of each of the metric's notes."""
     classes = layout.classes[metric]
     truth = classes.truth.repeat(layout.repeats)
@@ -49,10 +49,10 @@ def labelled(
         if note.startswith(TAKEN_FOR):
             predicted[slots] = classes.numbers.get(note.removeprefix(TAKEN_FOR), NO_CLASS)
     inside = layout.slots(cases)
-    return Labelled(layout, metric, cases, truth[inside], predicted[inside], ~np.isnan(rightness[inside]))
+    return ClassResults(layout, metric, cases, truth[inside], predicted[inside], ~np.isnan(rightness[inside]))
 
 
-def of_tally(tally: Tally, metric: str, cases: range) -> Labelled:
+def of_tally(tally: Tally, metric: str, cases: range) -> ClassResults:
     noted = ((note, slots) for (name, note), slots in tally.notes.items() if name == metric)
     return labelled(tally.layout, metric, tally.by_slot(metric, range(tally.layout.size)), noted, cases)
 

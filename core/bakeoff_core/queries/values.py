@@ -33,7 +33,7 @@ class TrialValues:
     def by_case(self, metric: str) -> Floats:
         return self.layout.by_case(self.by_slot(metric))
 
-    def labelled(self, metric: str) -> classes.Labelled:
+    def labelled(self, metric: str) -> classes.ClassResults:
         noted = self.run.noted(self.trial, metric).items()
         return classes.labelled(self.layout, metric, self.by_slot(metric), noted, range(self.layout.size))
 

@@ -69,7 +69,7 @@ class Predictions:
         )
 
 
-class _Side(NamedTuple):
+class _Classifier(NamedTuple):
     of: Predictions
     scale: float
 
@@ -98,11 +98,13 @@ class Figure(NamedTuple):
         units = np.unique(ours.unit)
         pulls = self._pulls(ours)[units] - (scale * self._pulls(theirs)[units] if scale else 0)
         deviations = (len(units) - 1) * (pulls - pulls.mean())
-        below = self._reach(_Side(ours, 1), _Side(theirs, scale), units, deviations, alpha)
-        above = self._reach(_Side(theirs, scale), _Side(ours, 1), units, -deviations, alpha)
+        below = self._reach(_Classifier(ours, 1), _Classifier(theirs, scale), units, deviations, alpha)
+        above = self._reach(_Classifier(theirs, scale), _Classifier(ours, 1), units, -deviations, alpha)
         return Interval(value, Moments.of(deviations).stderr, max(value - below, 0.0 - scale), min(value + above, 1.0))
 
-    def _reach(self, first: _Side, second: _Side, units: Indices, deviations: Floats, alpha: float) -> float:
+    def _reach(
+        self, first: _Classifier, second: _Classifier, units: Indices, deviations: Floats, alpha: float
+    ) -> float:
         """How far the first side's lead over the second may truly be below what was seen.
 
         The jackknife makes the lead a mean over units. That gets the bound of any mean, which allows for one unseen
@@ -117,7 +119,7 @@ class Figure(NamedTuple):
         # F1 is curved, so the straight line goes too far. Reweighing the units to that bound stops as far short.
         weights = _tilted(np.append(deviations, worst), -straight)
 
-        def fall(side: _Side, predicted: int) -> float:
+        def fall(side: _Classifier, predicted: int) -> float:
             if not side.scale:
                 return 0.0
             return side.scale * (self.value(side.of) - self.value(side.of.reweighed(units, weights, truth, predicted)))

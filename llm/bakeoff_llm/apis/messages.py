@@ -65,7 +65,7 @@ class _Message(Struct):
         return ModelResponse(reply, tokens_in(usage), self.model, fault, raw_message=stored, raw_usage=usage)
 
 
-class _Conversation(Struct):
+class _MessagesOpening(Struct):
     messages: list[msgspec.Raw]  # Only those up to the user's first are parsed.
     metadata: Json | None = None
 
@@ -184,7 +184,7 @@ class Messages(ChatApi):
     @staticmethod
     def opening(body: bytes) -> tuple[Any, ...]:
         """A client moves its `cache_control` mark along as the conversation grows, so that is left out."""
-        request = msgspec.json.decode(body, type=_Conversation)
+        request = msgspec.json.decode(body, type=_MessagesOpening)
         for raw in request.messages:
             turn = msgspec.json.decode(raw, type=Json)
             if turn.get("role") == "user":

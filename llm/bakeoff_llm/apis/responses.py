@@ -67,7 +67,7 @@ class _Event(Struct):
     delta: Any = None
 
 
-class _Conversation(Struct):
+class _ResponsesOpening(Struct):
     input: str | list[msgspec.Raw] = []  # Only those up to the user's first are parsed.
     user: Any = None
     safety_identifier: Any = None
@@ -174,7 +174,7 @@ class Responses(ChatApi):
 
     @staticmethod
     def opening(body: bytes) -> tuple[Any, ...]:
-        request = msgspec.json.decode(body, type=_Conversation)
+        request = msgspec.json.decode(body, type=_ResponsesOpening)
         who = request.safety_identifier or request.user
         if isinstance(request.input, str):
             return who, request.input

@@ -30,14 +30,14 @@ class SeenApi(NamedTuple):
     hides_stream_usage: bool = False  # Unless it is asked.
 
 
-class _Embedded(msgspec.Struct):
+class _Embeddings(msgspec.Struct):
     data: msgspec.Raw  # The vectors are long, and may be base64.
     usage: Json | None = None
     model: Any = None
 
 
 def _read_embeddings(body: bytes) -> ModelResponse[None]:
-    embedded = msgspec.json.decode(body, type=_Embedded)
+    embedded = msgspec.json.decode(body, type=_Embeddings)
     return ModelResponse(None, tokens_in(embedded.usage), embedded.model)
 
 

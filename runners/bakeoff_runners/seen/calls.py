@@ -32,7 +32,7 @@ from bakeoff_runners.seen.sending import (
 )
 from bakeoff_runners.seen.stored import StoredReplies
 from bakeoff_runners.seen.turns import new_turns
-from bakeoff_runners.usercode.exchanges import Answer, Ending, Sender, StreamCopy, refusal
+from bakeoff_runners.usercode.exchanges import Ending, Sender, StreamCopy, Substitute, refusal
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class SeenCalls:
             self._models[key] = SeenModel(*key, request.api.provider, self.context.spec.prices.get(request.model))
         return self._models[key]
 
-    async def relay(self, url: str, body: bytes, send: Sender, unseen: int = 0) -> Answer | Ending:
+    async def relay(self, url: str, body: bytes, send: Sender, unseen: int = 0) -> Substitute | Ending:
         """It may be for any case that is under way, so they share its faults, and their measures are unknown."""
         untied, affected = CaseCalls(self, None, Meter()), list(self.under_way)
         for each in affected:
@@ -193,7 +193,7 @@ class CaseCalls:
         if "cost" in self._unknown:
             meter.usage.unpriced += 1
 
-    async def relay(self, url: str, body: bytes, send: Sender, unseen: int = 0) -> Answer | Ending:
+    async def relay(self, url: str, body: bytes, send: Sender, unseen: int = 0) -> Substitute | Ending:
         if (request := SeenRequest.read(url, body)) is None:
             return Ending.UNREAD
         self._trial.any_seen = True
@@ -241,7 +241,7 @@ class CaseCalls:
             return Ending.AS_RECEIVED
         self.leave_unknown(notes.REUSED_CALL, "latency")
         copy = StreamCopy(request.hides_usage)
-        return Answer(200, {"content-type": answered.content_type}, copy.add(answered.body) + copy.held)
+        return Substitute(200, {"content-type": answered.content_type}, copy.add(answered.body) + copy.held)
 
     def _note_timeout(self) -> None:
         self._unknown = dict.fromkeys(("cost", "tokens"), notes.TIMED_OUT_CALL) | self._unknown
@@ -252,7 +252,7 @@ class CaseCalls:
     def _outcome(self) -> Exception | None:
         return self.fault or next(iter(self._broken.values()), None)
 
-    def _failed(self, request: SeenRequest, asked: str, fault: Exception) -> Answer | Ending:
+    def _failed(self, request: SeenRequest, asked: str, fault: Exception) -> Substitute | Ending:
         if isinstance(fault, Declined | Fatal) and request.leans_on_state and self._forget_reused():
             self.fault = Transient("StaleReply", "the provider no longer has a reply that was reused")
         elif isinstance(fault, Transient) or (isinstance(fault, Fatal) and fault.reason in ONE_MODELS_FAULTS):

@@ -13,7 +13,7 @@ _TEMPLATE_TOKENS = 1024
 _LINKED_FILE_TOKENS = 1_050_000  # A file that is only named can fill the model's context.
 
 
-class _Usage(Struct, rename="camel"):
+class _GeminiUsage(Struct, rename="camel"):
     prompt_token_count: int = 0  # With those that were read from the cache.
     tool_use_prompt_token_count: int = 0
     cached_content_token_count: int = 0
@@ -35,14 +35,14 @@ class _Call(Struct):
         return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
 
 
-class _Part(Struct, rename="camel"):
+class _GeminiPart(Struct, rename="camel"):
     text: str = ""
     thought: bool = False
     function_call: _Call | None = None
 
 
 class _Content(Struct):
-    parts: list[_Part] = []
+    parts: list[_GeminiPart] = []
 
 
 class _Candidate(Struct, rename="camel"):
@@ -53,7 +53,7 @@ class _Candidate(Struct, rename="camel"):
 
 class _Chunk(Struct, rename="camel"):
     candidates: list[_Candidate] = []
-    usage_metadata: _Usage | None = None
+    usage_metadata: _GeminiUsage | None = None
     prompt_feedback: Json = {}
     model_version: Any = None
     error: Any = None
@@ -85,7 +85,7 @@ def most_input_tokens(body: Json) -> int:
 
 
 def _joined(chunks: list[_Chunk]) -> ModelResponse[Reply]:
-    parts: list[_Part] = []
+    parts: list[_GeminiPart] = []
     finish, usage, model = None, None, None
     for chunk in chunks:
         usage, model = chunk.usage_metadata or usage, chunk.model_version or model  # Usage is a running total.

@@ -24,11 +24,11 @@ from bakeoff_runners.usercode.exchanges import (
     BODY_HEADERS,
     FREE_PATH,
     READING_METHODS,
-    Answer,
     Ending,
     Received,
     Send,
     StreamCopy,
+    Substitute,
     is_other_service,
     keys_in,
     refusal,
@@ -38,7 +38,7 @@ _OF_ONE_CONNECTION = ("host", "connection", "keep-alive", "accept-encoding", "ex
 _GEMINI_VERSION = "/v1beta"  # GEMINI_API_BASE has it, and Google's own variable does not.
 
 
-class Proxy:
+class CommandProxy:
     """It listens from its first use. A request without its secret gets a 404, and goes nowhere."""
 
     def __init__(self, seen: SeenCalls, client: Web) -> None:
@@ -103,7 +103,7 @@ class Proxy:
         url = upstream.with_path(f"{upstream.raw_path.rstrip('/')}/{rest}", encoded=True, keep_query=True)
         body = await request.clone(client_max_size=LARGEST_RESPONSE).read()
         forward = _Forward(request, url.extend_query(request.query), body, self._client)
-        ending: Answer | Ending = Ending.UNREAD
+        ending: Substitute | Ending = Ending.UNREAD
         note_app_keys(keys_in(request.headers, request.rel_url.raw_query_string))
         if request.method == "POST" and not is_other_service(url.path, request.headers):
             # The program may leave at the last event of a stream, and what it was sent must still be counted.
@@ -120,7 +120,7 @@ class Proxy:
             )
         return forward.response(ending)
 
-    async def _pass_on(self, forward: "_Forward", calls: CaseCalls | None, is_free: object) -> Answer | Ending:
+    async def _pass_on(self, forward: "_Forward", calls: CaseCalls | None, is_free: object) -> Substitute | Ending:
         allowance, affected = self._seen.context.models.allowance, [calls] if calls else list(self._seen.under_way)
         if is_free:
             await forward.send(Send(streams=True))
@@ -199,12 +199,12 @@ class _Forward:
                 await self._stream.prepare(self._request)
                 await self._stream.write(piece)
 
-    def response(self, ending: Answer | Ending) -> web.StreamResponse:
+    def response(self, ending: Substitute | Ending) -> web.StreamResponse:
         if self._stream is not None:
             if (self._last.failure or not self._last.passed_on) and self._request.transport:
                 self._request.transport.close()  # So that the program sees that it broke off.
             return self._stream
-        reply = ending if isinstance(ending, Answer) else self._last
+        reply = ending if isinstance(ending, Substitute) else self._last
         if isinstance(reply, Received) and (reply.failure or not reply.status):
             return web.Response(status=502, text="bakeoff: the provider gave no answer.")
         return web.Response(status=reply.status, headers=reply.headers, body=reply.body)

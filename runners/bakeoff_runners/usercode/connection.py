@@ -15,7 +15,7 @@ from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_llm.keys import note_app_keys
 from bakeoff_runners.usercode.channels import Channel
 from bakeoff_runners.usercode.chat import answer
-from bakeoff_runners.usercode.exchanges import Answer, Ending, Received, Relay, Send, refusal
+from bakeoff_runners.usercode.exchanges import Ending, Received, Relay, Send, Substitute, refusal
 from bakeoff_runners.usercode.messages import (
     Ask,
     Attempted,
@@ -195,7 +195,7 @@ class Connection:
             self._channel.send(Told(request.id, step))
             return relayed.attempt
 
-        ending: Answer | Ending | None = None
+        ending: Substitute | Ending | None = None
         account = pending.account if pending else None
         try:
             # Its request could wait for the very room that it holds for what it spends unseen.

@@ -48,7 +48,7 @@ class Received(Struct):
     timed_out: bool = False  # The app's own client gave up on it, and the app has that error.
 
 
-class Answer(Struct):
+class Substitute(Struct):
     """What the app gets in place of a reply from its provider: a stored one, or a refusal."""
 
     status: int
@@ -65,7 +65,7 @@ Sender = Callable[[Send], Awaitable[Received]]
 
 
 class Relay(Protocol):
-    async def relay(self, url: str, body: bytes, send: Sender, unseen: int = 0) -> Answer | Ending:
+    async def relay(self, url: str, body: bytes, send: Sender, unseen: int = 0) -> Substitute | Ending:
         """`url` has no query and no password. `unseen` is the count in its case's Traffic so far."""
 
 
@@ -96,10 +96,10 @@ def is_other_service(path: str, headers: Mapping[str, object]) -> bool:
     return path.rstrip("/").endswith("/messages") and "anthropic-version" not in headers
 
 
-def refusal(why: str) -> Answer:
+def refusal(why: str) -> Substitute:
     """In a form that every SDK reads, and that none retries."""
     body = encode({"type": "error", "error": {"type": "bakeoff_refused", "code": 400, "message": f"bakeoff: {why}"}})
-    return Answer(400, {"content-type": "application/json", "x-should-retry": "false"}, body)
+    return Substitute(400, {"content-type": "application/json", "x-should-retry": "false"}, body)
 
 
 class StreamCopy:

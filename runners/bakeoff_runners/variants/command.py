@@ -66,11 +66,11 @@ def _why_it_cannot_start(program: str, folder: Path) -> str | None:
 class CommandVariant:
     def __init__(self, command: Command, context: Context, stack: AsyncExitStack) -> None:
         from bakeoff_runners.seen.calls import SeenCalls
-        from bakeoff_runners.seen.proxy import Proxy
+        from bakeoff_runners.seen.proxy import CommandProxy
 
         self._run, self._folder, self._allowance = command.run, context.folder.absolute(), context.models.allowance
         self._seen = SeenCalls(context)
-        self._proxy = Proxy(self._seen, context.models.web)
+        self._proxy = CommandProxy(self._seen, context.models.web)
         stack.push_async_callback(self._proxy.close)
         self._sources, self._opened = SourceFiles(command.run, self._folder), str(time.time())
 

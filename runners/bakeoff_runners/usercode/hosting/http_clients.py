@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
-from bakeoff_runners.usercode.exchanges import BODY_HEADERS, FREE_PATH, Answer, Send
+from bakeoff_runners.usercode.exchanges import BODY_HEADERS, FREE_PATH, Send, Substitute
 from bakeoff_runners.usercode.hosting.host import current_call
 from bakeoff_runners.usercode.hosting.model_calls import Exchange, Incoming, accounting
 
@@ -51,9 +51,9 @@ def _without_body_headers(headers: Any) -> list[tuple[str, str]]:
     return [(name, value) for name, value in headers if name.lower() not in BODY_HEADERS]
 
 
-def _content(reply: Incoming | Answer) -> Any:
+def _content(reply: Incoming | Substitute) -> Any:
     """Its bytes, or the pieces that are still to come."""
-    return reply.body if isinstance(reply, Answer) else reply.pieces
+    return reply.body if isinstance(reply, Substitute) else reply.pieces
 
 
 def _patch_httpx(httpx: Any) -> None:
@@ -79,7 +79,7 @@ def _patch_httpx(httpx: Any) -> None:
         headers, body = _without_body_headers(request.headers.multi_items()), step.body or request.content
         return httpx.Request("POST", url, headers=headers, content=body, extensions=request.extensions)
 
-    def response_of(reply: Incoming | Answer) -> Any:
+    def response_of(reply: Incoming | Substitute) -> Any:
         content, native = _content(reply), getattr(reply, "native", None)
         stream = Stream(reply) if isinstance(reply, Incoming) and not isinstance(content, bytes) else None
         return httpx.Response(
@@ -192,7 +192,7 @@ def _patch_aiohttp(aiohttp: Any) -> None:
     class Response(aiohttp.ClientResponse):  # type: ignore[misc]
         """One with no connection. aiohttp has no public way to make it."""
 
-        def __init__(self, url: Any, reply: Incoming | Answer) -> None:
+        def __init__(self, url: Any, reply: Incoming | Substitute) -> None:
             self.method, self.status, self._url, self._real_url = "POST", reply.status, url, url
             self.reason = native.reason if (native := getattr(reply, "native", None)) else ""
             self._headers = CIMultiDictProxy(CIMultiDict(_without_body_headers(reply.headers.items())))

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from bakeoff_runners.usercode.causes import cause_of, is_timeout
-from bakeoff_runners.usercode.exchanges import Answer, Ending, Received, Send, StreamCopy, is_other_service, keys_in
+from bakeoff_runners.usercode.exchanges import Ending, Received, Send, StreamCopy, Substitute, is_other_service, keys_in
 from bakeoff_runners.usercode.hosting.host import Host, current_call
 from bakeoff_runners.usercode.messages import Attempted, ModelRequest
 
@@ -65,7 +65,7 @@ class Exchange:
             return None
         return cls(host, call, origin + path, body, keys_in(headers, query))
 
-    def run(self, send: Callable[[Send], Incoming]) -> Incoming | Answer | None:
+    def run(self, send: Callable[[Send], Incoming]) -> Incoming | Substitute | None:
         self._host.note_asking_thread(threading.current_thread(), self._call)
         step = self._ask(self._request).result()
         while isinstance(step, Send):
@@ -86,7 +86,7 @@ class Exchange:
             step = self._ask(Attempted(self._id, received)).result()
         return self._end(step)
 
-    async def run_async(self, send: Callable[[Send], Awaitable[Incoming]]) -> Incoming | Answer | None:
+    async def run_async(self, send: Callable[[Send], Awaitable[Incoming]]) -> Incoming | Substitute | None:
         step = await self._ask_async(self._request)
         while isinstance(step, Send):
             try:
@@ -140,10 +140,10 @@ class Exchange:
         self._last = error
         return Received(failure=failure)
 
-    def _end(self, step: Answer | Ending) -> Incoming | Answer | None:
+    def _end(self, step: Substitute | Ending) -> Incoming | Substitute | None:
         if step is Ending.UNREAD:
             return None
-        if isinstance(step, Answer):
+        if isinstance(step, Substitute):
             return step
         if isinstance(self._last, Exception):
             raise self._last
