@@ -20,8 +20,10 @@ DAMAGES = (
     *("duplicated", "redacted", "interrupted", "edited mid-run"),
 )
 _TO_REPLIES = {
-    "absent": lambda reply: Say({"role": "assistant", "content": None if not reply.tool else "Done."}, usage=False),
-    "blank": lambda reply: Say(" "),
+    "absent": lambda reply: Say(
+        {"role": "assistant", "content": None if not reply.tool else "Done."}, usage=False, delay=reply.seconds
+    ),
+    "blank": lambda reply: Say(" ", delay=reply.seconds),
     "unreadable": lambda reply: Raw("<!doctype html><title>Sign in</title>", headers={"Content-Type": "text/html"}),
     "throttled": lambda reply: Fault(429),
 }

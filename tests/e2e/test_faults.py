@@ -112,9 +112,11 @@ def restart_api_server():
     eventually(lambda: kubectl("get", "--raw", "/readyz"), seconds=120)
 
 
-def scores(card):
-    """All but the time that it took."""
-    return [result | {"metrics": result["metrics"]["accuracy"]} for result in card["results"]]
+def outcome(card):
+    """All but the time that it took. Each gated run has its own order of cases, which moves a sum's last digit."""
+    results = [result | {"metrics": result["metrics"]["accuracy"]} for result in card["results"]]
+    figures = json.dumps([results, card["gate"], card["verdict"]])
+    return json.loads(figures, parse_float=lambda text: round(float(text), 10))
 
 
 @pytest.mark.timeout(300 + 40 * FAULTS)
@@ -150,7 +152,7 @@ def test_faults_change_no_result(namespace):
     namespace.experiment("calm", spec)
     namespace.wait("calm", "Complete", seconds=240)
     calm = namespace.results("calm")
-    assert (scores(shaken), shaken["gate"], shaken["verdict"]) == (scores(calm), calm["gate"], calm["verdict"])
+    assert outcome(shaken) == outcome(calm)
     print(f"{dict(counts)}: {2 * cases} results, {served['answered'] - 2 * cases} answered twice")
 
 
