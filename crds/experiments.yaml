@@ -1987,6 +1987,8 @@ spec:
               message: baseline must be the name of a variant
             - rule: '!has(self.search) || !has(self.search.variant) || self.variants.exists(v, v.name == self.search.variant)'
               message: search.variant must be the name of a variant
+            - rule: '!has(self.gate) || !has(self.gate.rules) || !has(self.metrics) || self.gate.rules.all(r, !has(r.statistic) || !r.statistic.matches(''^p[0-9]'') || !self.metrics.exists(m, m.name == r.metric))'
+              message: percentiles are for cost, latency, tokens and other measures; leave `statistic` out
           status:
             description: The current run, in short. The ConfigMap NAME-results holds the scorecard.
             properties:

@@ -20,8 +20,8 @@ def parity(case):
     return str(case["n"] % 3)
 
 def deadly(case):
-    runner = os.getpid()
-    for _ in range(3):  # Above the two processes that fork user code.
+    runner, own = os.getpid(), Path("/proc/self/cmdline").read_bytes()
+    while Path(f"/proc/{runner}/cmdline").read_bytes() == own:  # User code runs in a fork of the runner's child.
         runner = int(Path(f"/proc/{runner}/stat").read_text().rpartition(")")[2].split()[1])
     os.kill(runner, 9)
     time.sleep(60)

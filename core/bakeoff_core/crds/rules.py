@@ -34,6 +34,7 @@ def _names_a_variant(path: str, parent: str | None = None) -> Rule:
 
 _HAS_ROWS = ("!has(self.cases) || size(self.cases) > 0", "`cases` is empty; add at least one row")
 _HAS_CONTEXT = ("!has(self.preset) || self.preset != 'faithful' || has(self.context)", "`faithful` needs `context`")
+_NO_PERCENTILE = f"percentiles are for {', '.join(UNBOUNDED)} and other measures; leave `statistic` out"
 
 # By the name of the model.
 RULES: dict[str, list[Rule]] = {
@@ -42,6 +43,11 @@ RULES: dict[str, list[Rule]] = {
         _unique("metrics"),
         _names_a_variant("baseline"),
         _names_a_variant("search.variant", "search"),
+        (
+            "!has(self.gate) || !has(self.gate.rules) || !has(self.metrics) || self.gate.rules.all(r, "
+            "!has(r.statistic) || !r.statistic.matches('^p[0-9]') || !self.metrics.exists(m, m.name == r.metric))",
+            _NO_PERCENTILE,
+        ),
     ],
     "TableSource": [_one_of(("cases", "path", "url")), _HAS_ROWS],
     "Dataset": [_one_of(("cases", "path", "url", "traffic")), _HAS_ROWS],
@@ -67,7 +73,7 @@ RULES: dict[str, list[Rule]] = {
         _one_of(TESTS, "dyn(self)"),
         (
             f"!has(self.statistic) || !self.statistic.matches('^p[0-9]') || !(self.metric in {[SCORE, 'errors']})",
-            f"percentiles are for {', '.join(UNBOUNDED)} and other measures; leave `statistic` out",
+            _NO_PERCENTILE,
         ),
     ],
     "Dimension": [
