@@ -3,12 +3,14 @@
 A `run` is a reference: "" for the latest, or a name, a name's prefix, a tag, NAME@NUMBER, NAME@TAG or *@TAG.
 """
 
+import re
 from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar, Union
 
 from msgspec import Meta, Struct, field
 
-from bakeoff_core.records.evidence import Case, Output
-from bakeoff_core.records.stored import RunSummary
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records.evidence import Case, HumanLabel, Output
+from bakeoff_core.records.stored import Definition, RunSummary
 from bakeoff_core.records.wire import Answerable
 
 MOST_ROWS = 1000
@@ -20,6 +22,21 @@ EMPTY_IMAGE = "data:image/png;base64,="
 R = TypeVar("R")
 Limit = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class NoRuns(InvalidInput):
+    """Nothing has been run yet."""
+
+
+class NoSuchRun(InvalidInput):
+    """No run ever had that name, number or tag."""
+
+
+class RunPruned(InvalidInput):
+    """The run existed, and has been removed."""
+
+
+ERRORS = {kind.__name__: kind for kind in (NoRuns, NoSuchRun, RunPruned)}  # Those that keep their type from a cluster.
 
 
 class Query(Answerable[R]):
@@ -51,6 +68,13 @@ class Listed(Struct):
     mean: float | None = None
     cases: int = 0
     usd: float | None = 0
+    low: float | None = None  # The interval of `mean`.
+    high: float | None = None
+    description: str = ""
+    reason: str = ""  # These four are the scorecard's.
+    message: str = ""
+    done: int = 0
+    planned: int = 0
 
 
 class Listing(Struct):
@@ -68,6 +92,29 @@ class ListRuns(Query[Listing]):
     limit: Limit = 20
 
 
+class Obstacle(Struct):
+    """What an Experiment's status says keeps it from going on, such as a missing Secret. Only a cluster has these."""
+
+    reason: str
+    message: str
+    stalled: bool  # Otherwise it still waits for this to pass.
+
+
+class ExperimentBrief(Struct):
+    name: str
+    runs: int = 0
+    latest: Listed | None = None  # None if an obstacle has kept it from its first run.
+    decided: RunSummary | None = None  # The last run that has a verdict.
+    obstacle: Obstacle | None = None
+
+
+class ListExperiments(Query[list[ExperimentBrief]]):
+    """The one that ran last comes first."""
+
+    offset: Count = 0
+    limit: Limit = 200
+
+
 class Proposals(Struct):
     """What a prompt optimizer said and chose. It may quote cases, so no scorecard holds it."""
 
@@ -81,9 +128,13 @@ class Shown(Struct):
     scorecard: str  # As JSON.
     trials: list[str] | None  # Those that match, given a filter.
     proposals: Proposals | None = None
+    budget: dict[str, Any] = {}  # As written. `run.status.seconds` is the time that counts against it.
+    obstacle: Obstacle | None = None
 
 
 class Show(Query[Shown]):
+    """Of a run that is under way, it gives the figures of this moment. Asking again costs only the new results."""
+
     run: str = ""
     trials: Filter = Filter()
 
@@ -232,11 +283,155 @@ class ReadLines(Query[list[Line | None]]):
     largest_image: Count  # In characters. A case's image that is larger comes as EMPTY_IMAGE.
 
 
+Only = Literal["all", "failing", "passing", "errors", "fixed", "broke", "differing"]
+
+
+class Between(Struct):
+    """The results whose value of a metric or measure is within these bounds, or on one."""
+
+    metric: str
+    low: float | None = None
+    high: float | None = None
+
+
+class CasePage(Struct):
+    run: RunSummary
+    trials: list[str]  # Whose results each line has, in order.
+    focus: str | None
+    against: str | None
+    metric: str
+    total: int  # The lines that match, on all pages.
+    counts: dict[str, int]  # What `total` would be with each value of `only` that applies.
+    lines: list[Line]  # Nothing in them is cut. Large ones make a page shorter, so go on from `offset + len(lines)`.
+    slices: dict[str, dict[str, int]]  # For each column of `dataset.slices`: the cases of its 50 commonest values.
+    expired: int = 0  # The text of every slot below this has been deleted, as `dataset.traffic.keep` asks.
+    rule: str = ""  # The query's rule, in words.
+
+
+class Browse(Query[CasePage]):
+    """A page of a run's cases, with Trials side by side. A line must pass every filter, on the result of `focus`.
+
+    There is a line for each repeat. A case that was fixed or broke has just one, for its repeat that moved most, so
+    that their number is the scorecard's.
+    """
+
+    run: str = ""
+    focus: str | None = None  # Default: the gate's candidate, or the best Trial that is not the baseline.
+    against: str | None = None  # What "fixed" and "broke" compare with. Default: the baseline.
+    trials: Annotated[list[str], Meta(max_length=MOST_LINEUP_TRIALS)] = []  # Default: those two, then the best, to 4.
+    metric: str | None = None  # Default: the one that ranks, unless that is a measure; then `score`.
+    only: Only = "all"
+    between: Annotated[list[Between], Meta(max_length=20)] = []
+    slices: dict[str, str] = field(default_factory=dict)  # Values by column.
+    class_: str | None = None  # Cases that have this class or were given it. With `predicted`, those that have it.
+    predicted: str | None = None  # A class, or the scorecard's UNCLASSED.
+    rule: str | None = None  # Its number from 1, or a part of its words.
+    counted: bool = False  # Only the cases that the figures of `focus` rest on: its split, or up to an early verdict.
+    words: Annotated[str, Meta(max_length=1000)] = ""  # As `search_terms` reads them. Each must be in the line's text.
+    order: Literal["worst", "best", "differing", "dataset"] = "worst"  # The worst of a measure is its highest.
+    offset: Count = 0
+    limit: Limit = 25
+    largest_image: Count = 2**18  # As in ReadLines.
+
+
+def search_terms(words: str) -> list[str]:
+    """Each word, or "phrase in quotes", in lower case."""
+    terms = (phrase or word for phrase, word in re.findall(r'"([^"]+)"(?!\S)|(\S+)', words.lower()))
+    return list(dict.fromkeys(terms))
+
+
+class WholeCase(Struct):
+    run: RunSummary
+    trials: list[str]
+    others: list[str]  # The run's other Trials, best first.
+    lines: list[Line]  # One for each repeat, from `repeat` on. Large ones make the list shorter.
+    expected: str | None
+    expired: bool = False
+
+
+class ReadCase(Query[WholeCase]):
+    """One case with nothing cut: its images, and each output's trajectory, calls and reasons."""
+
+    run: str
+    case: str  # Its id.
+    trials: Annotated[list[str], Meta(max_length=MOST_LINEUP_TRIALS)] = []  # Default: as in Browse, but up to 10.
+    repeat: Count = 0
+
+
+class Dispute(Struct):
+    row: Row  # With the Judge's value in `measures`, and its reason in `reasons`. `baseline` is set if it is pairwise.
+    label: float  # The person's, on the same scale.
+
+
+class Disputes(Struct):
+    compared: int  # Labels of outputs that this run has, and that the Judge scored.
+    total: int  # Those on which the two differ.
+    disputes: list[Dispute]  # The widest gaps first.
+
+
+class ReadDisputes(Query[Disputes]):
+    """Where a Judge and people disagree: by the labels that the run was calibrated with, and by these newer ones."""
+
+    run: str
+    metric: str
+    labels: list[HumanLabel] = []
+    offset: Count = 0
+    limit: Limit = 25
+
+
+class ReadDefinition(Query[Definition]):
+    """A run's spec and its Judges' specs, with no calibrations and no runner settings."""
+
+    run: str
+
+
 class Change(Struct):
     part: str  # prompt, settings, code, data, metrics or judge
     path: str
     before: Any
     after: Any
+
+
+class TrialFigure(Struct):
+    """One Trial in one run."""
+
+    name: str
+    variant: str
+    role: str
+    phase: str
+    cases: int
+    mean: float | None  # Of the history's metric. What is None was not measured.
+    low: float | None
+    high: float | None
+    cost: float | None  # Means for a case.
+    latency: float | None
+    changes: list[Change]  # Since the last run that had it, or else since its variant's best Trial then.
+    is_new: bool  # The run before had no Trial of its variant.
+
+
+class PastRun(Struct):
+    run: RunSummary
+    best: str | None
+    baseline: str | None
+    usd: float | None
+    changes: list[Change]  # To the data, metrics and Judges since the run before. Figures across them are not alike.
+    trials: list[TrialFigure]  # Best first, and at most 20. Of a search, only the best Trial of each variant.
+
+
+class History(Struct):
+    name: str
+    metric: str
+    metrics: list[str]  # All that these runs have.
+    runs: list[PastRun]  # Newest first.
+    more: bool
+
+
+class ReadHistory(Query[History]):
+    name: str  # An Experiment's, or its start.
+    trials: Filter = Filter()
+    metric: str | None = None  # Default: the one that ranks the latest run.
+    offset: Count = 0
+    limit: Limit = 30
 
 
 class MetricChange(Struct):
