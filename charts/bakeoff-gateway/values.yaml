@@ -26,6 +26,8 @@ drainSeconds: 600
 image:
   repository: bakeoff-operator
   tag: dev
+  # As sha256:..., to pin the image whatever its tag points to.
+  digest: ""
   pullPolicy: IfNotPresent
 
 networkPolicy:

@@ -2,12 +2,18 @@
 image:
   repository: bakeoff-operator
   tag: dev
+  # As sha256:..., to pin the image whatever its tag points to.
+  digest: ""
   pullPolicy: IfNotPresent
+
+# One pod leads, and the others stand by to take over. Over 1 needs `store.postgres`.
+replicas: 1
 
 runner:
   image:
     repository: bakeoff-runner
     tag: dev
+    digest: ""
     pullPolicy: IfNotPresent
   # For an Experiment that sets no `runner.resources`.
   resources:
@@ -21,6 +27,7 @@ runner:
     image:
       repository: bakeoff-ray
       tag: dev
+      digest: ""
       pullPolicy: IfNotPresent
     headResources:
       requests: {cpu: 250m, memory: 2Gi}

@@ -36,7 +36,7 @@ spec:
             matchLabels: {{- include "gateway.selector" . | nindent 14 }}
       containers:
         - name: gateway
-          image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [python, -m, bakeoff_gateway]
           env:

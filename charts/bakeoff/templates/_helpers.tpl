@@ -21,6 +21,10 @@ labels: {{- include "bakeoff.labels" . | nindent 2 }}
 bakeoff{{ if .Values.singleNamespace }}-{{ .Release.Namespace }}{{ end }}
 {{- end }}
 
+{{- define "bakeoff.image" -}}
+"{{ .repository }}:{{ .tag }}{{ with .digest }}@{{ . }}{{ end }}"
+{{- end }}
+
 {{- define "bakeoff.tracing" -}}
 {{- $headers := list }}
 {{- range $name, $value := .headers }}
@@ -38,7 +42,7 @@ retention: {{ .Values.store.retention | default nil | toJson }}
 stallAfter: {{ toJson .Values.stallAfter }}
 {{- with .Values.runner }}
 runner:
-  image: {{ printf "%s:%s" .image.repository .image.tag | quote }}
+  image: {{ include "bakeoff.image" .image }}
   imagePullPolicy: {{ .image.pullPolicy }}
   resources: {{ .resources | default dict | toJson }}
   runAsUser: {{ toJson .runAsUser }}
@@ -47,7 +51,7 @@ runner:
   env: {{- include "bakeoff.tracing" $.Values.tracing | nindent 4 }}
   {{- end }}
   ray:
-    image: {{ printf "%s:%s" .ray.image.repository .ray.image.tag | quote }}
+    image: {{ include "bakeoff.image" .ray.image }}
     imagePullPolicy: {{ .ray.image.pullPolicy }}
     headResources: {{ .ray.headResources | default dict | toJson }}
     workerResources: {{ .ray.workerResources | default dict | toJson }}

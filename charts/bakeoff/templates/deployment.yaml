@@ -1,11 +1,19 @@
-{{- $postgres := .Values.store.postgres -}}
+{{- $postgres := .Values.store.postgres }}
+{{- $standby := gt (int .Values.replicas) 1 }}
+{{- if and $standby (not $postgres.secret) }}
+{{- fail "replicas over 1 needs PostgreSQL, as only one pod can use the SQLite store. Set store.postgres.secret." }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "bakeoff.metadata" . | nindent 2 }}
 spec:
-  # Only one may drive the store at a time.
-  replicas: 1
+  # The default is for `helm upgrade --reuse-values` from a chart that had no such value.
+  replicas: {{ dig "replicas" 1 .Values.AsMap }}
+  {{- if $standby }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
+  {{- else }}
   strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels: {{- include "bakeoff.selector" . | nindent 6 }}
   template:
@@ -24,15 +32,26 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      {{- if $standby }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "bakeoff.selector" . | nindent 14 }}
+      {{- end }}
       containers:
         - name: operator
-          image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
+          image: {{ include "bakeoff.image" .Values.image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [python, -m, bakeoff_operator]
           env:
             # The user id has no entry in /etc/passwd, where the Kubernetes client and kopf would look these up.
             - {name: HOME, value: /tmp}
             - {name: USER, value: bakeoff}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - name: BAKEOFF_SETTINGS
               value: {{ include "bakeoff.settings" . | fromYaml | toJson | quote }}
             - name: BAKEOFF_STORE
