@@ -335,7 +335,7 @@ spec:
                         description: Scheduling and identity of the pods.
                         properties:
                           labels:
-                            description: Extra pod labels.
+                            description: Extra pod labels. Kueue's go on the Job or RayJob.
                             type: object
                             additionalProperties:
                               type: string
@@ -374,6 +374,28 @@ spec:
                           runtimeClassName:
                             description: As in a pod.
                             type: string
+                          securityContext:
+                            description: As in a pod. Laid over settings that meet `restricted`.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          volumes:
+                            description: As in a pod.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          volumeMounts:
+                            description: As in a container. Only the runner's container gets them.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          initContainers:
+                            description: As in a pod. By default, each has the runner's image, resources and security context.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                         type: object
                       ray:
                         description: Use Ray in place of a plain Job.

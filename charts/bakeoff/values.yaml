@@ -22,6 +22,9 @@ runner:
   runAsUser: 65532
   # A runner with no work exits after this long.
   idle: 10s
+  # Laid under the `runner` of every Experiment and Judge, such as {pod: {nodeSelector: {pool: evals}}}.
+  # A change to its variables, volumes or init containers is an edit to each of them, so they run again.
+  defaults: {}
   # For an Experiment that sets `runner.ray`.
   ray:
     image:

@@ -1,11 +1,18 @@
 """What the chart tells the operator, as JSON in BAKEOFF_SETTINGS."""
 
+from typing import TypeVar
+
 from pydantic import Field
 
+from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import Duration, Json, Model
+from bakeoff_core.spec.judge import CalibrationSpec
+from bakeoff_core.spec.runner import Runner
 
 AUDIENCE = "bakeoff.dev"
 RESYNC_SECONDS = 30.0
+
+WithRunner = TypeVar("WithRunner", ExperimentSpec, CalibrationSpec)
 
 
 class RayDefaults(Model):
@@ -23,6 +30,13 @@ class RunnerDefaults(Model):
     idle: Duration = 10
     env: dict[str, str] = Field({}, description="For every runner whose Experiment does not set them.")
     ray: RayDefaults = Field(default_factory=RayDefaults)
+    defaults: Runner = Field(default_factory=Runner)
+
+    def under(self, holder: WithRunner) -> WithRunner:
+        """The Experiment's spec or the Judge's calibration, as if it had written the defaults itself."""
+        if not self.defaults.model_fields_set:
+            return holder
+        return holder.model_copy(update={"runner": holder.runner.over(self.defaults)})
 
 
 class GracePeriods(Model):

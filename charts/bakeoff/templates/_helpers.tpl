@@ -47,6 +47,7 @@ runner:
   resources: {{ .resources | default dict | toJson }}
   runAsUser: {{ toJson .runAsUser }}
   idle: {{ .idle }}
+  defaults: {{ .defaults | default dict | toJson }}
   {{- if $.Values.tracing.endpoint }}
   env: {{- include "bakeoff.tracing" $.Values.tracing | nindent 4 }}
   {{- end }}

@@ -30,6 +30,7 @@ class Reason:
     PENDING: Final = "Pending"
     LOADING_DATASET: Final = "LoadingDataset"
     COLLECTING_TRAFFIC: Final = "CollectingTraffic"
+    QUEUED: Final = "Queued"
     EVALUATING: Final = "Evaluating"
     CONFIRMING: Final = "Confirming"
     PROVIDER_UNAVAILABLE: Final = "ProviderUnavailable"

@@ -12,7 +12,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.experiment import ExperimentSpec
-from bakeoff_core.spec.paths import get_path, merged, set_paths
+from bakeoff_core.spec.paths import get_path, set_paths
 from bakeoff_core.spec.problems import explain
 from bakeoff_core.spec.runner import Runner
 from bakeoff_core.spec.variants import ModelSettings, Variant
@@ -79,13 +79,9 @@ def models_of(spec: ExperimentSpec, variant: Variant) -> list[ModelSettings]:
 
 
 def runner_of(spec: ExperimentSpec, name: str | None) -> Runner:
-    """A variant's runner over the Experiment's. Variables add up, and the variant's win."""
+    """A variant's runner over the Experiment's."""
     own = spec.variant(name).runner if name else None
-    if own is None:
-        return spec.runner
-    variables = {"env": [*spec.runner.env, *own.env], "envFrom": [*spec.runner.env_from, *own.env_from]}
-    variables["env"] = list({each.get("name"): each for each in variables["env"]}.values())
-    return Runner.model_validate(merged(spec.runner.written(), own.written()) | variables)
+    return own.over(spec.runner) if own else spec.runner
 
 
 def declared_points(spec: ExperimentSpec) -> Iterator[tuple[str, Json]]:

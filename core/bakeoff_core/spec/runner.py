@@ -5,7 +5,11 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from bakeoff_core.spec.base import Json, Model, ObjectName
+from bakeoff_core.spec.base import Json, Model, ObjectName, added
+from bakeoff_core.spec.paths import merged
+
+# The lists of a pod that add up when settings are laid over others, and the field that names an entry of each.
+_KEYED = {"volumes": "name", "volumeMounts": "mountPath", "initContainers": "name"}
 
 
 class FileSource(Model):
@@ -27,7 +31,7 @@ class FileSource(Model):
 class PodSettings(Model):
     """Copied to each runner pod."""
 
-    labels: dict[str, str] = Field({}, description="Extra pod labels.")
+    labels: dict[str, str] = Field({}, description="Extra pod labels. Kueue's go on the Job or RayJob.")
     annotations: dict[str, str] = Field({}, description="Extra pod annotations.")
     node_selector: dict[str, str] = Field({}, description="As in a pod.")
     tolerations: list[Json] = Field([], description="As in a pod.")
@@ -36,6 +40,16 @@ class PodSettings(Model):
     image_pull_secrets: list[Json] = Field([], description="As in a pod.")
     priority_class_name: str = Field("", description="As in a pod.")
     runtime_class_name: str = Field("", description="As in a pod.")
+    security_context: Json = added({}, description="As in a pod. Laid over settings that meet `restricted`.")
+    volumes: list[Json] = added([], description="As in a pod.")
+    volume_mounts: list[Json] = added([], description="As in a container. Only the runner's container gets them.")
+    init_containers: list[Json] = added(
+        [], description="As in a pod. By default, each has the runner's image, resources and security context."
+    )
+
+    def contents(self) -> Json:
+        """The settings that put files or processes in the pod, if any are set."""
+        return self.model_dump(mode="json", include={"volumes", "volume_mounts", "init_containers"})
 
 
 class RaySettings(Model):
@@ -70,4 +84,18 @@ class Runner(Model):
 
     def behaviour(self) -> Json:
         """The settings that can change an output. The rest is sizing."""
-        return self.model_dump(mode="json", include={"image", "env", "env_from"})
+        return self.model_dump(mode="json", include={"image", "env", "env_from"}) | self.pod.contents()
+
+    def over(self, under: "Runner") -> "Runner":
+        """Variables, volumes, mounts and init containers add up. Where both set something, these settings win."""
+        body = merged(under.written(), self.written())
+        body["env"] = _by_key("name", under.env, self.env)
+        body["envFrom"] = [*under.env_from, *self.env_from]
+        below, above = under.pod.contents(), self.pod.contents()
+        for field in below:
+            body["pod"][field] = _by_key(_KEYED[field], below[field], above.get(field, []))
+        return Runner.model_validate(body)
+
+
+def _by_key(key: str, under: list[Json], over: list[Json]) -> list[Json]:
+    return list({str(each.get(key)): each for each in (*under, *over)}.values())

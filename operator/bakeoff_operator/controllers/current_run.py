@@ -38,6 +38,7 @@ async def open_run(context: OperatorContext, body: Json, finished: str | None, u
     """`finished` is what the published results measured. Raises Blocked, InvalidInput and StoreError."""
     key, grace = Key.of(body), context.settings.stall_after.missing
     spec = await asyncio.to_thread(parse, ExperimentSpec, body.get("spec", {}), "spec")
+    spec = context.settings.runner.under(spec)
     refuse_signed_dataset(spec.dataset.url)
     runners = [spec.runner, *(variant.runner for variant in spec.variants if variant.runner)]
     found = await read_sources(context.kube, body, sources.named(spec.files, runners), uses, grace)

@@ -36,7 +36,9 @@ async def read_judge(context: OperatorContext, body: Json, uses: set[Key]) -> Ju
         if spec.calibration is None:
             return JudgeState(spec, sources.Sources(body, {}))
         await context.tenants.admit(judge.namespace)
-        needed = sources.named(spec.calibration.files, [spec.calibration.runner])
+        wanted = context.settings.runner.under(spec.calibration)
+        spec = spec.model_copy(update={"calibration": wanted})
+        needed = sources.named(wanted.files, [wanted.runner])
         found = await read_sources(context.kube, body, needed, uses, grace.missing)
         rerun = triggers.requested(body).get("rerun")
         key = calibration_key(spec, (found.digests, rerun))

@@ -10,8 +10,8 @@ from bakeoff_operator.kube.ownership import controller
 from bakeoff_operator.settings import GracePeriods, Settings
 from bakeoff_operator.stalls import Blocker, worst
 from bakeoff_operator.workloads import diagnosis
-from bakeoff_operator.workloads.plan import Crash, Workload
-from bakeoff_operator.workloads.pods import CALIBRATE, PodRequest, pod_template
+from bakeoff_operator.workloads.plan import Crash, Workload, started
+from bakeoff_operator.workloads.pods import AGENT, CALIBRATE, PodRequest, pod_template, queued
 
 _LONGEST_NAME = 57  # Its pods' names then hold all of it.
 _CALIBRATION_SECONDS = 6 * 3600
@@ -47,7 +47,7 @@ def with_agent(template: Json, command: Sequence[str]) -> Json:
     # The kubelet would expand $(NAME), and read $$ as $.
     literal = [word.replace("$", "$$") for word in command]
     agent = {name: runner.get(name) for name in ("image", "imagePullPolicy", "resources", "securityContext")} | {
-        "name": "agent",
+        "name": AGENT,
         "restartPolicy": "Always",  # Among the init containers, this makes it one that ends with the runner.
         "command": ["python", "-P", "-m", "bakeoff_runners.optimizers.agent.launcher", *literal],
         "workingDir": "/tmp",
@@ -60,7 +60,7 @@ def with_agent(template: Json, command: Sequence[str]) -> Json:
     runner["env"] = [*(each for each in runner["env"] if each.get("name") != _INVITATION["name"]), _INVITATION]
     runner["volumeMounts"].append({"name": "invitation", "mountPath": _AGENT_FOLDER})
     pod["volumes"] += [{"name": "invitation", "emptyDir": {"medium": "Memory"}}, {"name": "agent-tmp", "emptyDir": {}}]
-    pod["initContainers"] = [agent]
+    pod["initContainers"] = [*pod.get("initContainers", ()), agent]
     pod["automountServiceAccountToken"] = False  # It would be mounted in every container.
     return template
 
@@ -76,6 +76,8 @@ def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], grace: Gr
         timed_out = Crash(Reason.RUNNER_TIMED_OUT, f"The Job {name} ran out of time.", permanent=True)
         crash = timed_out if end.get("reason") == "DeadlineExceeded" else _last_crash(pods)
         return Workload(job, ended_at=seconds(end["lastTransitionTime"]), crash=crash)
+    if waiting := queued(job):
+        return Workload(job, blocked=waiting)
     if any(map(diagnosis.is_running, pods)):
         return Workload(job, running=True)
     if alive := list(filter(diagnosis.is_alive, pods)):
@@ -85,7 +87,7 @@ def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], grace: Gr
         return Workload(job, ended_at=ended_at, crash=_last_crash(pods))
     if refusal := warnings.get(job["metadata"]["uid"]):
         return Workload(job, blocked=diagnosis.refused(refusal, grace))
-    if now - created(job) > grace.capacity and not pods and not any(map(status.get, _POD_COUNTS)):
+    if now - started(job) > grace.capacity and not pods and not any(map(status.get, _POD_COUNTS)):
         return Workload(job, blocked=Blocker(Reason.POD_NOT_STARTED, f"The Job {name} has made no pod."))
     return Workload(job)
 

@@ -9,7 +9,7 @@ import msgspec
 
 from bakeoff_core.spec.base import GROUP, Json
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_operator.kube.objects import RAY_JOB, annotations, created
+from bakeoff_operator.kube.objects import RAY_JOB, annotations, created, seconds
 from bakeoff_operator.kube.ownership import controller
 from bakeoff_operator.stalls import NEVER_STALLS, Blocker, worst
 from bakeoff_operator.workloads.sources import Sources
@@ -101,6 +101,12 @@ class WorkloadPlan:
         )
 
 
+def started(workload: Json) -> float:
+    """When a Job or a RayJob was made, or last left a queue."""
+    time = workload.get("status", {}).get("startTime")
+    return seconds(time) if time else created(workload)
+
+
 def plan_workloads(desired: Sequence[DesiredWorkload], seen: ObservedWorkloads, now: float) -> WorkloadPlan:
     by_prefix = {workload.body["metadata"].get("generateName"): workload for workload in seen.workloads}
     paired = [(wanted, by_prefix.get(wanted.manifest["metadata"]["generateName"])) for wanted in desired]
@@ -159,7 +165,7 @@ def _poll_after(plan: WorkloadPlan, seen: ObservedWorkloads, now: float) -> floa
     present = [workload.body for workload in seen.workloads]
     with_pods = {controller(pod).get("uid") for pod in seen.pods}
     without_pods = [body for body in present if body["metadata"]["uid"] not in with_pods]
-    if (plan.create and not plan.blockers) or any(now - created(body) < _NEW_SECONDS for body in without_pods):
+    if (plan.create and not plan.blockers) or any(now - started(body) < _NEW_SECONDS for body in without_pods):
         return _NEW_POLL_SECONDS
     if seen.refusals or any(body["kind"] == RAY_JOB.name for body in (*plan.create, *present)):
         return _POLL_SECONDS

@@ -1,5 +1,6 @@
 """A runner's pod, whatever kind of workload starts it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +11,26 @@ import msgspec
 from bakeoff_core.digests import child_name
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import GROUP, Json
-from bakeoff_core.spec.runner import FileSource, Runner
+from bakeoff_core.spec.paths import merged
+from bakeoff_core.spec.reasons import Reason
+from bakeoff_core.spec.runner import FileSource, PodSettings, Runner
 from bakeoff_operator.kube.objects import Kind
 from bakeoff_operator.kube.ownership import child, child_metadata
 from bakeoff_operator.settings import AUDIENCE, Settings
+from bakeoff_operator.stalls import NEVER_STALLS, Blocker
 from bakeoff_operator.workloads.sources import Sources
 
 SCOPE = f"{GROUP}/duty"
 CONTAINER = "runner"
+AGENT = "agent"
 CALIBRATE = "calibrate"
 IDENTITY_VOLUME = "identity"
+_OUR_VOLUMES = r"identity|tmp|files|claim-\d+|invitation|agent-tmp"
+_KUEUE = "kueue.x-k8s.io/"
+_QUEUE = f"{_KUEUE}queue-name"
+# Kueue reads these from a Job or a RayJob, and not from its pods.
+_QUEUE_LABELS = (_QUEUE, f"{_KUEUE}priority-class", f"{_KUEUE}max-exec-time-seconds")
+_NOT_COPIED = {"labels", "annotations", "volume_mounts", "init_containers"}
 _FILES = PurePosixPath("/bakeoff/files")
 _IDENTITY = PurePosixPath("/bakeoff/identity")
 # The user id has no entry in /etc/passwd, where many libraries would look these up.
@@ -58,13 +69,27 @@ class PodRequest:
         stem = child_name(start, scope.variant or scope.role, unique=(uid, scope, spec), limit=longest_name - 6)
         body = child(owner, kind, stem, {SCOPE: msgspec.json.encode(scope).decode()}, spec=spec)
         body["metadata"]["generateName"] = body["metadata"].pop("name") + "-"
+        body["metadata"]["labels"] |= {
+            key: value for key, value in self.runner.pod.labels.items() if key in _QUEUE_LABELS
+        }
         return body
 
 
+def queued(workload: Json) -> Blocker | None:
+    """Kueue keeps a Job or a RayJob suspended until its turn, and suspends it again to preempt it."""
+    metadata = workload["metadata"]
+    queue = metadata.get("labels", {}).get(_QUEUE)
+    if not (queue and workload.get("spec", {}).get("suspend")):
+        return None
+    message = f"A runner waits in the queue {queue}. `kubectl describe -n {metadata['namespace']} kwl` says why."
+    return Blocker(Reason.QUEUED, message, NEVER_STALLS)
+
+
 def pod_template(request: PodRequest, settings: Settings) -> Json:
-    """It meets the `restricted` Pod Security level."""
+    """It meets the `restricted` Pod Security level, unless `runner.pod` asks for more. The API server judges that."""
     runner, defaults = request.sources.pinned(request.runner), settings.runner
     pod, ours = runner.pod, child_metadata(request.sources.owner)
+    _refuse_taken_names(pod)
     volumes, mounts = _volumes(request)
     variables = {
         "BAKEOFF_API": settings.url,
@@ -88,7 +113,7 @@ def pod_template(request: PodRequest, settings: Settings) -> Json:
         "env": [*({"name": name, "value": value} for name, value in variables.items()), *own],
         "envFrom": runner.env_from,
         "resources": runner.resources or defaults.resources,
-        "volumeMounts": mounts,
+        "volumeMounts": [*mounts, *pod.volume_mounts],
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
@@ -96,25 +121,41 @@ def pod_template(request: PodRequest, settings: Settings) -> Json:
         },
     }
     labels = {f"{GROUP}/role": request.scope.role, f"{GROUP}/variant": (request.scope.variant or "").rstrip("_-")}
-    return {
-        "metadata": {
-            "labels": pod.labels | ours["labels"] | labels,
-            "annotations": pod.annotations | ours["annotations"],
-        },
-        "spec": {name: value for name, value in pod.filled(exclude={"labels", "annotations"}).items() if value}
-        | {
-            "restartPolicy": "Never",
-            "automountServiceAccountToken": bool(pod.service_account_name),
-            "enableServiceLinks": False,
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": defaults.run_as_user,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            "containers": [container],
-            "volumes": volumes,
-        },
+    restricted = {"runAsNonRoot": True, "runAsUser": defaults.run_as_user, "seccompProfile": {"type": "RuntimeDefault"}}
+    spec = {name: value for name, value in pod.filled(exclude=_NOT_COPIED).items() if value} | {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": bool(pod.service_account_name),
+        "enableServiceLinks": False,
+        "securityContext": restricted | pod.security_context,
+        "containers": [container],
+        "volumes": [*volumes, *pod.volumes],
     }
+    if pod.init_containers:
+        spec["initContainers"] = [_init_container(each, container) for each in pod.init_containers]
+    metadata = {"labels": pod.labels | ours["labels"] | labels, "annotations": pod.annotations | ours["annotations"]}
+    return {"metadata": metadata, "spec": spec}
+
+
+def _init_container(own: Json, runner: Json) -> Json:
+    """With no resources, a ResourceQuota would refuse the pod."""
+    inherited = ("resources",) if "image" in own else ("resources", "image", "imagePullPolicy")
+    return {name: runner[name] for name in inherited} | merged({"securityContext": runner["securityContext"]}, own)
+
+
+def _refuse_taken_names(pod: PodSettings) -> None:
+    for volume in pod.volumes:
+        if re.fullmatch(_OUR_VOLUMES, name := str(volume.get("name"))):
+            raise InvalidInput(f"runner.pod.volumes: bakeoff has a volume named {name!r}. Choose another name.")
+    for container in pod.init_containers:
+        if (name := str(container.get("name"))) in (CONTAINER, AGENT):
+            raise InvalidInput(
+                f"runner.pod.initContainers: bakeoff has a container named {name!r}. Choose another name."
+            )
+    for mount in pod.volume_mounts:
+        if (path := PurePosixPath(str(mount.get("mountPath")))).is_relative_to(_FILES.parent) or str(path) == "/tmp":
+            raise InvalidInput(
+                f"runner.pod.volumeMounts: bakeoff uses {path}. Choose a folder that is not /tmp or under /bakeoff."
+            )
 
 
 def _volumes(request: PodRequest) -> tuple[list[Json], list[Json]]:

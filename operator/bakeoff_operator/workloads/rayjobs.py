@@ -11,8 +11,8 @@ from bakeoff_operator.kube.objects import RAY_JOB, created, seconds, true_condit
 from bakeoff_operator.settings import GracePeriods, Settings
 from bakeoff_operator.stalls import Blocker, worst
 from bakeoff_operator.workloads import diagnosis
-from bakeoff_operator.workloads.plan import Crash, Workload
-from bakeoff_operator.workloads.pods import IDENTITY_VOLUME, PodRequest, pod_template
+from bakeoff_operator.workloads.plan import Crash, Workload, started
+from bakeoff_operator.workloads.pods import IDENTITY_VOLUME, PodRequest, pod_template, queued
 
 # KubeRay chooses its probes by this, and checks that tokens are supported. Any later Ray will do in the image.
 RAY_VERSION = "2.61.0"
@@ -114,10 +114,12 @@ def not_installed(grace: GracePeriods) -> Blocker:
 def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], grace: GracePeriods, now: float) -> Workload:
     """`warnings` holds the latest warning Event of a pod, by UID."""
     name, status = job["metadata"]["name"], job.get("status", {})
-    stage, age = status.get("jobDeploymentStatus"), now - created(job)
+    stage, age = status.get("jobDeploymentStatus"), now - started(job)
     if stage in ("Complete", "Failed", "ValidationFailed"):
         ended_at = seconds(status["endTime"]) if status.get("endTime") else created(job)
         return Workload(job, ended_at=ended_at, crash=_crash(job))
+    if waiting := queued(job):
+        return Workload(job, blocked=waiting)
     cluster = {"status": status.get("rayClusterStatus", {})}
     if stage == "Running":
         # KubeRay replaces a lost head and submits the job again, as often as that happens, and goes on saying Running.

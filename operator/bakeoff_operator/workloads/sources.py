@@ -18,6 +18,10 @@ from bakeoff_operator.kube.ownership import child
 
 COPY_OF = f"{GROUP}/copy-of"
 
+# Where a ConfigMap can be named.
+_IN_CONTAINER = (("envFrom", "configMapRef"), ("env", "valueFrom", "configMapKeyRef"))
+_IN_VOLUME = (("configMap",), ("projected", "sources", "configMap"))
+
 _names = TypeAdapter(ObjectName)
 
 
@@ -41,7 +45,7 @@ class Sources:
         ]
 
     def pinned(self, runner: Runner) -> Runner:
-        """The runner, with its variables read from the copies."""
+        """The runner, with its variables and volumes read from the copies."""
         runner = copy.deepcopy(runner)
         for each in _references(runner):
             each["name"] = self.copy_name(each["name"])
@@ -49,13 +53,22 @@ class Sources:
 
 
 def _references(runner: Runner) -> Iterator[Json]:
-    origins = (each.get("valueFrom") for each in runner.env)
-    found = [
-        *(each.get("configMapRef") for each in runner.env_from),
-        *(each.get("configMapKeyRef") for each in origins if isinstance(each, dict)),
-    ]
+    settings = {"env": runner.env, "envFrom": runner.env_from}
+    found = [each for path in _IN_CONTAINER for each in _at([settings, *runner.pod.init_containers], path)]
+    found += [each for path in _IN_VOLUME for each in _at(runner.pod.volumes, path)]
     # One that is malformed is left for the API server to explain with the Job. Reading it would fail every pass.
     return (each for each in found if isinstance(each, dict) and _is_name(each.get("name")))
+
+
+def _at(value: object, path: Sequence[str]) -> Iterator[object]:
+    """What lies at the end of these keys, in every item of each list on the way."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _at(item, path)
+    elif not path:
+        yield value
+    elif isinstance(value, dict):
+        yield from _at(value.get(path[0]), path[1:])
 
 
 def _is_name(value: object) -> bool:
