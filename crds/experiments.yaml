@@ -2115,6 +2115,11 @@ spec:
                   tokens:
                     description: 'Input and output tokens. Default: 0.'
                     type: integer
+                  reserved:
+                    description: The `usd`, `calls` and `tokens` that the budget counts besides, for usage that never came.
+                    type: object
+                    additionalProperties:
+                      type: number
                   evaluated:
                     description: 'Outputs produced. Default: 0.'
                     type: integer

@@ -73,13 +73,13 @@ async def send_with_retries(
         with meter.waiting():
             await allowance.reserve(reserved)
         # A lost attempt is no part of what the variant costs, though the budget must allow for it.
-        outcome, metered, charged = "Cancelled", _A_CALL, worst or _A_CALL
+        outcome, metered, charged = "Cancelled", _A_CALL, None
         started = perf_counter()
         try:
             async with asyncio.timeout(allowance.case_timeout):
                 answer, used = await send()
             outcome, metered = "ok", used or Usage(calls=1, unpriced=1)
-            charged = used or worst or metered
+            charged = used
             return answer
         except TimeoutError:
             outcome, detail = TIMEOUT, f"{target} gave no answer in {allowance.case_timeout:g} s"
@@ -88,12 +88,12 @@ async def send_with_retries(
             failure = Transient(outcome, f"{detail} (limits.caseTimeout)")
         except Transient as error:
             outcome, failure = error.kind, error
-            charged = charged if error.maybe_billed else _A_CALL
+            charged = None if error.maybe_billed else _A_CALL
         except Exception as error:
             outcome, charged = type(error).__name__, _A_CALL
             raise
         finally:
-            allowance.settle(reserved, charged)
+            allowance.settle(reserved, charged or _maybe_billed(metered, worst))
             meter.usage.add(metered)
             observe(Attempt(target, outcome, perf_counter() - started, metered))
         backoff = backoff or Backoff()
@@ -105,6 +105,12 @@ async def send_with_retries(
             await asyncio.sleep(delay * random.uniform(1, 1.25))  # So that they do not all retry at once.
         finally:
             meter.release()
+
+
+def _maybe_billed(known: Usage, worst: Usage | None) -> Usage:
+    charged = Usage.only_reserved(0, worst.tokens, worst.usd) if worst else Usage()
+    charged.add(known)
+    return charged
 
 
 class Backoff:

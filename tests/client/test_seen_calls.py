@@ -459,3 +459,12 @@ def test_another_services_request_is_neither_rewritten_nor_retried(stub, path, b
 
 def test_a_model_with_no_price_is_named_as_the_cause(stub):
     assert "no known price" in str(run(agent('return quietly("a")'), cases=2).findings)
+
+
+def test_what_was_only_reserved_is_not_shown_as_spent(stub):
+    stub.script = [Fault(0)]
+    spec = {"prices": PRICES, "budget": {"usd": 10_000}, "limits": {"maxTokens": 500}}
+    results = run(agent('return quietly("a")'), cases=2, **spec)
+    assert (results.spent.usd, results.spent.tokens, results.spent.calls) == (pytest.approx(4), 4, 3)
+    assert 500 < results.spent.reserved["tokens"] == pytest.approx(results.spent.reserved["usd"])
+    assert "the budget counts $" in str(results.findings)

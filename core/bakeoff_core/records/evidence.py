@@ -50,6 +50,8 @@ class Usage(Struct, omit_defaults=True):
     output_tokens: int = 0
     usd: float = 0.0
     unpriced: int = 0  # Calls whose price or token count is unknown, and so are not in `usd`.
+    # The part of the above that was only reserved, for calls whose usage never came. A budget must allow for it.
+    reserved: "Usage | None" = None
 
     @property
     def tokens(self) -> int:
@@ -65,6 +67,17 @@ class Usage(Struct, omit_defaults=True):
         self.output_tokens += other.output_tokens
         self.usd += other.usd
         self.unpriced += other.unpriced
+        if other.reserved:
+            earlier, self.reserved = self.reserved, Usage()
+            self.reserved.add(earlier or Usage())
+            self.reserved.add(other.reserved)
+
+    @classmethod
+    def only_reserved(cls, calls: int, tokens: int, usd: float) -> "Usage":
+        return cls(calls, 0, tokens, usd, reserved=cls(calls, 0, tokens, usd))
+
+    def __neg__(self) -> "Usage":
+        return Usage(-self.calls, -self.input_tokens, -self.output_tokens, -self.usd, -self.unpriced)
 
 
 class ModelCall(Struct, omit_defaults=True):

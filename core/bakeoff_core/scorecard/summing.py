@@ -13,6 +13,7 @@ from bakeoff_core.analysis.layout import known
 from bakeoff_core.analysis.looks import Looks
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
+from bakeoff_core.records.evidence import Usage
 from bakeoff_core.scorecard import gate
 from bakeoff_core.scorecard.findings.anchors import Anchors
 from bakeoff_core.scorecard.findings.general import findings
@@ -41,15 +42,22 @@ def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
         verdict=verdict,
         gate=evidence,
         ranked_by=run.objective,
-        spent=Spent(
-            usd=None if run.spent.cost is None else round(run.spent.usd, 10),
-            calls=run.spent.calls,
-            tokens=run.spent.tokens,
-            evaluated=obtained - reused,
-            reused=reused,
-        ),
+        spent=_spent(run.spent, obtained - reused, reused),
     )
     return card.model_copy(update=_Table(run, step, human).fields()) if run.layout else card
+
+
+def _spent(charged: Usage, evaluated: int, reused: int) -> Spent:
+    reserved = charged.reserved or Usage()
+    amounts = {"usd": round(reserved.usd, 10), "calls": reserved.calls, "tokens": reserved.tokens}
+    return Spent(
+        usd=None if charged.cost is None else round(max(charged.usd - reserved.usd, 0), 10),
+        calls=charged.calls - reserved.calls,
+        tokens=charged.tokens - reserved.tokens,
+        reserved={name: amount for name, amount in amounts.items() if amount},
+        evaluated=evaluated,
+        reused=reused,
+    )
 
 
 class _Table:

@@ -107,6 +107,9 @@ class Spent(Model):
     usd: float | None = Field(0, description="Dollars; null when a price is unknown, or usage was not reported.")
     calls: int = Field(0, description="Model and HTTP requests.")
     tokens: int = Field(0, description="Input and output tokens.")
+    reserved: dict[str, float] = added(
+        {}, description="The `usd`, `calls` and `tokens` that the budget counts besides, for usage that never came."
+    )
     evaluated: int = Field(0, description="Outputs produced.")
     reused: int = Field(0, description="Outputs taken from earlier runs.")
 

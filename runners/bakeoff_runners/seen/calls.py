@@ -7,8 +7,6 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
-from msgspec.structs import astuple
-
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, ModelCall, Usage
 from bakeoff_core.spec.base import Json
@@ -268,7 +266,7 @@ class CaseCalls:
         reused = [key for key, made in self._made.items() if made.call.reused]
         for key in reused:
             made = self._made.pop(key)
-            self._meter.usage.add(Usage(*(-amount for amount in astuple(made.call.usage))))
+            self._meter.usage.add(-made.call.usage)
             self._trial.stored.forget(made.request, self._stored_name(key))
         return bool(reused)
 

@@ -7,6 +7,7 @@ from bakeoff_core import wording
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
+from bakeoff_core.records.evidence import Usage
 from bakeoff_core.scorecard.findings.collapses import about_collapses
 from bakeoff_core.scorecard.findings.metrics import about_metrics, about_unknown_measures
 from bakeoff_core.spec.judge import questions_asked
@@ -54,6 +55,8 @@ def findings(
     yield from about_unknown_measures(run)
     if run.spent.unpriced:
         yield from _about_prices(run)
+    if reserved := run.spent.reserved:
+        yield from _about_reserved(reserved)
     yield from _about_reuse(run)
     yield from _about_the_holdout(layout, earlier_turns)
     yield from _about_times(run, layout.search)
@@ -61,6 +64,16 @@ def findings(
         yield (
             f"{layout.copies:,} of the {layout.size:,} rows repeat another's inputs. Each set of equal rows "
             "counts once in every mean."
+        )
+
+
+def _about_reserved(reserved: Usage) -> Iterator[str]:
+    amounts = [wording.dollars(reserved.usd)] if reserved.usd > 1e-10 else []
+    amounts += [wording.count(n, unit) for n, unit in ((reserved.calls, "call"), (reserved.tokens, "token")) if n]
+    if amounts:
+        yield (
+            f"Besides what was spent, the budget counts {' and '.join(amounts)}. That was reserved for calls whose "
+            "usage never came, and the provider may bill up to so much for them."
         )
 
 

@@ -44,12 +44,21 @@ _UNKNOWN = {
         "again, and what it had done by then was not seen. Retry the failing request inside the function."
     ),
     ("cost", notes.OTHER_THREAD): (
-        "The cost and the trajectory of {} are unknown on some cases, as a model was called from a thread that "
-        "several cases share, or after its case had ended. Run the work in its case's `contextvars.copy_context()`, "
-        "or for `bakeoff.chat` set `limits.concurrency: 1`."
+        "The cost and the trajectory of {} are unknown on some cases, as a model was called from a thread, task "
+        "or batch that several cases share, or after its case had ended. Run the work in its case's "
+        "`contextvars.copy_context()`, or for `bakeoff.chat` set `limits.concurrency: 1`."
     ),
     ("cost", notes.UNREADABLE_CALL): (
-        "The cost of {} is unknown on some cases, as the app sent its provider a request that could not be read."
+        "The cost of {} is unknown on some cases, as a request to the app's provider, or its reply, could not be read."
+    ),
+    ("cost", notes.UNREAD_TRAFFIC): (
+        "The cost of {} is unknown on some cases, as the app sent a POST that could not be read as a call to a model, "
+        "spoke another protocol or started a program. Return `bakeoff.Result(output, usage=...)`; "
+        "`usage={{'usd': 0}}` says that this is free."
+    ),
+    ("cost", notes.ABANDONED_STREAM): (
+        "The cost of {} is unknown on some cases, as the app stopped reading a stream before its end, where the "
+        "usage is. Read it to the end, or return `bakeoff.Result(output, usage=...)`."
     ),
     ("cost", notes.UNFINISHED_CALL): (
         "The cost of {} is unknown on some cases, as the app ended with a call to a model still under way."
