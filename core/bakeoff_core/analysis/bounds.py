@@ -24,8 +24,10 @@ _UNKNOWN_USAGE = {
     notes.NOT_REPORTED: "its usage was not reported; return it in `bakeoff.Result(usage=...)`, as 0 if it is free",
     notes.UNREADABLE: "its usage could not be read; give it as `input_tokens`, `output_tokens` and `usd`",
     notes.RETRIED: "attempts that failed part-way reported no usage",
-    notes.OTHER_THREAD: "a model was called from a thread that several cases share, or after its case had ended",
-    notes.UNREADABLE_CALL: "the app sent its provider a request that could not be read",
+    notes.OTHER_THREAD: "a model was called from a thread, task or batch that several cases share, or after its case",
+    notes.UNREADABLE_CALL: "a request to the app's provider, or its reply, could not be read",
+    notes.UNREAD_TRAFFIC: "the app sent a POST that could not be read, spoke another protocol or started a program",
+    notes.ABANDONED_STREAM: "the app stopped reading a stream before its end, where the usage is",
     notes.TIMED_OUT_CALL: "the app stopped waiting for a call to a model, which may still be billed",
     notes.UNFINISHED_CALL: "the app ended with a call to a model still under way",
 }

@@ -4,6 +4,7 @@ from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.state import TOLERATED, EarlyVerdict, RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.planner import race_targets, sampling
+from bakeoff_core.planner.budget_stop import no_room
 from bakeoff_core.planner.early_stop import EarlyStop, may_stop_early
 from bakeoff_core.planner.plan import NewTrial, Plan
 from bakeoff_core.records.traffic import skips_in_words
@@ -43,8 +44,7 @@ def _pause(run: RunState) -> tuple[RunPhase, str, str] | None:
         message = f"Its `budget.time` of {budget.time:g} s is up. Raise it to go on."
         return Phase.STALLED, Reason.BUDGET_EXHAUSTED, message
     if status.exhausted == digest(budget.filled()):
-        caps = ", ".join(f"{name}: {cap:g}" for name, cap in budget.filled().items() if cap is not None)
-        message = f"The budget ({caps}) has no room for another call. Raise it to go on."
+        message = no_room(budget, run.spent, status.needed)
         return Phase.STALLED, Reason.BUDGET_EXHAUSTED, message
     return None
 
