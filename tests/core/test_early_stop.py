@@ -184,6 +184,42 @@ def test_missing_scores_count_against_a_pass_and_against_the_whole_dataset(store
     assert (card.phase, card.verdict) == ("Failed", "Inconclusive")
 
 
+def losing_results(of, where, answer):
+    return lambda variant, n, _: MISSING if variant["name"] == of and where(n) else answer(variant, n, 0)
+
+
+@pytest.mark.parametrize("candidate", ["new", UNVERSIONED], ids=["reused", "the same results"])
+@pytest.mark.parametrize(("side", "all_cases"), [("new", True), ("old", True), ("new", False)])
+def test_a_rerun_that_fills_in_missing_results_is_advised_and_is_the_same_try(store, candidate, side, all_cases):
+    sim, spec = Simulation(store), gated("old", candidate, gate={"allCases": all_cases})
+    first = sim.run(spec, 400, losing_results(side, lambda n: n % 25 == 7, lambda *_: 0.5), by_position=not all_cases)
+    [rule] = first.gate.rules
+    assert (first.verdict, rule.cases_needed, bool(first.gate.early)) == ("Inconclusive", None, not all_cases)
+    assert "annotation, which retries the" in rule.message
+    if candidate == "new" or all_cases:
+        again = sim.run(spec, 400, lambda *_: 0.5, triggers={"retry": "1"})
+        assert (again.run, again.verdict, again.gate.attempt) == (2, "Passed", 1)
+
+
+def test_missing_results_do_not_excuse_other_new_ones(store):
+    sim, spec = Simulation(store), gated("old", UNVERSIONED, gate={"allCases": True})
+    sim.run(spec, 400, losing_results("new", lambda n: n % 50 == 7, differing(lambda n: -(n == 0))))
+    assert sim.run(spec, 400, TIES, triggers={"retry": "1"}).gate.attempt == 2
+
+
+def test_a_missing_result_is_filled_in_only_once_at_no_cost(store):
+    sim, spec = Simulation(store), gated("old", UNVERSIONED, gate={"allCases": True})
+    answers = losing_results("new", lambda n: n % 50 == 0, TIES), differing(lambda n: -(n % 50 == 0)), TIES
+    cards = [sim.run(spec, 400, answer, triggers={"retry": str(n)}) for n, answer in enumerate(answers)]
+    assert [card.gate.attempt for card in cards] == [1, 1, 2]
+
+
+def test_more_cases_are_advised_where_the_missing_results_would_not_decide(store):
+    answer = losing_results("new", lambda n: n == 7, differing(lambda n: {0: 1, 1: -1}.get(n % 10, 0)))
+    [rule] = Simulation(store).run(gated(gate={"allCases": True}), 400, answer).gate.rules
+    assert (rule.cases_needed > 400, "retries" in rule.message) == (True, False)
+
+
 def test_a_lucky_start_does_not_hide_a_flawed_baseline(store):
     def answer(variant, n, _):
         is_broken = variant["name"] == "old" and (n == 3 or (n > 100 and n % 10 == 1))

@@ -14,7 +14,7 @@ from bakeoff_core.spec.resolve import declared_points, resolve
 
 
 def order_key(spec: ExperimentSpec, record: RunRecord) -> str:
-    """It stays the same for as long as the candidates' outputs can be reused."""
+    """It stays the same for as long as the candidates' outputs, or an app's calls, can be reused."""
     assert spec.gate
     assert record.snapshot
     named = spec.gate.candidate and spec.gate.candidate.partition("[")[0]
@@ -23,9 +23,10 @@ def order_key(spec: ExperimentSpec, record: RunRecord) -> str:
     variants = [resolve(spec, name, params) for name, params in rivals]
     candidates = [variant for variant in variants if variant.facts.role == "contestant"]
     keys = sorted(output_key(spec, each, record.snapshot) for each in candidates)
-    # The times tell stores apart, as each fresh CI job has a run 1.
-    if not all(is_reusable(spec, each, record.snapshot) for each in candidates):
-        return digest(spec.seed, keys, record.number, record.created_at)
+    if run_again := [each for each in candidates if not is_reusable(spec, each, record.snapshot)]:
+        kept = record.status.order_from if all(each.facts.sees_calls for each in run_again) else None
+        # The times tell stores apart, as each fresh CI job has a run 1.
+        return digest(spec.seed, keys, *(kept or (record.number, record.created_at)))
     # Code or a service can be mended under the same `version`, and an empty store would not show it.
     facts = [each.facts for each in candidates]
     is_opaque = any(each.runs_user_code or each.uses_environment or each.reuse != "unchanged" for each in facts)

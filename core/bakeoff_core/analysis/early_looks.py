@@ -59,7 +59,7 @@ class _EarlyLook:
         return result.verdict == GateVerdict.INCONCLUSIVE and result.value is not None
 
     def _may_pass(self) -> bool:
-        if self.looks.edited_in_place(self.candidate):  # Its author may have seen these very cases fail.
+        if self.looks.edited_in_place(self.candidate, self.cases):  # Its author may have seen these very cases fail.
             return False
         baseline = self.run.baseline
         if baseline is None or not any(map(self.evidence.compares, self.gate.rules)):
@@ -75,6 +75,10 @@ class _EarlyLook:
         result = self._result(rule, self.alpha)
         next_alpha = replace(self.level, attempt=self.level.attempt + 1).alpha(self.gate.confidence)
         message = f"{result.message} The remaining cases are unlikely to decide it."
+        if advice := self.evidence.rerun_advice(
+            rule, *(look_levels(self.share, a)[1] for a in (self.alpha, next_alpha))
+        ):
+            return result.model_copy(update={"message": f"{message} {advice}"})
         if needed := self._result(rule, self.alpha, next_alpha).cases_needed:
             needed = max(needed, self.layout.size + 1)
             message += f" About {needed:,} cases would; the dataset has {self.layout.size:,}."

@@ -12,6 +12,7 @@ from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import RuleResult
+from bakeoff_core.wording import count
 
 
 class GateEvidence:
@@ -25,6 +26,35 @@ class GateEvidence:
         return rule.relative or rule.metric in self.run.pairwise
 
     def evaluate(self, rule: Rule, alpha: float, next_alpha: float | None) -> RuleResult:
+        """With `next_alpha`, the level of another try, an Inconclusive says what would decide."""
+        result = self._evaluate(rule, alpha, next_alpha)
+        is_open = result.verdict == GateVerdict.INCONCLUSIVE and result.value is not None
+        if is_open and next_alpha and (advice := self.rerun_advice(rule, alpha, next_alpha)):
+            result = self._evaluate(rule, alpha, None)
+            return result.model_copy(update={"message": f"{result.message} {advice}"})
+        return result
+
+    def rerun_advice(self, rule: Rule, alpha: float, next_alpha: float) -> str | None:
+        """If only its missing results keep an Inconclusive rule from being decided."""
+        trials = [self.candidate, self.baseline] if rule.relative and self.baseline else [self.candidate]
+        missing = np.array([self._retried(each, rule.metric) for each in trials])
+        if not missing.any():
+            return None
+        # Outputs that are all made again are another try.
+        is_same_try = all(each.record.key or each.facts.is_free or each.facts.sees_calls for each in trials)
+        without = self._evaluate(rule, alpha if is_same_try else next_alpha, None, ~missing.any(axis=0))
+        if without.verdict == GateVerdict.INCONCLUSIVE:
+            return None
+        how = "Set the `bakeoff.dev/retry` annotation" if self.run.record.namespace else "Run it again"
+        return f"{how}, which retries the {count(int(missing.sum()), 'missing result')}. That may well decide it."
+
+    def _retried(self, trial: TrialState, metric: str) -> Flags:
+        """The slots whose missing value another run would try again. What a record lacks stays missing."""
+        missing, lost = (trial.tally.by_slot(name, self.cases, missing=np.inf) == np.inf for name in (metric, "errors"))
+        retried: Flags = missing & ~lost if trial.facts.is_recorded else missing
+        return retried
+
+    def _evaluate(self, rule: Rule, alpha: float, next_alpha: float | None, only: Flags | None = None) -> RuleResult:
         compares = self.compares(rule)
         if compares and self.baseline and self.baseline.absent:
             return self._skip(rule)
@@ -34,6 +64,8 @@ class GateEvidence:
             corrections = self._corrections(rule)
         except Undecidable as cause:
             return rules.undecided(rule, str(cause))
+        if only is not None:
+            counted = only if counted is None else counted & only
         result = rules.evaluate_rule(
             rule, self.candidate, self.baseline, self.cases, alpha, counted, corrections, next_alpha
         )

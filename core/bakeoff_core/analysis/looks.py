@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from bakeoff_core.analysis.contest import Contest
-from bakeoff_core.analysis.layout import Flags
+from bakeoff_core.analysis.layout import Flags, Floats
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.records.looks import Look, Seen, Split
@@ -19,6 +20,9 @@ from bakeoff_core.reuse import ANY_FILE, output_key
 from bakeoff_core.spec.gate import alpha_divisor
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import Scorecard
+
+_MISSING = -np.inf
+Places = dict[str, list[int]]  # By metric: some places among a look's values.
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,8 @@ class Looks:
     def may_repeat_a_try(self, candidate: TrialState, cases: range) -> bool:
         """Whether further cases may show that this is an earlier try over again, and so should end as that did."""
         is_retry, tries = self._attempt(candidate, cases) > 1, self._longer_tries(candidate, cases)
-        return any(is_retry or self._same_evidence(look, seen, candidate, cases) for look, seen in tries)
+        is_unsure = is_retry or self._order_from(candidate) is not None
+        return any(is_unsure or self._same_evidence(look, seen, candidate, cases) for look, seen in tries)
 
     def _longer_tries(self, candidate: TrialState, cases: range) -> list[tuple[Look, Seen]]:
         return [
@@ -92,13 +97,32 @@ class Looks:
             if look.run != self.run.record.number and self._had_these_cases(look) and self._went_further(look, cases)
         ]
 
-    def edited_in_place(self, candidate: TrialState) -> bool:
-        """Whether it has changed since an earlier run in a way that leaves it that run's order of cases."""
+    def edited_in_place(self, candidate: TrialState, cases: range) -> bool:
+        """Whether it may have changed since an earlier run in a way that leaves it that run's order of cases."""
         identity, record = self._identity(candidate), self.run.record
-        if candidate.record.key is None:
+
+        def since(run: int) -> list[tuple[Look, Seen]]:
+            looks = (look for look in self.history.looks if look.run >= run)
+            return [(look, seen) for look in looks for seen in look.trials if seen.key == identity.key]
+
+        if candidate.record.key is not None:
+            return any(not seen.same_as(identity) for _, seen in since(record.epoch))
+        if (first := self._order_from(candidate)) is None:
             return False
-        earlier = [seen for look in self.history.looks if look.run >= record.epoch for seen in look.trials]
-        return any(seen.key == identity.key and not seen.same_as(identity) for seen in earlier)
+        # Nothing vouches for an app that is run again, but for its giving every result that it gave before.
+        assert self.run.spec.gate
+        metrics = {rule.metric for rule in self.run.spec.gate.rules}
+        return any(
+            self._went_further(look, cases)
+            or not self._same_results(look, seen, candidate, cases, metrics, seen.missing)
+            for look, seen in since(first)
+            if look.run != record.number
+        )
+
+    def _order_from(self, candidate: TrialState) -> int | None:
+        """The earlier run whose order of cases it has kept, if it is an app whose outputs are all made again."""
+        kept = self.run.record.status.order_from
+        return kept[0] if kept and candidate.record.key is None and candidate.facts.sees_calls else None
 
     def earlier_turns(self) -> int:
         """How many other candidates earlier searches have tried on this holdout."""
@@ -144,13 +168,16 @@ class Looks:
             identity = self._identity(trial)
             # Whoever the gate was not told to choose from can only be picked from the whole table.
             among = len(eligible if judged and trial in eligible else rivals) or 1
+            values = self._values(trial, cases) if judged else {}
+            missing = {name: np.flatnonzero(each == _MISSING).tolist() for name, each in values.items()}
             return replace(
                 identity,
                 among=max([among, *(seen.among for seen in earlier[identity.key])]),
                 eligible=(judged and trial in eligible) or any(seen.eligible for seen in earlier[identity.key]),
                 baseline=trial is run.baseline,
                 written=bool(search and not search.sampled and trial.record.origin == "search"),
-                results=self._results(trial, cases, None) if judged else {},
+                results={name: _digest_of(each) for name, each in values.items()},
+                missing={name: at for name, at in missing.items() if at},
             )
 
         if not any(trial.tally.done for trial in contenders):
@@ -202,7 +229,7 @@ class Looks:
         is_partial = look.judged is not None or cases != self.cases_for(candidate)
         if look.size != len(self.cases_for(candidate)) or (is_partial and not self._had_these_cases(look)):
             return False
-        both = self._judged_by(look)[cases.start : cases.stop]
+        is_latest = look is self._tries(candidate)[-1][0]
         rules = run.spec.gate.rules
         compared = [(candidate, seen, {rule.metric for rule in rules})]
         if run.baseline and (relative := {rule.metric for rule in rules if rule.relative}):
@@ -211,14 +238,36 @@ class Looks:
         def unchanged(trial: TrialState, before: Seen, metrics: set[str]) -> bool:
             if look.scoring != self._scoring and trial.tally.done and trial.tally.reused == trial.tally.done:
                 return True  # The same outputs, under an edited metric.
+            # What was missing counted against passing, so to fill it in, once, is no second chance.
+            missing = before.missing if is_latest else {}
             if self._went_further(look, cases):
-                return _had_been_made(trial, cases, None, look.run)
-            if is_partial and look.scoring != self._scoring and _had_been_made(trial, cases, both, look.run):
+                return self._had_been_made(look, trial, cases, None, missing)
+            is_rescored = is_partial and look.scoring != self._scoring
+            if is_rescored and self._had_been_made(look, trial, cases, self._judged_by(look), missing):
                 return True
-            now = self._results(trial, cases, both)
-            return trial.absent or (bool(now) and all(now.get(name) == before.results.get(name) for name in metrics))
+            return trial.absent or self._same_results(look, before, trial, cases, metrics, missing)
 
         return all(unchanged(*each) for each in compared)
+
+    def _same_results(
+        self, look: Look, before: Seen, trial: TrialState, cases: range, metrics: set[str], but_for: Places
+    ) -> bool:
+        now = self._values(trial, cases, self._judged_by(look))
+        for name in now.keys() & but_for.keys():
+            now[name][np.isin(np.arange(len(now[name])), but_for[name])] = _MISSING
+        digests = {name: _digest_of(now[name]) for name in metrics & now.keys()}
+        return bool(now) and all(digests.get(name) == before.results.get(name) for name in metrics)
+
+    def _had_been_made(self, look: Look, trial: TrialState, cases: range, only: Flags | None, but_for: Places) -> bool:
+        """Whether its outputs for these cases date from that run or before. One call may check a model's id."""
+        tally, everything = trial.tally, range(self.layout.size)
+        is_new = (tally.made_in[self.layout.slots(everything)] > look.run) & (tally.by_slot("errors", everything) == 0)
+        if only is not None:
+            is_new &= only.repeat(self.layout.repeats)
+        if places := [at for each in but_for.values() for at in each]:
+            slots = self._slots_by_key(everything, self._judged_by(look))
+            is_new[slots[np.isin(np.arange(len(slots)), places)]] = False
+        return trial.facts.is_free or bool(is_new[self.layout.slots(cases)].sum() <= 1)
 
     @cached_property
     def _scoring(self) -> str:
@@ -237,25 +286,20 @@ class Looks:
         reads = {name: content for name, content in provenance.reads.items() if name != ANY_FILE and content != WRITTEN}
         return Seen(key, reads, sorted(provenance.models))
 
-    def _results(self, trial: TrialState, cases: range, only: Flags | None) -> dict[str, str]:
-        """In the order of the cases' keys, so that another `seed` does not make old results new."""
-        if not trial.finished(cases):
-            return {}
+    def _slots_by_key(self, cases: range, only: Flags | None) -> NDArray[np.intp]:
+        """Counted from the first of these cases. They go by key, so that another `seed` does not make results new."""
         order = np.argsort(self.history.case_keys[cases.start : cases.stop])
         if only is not None:
-            order = order[only[order]]
+            order = order[only[cases.start + order]]
+        return (order[:, None] * self.layout.repeats + np.arange(self.layout.repeats)).ravel()
 
-        def of(metric: str) -> str:
-            values = trial.tally.by_slot(metric, cases, missing=-1).reshape(len(cases), -1)[order]
-            return hashlib.blake2b(np.nan_to_num(values, nan=-2).tobytes(), digest_size=8).hexdigest()
+    def _values(self, trial: TrialState, cases: range, only: Flags | None = None) -> dict[str, Floats]:
+        """Of each metric, if it has finished these cases."""
+        if not trial.finished(cases):
+            return {}
+        slots = self._slots_by_key(cases, only)
+        return {name: trial.tally.by_slot(name, cases, missing=_MISSING)[slots] for name in trial.tally.metrics}
 
-        return {metric: of(metric) for metric in trial.tally.metrics}
 
-
-def _had_been_made(trial: TrialState, cases: range, only: Flags | None, run: int) -> bool:
-    """Whether its outputs for these cases date from that run or before. One call may check that a model is the same."""
-    tally = trial.tally
-    is_new = (tally.made_in[tally.layout.slots(cases)] > run) & (tally.by_slot("errors", cases) == 0)
-    if only is not None:
-        is_new &= only.repeat(tally.layout.repeats)
-    return trial.facts.is_free or bool(is_new.sum() <= 1)
+def _digest_of(values: Floats) -> str:
+    return hashlib.blake2b(np.nan_to_num(values, nan=-2, neginf=-1).tobytes(), digest_size=8).hexdigest()

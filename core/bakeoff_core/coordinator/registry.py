@@ -68,6 +68,8 @@ class Coordinator:
             last.supersede()
         before = last.record.triggers if last else {}
         passed = last is not None and (last.record.status.passed_before or runs.can_be_last_passed(last.record))
+        with self.store.read() as db:
+            order_from = resuming.order_from(db, last.record if last else None, setup)
         with self.store.write() as db:
             run_id = runs.start(
                 db,
@@ -84,6 +86,7 @@ class Coordinator:
                     loosened=setup.loosened,
                     passed_before=passed or setup.passed_before,
                     epoch_began=setup.epoch_began(last.record if last else None, self._clock()),
+                    order_from=order_from,
                 ),
             )
         live = self.run(run_id)

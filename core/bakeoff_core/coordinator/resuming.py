@@ -11,10 +11,10 @@ from bakeoff_core.coordinator.setup import Setup
 from bakeoff_core.digests import digest
 from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.records.stored import RunRecord
-from bakeoff_core.reuse import compares_latency
+from bakeoff_core.reuse import compares_latency, needs_latency
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_core.store import results, runs, trials
+from bakeoff_core.store import call_cache, results, runs, trials
 
 ACCOUNT_FAULTS = (Reason.AUTHENTICATION_FAILED, Reason.MISSING_KEY, Reason.QUOTA_EXHAUSTED, Reason.REPEATED_REJECTION)
 # These say nothing against the results so far.
@@ -44,6 +44,17 @@ def course(db: sa.Connection, last: RunRecord | None, setup: Setup, *, reopen_fi
     if pulled or (last.phase in ("Succeeded", "Failed") and not reopen_finished):
         return "start"
     return "keep" if reopen_finished else "resume"
+
+
+def order_from(db: sa.Connection, last: RunRecord | None, setup: Setup) -> tuple[int, float] | None:
+    """The run whose order of cases the next one keeps: nothing is seen to have changed, and stored answers await it."""
+    if last is None or last.status.order is None or last.phase != "Succeeded" or needs_latency(setup.spec):
+        return None
+    if last.fingerprint != setup.fingerprint or setup.epoch_after(last) is None:
+        return None
+    if not call_cache.has_any(db, last.id) or _read_what_has_changed(db, last, setup):
+        return None
+    return last.status.order_from or (last.number, last.created_at)
 
 
 def _read_what_has_changed(db: sa.Connection, last: RunRecord, setup: Setup) -> bool:

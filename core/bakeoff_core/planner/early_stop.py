@@ -76,8 +76,11 @@ class EarlyStop:
 
 def _is_paying(run: RunState, calling: list[TrialState]) -> bool:
     """A run that has only reused may be unchanged, and must then ask for no case past its verdict."""
-    if run.record.number == run.record.epoch or any(trial.record.key is None for trial in calling):
+    if run.record.number == run.record.epoch:
         return True
+    if run_again := [trial for trial in calling if trial.record.key is None]:
+        may_reuse_calls = run.record.status.order_from and all(trial.facts.sees_calls for trial in run_again)
+        return not may_reuse_calls or run.spent.calls > len(calling)
     # Even an unchanged run tries errors again, and may call each model once to see that it is the same.
     tallies = [trial.tally for trial in calling]
     fresh = sum(each.done - each.reused for each in tallies)

@@ -19,6 +19,7 @@ class Seen(Struct, omit_defaults=True):
     baseline: bool = False
     written: bool = False  # A prompt optimizer wrote it from these cases.
     results: dict[str, str] = {}  # A digest of each metric's values, if it finished.
+    missing: dict[str, list[int]] = {}  # Which of those values were missing, by their places.
 
     def same_as(self, other: "Seen") -> bool:
         """Which files are read and which models answer can vary with the cases, so only a conflict is a change."""

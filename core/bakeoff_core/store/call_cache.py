@@ -20,6 +20,11 @@ def recall(db: sa.Connection, run: RunRecord, keys: Iterable[str]) -> dict[str, 
     return {asked[stored]: value for stored, value in found}
 
 
+def has_any(db: sa.Connection, run: int) -> bool:
+    """Whether this run was the last to make or to use any."""
+    return db.scalar(sa.select(call_cache.c.key).filter_by(run_id=run).limit(1)) is not None
+
+
 def keep(db: sa.Connection, run: RunRecord, values: Mapping[str, Any]) -> None:
     owner = {"experiment_id": run.experiment_id, "run_id": run.id}
     rows = [owner | {"key": digest(run.epoch, key), "value": value} for key, value in values.items()]
