@@ -13,7 +13,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Calibration, HumanLabel
 from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.store import Store
-from tests.simulation import Simulation, by_name, spec_of
+from tests.simulation import MISSING, Simulation, by_name, spec_of
 
 MARGIN = 0.1
 GATE = {"rules": [{"metric": "quality", "maxRegression": MARGIN}]}
@@ -57,6 +57,30 @@ def false_passes_in_five_tries(store, runs, cases, seed):
             sim.run(spec, cases, at_the_margin(dice, ["new"], cases), triggers={"rerun": str(n)}) for n in range(5)
         )
         passes += any(card.ready for card in cards)
+    return passes / runs
+
+
+def false_passes_in_five_orders(store, runs, cases, seed):
+    """The candidate gives the same results each time, and a new `seed` only has the gate meet them in another order."""
+    dice, passes = np.random.default_rng(seed), 0
+    specs = [spec_of("old", "new", gate=GATE, limits=AT_ONCE, seed=order) for order in range(5)]
+    for run in range(runs):
+        sim, answer = Simulation(store, name=f"orders-{run}"), at_the_margin(dice, ["new"], cases)
+        passes += any(sim.run(spec, cases, answer).ready for spec in specs)
+    return passes / runs
+
+
+def false_passes_as_missing_results_come_in(store, runs, cases, seed):
+    """Four in a hundred of the candidate's results are missing, and each of four reruns gets half of those left."""
+    dice, spec, passes = np.random.default_rng(seed), spec_of("old", "new", gate=GATE, limits=AT_ONCE), 0
+
+    def lacking(rows, answer):
+        return lambda variant, row, _: MISSING if variant["name"] == "new" and row in rows else answer(variant, row, 0)
+
+    for run in range(runs):
+        sim, answer = Simulation(store, name=f"missing-{run}"), at_the_margin(dice, ["new"], cases)
+        answers = [lacking(range(cases // 25 >> n), answer) for n in range(5)]
+        passes += any(sim.run(spec, cases, each, triggers={"retry": str(n)}).ready for n, each in enumerate(answers))
     return passes / runs
 
 
@@ -120,6 +144,8 @@ ROWS = {
     "False passes: the best of ten, raced": partial(false_passes, candidates=10, cases=200, race=True),
     "False passes: the best of ten, named afterwards": partial(false_passes_of_a_winner_named_afterwards, cases=200),
     "False passes: five tries": partial(false_passes_in_five_tries, cases=200),
+    "False passes: five orders": partial(false_passes_in_five_orders, cases=200),
+    "False passes: five runs that fill in missing results": partial(false_passes_as_missing_results_come_in, cases=200),
     "False passes: a lenient Judge, with labels": partial(false_passes_of_a_lenient_judge, cases=200),
     "Coverage: the best of twenty": partial(coverage_of_the_best_of_twenty, cases=200),
     "Coverage: corrected, 20 groups of 10": partial(coverage_of_corrected_scores, sizes=[10] * 20),

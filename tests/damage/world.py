@@ -14,7 +14,6 @@ from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS, judged
 from tests.stub_model import Fault, Raw, Say, tool_call
 from tests.variant_recipes import APP, PRICE, VARIANTS
 
-CASES = 40
 DAMAGES = (
     *("absent", "blank", "unreadable", "throttled", "stale"),
     *("duplicated", "redacted", "interrupted", "edited mid-run"),
@@ -32,15 +31,19 @@ _TO_REPLIES = {
 class World:
     """In the mode `good` the candidate should pass its rule, and in `bad` it should not."""
 
+    cases = 40
+    calls_before_a_stop = 72
+    concurrency = 40
+
     def __init__(self, folder, server, monkeypatch, kind, check, test, seed):
         self.folder, self.server, self._monkeypatch = folder, server, monkeypatch
         self.kind, self.check, self.test = kind, CHECKS[check], test
         self.metric = "m" if self.check.settings else check.split()[0]
         self.model = {"model": "openai/stub", "baseUrl": server.url, "price": PRICE}
         self.random = random.Random(seed)
-        self.hard = set(self.random.sample(range(CASES), CASES * 6 // 10))
+        self.hard = set(self.random.sample(range(self.cases), self.cases * 6 // 10))
         self.damage, self.damaged, self.on_call = None, set(), lambda: None
-        self.rows, self.mode = list(range(CASES)), "good"
+        self.rows, self.mode = list(range(self.cases)), "good"
         server.reply = self._answer
         (folder / "app.py").write_text(APP)
         (folder / "checks.py").write_text(OWN_CHECKS)
@@ -119,7 +122,7 @@ class World:
             "variants": self.variants + [{"name": "floor", "anchor": "majority"}] * (self.kind == "anchor"),
             "metrics": [{"name": "m"} | settings] if settings else [],
             "gate": {"rules": [self.rule()]},
-            "limits": {"concurrency": 40},
+            "limits": {"concurrency": self.concurrency},
             "prices": {"priced": PRICE},
         } | VARIANTS[self.kind].beside(self)
 
@@ -137,8 +140,8 @@ class World:
             sides = ["cand", "base", *(["judge"] if "judge" in (self.check.settings or ()) else [])]
             sides += ["user"] * ("user" in VARIANTS[self.kind].beside(self))
             side, share = self.random.choice(sides), self.random.choice([0.04, 1])
-            pool = sorted(set(range(CASES)) - self.hard if side == "base" and share < 1 else self.hard)
-            self.damaged = {(side, n) for n in pool[: int(CASES * share)]}
+            pool = sorted(set(range(self.cases)) - self.hard if side == "base" and share < 1 else self.hard)
+            self.damaged = {(side, n) for n in pool[: int(self.cases * share)]}
         elif damage == "duplicated":
             self.rows += sorted(set(self.rows) - self.hard) * 8
         elif damage == "stale":
@@ -146,7 +149,7 @@ class World:
             await self.run()
         elif damage == "interrupted":
             self.set_mode("good" if seen else "bad")
-            await self._run_until(2 * CASES - 8)
+            await self._run_until(self.calls_before_a_stop)
         elif damage == "edited mid-run" and seen == "file":
             return await self._run_edited()
         self.set_mode("bad")

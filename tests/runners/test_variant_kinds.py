@@ -13,7 +13,7 @@ from bakeoff_core.spec.resolve import resolve
 from bakeoff_core.spec.variants import KINDS, Chat, Defaults, VariantKind
 from bakeoff_runners.variants import RUNNERS
 from tests.client.commandline import enter, printed_json, resource, save
-from tests.damage.world import CASES, World
+from tests.damage.world import World
 from tests.stub_model import StubModel
 from tests.variant_recipes import VARIANTS
 
@@ -89,7 +89,7 @@ def test_the_estimate_covers_each_run_and_reuse_is_as_it_says(world, version):
     free = {each.name for each in spec.variants if each.facts.is_free or (version and each.facts.sees_calls)}
     paid = {each.name for each in spec.variants} - free - reusable
     assert {line["name"] for line in forecast["lines"] if line["reused"]} == reusable
-    assert world.server.calls - before == CASES * len(paid) * (4 if spec.user else 1)  # Two turns of each side.
+    assert world.server.calls - before == world.cases * len(paid) * (4 if spec.user else 1)  # Two turns of each side.
 
 
 def test_it_has_no_measure_that_it_disclaims(world):
