@@ -21,7 +21,7 @@ from bakeoff_core.scorecard.progress import progress, trial_phase
 from bakeoff_core.scorecard.search import search_result
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED, SCORE, direction, is_time
-from bakeoff_core.spec.reasons import Phase
+from bakeoff_core.spec.reasons import GateVerdict, Phase
 from bakeoff_core.spec.scorecard import DatasetSummary, Difference, MetricResult, Scorecard, Spent, TrialResult
 
 # In classes, over all Trials and metrics, so that a search's scorecard still fits a ConfigMap.
@@ -44,7 +44,13 @@ def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
         ranked_by=run.objective,
         spent=_spent(run.spent, obtained - reused, reused),
     )
-    return card.model_copy(update=_Table(run, step, human).fields()) if run.layout else card
+    if not run.layout:
+        return card
+    fields = _Table(run, step, human).fields()
+    if verdict == GateVerdict.PASSED and step.candidate:
+        # It is the one to release, even where the baseline ties with it or scores a little higher.
+        fields["best_variant"] = run.resolved(step.candidate).written()
+    return card.model_copy(update=fields)
 
 
 def _spent(charged: Usage, evaluated: int, reused: int) -> Spent:

@@ -219,7 +219,7 @@ class Scorecard(Model):
     gate: GateResult | None = Field(None, description="The evidence for the verdict.")
     search: SearchResult | None = Field(None, description="How the search went.")
     findings: list[str] = Field([], description="What a reader should know before trusting the table.")
-    best_variant: Json | None = Field(None, description="The winner, as a variant to paste.")
+    best_variant: Json | None = Field(None, description="The candidate that passed, or else `best`, to paste.")
     results: list[TrialResult] = Field([], description="Best first.")
 
     @property
