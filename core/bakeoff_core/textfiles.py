@@ -4,6 +4,7 @@ A code page is never guessed: they cannot be told apart in a short file, and a w
 """
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from json import detect_encoding
@@ -14,6 +15,7 @@ from bakeoff_core.errors import InvalidInput, suggest
 
 MIB = 2**20
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # A byte-order mark outranks an `encoding` that was named.
+_IN_A_POD = "A runner has only the files that `files` lists. `bakeoff apply` packs local files and lists them there."
 
 
 class RowError(InvalidInput):
@@ -24,15 +26,25 @@ class RowError(InvalidInput):
         self.line = line
 
 
+def _how_to_find(name: str, folder: Path) -> str:
+    """The end of a message about a file that is not in this folder."""
+    neighbours = [each.name for each in folder.glob("*") if not each.name.startswith(".")]
+    # A pod that was given no files works in the root folder.
+    nearby = suggest(name, neighbours) if neighbours and folder.resolve() != Path("/") else ""
+    return f"{nearby} {packing_advice()}".strip()
+
+
+def packing_advice() -> str:
+    """For a file or a module that a runner's pod lacks. Elsewhere it is empty."""
+    return _IN_A_POD if "BAKEOFF_API" in os.environ else ""
+
+
 @contextmanager
 def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
     """A regular file of at most `limit` bytes."""
     try:
         if not path.exists():
-            neighbours = [each.name for each in path.parent.glob("*") if not each.name.startswith(".")]
-            raise InvalidInput(
-                f"{path}: there is no such file. {suggest(path.name, neighbours) if neighbours else ''}".strip()
-            )
+            raise InvalidInput(f"{path}: there is no such file. {_how_to_find(path.name, path.parent)}".strip())
         if not path.is_file():
             raise InvalidInput(f"{path} is a {'folder' if path.is_dir() else 'special file'}. Name a regular file.")
         require_size(path.stat().st_size, limit, str(path))

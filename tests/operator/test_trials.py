@@ -49,3 +49,10 @@ def test_only_a_persons_change_is_news():
     stopped = ours | {"spec": ours["spec"] | {"stop": True}}
     steps = [(ours, False), (ours | {"status": {}}, False), (stopped, False), (stopped, True), (by_hand(), False)]
     assert [bool(trials.note(body, deleted=gone)) for body, gone in steps] == [False, False, True, True, True]
+
+
+def test_kubectl_shows_a_rounded_score():
+    result = {"name": "mine", "metrics": {"score": {"mean": 8 / 15, "stderr": 0, "cases": 15}}}
+    view = TrialsView(experiment(), View(card(results=[result]), [], {}), {"mine": "mine"})
+    [write] = decide(view, [by_hand()])
+    assert (write.status["score"], write.status["metrics"]["score"]["mean"]) == (0.5333, 8 / 15)

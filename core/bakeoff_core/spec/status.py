@@ -43,6 +43,8 @@ class ExperimentStatus(Status):
 class TrialStatus(TrialResult):
     """The Trial's entry in the scorecard."""
 
+    score: float | None = Field(None, description="The mean of its `score`, rounded.")
+
 
 class Tuning(Model):
     """Whether worked examples from half the labels helped on the other half."""

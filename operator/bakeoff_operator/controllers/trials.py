@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from bakeoff_core.coordinator import View
 from bakeoff_core.digests import child_name, whole_floats_as_ints
 from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import TrialResult
 from bakeoff_core.spec.trial import TrialSpec
@@ -89,7 +90,10 @@ def decide(latest: TrialsView | None, trials: Sequence[Json]) -> Iterator[TrialW
 
 
 def _show(trial: Json, result: TrialResult) -> Iterator[TrialWrite]:
-    if trial.get("status") != (status := result.model_dump(mode="json", exclude_none=True)):
+    status = result.model_dump(mode="json", exclude_none=True)
+    if score := result.metrics.get(SCORE):
+        status["score"] = round(score.mean, 4)
+    if trial.get("status") != status:
         yield TrialWrite(trial, status)
 
 
