@@ -31,7 +31,7 @@ IMAGES = {
     # Users' code may import any public name of `bakeoff`, and imported manifests name functions of `importing`.
     "runner": Image(
         ["bakeoff_runners", "bakeoff_llm", "bakeoff.importing", *bakeoff._MODULES.values()],
-        ["litellm", "files", "math", "sql", "mcp", "tracing", "optimizers"],
+        ["litellm", "files", "cloud", "math", "sql", "mcp", "tracing", "optimizers"],
         ("ray", "pandas"),
     ),
 }
@@ -71,7 +71,11 @@ def test_an_image_installs_the_libraries_that_it_imports_and_no_others(graph, na
 
     assert [library for library in libraries if providers[library].isdisjoint(listed)] == []
     assert set(listed) - LOADED_BY_AIOHTTP.union(promised, *providers.values()) == set()
-    assert {each: listed.get(each) for each in promised} == promised
+    assert [each for each, extras in promised.items() if each not in listed or not extras <= listed[each]] == []
+
+
+def test_the_runner_has_every_extra_but_those_of_other_images():
+    assert set(EXTRAS) - {extra for image in IMAGES.values() for extra in image.extras} == {"ray"}
 
 
 @pytest.mark.parametrize("name", IMAGES)
