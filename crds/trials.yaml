@@ -352,6 +352,9 @@ spec:
                   - cases
                   type: object
                 type: array
+              score:
+                type: number
+                description: The mean of its `score`, rounded.
             type: object
         required:
         - metadata

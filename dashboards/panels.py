@@ -42,6 +42,9 @@ def board(name: str, title: str, variables: Sequence[dashboard.QueryVariable], r
     built = made.build()
     for number, panel in enumerate(built.panels or (), 1):
         panel.id_val = number
+        if panel.type_val == "xychart":
+            # Grafana takes a panel with no version for one of the old format, and converts it to show one series.
+            panel.plugin_version = "11.1.0"
     return built
 
 

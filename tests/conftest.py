@@ -16,6 +16,8 @@ os.environ.setdefault("BAKEOFF_REDACTION_KEY", "a key for the tests alone")
 @pytest.fixture(scope="session")
 def shared_data():
     """Other people's datasets, which are read in place and never committed."""
+    if os.environ.get("BAKEOFF_TEST_DATA") == "none":
+        pytest.skip("BAKEOFF_TEST_DATA is none")
     folder = Path(os.environ.get("BAKEOFF_TEST_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no reference data at {folder}")

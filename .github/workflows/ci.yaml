@@ -4,8 +4,9 @@ on:
   pull_request:
 permissions: {contents: read}
 env:
-  # In CI a test fails where it would skip. The reference datasets are not in this repository, so skip those.
-  CI: ""
+  # The reference datasets are not in this repository. Only their tests skip, and the summary lists them.
+  BAKEOFF_TEST_DATA: none
+  PYTEST_ADDOPTS: -rfEs
 jobs:
   lint:
     runs-on: ubuntu-latest
@@ -24,6 +25,8 @@ jobs:
       - uses: actions/setup-python@v5
         with: {python-version: "${{ matrix.python }}"}
       - run: sudo hack/install-test-tools
+      - name: Let bubblewrap make its namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make node-packages test
 
   cluster:

@@ -41,3 +41,8 @@ def test_no_panel_covers_another():
         cells = [cell for span in spans for cell in itertools.product(*span)]
         assert len(cells) == len(set(cells))
         assert max(x for x, _ in cells) == 23
+
+
+def test_grafana_does_not_convert_a_scatter_panel_to_one_series():
+    scatters = [panel for board in dashboards() for panel in board["panels"] if panel["type"] == "xychart"]
+    assert {(panel["pluginVersion"], panel["options"]["mapping"]) for panel in scatters} == {("11.1.0", "auto")}

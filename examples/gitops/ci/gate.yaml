@@ -4,8 +4,9 @@
 name: gate
 on: pull_request
 permissions: {contents: read, pull-requests: write}
-# All pull requests share one Experiment, and with it `lastPassed` and the stored outputs.
-concurrency: gate
+# All pull requests share one Experiment, and with it `lastPassed` and the stored outputs. So they take turns.
+# Without `queue: max`, GitHub keeps only one run waiting, and cancels the others.
+concurrency: {group: gate, queue: max}
 jobs:
   gate:
     runs-on: ubuntu-latest
