@@ -1,22 +1,22 @@
 """Where results are read from: the local store, or a cluster's."""
 
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from bakeoff.environment import dotenv_applied
-from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.handlers import answer
-from bakeoff_core.queries.protocol import Query, Reader
+from bakeoff_core.queries.protocol import NoRuns, Query, Reader
 from bakeoff_core.store import Store
 from bakeoff_core.store.folders import FILE_NAME
 
 R = TypeVar("R")
 
 
-class NoStore(InvalidInput):
+class NoStore(NoRuns):
     """Nothing has been run here."""
 
 
@@ -44,18 +44,50 @@ def results_folder(experiment: str) -> Path:
 
 
 @contextmanager
-def open_reader(namespace: str | None = None, *, cluster: bool = False) -> Iterator[Reader]:
-    """The cluster's store, given a namespace or `cluster`. It never creates a local one."""
-    if cluster or namespace is not None:
-        from bakeoff.cluster.reader import ClusterReader
+def open_reader(namespace: str | None = None, *, cluster: bool = False, lasting: bool = False) -> Iterator[Reader]:
+    """The cluster's store, given a namespace or `cluster`. It never creates a local one.
 
-        yield ClusterReader(namespace)
-        return
-    location = local_store_location()
-    if "://" not in str(location) and not (Path(location) / FILE_NAME).is_file():
+    A `lasting` reader is for a server. Any thread may ask it, and a question that failed may succeed later.
+    """
+    with ExitStack() as stack:
+        if cluster or namespace is not None:
+            from bakeoff.cluster.reader import ClusterReader, ProxiedReader
+
+            yield stack.enter_context(ProxiedReader(namespace)) if lasting else ClusterReader(namespace)
+        elif lasting:
+            yield stack.enter_context(_LastingReader(local_store_location()))
+        else:
+            yield LocalReader(stack.enter_context(_existing_store(local_store_location())))
+
+
+def _existing_store(location: str | Path) -> Store:
+    if _file_of(location) is None:
         raise NoStore(
             f"There are no results in {location}. Start with `bakeoff run FILE`, set BAKEOFF_STORE to a store "
             "elsewhere, or read a cluster's with -n NAMESPACE."
         )
-    with Store(location) as store:
-        yield LocalReader(store)
+    return Store(location)
+
+
+def _file_of(location: str | Path) -> int | None:
+    """What tells a store's file from one that was made in its place. None if there is none."""
+    path = Path(location) / FILE_NAME
+    return 0 if "://" in str(location) else path.stat().st_ino if path.is_file() else None
+
+
+class _LastingReader(ExitStack):
+    """The store may be made, or deleted and made again, after this is opened."""
+
+    def __init__(self, location: str | Path) -> None:
+        super().__init__()
+        self._location, self._lock = location, threading.Lock()
+        self._open: tuple[Store, int | None] | None = None
+
+    def ask(self, query: Query[R], /) -> R:
+        with self._lock:
+            if self._open is None or self._open[1] != _file_of(self._location):
+                self._open = None
+                self.close()
+                self._open = self.enter_context(_existing_store(self._location)), _file_of(self._location)
+            store = self._open[0]
+        return answer(store, "", query)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,12 +22,13 @@ from bakeoff_core.records import wire
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.stored import Definition, Lease, RunRecord, TrialRecord
 from bakeoff_core.records.wire import Caller, Fail, Grant, Pool, Recall, Refused, Report, Request
+from bakeoff_core.scorecard import arrays
 from bakeoff_core.scorecard.progress import progress
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, COMPLETE_PHASES, Phase, Reason
 from bakeoff_core.spec.scorecard import Progress
 from bakeoff_core.spec.trial import TrialSpec
-from bakeoff_core.store import Store, StoreError, call_cache, leases, runs, trials
+from bakeoff_core.store import Store, StoreError, call_cache, leases, results, runs, trials
 
 _SAVE_EVERY = 5.0
 
@@ -94,6 +95,7 @@ class LiveRun:
                 view = View(ledger.scorecard(db), [trial.record for trial in ledger.run.trials], _pools(ledger))
             self._save(view.scorecard)
             if view.scorecard.ended and not ledger.live_leases:
+                self._save_arrays(ledger)
                 self._ledger, self._ended = None, view
             return view
 
@@ -228,7 +230,8 @@ class LiveRun:
     def _save(self, card: Scorecard) -> None:
         record, now = self.record, self._clock()
         saved, when = self._saved
-        if card.phase == record.phase and (card == saved or not (card.ended or now > when + _SAVE_EVERY)):
+        is_due = card.ended or now > when + _SAVE_EVERY or (saved and saved.reason != card.reason)
+        if card.phase == record.phase and (card == saved or not is_due):
             return
         ended_at = (record.ended_at or now) if card.ended else None
         with self._store.write() as db:
@@ -239,6 +242,17 @@ class LiveRun:
                 looks.record(db, self._ledger.run, card)
         record.phase, record.verdict, record.ended_at = card.phase, card.verdict, ended_at
         self._saved = (card, now)
+
+    def _save_arrays(self, ledger: Ledger) -> None:
+        """Readers can do without them, so a full disk fails nothing here."""
+        run, ended_at = ledger.run, self.record.ended_at
+        if run.layout is None or ended_at is None:
+            return
+        with suppress(StoreError), self._store.write() as db:
+            if not results.has_arrays(db, self.id, ended_at):
+                of_trials = ((trial.record.id, arrays.of_trial(trial.tally)) for trial in run.trials)
+                owned = chain([(results.OF_CASES, arrays.of_cases(run.layout))], of_trials)
+                results.save_arrays(db, self.id, ended_at, owned)
 
 
 def _pools(ledger: Ledger) -> dict[Pool, int]:

@@ -7,6 +7,7 @@ from bakeoff_core.digests import digest
 from bakeoff_core.queries.protocol import Change
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.records.stored import TrialRecord
+from bakeoff_core.reuse import ANY_FILE
 from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.spec.resolve import runner_of
 
@@ -36,7 +37,7 @@ def of_run(run: StoredRun) -> Parts:
     data |= {"repeats": spec.repeats, "seed": spec.seed}
     data |= _leaves("user", spec.user and spec.user.filled())
     if snapshot:
-        data |= {"cases": len(run.case_ids), "dataset's content": snapshot.digest.rpartition(":")[2][:_SHORT]}
+        data |= {"cases": run.size, "dataset's content": snapshot.digest.rpartition(":")[2][:_SHORT]}
     judges = {
         name: JudgeSpec.model_validate(judge).filled(exclude={"calibration"})
         for name, judge in definition.judges.items()
@@ -47,6 +48,16 @@ def of_run(run: StoredRun) -> Parts:
     # An empty mapping is what chooses a check, as in `exact: {}`, so a metric's kind is spelt out.
     metrics = [metric.filled() | {"check": metric.kind.rstrip("_")} for metric in spec.metrics]
     return {"data": data, "metrics": dict(_leaves("metrics", metrics)), "judge": dict(_leaves("judges", judges))}
+
+
+def of_trials(before: StoredRun, old: TrialRecord, after: StoredRun, new: TrialRecord) -> list[Change]:
+    """With the files that the code of both was seen to read."""
+    found = between(of_trial(before, old), of_trial(after, new))[0]
+    named = {change.path for change in found} | {f"content of {ANY_FILE}"}
+    for name, now in new.provenance.reads.items():
+        if (was := old.provenance.reads.get(name, now)) != now and f"content of {name}" not in named:
+            found.append(Change("code", f"content of {name}", was[-_SHORT:], now[-_SHORT:]))
+    return found
 
 
 def of_trial(run: StoredRun, trial: TrialRecord) -> Parts:

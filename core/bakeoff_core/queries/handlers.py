@@ -1,6 +1,7 @@
 """The answer to each query."""
 
 import itertools
+import threading
 import time
 from collections.abc import Collection, Iterator
 from typing import Any, TypeVar, cast
@@ -8,26 +9,36 @@ from typing import Any, TypeVar, cast
 import msgspec
 import sqlalchemy as sa
 
-from bakeoff_core import wording
 from bakeoff_core.batches import batch
-from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.queries import protocol
-from bakeoff_core.queries.protocol import Listed, Listing, Outline, Proposals, Query, Row, Rows, Shown, Winner
+from bakeoff_core.queries.history import history
+from bakeoff_core.queries.protocol import (
+    ExperimentBrief,
+    Listed,
+    Listing,
+    Outline,
+    Proposals,
+    Query,
+    Row,
+    Shown,
+    Winner,
+)
 from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
-from bakeoff_core.queries.worst import worst
 from bakeoff_core.records.evidence import Case
-from bakeoff_core.records.stored import RunSummary, TrialRecord
-from bakeoff_core.spec import Variant
+from bakeoff_core.records.stored import Definition, RunSummary
+from bakeoff_core.spec import JudgeSpec, Variant
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.judge import inline_name
+from bakeoff_core.spec.judge import inline_name, questions_asked
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.store import Store, StoreError, cases, retention, schema
 
 R = TypeVar("R")
 
 _MOST_EXAMPLES = 16
+_MOST_MEANS = 20
+_trying_claims = threading.Lock()  # Or one reader would take another for a driver.
 
 
 def answer(store: Store, namespace: str, query: Query[R], protect: Collection[tuple[str, str]] | None = None) -> R:
@@ -45,7 +56,7 @@ def answer(store: Store, namespace: str, query: Query[R], protect: Collection[tu
 def _is_driven(store: Store, run: RunSummary) -> bool:
     """Whether a process is at work on a local run. One that was killed had no chance to say that it stopped."""
     try:
-        with store.claim(run.namespace, run.name):
+        with _trying_claims, store.claim(run.namespace, run.name):
             return False
     except StoreError as error:
         return error.reason == Reason.ALREADY_RUNNING
@@ -54,36 +65,74 @@ def _is_driven(store: Store, run: RunSummary) -> bool:
 
 
 def _read(db: sa.Connection, catalogue: Catalogue, query: Any) -> object:
-    if isinstance(query, protocol.ListRuns):
-        return _list(db, catalogue, query)
-    if isinstance(query, protocol.Compare):
-        from bakeoff_core.queries.comparing import compare
+    match query:
+        case protocol.ListRuns():
+            return _list(db, catalogue, query)
+        case protocol.ListExperiments():
+            return _experiments(db, catalogue, query)
+        case protocol.ReadHistory():
+            return history(db, catalogue, query)
+        case protocol.Compare():
+            from bakeoff_core.queries.comparing import compare
 
-        return compare(db, catalogue, query)
+            return compare(db, catalogue, query)
     run = StoredRun(db, catalogue.find(query.run))
     match query:
-        case protocol.ChooseLineup():
-            from bakeoff_core.queries.side_by_side import lineup  # It needs NumPy, as comparing does.
-
-            return lineup(run, query)
         case protocol.ReadLines():
-            return batch(_lines(run, query), len(query.slots))
+            return batch(run.lines(list(map(run.named, query.trials)), query.slots, query.largest_image))
         case protocol.Show(_, wanted):
             names = [trial.name for trial in run.chosen(wanted)] if wanted else None
-            return Shown(run.summary, run.card.model_dump_json(), names, _proposals(run) if run.card.search else None)
+            proposals, budget = _proposals(run) if run.card.search else None, run.spec.budget.filled()
+            return Shown(run.summary, run.card.model_dump_json(), names, proposals, budget, expired=run.expired)
         case protocol.Best(_, wanted):
             return _winner(run, wanted)
         case protocol.Describe():
             return _outline(run)
-        case protocol.Worst():
-            return worst(run, catalogue, query)
-        case protocol.ReadSample():
-            return _sample(run, query)
+        case protocol.ReadDefinition():
+            return _definition(run)
         case protocol.ReadResults():
             return batch(_results(run, query), query.limit)
         case protocol.ReadCases():
             return batch(run.cases(query.offset), query.limit)
+    return _read_numbers(run, catalogue, query)
+
+
+def _read_numbers(run: StoredRun, catalogue: Catalogue, query: Any) -> object:
+    from bakeoff_core.queries import browsing, labels, side_by_side, worst  # These need NumPy, as comparing does.
+
+    match query:
+        case protocol.Browse():
+            return browsing.browse(run, query)
+        case protocol.MatchSlots():
+            return browsing.match(run, query)
+        case protocol.ReadCase():
+            return browsing.whole_case(run, query)
+        case protocol.ChooseLineup():
+            return side_by_side.lineup(run, query)
+        case protocol.Worst():
+            return worst.worst(run, catalogue, query)
+        case protocol.ReadSample():
+            return labels.sample(run, query)
+        case protocol.ReadDisputes():
+            return labels.disputes(run, query)
     raise InvalidInput("That is no query.")
+
+
+def _definition(run: StoredRun) -> Definition:
+    """A runner's variables may hold a key, and inline cases may be many."""
+
+    def bare(part: Json) -> Json:
+        return {name: value for name, value in part.items() if name != "runner"}
+
+    stored = run.record.definition
+    spec = bare(stored.spec) | {"variants": list(map(bare, stored.spec["variants"]))}
+    if inline := spec["dataset"].get("cases"):
+        spec["dataset"] = spec["dataset"] | {"cases": inline[:1]}
+    judges = {
+        name: judge | {"calibration": judge.get("calibration") and bare(judge["calibration"])}
+        for name, judge in stored.judges.items()
+    }
+    return Definition(spec, judges)
 
 
 def _outline(run: StoredRun) -> Outline:
@@ -93,8 +142,12 @@ def _outline(run: StoredRun) -> Outline:
     judges |= {inline_name(each): [] for each in run.spec.metrics if each.judge and not each.judge.name}
     columns = snapshot.columns if snapshot else []
     classified = list(snapshot.classes) if snapshot else []
+    specs = {name: JudgeSpec.model_validate(judge) for name, judge in definition.judges.items()}
+    asked = {metric: each.question for metric, each in questions_asked(run.spec.metrics, specs).items()}
     return Outline(
-        run.summary, columns, run.metrics, run.expected, run.card.baseline, judges, classified, run.own_measures
+        *(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges, classified, run.own_measures),
+        questions={metric: question.wording for metric, question in asked.items()},
+        pairwise=[metric for metric, question in asked.items() if question.pairwise],
     )
 
 
@@ -133,6 +186,25 @@ class _Brief(msgspec.Struct, rename="camel"):
     dataset: dict[str, Any] = {}
     spent: dict[str, Any] = {}
     results: list[msgspec.Raw] = []
+    progress: dict[str, int] = {}
+    description: str = ""
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+def _experiments(db: sa.Connection, catalogue: Catalogue, query: protocol.ListExperiments) -> list[ExperimentBrief]:
+    by_name: dict[str, list[RunSummary]] = {}
+    for run in catalogue.runs:
+        by_name.setdefault(run.name, []).append(run)
+    briefs = []
+    for name, own in itertools.islice(by_name.items(), query.offset, query.offset + query.limit):
+        finished = [run for run in own if run.phase == Phase.SUCCEEDED][:_MOST_MEANS]
+        latest, *past = (_listed(StoredRun(db, run), protocol.Filter()) for run in (own[0], *reversed(finished)))
+        means = [each.mean for each in past if each.mean is not None and each.metric == latest.metric]
+        decided = next((run for run in own if run.verdict), None)
+        briefs.append(ExperimentBrief(name, len(own), latest, decided, means=means))
+    return briefs
 
 
 def _list(db: sa.Connection, catalogue: Catalogue, query: protocol.ListRuns) -> Listing:
@@ -156,38 +228,12 @@ def _listed(stored: StoredRun, wanted: protocol.Filter) -> Listed:
     name = stored.best_of(wanted).name if wanted else card.best
     results = map(msgspec.json.decode, card.results if name else ())
     metrics: Json = next((result["metrics"] for result in results if result["name"] == name), {})
-    mean = metrics.get(card.ranked_by or "", {}).get("mean")
-    return Listed(run, name, card.ranked_by, mean, card.dataset.get("cases", 0), card.spent.get("usd", 0))
-
-
-def _sample(run: StoredRun, query: protocol.ReadSample) -> Rows:
-    run.require_metric(query.metric)
-    baseline = run.trial(run.card.baseline) if query.pairwise else None
-    chosen = [trial for trial in run.chosen(query.trials) if trial is not baseline]
-    if not chosen:
-        raise InvalidInput(f"{run.name} has no such Trial to label. A pairwise question needs one but the baseline.")
-    trial = min(chosen, key=lambda each: (each is not run.favourite, run.place(each)))
-    slots = _answered(run, trial, query.metric)
-    if query.pairwise:
-        slots &= _answered(run, baseline, "errors") if baseline else set()
-    order = sorted(slots, key=lambda slot: digest(run.case_ids[slot // run.summary.repeats], "sample"))
-
-    def rows() -> Iterator[Row]:
-        for row in run.rows(trial, order[query.offset :]):
-            row.baseline = next(run.rows(baseline, [row.slot])).output if baseline else None
-            row.measures, row.reasons = {}, {}  # Whoever labels it must not see what the judge said.
-            yield row
-
-    return Rows(run.summary, [trial.name], len(order), batch(rows(), query.limit))
-
-
-def _answered(run: StoredRun, trial: TrialRecord, metric: str) -> set[int]:
-    """The slots of repeat 0 that have an output, and to which the metric applies."""
-    return {
-        slot
-        for slot, measures in zip(*run.measures(trial), strict=True)
-        if slot % run.summary.repeats == 0 and measures["errors"] == 0 and metric in measures
-    }
+    found, state = metrics.get(card.ranked_by or "", {}), card if card.phase == run.phase else _Brief(reason=run.phase)
+    return Listed(
+        *(run, name, card.ranked_by, found.get("mean"), card.dataset.get("cases", 0), card.spent.get("usd", 0)),
+        *(found.get("low"), found.get("high"), card.description, state.reason, state.message),
+        *(card.progress.get("done", 0), card.progress.get("planned", 0)),
+    )
 
 
 def _results(run: StoredRun, query: protocol.ReadResults) -> Iterator[Row]:
@@ -196,22 +242,6 @@ def _results(run: StoredRun, query: protocol.ReadResults) -> Iterator[Row]:
     for trial in run.chosen(query.trials):
         if last is None or trial.number >= last.number:
             yield from run.with_predictions(trial, run.slots(trial, slot if trial is last else -1, query.limit))
-
-
-def _lines(run: StoredRun, query: protocol.ReadLines) -> Iterator[protocol.Line | None]:
-    trials = [trial for name in query.trials if (trial := run.trial(name))]
-    if len(trials) < len(query.trials):
-        raise InvalidInput(f"{run.name} does not have all of those Trials.")
-
-    def within_limit(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(within_limit, value))
-        return protocol.EMPTY_IMAGE if wording.is_image(value) and len(value) > query.largest_image else value
-
-    for line in run.lines(trials, query.slots):
-        for columns in (line.case.inputs, line.case.hidden) if line else ():
-            columns.update({name: within_limit(value) for name, value in columns.items()})
-        yield line
 
 
 def _prune(

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from bakeoff_core.queries.protocol import Row
 from bakeoff_core.queries.stored import StoredRun
+from bakeoff_core.queries.values import RunValues
 from bakeoff_core.records import notes
 from bakeoff_core.scorecard.findings.metrics import are_many
 from bakeoff_core.store.schema import results
@@ -23,7 +24,7 @@ def find_near_miss(run: StoredRun) -> tuple[Row, str] | None:
                 if note in notes.FORMS:
                     near.setdefault(metric, []).append(slot)
         for metric, slots in near.items():
-            wrong = sum(measures.get(metric) == 0 for measures in run.measures(trial)[1])
+            wrong = int((RunValues(run).of(trial).by_slot(metric) == 0).sum())
             if are_many(len(slots), wrong):
                 return next(run.rows(trial, slots[:1])), metric
     return None

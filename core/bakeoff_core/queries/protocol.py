@@ -22,6 +22,7 @@ EMPTY_IMAGE = "data:image/png;base64,="
 R = TypeVar("R")
 Limit = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Names = Annotated[list[str], Meta(max_length=MOST_LINEUP_TRIALS)]
 
 
 class NoRuns(InvalidInput):
@@ -106,6 +107,7 @@ class ExperimentBrief(Struct):
     latest: Listed | None = None  # None if an obstacle has kept it from its first run.
     decided: RunSummary | None = None  # The last run that has a verdict.
     obstacle: Obstacle | None = None
+    means: list[float] = []  # The best Trial's, in up to 20 finished runs that rank as the latest does. Oldest first.
 
 
 class ListExperiments(Query[list[ExperimentBrief]]):
@@ -128,8 +130,9 @@ class Shown(Struct):
     scorecard: str  # As JSON.
     trials: list[str] | None  # Those that match, given a filter.
     proposals: Proposals | None = None
-    budget: dict[str, Any] = {}  # As written. `run.status.seconds` is the time that counts against it.
+    budget: dict[str, Any] = {}  # usd, calls, tokens and time, or None. `run.status.seconds` counts against the last.
     obstacle: Obstacle | None = None
+    expired: int = 0  # As in a CasePage.
 
 
 class Show(Query[Shown]):
@@ -162,6 +165,8 @@ class Outline(Struct):
     judges: dict[str, list[dict[str, Any]]] = {}  # For each, a QuestionAgreement for each question that has labels.
     classifications: list[str] = []  # The metrics that have classes.
     measures: list[str] = []  # Those that variants reported themselves.
+    questions: dict[str, str] = {}  # What each metric that has a Judge asks it.
+    pairwise: list[str] = []  # Those of them that compare with the baseline.
 
 
 class Describe(Query[Outline]):
@@ -278,7 +283,7 @@ class ReadLines(Query[list[Line | None]]):
     """A line for each of the first slots, or None where the case is gone. Ask again for the rest."""
 
     run: str
-    trials: Annotated[list[str], Meta(max_length=MOST_LINEUP_TRIALS)]
+    trials: Names
     slots: Annotated[list[Count], Meta(max_length=MOST_SLOTS)]
     largest_image: Count  # In characters. A case's image that is larger comes as EMPTY_IMAGE.
 
@@ -318,10 +323,10 @@ class Browse(Query[CasePage]):
     run: str = ""
     focus: str | None = None  # Default: the gate's candidate, or the best Trial that is not the baseline.
     against: str | None = None  # What "fixed" and "broke" compare with. Default: the baseline.
-    trials: Annotated[list[str], Meta(max_length=MOST_LINEUP_TRIALS)] = []  # Default: those two, then the best, to 4.
+    trials: Names = field(default_factory=list)  # Default: those two, then the best, to 4.
     metric: str | None = None  # Default: the one that ranks, unless that is a measure; then `score`.
     only: Only = "all"
-    between: Annotated[list[Between], Meta(max_length=20)] = []
+    between: Annotated[list[Between], Meta(max_length=20)] = field(default_factory=list)
     slices: dict[str, str] = field(default_factory=dict)  # Values by column.
     class_: str | None = None  # Cases that have this class or were given it. With `predicted`, those that have it.
     predicted: str | None = None  # A class, or the scorecard's UNCLASSED.
@@ -340,6 +345,20 @@ def search_terms(words: str) -> list[str]:
     return list(dict.fromkeys(terms))
 
 
+class Matches(Struct):
+    total: int  # In the whole run.
+    slots: list[int]  # Those of the given ones that match, in order.
+    trials: list[str]  # As in a CasePage.
+
+
+class MatchSlots(Query[list[Matches]]):
+    """What each query would find among some slots, for a page that holds only those. Their paging is not used."""
+
+    run: str
+    queries: Annotated[list[Browse], Meta(max_length=MOST_ROWS)]
+    slots: Annotated[list[Count], Meta(max_length=MOST_LINEUP_RESULTS)]
+
+
 class WholeCase(Struct):
     run: RunSummary
     trials: list[str]
@@ -354,7 +373,7 @@ class ReadCase(Query[WholeCase]):
 
     run: str
     case: str  # Its id.
-    trials: Annotated[list[str], Meta(max_length=MOST_LINEUP_TRIALS)] = []  # Default: as in Browse, but up to 10.
+    trials: Names = field(default_factory=list)  # Default: as in Browse, but up to 10.
     repeat: Count = 0
 
 
@@ -374,7 +393,7 @@ class ReadDisputes(Query[Disputes]):
 
     run: str
     metric: str
-    labels: list[HumanLabel] = []
+    labels: list[HumanLabel] = field(default_factory=list)
     offset: Count = 0
     limit: Limit = 25
 

@@ -1,7 +1,5 @@
 """One stored run. Each part is read when it is first needed."""
 
-import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,19 +7,19 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from bakeoff_core import wording
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.queries.protocol import Evidence, Filter, Line, Row
+from bakeoff_core.queries.protocol import EMPTY_IMAGE, Evidence, Filter, Line, Row, RunPruned
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.notes import predicted_class
 from bakeoff_core.records.stored import RunRecord, RunSummary, TrialRecord
 from bakeoff_core.spec import ExperimentSpec, Scorecard, Variant
-from bakeoff_core.spec.metrics import RESERVED, UNBOUNDED, direction
+from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.spec.resolve import models_of, resolve
 from bakeoff_core.spec.scorecard import own_measures
-from bakeoff_core.store import cases, runs, schema, trials
-from bakeoff_core.store.results import Measures
+from bakeoff_core.store import cases, results, runs, schema, trials
 
 INTERRUPTED = "What finished is kept, and the same command goes on from there."
 
@@ -42,8 +40,11 @@ class StoredRun:
     @cached_property
     def record(self) -> RunRecord:
         if (record := runs.get(self.db, self.summary.id)) is None:
-            raise InvalidInput(f"{self.name} has just been pruned.")
+            raise self.pruned()
         return record
+
+    def pruned(self) -> RunPruned:
+        return RunPruned(f"{self.name} has just been pruned.")
 
     @cached_property
     def spec(self) -> ExperimentSpec:
@@ -54,6 +55,10 @@ class StoredRun:
         saved, run = runs.scorecard(self.db, self.summary.id), self.summary
         if self.may_lag and not (saved and saved.phase == run.phase == Phase.SUSPENDED):
             return self.recounted()
+        if saved and saved.phase == run.phase == Phase.RUNNING:
+            # Only the operator knows what its run waits for.
+            said = {"phase": saved.phase, "reason": saved.reason, "message": saved.message}
+            return self.recounted().model_copy(update=said | {"verdict": None, "gate": None})
         if saved and saved.phase == run.phase:
             return saved
         # It has saved none yet, or was opened again since: what it last said no longer stands.
@@ -68,17 +73,32 @@ class StoredRun:
 
     def recounted(self) -> Scorecard:
         # Imported late, since only a run that did not end needs the planner.
-        from bakeoff_core.coordinator.ledger import current_scorecard
+        from bakeoff_core.queries.following import follower_of
 
         record = runs.get(self.db, self.summary.id) or self.record
-        card = current_scorecard(self.db, record, time.time())
+        card = follower_of(self.db, record).scorecard(self.db, record)
         if self.summary.phase != Phase.SUSPENDED:
             return card
         return card.model_copy(update={"phase": Phase.SUSPENDED, "reason": Reason.INTERRUPTED, "message": INTERRUPTED})
 
     @cached_property
     def trials(self) -> list[TrialRecord]:
-        return trials.of_run(self.db, self.summary.id)
+        return trials.of_run(self.db, self.summary.id) if self.record.snapshot else []
+
+    @cached_property
+    def size(self) -> int:
+        last = sa.select(sa.func.max(schema.cases.c.position)).filter_by(run_id=self.summary.id)
+        return 0 if (position := self.db.scalar(last)) is None else int(position) + 1
+
+    @cached_property
+    def has_arrays(self) -> bool:
+        return results.has_arrays(self.db, self.summary.id, self.summary.ended_at)
+
+    @cached_property
+    def expired(self) -> int:
+        """The text of every slot below this has been deleted."""
+        erased = sa.select(schema.subscriptions.c.erased).filter_by(run_id=self.summary.id)
+        return (self.db.scalar(erased) or 0) * self.summary.repeats
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -107,6 +127,28 @@ class StoredRun:
     def favourite(self) -> TrialRecord | None:
         """The gate's candidate, or else the best."""
         return self.trial((self.card.gate and self.card.gate.candidate) or self.card.best)
+
+    @property
+    def challenger(self) -> TrialRecord | None:
+        """The Trial that a reader is deciding about: the gate's candidate, or the best that is not the baseline."""
+        card = self.card
+        rivals = (each.name for each in card.results if each.role == "contestant" and each.name != card.baseline)
+        return self.trial((card.gate and card.gate.candidate) or next(rivals, card.best))
+
+    @property
+    def quality(self) -> str:
+        """What says how good an output is, also where Trials are ranked by cost or time."""
+        return SCORE if self.card.ranked_by is None or self.card.ranked_by in LOWER_IS_BETTER else self.card.ranked_by
+
+    def side_by_side(self, *first: TrialRecord | None) -> list[TrialRecord]:
+        """These, and then the others that have results, by rank."""
+        has_results = {each.name for each in self.card.results if each.cases or each.missing}
+        others = sorted((trial for trial in self.trials if trial.name in has_results), key=self.place)
+        return list({trial.id: trial for trial in (*first, *others) if trial}.values())
+
+    def named(self, name: str) -> TrialRecord:
+        """The Trial of that name, or the best of that variant."""
+        return self.trial(name) or self.best_of(Filter(name))
 
     def trial(self, name: str | None) -> TrialRecord | None:
         return next((trial for trial in self.trials if name in _names(trial)), None)
@@ -162,67 +204,43 @@ class StoredRun:
     @cached_property
     def case_ids(self) -> list[str]:
         """By position."""
-        table = schema.cases
-        found = dict(zip(*self._in_bulk(table.c.position, table.c.id, table.c.run_id == self.summary.id), strict=True))
-        return list(map(found.__getitem__, range(len(found))))
-
-    def measures(self, trial: TrialRecord) -> tuple[list[int], list[Measures]]:
-        """The slots that are scored, and their numbers."""
-        return self._in_bulk(_results.c.slot, _results.c.measures, (_results.c.trial_id == trial.id) & _is_real)
-
-    def noted(self, trial: TrialRecord, metric: str) -> dict[str, list[int]]:
-        """The slots that have each note on this metric."""
-        found = defaultdict(list)
-        slots, notes = self._in_bulk(_results.c.slot, _results.c.notes, _results.c.trial_id == trial.id)
-        for slot, each in zip(slots, notes, strict=True):
-            if each and metric in each:
-                found[each[metric]].append(slot)
-        return found
-
-    def positions_by(self, column: str) -> dict[str, list[int]]:
-        """For each value of a column that slices the run. It is empty for any other."""
-        found = defaultdict(list)
-        for position, _, strata in cases.strata(self.db, self.summary.id):
-            if column in strata:
-                found[strata[column]].append(position)
-        return found
+        table, found = schema.cases, {}
+        joined = sa.select(
+            *(sa.func.aggregate_strings(sa.cast(each, sa.Text), ",") for each in table.c["position", "id"])
+        )
+        for start in range(0, self.size, _IN_BULK):  # Many rows come as one text, and decode as one.
+            some = joined.where(
+                table.c.run_id == self.summary.id, table.c.position.between(start, start + _IN_BULK - 1)
+            )
+            found.update(
+                zip(*(msgspec.json.decode(f"[{text or ''}]") for text in self.db.execute(some).one()), strict=True)
+            )
+        return [found[position] for position in range(self.size)] if len(found) >= self.size else []
 
     def cases(self, offset: int = 0) -> Iterator[Case]:
         while found := cases.at(self.db, self.summary.id, range(offset, offset + _AT_A_TIME)):
             yield from (found[position] for position in sorted(found))
             offset += _AT_A_TIME
 
-    def timed_in(self, trial: TrialRecord) -> tuple[list[int], list[int]]:
-        """The slots whose times were taken in a known run, and that run's number. It is 0 for those of a log."""
-        variant = self.variant(trial)
-        unmarked: Any = sa.case((_results.c.reused, None), else_=self.summary.number)  # As in format 0001.
-        if variant and variant.facts.is_recorded:
-            unmarked = None if variant.facts.role == "earlierRun" else 0
-        made_in = sa.func.coalesce(_results.c.made_in, unmarked)
-        return self._in_bulk(_results.c.slot, made_in, _results.c.trial_id == trial.id)
-
-    def _in_bulk(
-        self, place: sa.Column[Any], column: sa.ColumnElement[Any], owned: sa.ColumnElement[bool]
-    ) -> tuple[list[int], list[Any]]:
-        """The places where a JSON column is filled, and its values. Many rows come as one text, and decode as one."""
-        joined = sa.select(*(sa.func.aggregate_strings(sa.cast(each, sa.Text), ",") for each in (place, column)))
-        found: tuple[list[int], list[Any]] = [], []
-        for start in range(0, (self.db.scalar(sa.select(sa.func.max(place)).where(owned)) or 0) + 1, _IN_BULK):
-            some = joined.where(owned, column.is_not(None), place.between(start, start + _IN_BULK - 1))
-            for values, text in zip(found, self.db.execute(some).one(), strict=True):
-                values += msgspec.json.decode(f"[{text or ''}]")
-        return found
+    def fresh_slots(self, trial: TrialRecord) -> Sequence[int]:
+        """Those whose outputs were not reused."""
+        return self.db.scalars(sa.select(_results.c.slot).filter_by(trial_id=trial.id, reused=False)).all()
 
     def slots(self, trial: TrialRecord, after: int, limit: int) -> Sequence[int]:
         query = sa.select(_results.c.slot).where(_results.c.trial_id == trial.id, _results.c.slot > after, _is_real)
         return self.db.scalars(query.order_by(_results.c.slot).limit(limit)).all()
 
-    def lines(self, trials: Sequence[TrialRecord], slots: Sequence[int]) -> Iterator[Line | None]:
+    def lines(
+        self, trials: Sequence[TrialRecord], slots: Sequence[int], largest_image: int | None = None
+    ) -> Iterator[Line | None]:
         """For each slot, its case with each Trial's result, or None if the case is gone."""
         repeats = self.summary.repeats
         for start in range(0, len(slots), _AT_A_TIME):
             some = list(slots[start : start + _AT_A_TIME])
             bodies = cases.at(self.db, self.summary.id, {slot // repeats for slot in some})
+            for body in bodies.values() if largest_image is not None else ():
+                for columns in (body.inputs, body.hidden):
+                    columns.update({name: _within(largest_image or 0, value) for name, value in columns.items()})
             stored = [self._evidence(trial, some) for trial in trials]
             for slot in some:
                 case = bodies.get(slot // repeats)
@@ -251,6 +269,12 @@ class StoredRun:
     def _evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, Evidence]:
         found = self.db.execute(_at, {"trial": trial.id, "slots": slots}).all()
         return {slot: Evidence(output, lost, measures or {}, why or {}) for slot, output, lost, measures, why in found}
+
+
+def _within(largest_image: int, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_within(largest_image, each) for each in value]
+    return EMPTY_IMAGE if wording.is_image(value) and len(value) > largest_image else value
 
 
 def _names(trial: TrialRecord) -> tuple[str, str]:

@@ -130,6 +130,18 @@ results = sa.Table(
     sa.Column("notes", Encoded(dict[str, str])),
 )
 
+# The numbers of `results` again, as they were when the run ended. See `scorecard/arrays.py`.
+arrays = sa.Table(
+    "arrays",
+    metadata,
+    _part_of("run", primary_key=True),
+    sa.Column("owner", sa.Integer, primary_key=True, autoincrement=False),  # A Trial's id, or as in `results.py`.
+    sa.Column("name", Encoded(str), primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),  # NumPy's name for the type.
+    sa.Column("labels", Encoded(tuple[str, ...]), nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
 leases = sa.Table(
     "leases",
     metadata,

@@ -13,14 +13,19 @@ from aiohttp import web
 from bakeoff_core.crds.names import ticket_name
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.handlers import answer
-from bakeoff_core.queries.protocol import AnyQuery, Query
+from bakeoff_core.queries.protocol import AnyQuery, ExperimentBrief, ListExperiments, Obstacle, Query, Shown
 from bakeoff_core.records.wire import Refused
-from bakeoff_operator.api.limits import Throttle
-from bakeoff_operator.api.web import reply
+from bakeoff_core.spec.base import Json
+from bakeoff_core.spec.reasons import COMPLETE_PHASES, Reason
+from bakeoff_operator.api.limits import BodyReader, Throttle
+from bakeoff_operator.api.web import LARGEST_BODY, reply
 from bakeoff_operator.context import OperatorContext
+from bakeoff_operator.controllers import conditions
 from bakeoff_operator.kube.objects import EXPERIMENT, PRUNE_TICKET, READ_TICKET, Key, created
 
 VALID_SECONDS = 600.0
+_LARGEST_QUERY = 2 * 2**20
+_AT_WORK = (Reason.PENDING, Reason.LOADING_DATASET, Reason.EVALUATING, Reason.CONFIRMING, Reason.STOPPING)
 
 
 class _TicketRequest(msgspec.Struct):
@@ -32,6 +37,7 @@ class Tickets:
     def __init__(self, context: OperatorContext) -> None:
         self._context = context
         self._throttle = Throttle()
+        self._bodies = BodyReader()
         self._accepted: dict[Key, float] = {}
 
     def routes(self) -> list[web.RouteDef]:
@@ -41,7 +47,7 @@ class Tickets:
         context, namespace = self._context, request.match_info["namespace"]
         if context.settings.namespace not in (None, namespace):
             raise Refused(f"This operator serves only the namespace {context.settings.namespace}.")
-        asked = msgspec.json.decode(await request.read(), type=_TicketRequest)
+        asked = msgspec.json.decode(await self._body(request), type=_TicketRequest)
         query: Query[Any] = msgspec.json.decode(asked.request, type=AnyQuery)
         kind = PRUNE_TICKET if query.writes else READ_TICKET
         key = Key(kind, namespace, ticket_name(asked.secret, writes=query.writes))
@@ -55,11 +61,32 @@ class Tickets:
         existing = await context.kube.find(EXPERIMENT, namespace, bare=True) if query.writes else []
         protect = {(namespace, each["metadata"]["name"]) for each in existing}
         try:
-            return await asyncio.to_thread(
-                lambda: reply({"answer": answer(context.evidence.store(), namespace, query, protect)})
-            )
+            found = await asyncio.to_thread(lambda: answer(context.evidence.store(), namespace, query, protect))
         except InvalidInput as error:
-            return reply({"error": str(error)})
+            return reply({"error": str(error), "kind": type(error).__name__})
+        await self._add_obstacles(namespace, query, found)
+        return await asyncio.to_thread(reply, {"answer": found})
+
+    async def _body(self, request: web.Request) -> bytes:
+        """The secret is in it, so anyone may send one. Large ones wait for room, and hold up no small one."""
+        if request.content_length is not None and request.content_length <= LARGEST_BODY:
+            return await request.read()
+        async with self._bodies.read(request, "", _LARGEST_QUERY) as body:
+            return body
+
+    async def _add_obstacles(self, namespace: str, query: Query[Any], found: Any) -> None:
+        """The store does not know that a Secret is missing, or that a pod cannot start."""
+        kube = self._context.kube
+        if isinstance(found, Shown) and found.run.phase not in COMPLETE_PHASES:
+            body = await kube.get(Key(EXPERIMENT, namespace, found.run.name))
+            if body and body.get("status", {}).get("run") == found.run.number:
+                found.obstacle = _obstacle(body)
+        elif isinstance(query, ListExperiments):
+            obstacles = {each["metadata"]["name"]: _obstacle(each) for each in await kube.find(EXPERIMENT, namespace)}
+            for brief in found:
+                brief.obstacle = obstacles.pop(brief.name, None)
+            if not query.offset and len(found) < query.limit:  # Then the rest have had no run.
+                found[:0] = [ExperimentBrief(name, obstacle=each) for name, each in obstacles.items() if each]
 
     async def sweep(self) -> None:
         kube = self._context.kube
@@ -68,3 +95,11 @@ class Tickets:
             for ticket in await kube.find(kind, self._context.settings.namespace, bare=True):
                 if time.time() - created(ticket) > VALID_SECONDS:
                     await kube.delete(ticket)
+
+
+def _obstacle(experiment: Json) -> Obstacle | None:
+    stall = conditions.current(experiment, "Stalled")
+    found = stall or conditions.current(experiment, "Reconciling")
+    return (
+        Obstacle(found["reason"], found["message"], bool(stall)) if found and found["reason"] not in _AT_WORK else None
+    )

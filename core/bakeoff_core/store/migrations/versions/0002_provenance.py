@@ -49,6 +49,15 @@ def _add_tables() -> None:
     op.add_column("results", sa.Column("notes", sa.Text()))
     op.add_column("trials", sa.Column("provenance", sa.Text(), nullable=False, server_default="{}"))
     op.create_table(
+        "arrays",
+        sa.Column("run_id", sa.Integer(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("owner", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
         "looks",
         sa.Column("experiment_id", sa.Integer(), sa.ForeignKey("experiments.id", ondelete="CASCADE"), primary_key=True),
         sa.Column("kind", sa.Text(), primary_key=True),
