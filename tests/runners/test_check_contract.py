@@ -12,6 +12,7 @@ from bakeoff_core.spec import JudgeSpec, metrics
 from bakeoff_core.spec.base import yaml_name
 from bakeoff_runners.checks import calls, check_metrics, checks_of
 from bakeoff_runners.checks.base import KINDS
+from bakeoff_runners.checks.kinds import check_class
 from tests.check_recipes import CHECKS, MODEL, OWN_CHECKS, judged
 from tests.client.authoring import here, manifest, stub  # noqa: F401 - Fixtures.
 from tests.client.commandline import printed_json
@@ -38,7 +39,7 @@ BAD_SETTINGS = {
 }
 # Every kind, and each further way to write a Judge or expected tool calls.
 RECIPES = [*metrics.CHECKS, *(name for name in CHECKS if name.startswith(("judge ", "tool_calls ")))]
-PAID = [name for name in RECIPES if issubclass(KINDS[name.split()[0]], calls.ModelCheck)]
+PAID = [name for name in RECIPES if issubclass(check_class(name.split()[0]), calls.ModelCheck)]
 every_kind = pytest.mark.parametrize("kind", RECIPES)
 
 
@@ -76,6 +77,7 @@ def output_of(reply, **changes):
 
 
 def test_every_kind_has_settings_behaviour_and_a_recipe():
+    assert all(map(check_class, metrics.CHECKS))
     assert metrics.CHECKS.keys() == KINDS.keys() <= CHECKS.keys()
 
 
