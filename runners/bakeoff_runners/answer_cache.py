@@ -101,7 +101,10 @@ class AnswerCache:
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
     """Runs these together. When one fails the others finish, since what they ask for is being paid for already."""
-    results: list[Any] = await asyncio.gather(*work, return_exceptions=True)
+    jobs = list(work)
+    if len(jobs) == 1:  # As most often, and it needs no task of its own.
+        return [await jobs[0]]
+    results: list[Any] = await asyncio.gather(*jobs, return_exceptions=True)
     if failures := [each for each in results if isinstance(each, BaseException)]:
         raise next((each for each in failures if isinstance(each, Fatal)), failures[0])
     return results

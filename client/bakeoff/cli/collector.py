@@ -13,4 +13,4 @@ def hold_back() -> None:
 def resume() -> None:
     """For a command that goes on working, and whose cycles may hold whole requests."""
     gc.freeze()
-    gc.set_threshold(10_000)
+    gc.set_threshold(40_000)  # Above what one report's tasks and results come to, as those hold no cycles.

@@ -32,10 +32,12 @@ def put(db: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]], *, r
     if not rows:
         return
     # The driver is given tuples, as SQLAlchemy's work on each row would cost several times the write itself.
-    statement, names = _upsert(db.dialect.name, table, tuple(rows[0]), replace)
+    given = {name: [row[name] for row in rows] for name in rows[0]}
+    # A column of only nulls is left out, as SQLite's driver takes far longer over a null than over a value.
+    filled = tuple(name for name, values in given.items() if values.count(None) < len(rows))
+    statement, names = _upsert(db.dialect.name, table, filled, replace)
     columns = []
     for name in names:
-        values = [row[name] for row in rows]
         convert = table.c[name].type.bind_processor(db.dialect)
-        columns.append(map(convert, values) if convert else values)
+        columns.append(map(convert, given[name]) if convert else given[name])
     db.exec_driver_sql(statement, list(zip(*columns, strict=True)))

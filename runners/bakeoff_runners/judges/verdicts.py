@@ -11,6 +11,7 @@ from bakeoff_runners.text.texts import caseless
 from bakeoff_runners.text.values import as_text, quoted, unfenced
 
 MAX_REPLY = 200_000
+_decode = json.JSONDecoder(object_pairs_hook=tuple, strict=False).decode
 
 
 class JudgeReply(NamedTuple):
@@ -47,13 +48,14 @@ def whole_object(reply: str) -> tuple[str, Any]:
         raise Unreadable("is far too long")
     text = unfenced(split_thinking(reply).answer)
     try:
-        return text, json.loads(text, object_pairs_hook=tuple, strict=False)
+        return text, _decode(text)
     except (ValueError, RecursionError):
         raise Unreadable("is not one JSON object") from None
 
 
 def refuse_repetition(text: str, judged: str) -> None:
-    if "".join(text.split()) in "".join(judged.split()):
+    # The first test is far quicker, and few texts under review hold JSON.
+    if text.lstrip()[:1] in judged and "".join(text.split()) in "".join(judged.split()):
         raise Unreadable("only repeats the text under review")
 
 
