@@ -3,7 +3,8 @@
 usage: python -m benchmarks.checkouts OTHER_BAKEOFF [--rounds N] [--only KIND]...
 
 OTHER_BAKEOFF is the other's `bakeoff` program. The two take turns, each with an empty store, after one round that is
-not counted. CPU is user and system time, with that of child processes and without the stub model's.
+not counted. CPU is user and system time, with that of child processes and without the stub model's. The cost of an
+added case is the difference from a run of a tenth of the cases, over the difference in cases.
 """
 
 import argparse
@@ -66,6 +67,10 @@ def cpu(program):
         return timed(program, "run", "e.yaml", BAKEOFF_STORE=store).cpu
 
 
+def compared(other, this):
+    return f"{other:.3f} | {this:.3f} | {this / other:.2f}"
+
+
 @contextlib.contextmanager
 def stub(reply):
     command = [sys.executable, ROOT / "tests/stub_model.py", "127.0.0.1", "0", "--reply", reply]
@@ -82,7 +87,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", action="append", choices=kinds(""))
     given = parser.parse_args()
-    for package in ("client", "core", "runners"):  # As pip does, and as Python may have been told not to.
+    for package in ("client", "core", "llm", "runners", "views"):  # As pip does, and as Python may have been told not to.
         compileall.compile_dir(ROOT / package, quiet=1)
     with (
         stub("positive") as url,
@@ -90,11 +95,19 @@ if __name__ == "__main__":
         tempfile.TemporaryDirectory() as scratch,
         contextlib.chdir(scratch),
     ):
-        print("| kind | cases | other, CPU s | this, CPU s | ratio | load |\n|---|---|---|---|---|---|")
+        print("| kind | cases | other, CPU s | this | ratio | an added case: other, ms | this | ratio | load |")
+        print("|---" * 9 + "|")
         for name in given.only or kinds(url):
             count, variant, check = kinds(url)[name]
-            write(count, variant, check, judge_url)
-            _, *rounds = [(cpu(given.other), cpu(BAKEOFF)) for _ in range(given.rounds + 1)]
-            other, this = map(median, zip(*rounds, strict=True))
-            figures = f"{other:.3f} | {this:.3f} | {this / other:.2f} | {os.getloadavg()[0]:.1f}"
-            print(f"| {name} | {count:,} | {figures} |", flush=True)
+            sizes, rounds = [count, count // 10] if count > 1 else [count], []
+            for _ in range(given.rounds + 1):
+                rounds.append([])
+                for size in sizes:
+                    write(size, variant, check, judge_url)
+                    rounds[-1] += cpu(given.other), cpu(BAKEOFF)
+            other, this, *small = map(median, zip(*rounds[1:], strict=True))
+            added = "| |"
+            if small:
+                per_case = 1000 / (count - sizes[1])
+                added = compared((other - small[0]) * per_case, (this - small[1]) * per_case)
+            print(f"| {name} | {count:,} | {compared(other, this)} | {added} | {os.getloadavg()[0]:.1f} |", flush=True)
