@@ -11,7 +11,7 @@ from bakeoff_core.spec.runner import Runner
 from bakeoff_operator.controllers.judges import Judges
 from bakeoff_operator.kube.objects import Key, timestamp
 from bakeoff_operator.settings import GracePeriods, Settings
-from bakeoff_operator.workloads import jobs, rayjobs
+from bakeoff_operator.workloads import diagnosis, jobs, rayjobs
 from bakeoff_operator.workloads.reconcile import build_workload
 from tests.operator.objects import NOW, SETTINGS, experiment, judge_spec, made, order
 from tests.operator.test_reconcile import cluster  # noqa: F401
@@ -165,3 +165,17 @@ def test_time_in_a_queue_does_not_count_towards_a_stall(kind, reason):
         return kind.read(made("job", 9000, status=status), [], {}, GracePeriods(), NOW).blocked
 
     assert (blocked(5), blocked(400).reason) == (None, reason)
+
+
+def test_the_init_container_that_failed_or_hangs_is_named():
+    def pod(phase, **states):
+        found = [{"name": name, "state": state, "ready": name == "proxy"} for name, state in states.items()]
+        return made("pod", 400, status={"phase": phase, "initContainerStatuses": found})
+
+    failed = pod("Failed", proxy={"terminated": {"exitCode": 143}}, fetch={"terminated": {"exitCode": 3}}, last={})
+    assert (
+        diagnosis.crash(failed).message
+        == "The init container fetch exited with 3. See `kubectl logs -n team pod -c fetch`."
+    )
+    hung = pod("Pending", proxy={"running": {}}, fetch={"running": {}}, last={})
+    assert diagnosis.blocked(hung, {}, GracePeriods(), NOW).message.endswith("its init container fetch.")

@@ -81,9 +81,24 @@ def blocked(pod: Json, warnings: Mapping[str, str], grace: GracePeriods, now: fl
                 return Blocker(Reason.CLAIM_MISSING, message, grace.missing)
             return Blocker(Reason.UNSCHEDULABLE, message, grace.capacity)
     if now - created(pod) > grace.capacity:
-        message = f"The pod {name} has not started in {grace.capacity:g} s. {warnings.get(pod['metadata']['uid'], '')}"
-        return Blocker(Reason.POD_NOT_STARTED, message.strip())
+        cause = warnings.get(pod["metadata"]["uid"], "")
+        if (init := _unfinished_init(pod)) and not cause:
+            cause = f"It waits for its init container {init['name']}."
+        return Blocker(
+            Reason.POD_NOT_STARTED, f"The pod {name} has not started in {grace.capacity:g} s. {cause}".strip()
+        )
     return None
+
+
+def _unfinished_init(pod: Json) -> Json | None:
+    """The first init container that is not ready. One that succeeded is, and so is a sidecar that has started."""
+    return next((each for each in pod["status"].get("initContainerStatuses", ()) if not each.get("ready")), None)
+
+
+def _failed_init(pod: Json) -> Json | None:
+    """The last one that ran. A sidecar that started earlier is stopped with the pod, and shows an error too."""
+    ended = [each for each in pod["status"].get("initContainerStatuses", ()) if "terminated" in each["state"]]
+    return ended[-1] if ended and ended[-1]["state"]["terminated"]["exitCode"] else None
 
 
 def crash(pod: Json) -> Crash | None:
@@ -93,7 +108,11 @@ def crash(pod: Json) -> Crash | None:
         return None
     ended = termination(pod)
     said, code = termination_message(ended.get("message", "")), ended.get("exitCode")
-    logs = f"See `kubectl logs -n {pod['metadata']['namespace']} {pod['metadata']['name']}`."
+    show_logs = f"kubectl logs -n {pod['metadata']['namespace']} {pod['metadata']['name']}"
+    logs = f"See `{show_logs}`."
+    if (init := _failed_init(pod)) and not ended and not pod["status"].get("message"):
+        cause = f"The init container {init['name']} exited with {init['state']['terminated']['exitCode']}."
+        return Crash(Reason.RUNNER_CRASHED, f"{cause} See `{show_logs} -c {init['name']}`.")
     if code == 0 and said.reason == Reason.IDLE:
         return None
     if code == 0:
