@@ -10,10 +10,12 @@ spec:
     - ports: [{port: api}]
       {{- with .Values.networkPolicy.apiFrom }}
       from:
-        - podSelector: {matchLabels: {app.kubernetes.io/managed-by: bakeoff}}
+        {{- range $label, $value := dict "managed-by" "bakeoff" "name" "bakeoff-gateway" }}
+        - podSelector: {matchLabels: {app.kubernetes.io/{{ $label }}: {{ $value }}}}
           {{- if not $.Values.singleNamespace }}
           namespaceSelector: {}
           {{- end }}
+        {{- end }}
         {{- toYaml . | nindent 8 }}
       {{- end }}
     {{- with .Values.networkPolicy.metricsFrom }}
