@@ -1,4 +1,4 @@
-"""The examples in examples/gitops, run by a real Lua and a real kustomize."""
+"""The examples in examples/gitops, run by a real Lua."""
 
 import json
 import os
@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from bakeoff.local import loading
 from bakeoff_core import kubeyaml
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "gitops"
@@ -73,26 +72,13 @@ def test_argo_health(kind, state, health):
     assert argo_health({"kind": kind, "metadata": {"generation": 2}, "status": state}) == health
 
 
-def test_an_edited_file_changes_the_experiment_that_kustomize_builds(tmp_path):
-    kubectl = shutil.which("kubectl") or pytest.skip("kubectl is not installed")
-    folder = shutil.copytree(EXAMPLES / "gate", tmp_path / "gate")
-
-    def build():
-        subprocess.run([kubectl, "kustomize", folder, "-o", built := tmp_path / "built.yaml"], check=True)
-        config_map, experiment = kubeyaml.load_all(built.read_text(), "built")
-        assert experiment["spec"]["files"] == [{"configMap": config_map["metadata"]["name"]}]
-        with loading.load([built]) as work:
-            assert work.experiments[0].check() == 24
-        return experiment["spec"]
-
-    before = build()
-    (folder / "prompt.txt").write_text("Which team? {{ ticket }}")
-    assert build() != before
-
-
 def test_flux_holds_the_app_until_the_gate_is_ready():
     gate, app = read("flux/kustomizations.yaml")
     assert gate["spec"]["wait"]
     assert (EXAMPLES / gate["spec"]["path"] / "kustomization.yaml").is_file()
     assert app["spec"]["dependsOn"] == [{"name": gate["metadata"]["name"]}]
     assert app["spec"]["sourceRef"] == gate["spec"]["sourceRef"]
+
+
+def test_pull_requests_queue_for_the_gate_and_none_is_cancelled():
+    assert read("ci/gate.yaml")[0]["concurrency"] == {"group": "gate", "queue": "max"}

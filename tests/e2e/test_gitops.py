@@ -1,11 +1,14 @@
 """What pipelines read from an Experiment, also while the operator is down, upgraded or removed."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from bakeoff.local import loading
+from bakeoff_core import kubeyaml
 from tests.client.test_gitops import EXAMPLES, argo_health, read
 from tests.e2e.cluster import HOME, Namespace, config_map, echo_spec, kubectl, manifest, scale_operator
 from tests.e2e.test_commands import ALONE, FAILS, PASSES, Project
@@ -51,6 +54,29 @@ def rollout_goes_on(project, version):
     return True
 
 
+def test_an_edited_file_changes_the_experiment_that_kustomize_builds(tmp_path):
+    folder = shutil.copytree(EXAMPLES / "gate", tmp_path / "gate")
+
+    def build():
+        kubectl("kustomize", folder, "-o", built := tmp_path / "built.yaml")
+        config_map, experiment = kubeyaml.load_all(built.read_text(), "built")
+        assert experiment["spec"]["files"] == [{"configMap": config_map["metadata"]["name"]}]
+        with loading.load([built]) as work:
+            assert work.experiments[0].check() == 24
+        return experiment["spec"]
+
+    before = build()
+    (folder / "prompt.txt").write_text("Which team? {{ ticket }}")
+    assert build() != before
+
+
+def test_argo_cd_applies_the_gate_then_runs_the_hook():
+    built = kubeyaml.load_all(kubectl("kustomize", EXAMPLES / "argocd"), "built")
+    notes = {each["kind"]: each["metadata"]["annotations"] for each in built}
+    assert notes.pop("Job") == {"argocd.argoproj.io/hook": "Sync", "argocd.argoproj.io/sync-wave": "-1"}
+    assert notes["Experiment"] == notes["ConfigMap"] == notes["Role"] == {"argocd.argoproj.io/sync-wave": "-2"}
+
+
 def test_an_edit_while_the_operator_is_down_never_reads_as_ready(project):
     def apply(threshold, version):
         variants = (
@@ -71,7 +97,7 @@ def test_an_edit_while_the_operator_is_down_never_reads_as_ready(project):
             waited,
         )
 
-    project.namespace.apply(*read("rollouts/analysis.yaml")[1:])
+    project.namespace.kubectl("apply", "-k", STEP.parent)
     apply(0.7, "1.0")
     project.json("wait", "quickstart", "--timeout", "200s")
     assert readings("1.0") == (True, "Current", "Healthy", True, 0)

@@ -1,6 +1,6 @@
-# Without this, Argo CD does not wait for an Experiment at all. Add it to the ConfigMap that is there:
+# With this, Argo CD shows whether an Experiment is running, passed or failed. Add it to the ConfigMap that is there:
 #   kubectl -n argocd patch configmap argocd-cm --patch-file argocd-cm.yaml
-# Then put the Experiment in an earlier sync wave than the app (the annotation argocd.argoproj.io/sync-wave).
+# It is hook.yaml that holds the app.
 data:
   resource.customizations.health.bakeoff.dev_Experiment: &health |
     local status = obj.status or {}

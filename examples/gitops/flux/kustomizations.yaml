@@ -10,6 +10,7 @@ spec:
   interval: 10m
   wait: true # A failed gate is Stalled, which ends the wait at once.
   timeout: 1h # Longer than the Experiment takes.
+  retryInterval: 1m # A stall may end by itself, as when a missing Secret arrives.
 ---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization

@@ -2,7 +2,7 @@
 #   - analysis:
 #       templates: [{templateName: bakeoff-gate}]
 #       args: [{name: experiment, value: support}, {name: version, value: "1.4.2"}]
-# It needs the step: kubectl create configmap bakeoff-gate --from-file=../step/wait.sh
+# It needs the step, in the same namespace: kubectl apply -k ../step
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata: {name: bakeoff-gate}
@@ -37,20 +37,3 @@ spec:
                     args: ["{{args.experiment}}", "3600"]
                     volumeMounts: [{name: step, mountPath: /step}]
                 volumes: [{name: step, configMap: {name: bakeoff-gate}}]
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: bakeoff-gate}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: bakeoff-gate}
-rules:
-  - {apiGroups: [bakeoff.dev], resources: [experiments, judges], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: bakeoff-gate}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bakeoff-gate}
-subjects: [{kind: ServiceAccount, name: bakeoff-gate}]
