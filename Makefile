@@ -10,7 +10,7 @@ export PATH := $(BIN):$(PATH)
 CLUSTER ?= $(eval CLUSTER := $(shell docker info >/dev/null 2>&1 && echo hack/kind || echo hack/cluster))$(CLUSTER)
 NAMESPACE := bakeoff-system
 
-.PHONY: quickstart test lint venv bytecode node-packages lock generate images install cluster cluster-down e2e bench
+.PHONY: quickstart test lint venv bytecode node-packages lock generate images install cluster cluster-down e2e e2e-controllers bench
 
 # In an environment of its own, without the extras that the tests need.
 quickstart: | $(UV)
@@ -81,6 +81,26 @@ cluster-down:
 e2e: bytecode
 	hack/model/serve --prepare
 	$(CLUSTER) exec hack/with-model "$$($(CLUSTER) address)" $(BIN)/pytest -o testpaths=tests/e2e \
+	  -o addopts=--import-mode=importlib $(ARGS)
+
+# The controllers that can be installed by name. hack/README.md says how to add the others.
+CONTROLLERS ?= .tools/controllers
+KUBERAY := github.com/ray-project/kuberay/ray-operator@v1.7.0
+KUEUE := v0.17.0
+
+$(CONTROLLERS)/installed:
+	GOBIN=$(abspath $(@D)) go install $(KUBERAY)
+	GOBIN=$(abspath $(@D)) go install sigs.k8s.io/kueue/cmd/kueue@$(KUEUE)
+	ln -sfn "$$(go env GOMODCACHE)/$(KUBERAY)/config/crd/bases" $(@D)/ray-operator.crds
+	ln -sfn "$$(go env GOMODCACHE)/sigs.k8s.io/kueue@$(KUEUE)/config/components/crd/bases" $(@D)/kueue.crds
+	ln -sf "$$(go env GOMODCACHE)/sigs.k8s.io/kueue@$(KUEUE)/config/components/webhook/manifests.yaml" $(@D)/kueue.webhooks.yaml
+	micromamba create -y -q -p $(abspath $(@D))/argo -c conda-forge argocd-cli=3.4.3 kubernetes-client=1.34 kustomize redis-server
+	ln -sf argo/bin/argocd $(@D)/argocd
+	touch $@
+
+e2e-controllers: bytecode $(CONTROLLERS)/installed
+	hack/cluster build bakeoff-kubectl:dev --quiet --file tests/controllers/kubectl.Dockerfile $(CONTROLLERS)/argo/bin
+	hack/cluster exec env BAKEOFF_TEST_CONTROLLERS=$(CONTROLLERS) $(BIN)/pytest -rfEs -o testpaths=tests/controllers \
 	  -o addopts=--import-mode=importlib $(ARGS)
 
 bench: venv

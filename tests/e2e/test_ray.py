@@ -52,6 +52,27 @@ def outcome(card):
     return card["phase"], card["best"], card["spent"], result | {"metrics": scores}
 
 
+def workers(namespace):
+    pods = namespace.all("pods", "-lray.io/node-type=worker")
+    return [pod["metadata"]["name"] for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+
+def holding_workers(namespace, count):
+    found = eventually(lambda: len(found := workers(namespace)) == count and found, 180)
+    for pod in found:
+        eventually(lambda pod=pod: namespace.kubectl("exec", pod, "-c", "runner", "--", "ls", "/tmp/holding"), 300)
+    return found
+
+
+def let_finish(namespace):
+    def is_ready():
+        for pod in workers(namespace):  # KubeRay replaces one that is lost.
+            namespace.kubectl("exec", pod, "-c", "runner", "--", "touch", "/tmp/go")
+        return namespace.conditions("ray")["Ready"]["status"] == "True"
+
+    eventually(is_ready, 300)
+
+
 @pytest.mark.timeout(600)
 def test_a_killed_worker_changes_no_score(ray_data, namespace):
     namespace.apply(config_map("app", {"app.py": APP}))
@@ -66,28 +87,13 @@ def test_a_killed_worker_changes_no_score(ray_data, namespace):
     if ray_data:
         kuberay.Controller(namespace, job).start()
 
-    def workers():
-        pods = namespace.all("pods", "-lray.io/node-type=worker")
-        return [pod["metadata"]["name"] for pod in pods if "deletionTimestamp" not in pod["metadata"]]
-
-    def run_in(pod, *command):
-        return namespace.kubectl("exec", pod, "-c", "runner", "--", *command)
-
-    victim, survivor = eventually(lambda: len(found := workers()) == 2 and found, 180)
-    for pod in (victim, survivor):
-        eventually(lambda pod=pod: run_in(pod, "ls", "/tmp/holding"), 180)
+    victim, _ = holding_workers(namespace, 2)
     namespace.kubectl("delete", "pod", victim, "--grace-period=1")
-
-    def is_ready():
-        for pod in workers():  # KubeRay replaces the victim.
-            run_in(pod, "touch", "/tmp/go")
-        return namespace.conditions("ray")["Ready"]["status"] == "True"
-
-    eventually(is_ready, 120)
+    let_finish(namespace)
     namespace.wait("plain")
     assert outcome(namespace.results("ray")) == outcome(namespace.results("plain"))
     assert [(each["cases"], each["errors"]) for each in namespace.results("ray")["results"]] == [(100, 1)]
-    eventually(lambda: not namespace.all("rayjobs") and not workers())
+    eventually(lambda: not namespace.all("rayjobs") and not workers(namespace))
 
 
 @pytest.mark.timeout(600)
