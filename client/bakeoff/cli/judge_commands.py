@@ -7,7 +7,7 @@ import typer
 
 from bakeoff.cli.errors import ExitStatus
 from bakeoff.cli.options import Files, Format, Namespace, Output, Variant, reader_for
-from bakeoff.cli.output import show, stdout_kept_clean
+from bakeoff.cli.output import say, show, stdout_kept_clean
 from bakeoff_core.errors import InvalidInput, suggest
 
 app = typer.Typer()
@@ -25,7 +25,15 @@ def label(
     variant: Variant = None,
     count: Annotated[int, typer.Option(min=1, metavar="N", help="Stop when this many are labelled.")] = 50,
     to: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A .jsonl file. Default: the Judge's calibration.labels.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A .xlsx or .csv file, to write the sample there for someone to fill in. Or the .jsonl file for the "
+            "labels. Default: the Judge's calibration.labels.",
+        ),
+    ] = None,
+    sheet: Annotated[
+        Path | None, typer.Option("--from", metavar="FILE", help="Save the labels in a sheet that --to wrote.")
     ] = None,
     namespace: Namespace = None,
 ) -> None:
@@ -34,16 +42,30 @@ def label(
     The Judge's own answer is hidden. Each answer is saved at once, and the same command goes on from there.
 
     \b
-    Example:
+    Examples:
       bakeoff label experiment.yaml judge.yaml --question polite --count 100
+      bakeoff label experiment.yaml judge.yaml --to review.xlsx
+      bakeoff label experiment.yaml judge.yaml --from review.xlsx
     """
-    from bakeoff import labelling
-    from bakeoff.cli.interview import interview
+    from bakeoff import label_sheets, labelling
+    from bakeoff.cli.interview import advise, interview
+    from bakeoff_core import wording
     from bakeoff_core.spec.manifests import load_bundle
 
     topic = labelling.choose_topic(load_bundle(files), judge, question, run)
     with reader_for(context, namespace) as reader:
-        interview(labelling.Session(reader, topic, run, variant, to), count)
+        if sheet:
+            found = label_sheets.read(reader, topic, sheet, run, to)
+            others = {"Changed": found.replaced, "Saved before": found.same, "Left blank": found.blank}
+            rest = "".join(f" {what}: {number:,}." for what, number in others.items() if number)
+            say(f"Added {wording.count(found.added, 'label')} to {found.sessions[0].path}.{rest}")
+            advise(found.sessions[0])
+        elif to and to.suffix.lower() in label_sheets.SUFFIXES:
+            written = label_sheets.write(labelling.Session(reader, topic, run, variant, None), to, count)
+            say(f"Wrote {wording.count(written, 'output')} to {to}. Share it as you would the dataset.")
+            say(f"When the column `your label` is filled in, run this again with --from {to} in place of --to.")
+        else:
+            interview(labelling.Session(reader, topic, run, variant, to), count)
 
 
 @app.command()

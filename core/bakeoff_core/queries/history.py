@@ -1,7 +1,5 @@
 """An Experiment's figures over its runs, with what changed between them."""
 
-import itertools
-
 import sqlalchemy as sa
 
 from bakeoff_core.errors import InvalidInput, suggest
@@ -38,9 +36,10 @@ def _past(run: StoredRun, earlier: list[StoredRun], wanted: Filter, metric: str)
     if run.spec.search:
         best = {trial.variant: trial for trial in reversed(trials)}
         trials = [trial for trial in trials if best[trial.variant] is trial or trial.name == card.baseline]
-    figures = (_figure(run, trial, earlier, metric) for trial in trials if card.result(trial.name))
-    figures = list(itertools.islice(figures, _MOST_TRIALS))
-    return PastRun(run.summary, card.best, card.baseline, card.spent.usd, shared, figures)
+    figures = [_figure(run, trial, earlier, metric) for trial in trials[:_MOST_TRIALS] if card.result(trial.name)]
+    return PastRun(
+        run.summary, card.best, card.baseline, card.spent.usd, shared, figures, card.gate and card.gate.candidate
+    )
 
 
 def _figure(run: StoredRun, trial: TrialRecord, earlier: list[StoredRun], metric: str) -> TrialFigure:

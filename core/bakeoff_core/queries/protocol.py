@@ -411,7 +411,7 @@ class Change(Struct):
     after: Any
 
 
-class TrialFigure(Struct):
+class TrialFigure(Struct, rename="camel"):
     """One Trial in one run."""
 
     name: str
@@ -435,6 +435,7 @@ class PastRun(Struct):
     usd: float | None
     changes: list[Change]  # To the data, metrics and Judges since the run before. Figures across them are not alike.
     trials: list[TrialFigure]  # Best first, and at most 20. Of a search, only the best Trial of each variant.
+    candidate: str | None = None  # The Trial that its gate judged.
 
 
 class History(Struct):

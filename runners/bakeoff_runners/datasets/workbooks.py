@@ -4,6 +4,8 @@ import posixpath
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO
 from xml.parsers import expat
@@ -32,27 +34,40 @@ _UNCLEAR = (
 )
 
 
-def rows(file: BinaryIO, source: str, table: TableSource) -> Numbered:
+@contextmanager
+def _opened(file: BinaryIO, source: str) -> Iterator[tuple[Any, zipfile.ZipFile]]:
     calamine = sources.optional("python_calamine", "files", source)
     try:
         archive = zipfile.ZipFile(file)
         _require_small_workbook(archive, source)
         file.seek(0)
-        book = calamine.CalamineWorkbook.from_filelike(file)
-        visible = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
-        if (sheet := _chosen(book, visible, table.sheet, source)) is None:
-            return iter(())
-        _require_clear(archive.read(_part_of(sheet.name, archive)), source)
-        cells = sheet.to_python(skip_empty_area=False)
-        _fill_merged(cells, sheet.merged_cell_ranges or [], source)
+        yield calamine.CalamineWorkbook.from_filelike(file), archive
     except InvalidInput:
         raise
     except Exception as error:  # A damaged archive fails in zipfile, zlib or calamine, each in several ways.
         raise InvalidInput(
             f"{source} cannot be read as a workbook: {error}. Save it as xlsx, with no password."
         ) from None
+
+
+def rows(file: BinaryIO, source: str, table: TableSource) -> Numbered:
+    shown = sources.optional("python_calamine", "files", source).SheetVisibleEnum.Visible
+    with _opened(file, source) as (book, archive):
+        visible = [each.name for each in book.sheets_metadata if each.visible == shown]
+        if (sheet := _chosen(book, visible, table.sheet, source)) is None:
+            return iter(())
+        _require_clear(archive.read(_part_of(sheet.name, archive)), source)
+        cells = sheet.to_python(skip_empty_area=False)
+        _fill_merged(cells, sheet.merged_cell_ranges or [], source)
     records = enumerate((whole_floats_as_ints(packed.as_json(row)) for row in cells), 1)
     return under_header(records, source, "row", table.columns)
+
+
+def grids(file: BinaryIO, source: str) -> list[list[list[Any]]]:
+    """Every sheet's cells as they are, with the rows that a filter hides."""
+    with _opened(file, source) as (book, _):
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        return [sheet.to_python(skip_empty_area=False) for sheet in sheets]
 
 
 def _chosen(book: Any, visible: list[str], name: str | None, source: str) -> Any:
