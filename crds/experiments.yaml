@@ -25,6 +25,9 @@ spec:
     - name: Phase
       type: string
       jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
     - name: Progress
       type: string
       jsonPath: .status.progress
@@ -1848,7 +1851,7 @@ spec:
                   calls:
                     minimum: 0
                     type: integer
-                    description: Model and HTTP requests, retries included.
+                    description: Model and HTTP requests, with retries, but for throttled ones.
                   tokens:
                     minimum: 0
                     type: integer

@@ -257,7 +257,7 @@ spec:
                       calls:
                         minimum: 0
                         type: integer
-                        description: Model and HTTP requests, retries included.
+                        description: Model and HTTP requests, with retries, but for throttled ones.
                       tokens:
                         minimum: 0
                         type: integer

@@ -36,7 +36,7 @@ spec:
       jsonPath: .status.cases
     - name: Score
       type: number
-      jsonPath: .status.metrics.score.mean
+      jsonPath: .status.score
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp

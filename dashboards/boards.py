@@ -12,6 +12,7 @@ FOLDER = Path(__file__).parent.parent / "charts" / "bakeoff" / "files" / "dashbo
 
 _EXPERIMENT = "namespace, experiment"
 _NAMED = "{{namespace}}/{{experiment}}"
+_BY_MODEL = "{{namespace}} {{model}}"
 _OPEN = "/d/bakeoff-experiment?var-namespace=${__data.fields.namespace}&var-experiment=${__data.fields.experiment}"
 
 
@@ -89,6 +90,12 @@ def experiments() -> Any:
         "{{source}} waiting": f"sum by ({gateway}) ({of.series('gateway_queue_depth')})",
         "{{source}} pods cut off": f"sum by ({gateway}) (1 - {of.series('gateway_store_reachable')})",
     }
+    model, quota = "namespace, model", "namespace, quota, unit"
+    quota_used = f"{of.now('quota_used', quota)} / ({of.now('quota_cap', quota)} > 0)"
+    spent = {
+        title: f"sum by ({model}) (increase({of.series(f'spend_{unit}_total')}[$__range]))"
+        for title, unit in (("Dollars", "usd"), ("Calls", "calls"), ("Tokens", "tokens"))
+    }
     rows = {
         "Experiments": [
             number("Running", of.total("experiment_phase", phase="Pending|Running")),
@@ -100,6 +107,11 @@ def experiments() -> Any:
             linked(listing, "experiment", _OPEN),
             graph("Best score", {_NAMED: columns["Best score"]}, "none", 12),
             graph("Budget used", {_NAMED + " {{unit}}": of.budget_used(f"{_EXPERIMENT}, unit")}, "percentunit", 12),
+        ],
+        "Spend": [
+            graph("Dollars an hour", {_BY_MODEL: f"3600 * {of.rate('spend_usd_total', model)}"}, "currencyUSD", 12),
+            graph("Quota used", {"{{namespace}}/{{quota}} {{unit}}": quota_used}, "percentunit", 12),
+            grid("Spent in this time range", spent, "Dollars", {"Dollars": "currencyUSD"}),
         ],
         "Models": of.models(),
         "Judges": [grid("Agreement with people", agreement, "Kappa", {"Accuracy": "percentunit"})],

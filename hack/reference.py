@@ -7,11 +7,13 @@ from pathlib import Path
 
 import typer.main
 from pydantic import BaseModel
+from pydantic.json_schema import SkipJsonSchema
 
 from bakeoff.cli import app
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Scorecard
 from bakeoff_core.spec.base import Duration
 from bakeoff_core.spec.status import ExperimentStatus, JudgeStatus
+from bakeoff_core.spec.teams import ClusterModelSpec, SpendQuotaSpec, SpendQuotaStatus
 from bakeoff_core.spec.trial import TrialSpec
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -56,15 +58,18 @@ def field_row(field, met):
 
 def resources():
     met = [ExperimentSpec, JudgeSpec, TrialSpec, ExperimentStatus, JudgeStatus, Scorecard]
+    met += [SpendQuotaSpec, SpendQuotaStatus, ClusterModelSpec]
     parts = [
         f"# Reference: resources and results\n\n{GENERATED} `kubectl explain experiment.spec` shows the same.",
-        "The kinds `Experiment`, `Judge` and `Trial` are in `bakeoff.dev/v1alpha1`, with the short names `bexp`, "
-        "`bjudge` and `btrial`. A Trial's status is a [TrialResult](#trialresult), and `results.json` is a "
+        "The kinds `Experiment`, `Judge`, `Trial`, `SpendQuota` and `ClusterModel` are in `bakeoff.dev/v1alpha1`, "
+        "with the short names `bexp`, `bjudge`, `btrial`, `bquota` and `bmodel`. "
+        "A Trial's status is a [TrialResult](#trialresult), and `results.json` is a "
         "[Scorecard](#scorecard). A duration is whole seconds, or text such as `500ms`, `90s`, `1h30m` or `7d`.",
     ]
     for model in met:  # It grows meanwhile.
         parts += [f"## {model.__name__}", model.__doc__]
-        if rows := [field_row(field, met) for field in model.model_fields.values()]:
+        fields = [field for field in model.model_fields.values() if SkipJsonSchema() not in field.metadata]
+        if rows := [field_row(field, met) for field in fields]:
             parts.append(table(["Field", "Type", "Default", "Meaning"], rows))
     return "\n\n".join(parts) + "\n"
 

@@ -28,6 +28,6 @@ def queries(**values):
         declared = {each["name"]: values.get(each["name"], "any") for each in board["templating"]["list"]}
         for panel in board["panels"]:
             for target in panel.get("targets", ()):
-                text = Template(target["expr"]).substitute(declared, __rate_interval="2m")
+                text = Template(target["expr"]).substitute(declared, __rate_interval="2m", __range="1h")
                 found[f"{board['uid']}: {panel['title']} ({panel['id']}{target['refId']})"] = text
     return found

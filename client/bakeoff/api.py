@@ -16,6 +16,7 @@ from bakeoff.local.judges import JudgeSource
 from bakeoff.readers import local_store_location
 from bakeoff.results import Results
 from bakeoff_core import kubeyaml, loops
+from bakeoff_core.coordinator.teams.binding import bind_experiment, bind_judge
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import Experiment, ExperimentSpec, Judge, Scorecard
 from bakeoff_core.spec.base import Json, Model
@@ -107,10 +108,14 @@ def _loaded(
     settings = [f"{path}={json.dumps(value)}" for path, value in overrides.items()]
     with loading.load(files, settings) if files else nullcontext(loading.Work([], {})) as work:
         for given in (_resource(Judge, each) for each in judges if not isinstance(each, str | PathLike)):
-            work.judges[given.name] = JudgeSource(given.name, Path(given.name), given.spec, Path())
+            work.judges[given.name] = JudgeSource(
+                given.name, Path(given.name), bind_judge(given.spec, work.models), Path(), work.models
+            )
         if not isinstance(experiment, str | PathLike):
             changed = _resource(Experiment, experiment, overrides)
-            local_run = engine.LocalRun(changed, Path(), loosened=bool(overrides) and _is_loosened(experiment, changed))
+            is_loosened = bool(overrides) and _is_loosened(experiment, changed)
+            bound = changed.model_copy(update={"spec": bind_experiment(changed.spec, work.models)})
+            local_run = engine.LocalRun(bound, Path(), loosened=is_loosened, models=work.models)
             source = ExperimentSource(local_run.experiment.name, Path(local_run.experiment.name), local_run, (), ())
         elif len(work.experiments) == 1:
             source = work.experiments[0]

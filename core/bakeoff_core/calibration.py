@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Calibration, Usage
+from bakeoff_core.records.wire import Grant, Report
 from bakeoff_core.spec.experiment import Budget
 from bakeoff_core.spec.judge import JudgeSpec
 from bakeoff_core.spec.reasons import Reason
@@ -29,6 +30,7 @@ class Checkpoint(Struct):
     attempt: Annotated[str, Meta(max_length=64)]
     spend: Spend  # In all, with the worst case of the calls that it is about to make.
     verdicts: dict[str, Any] = {}  # Those since its last checkpoint.
+    report: Report | None = None  # What it asks of quotas and ClusterModels.
 
 
 class Room(Struct, frozen=True):
@@ -39,6 +41,7 @@ class Room(Struct, frozen=True):
     calls: int | None = None
     tokens: int | None = None
     seconds: float | None = None
+    grant: Grant | None = None  # The answer to its report.
 
     def within(self, budget: Budget, gone: Spend) -> "Room":
         """No more than is left of this budget, either."""

@@ -1,10 +1,12 @@
 """What a model's tokens cost: the price in its settings, or else the one in the bundled table (genai-prices)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from bakeoff_core.records.wire import SharedModel, address_of
 from bakeoff_core.reuse import model_can_change_unseen
 from bakeoff_core.spec.variants import ModelSettings, Price
 
@@ -58,6 +60,26 @@ def tariff_of(settings: ModelSettings, served: Mapping[str, str] | None = None) 
     nested = settings.extra.get("extra_body")
     terms = {**settings.extra, **(nested if isinstance(nested, dict) else {}), **(served or {})}
     return _listed(settings.model, *(str(terms.get(name) or "") for name in PRICE_TERMS))
+
+
+def tariff_under_quota(
+    settings: ModelSettings, shared: Sequence[SharedModel], served: Mapping[str, str] | None = None
+) -> Tariff | None:
+    """A team's own price counts only for a model that neither a ClusterModel nor the table has a price for.
+
+    A `baseUrl` may be a proxy for the provider, so it does not set a list price aside.
+    """
+    host, name = address_of(settings.model, settings.base_url)
+    by_host = {
+        model.address[0]: Tariff(Price(input_per_million=model.price[0], output_per_million=model.price[1]))
+        for model in shared
+        if model.price and model.address[1] == name
+    }
+    hosted = (
+        settings.model_copy(update={"model": each, "base_url": None, "price": None}) for each in (settings.model, name)
+    )
+    listed = (tariff_of(each, served) for each in hosted)
+    return by_host.get(host) or next(filter(None, chain(listed, by_host.values())), None) or tariff_of(settings, served)
 
 
 def price_of(settings: ModelSettings) -> Price | None:

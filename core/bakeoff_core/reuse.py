@@ -9,6 +9,7 @@ from bakeoff_core.records.evidence import Snapshot
 from bakeoff_core.spec import ExperimentSpec, Variant
 from bakeoff_core.spec.metrics import SCORE, is_time
 from bakeoff_core.spec.resolve import models_of, runner_of
+from bakeoff_core.spec.teams import ModelEndpoint, cluster_names
 from bakeoff_core.spec.variants import ModelSettings
 
 # For this long, a hosted model's name is trusted to mean the model that last answered under it.
@@ -92,10 +93,21 @@ def output_key(spec: ExperimentSpec, variant: Variant, snapshot: Snapshot) -> st
         snapshot.digest if facts.example_ids else None,
         *([snapshot.withheld] if facts.borrows_model and snapshot.withheld else []),
         *([spec.user.filled(exclude={"price", "api_key_env"}), spec.dataset.hidden] if spec.user else []),
+        *(endpoint.filled(exclude={"price"}) for endpoint in _endpoints_in_config(spec, variant)),
     )
 
 
+def _endpoints_in_config(spec: ExperimentSpec, variant: Variant) -> list[ModelEndpoint]:
+    """The ClusterModels that a variant's own code is given by name, to pass to `bakeoff.chat`."""
+    names = set(cluster_names(variant.python.config)) if variant.python else set()
+    return [spec.cluster_models[name] for name in sorted(names & spec.cluster_models.keys())]
+
+
 def price_key(spec: ExperimentSpec, variant: Variant) -> str:
+    if endpoints := _endpoints_in_config(spec, variant):
+        return digest(
+            [each.filled() for each in endpoints], {name: each.filled() for name, each in spec.prices.items()}
+        )
     if variant.facts.sees_calls and spec.prices:
         return digest({name: price.filled() for name, price in spec.prices.items()})
     return digest([model.price and model.price.filled() for model in models_of(spec, variant)])

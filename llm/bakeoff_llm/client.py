@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from bakeoff_core import tracing
@@ -12,6 +12,7 @@ from bakeoff_core.records.evidence import ModelCall, Usage
 from bakeoff_core.redact_messages import unquoted
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
+from bakeoff_core.spec.teams import ModelEndpoint, settings_at_endpoint
 from bakeoff_core.spec.variants import ModelSettings
 from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.apis.base import Api
@@ -42,7 +43,10 @@ _MOST_PAUSES = 10
 class _Model:
     """All that is worked out once for some settings."""
 
-    def __init__(self, settings: ModelSettings, web: Web, embedding: bool, tools: bool) -> None:
+    def __init__(
+        self, named: ModelSettings, endpoints: Mapping[str, ModelEndpoint], web: Web, embedding: bool, tools: bool
+    ) -> None:
+        self._named, settings = named, settings_at_endpoint(named, endpoints)
         check_extra(settings, settings.model)
         self.settings, self.embedding = settings, embedding
         # What may have come from a captured request must not be able to ask for a secret.
@@ -74,16 +78,18 @@ class _Model:
             return Usage(1, tokens.input, tokens.output, unpriced=1)
         return Usage(1, tokens.input, tokens.output, tokens.cost(tariff))
 
-    def worst(self, body: Json, capped: Sequence[str]) -> Usage | None:
+    def worst(self, body: Json, allowance: Allowance) -> Usage | None:
+        capped = allowance.capped
         if "usd" not in capped and "tokens" not in capped:
             return None
+        tariff = allowance.quota_tariff(self.settings) if allowance.quota_caps else self.tariff
         # User code and optimizers name models that nobody could check before the run.
-        check_cappable(self.settings, self.tariff, capped, self.settings.model, embedding=self.embedding)
+        check_cappable(self.settings, tariff, capped, self.settings.model, embedding=self.embedding)
         read = self.api.most_input_tokens(body)
         written = 0 if self.embedding else self.settings.max_tokens or 0
-        if self.tariff is None:
+        if tariff is None:
             return Usage(1, read, written, unpriced=1)
-        return Usage(1, read, written, self.tariff.worst(read, written))
+        return Usage(1, read, written, tariff.worst(read, written))
 
 
 def _check_read_whole(model: str, messages: Sequence[Json], read: int) -> None:
@@ -105,8 +111,9 @@ def _shown(error: Exception, model: _Model, body: Json) -> str:
 class ModelClient:
     """Calls raise VariantError, Unavailable, Fatal or OutOfBudget, and nothing else."""
 
-    def __init__(self, allowance: Allowance) -> None:
+    def __init__(self, allowance: Allowance, cluster_models: Mapping[str, ModelEndpoint] = {}) -> None:
         self.allowance = allowance
+        self._cluster_models = cluster_models
         self.web = Web()
         self._models: dict[_Key, _Model] = {}
         self._preparing = asyncio.Lock()
@@ -178,7 +185,7 @@ class ModelClient:
         with meter.waiting():  # Imports are no part of a model's latency.
             async with self._preparing:
                 if key not in self._models:
-                    model = _Model(settings, self.web, *key[1:])
+                    model = _Model(settings, self._cluster_models, self.web, *key[1:])
                     await model.transport.prepare()
                     if len(self._models) >= _REMEMBERED_SETTINGS:
                         del self._models[next(iter(self._models))]
@@ -208,7 +215,7 @@ class ModelClient:
         return response
 
     async def _with_retries(self, model: _Model, body: Json, meter: Meter) -> ModelResponse[Any]:
-        name, worst = model.settings.model, model.worst(body, self.allowance.capped)
+        name, worst = model.settings.model, model.worst(body, self.allowance)
 
         async def send() -> tuple[ModelResponse[Any], Usage | None]:
             before = meter.latency
@@ -227,7 +234,15 @@ class ModelClient:
             return response, used
 
         try:
-            return await send_with_retries(send, name, self.allowance, meter, worst=worst)
+            return await send_with_retries(
+                send,
+                name,
+                self.allowance,
+                meter,
+                worst=worst,
+                turns=self.allowance.turns_at(model.settings),
+                charge=lambda response: self.allowance.quota_charge(model.settings, response.tokens),
+            )
         except Fatal as fault:
             raise Fatal(fault.reason, _shown(fault, model, body)) from None
 

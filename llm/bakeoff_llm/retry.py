@@ -2,13 +2,13 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.wire import Amount
-from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.allowance import Allowance, Turns
 from bakeoff_llm.faults import TIMEOUT, Outage, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.meter import Meter
@@ -22,6 +22,7 @@ _OUTAGES = ("NoConnection", "ToolUnavailable", "RateLimited", "HTTP 502", "HTTP 
 
 T = TypeVar("T")
 _A_CALL = Usage(calls=1)
+_NOTHING = Usage()
 _ONE_CALL = Amount(calls=1)
 
 
@@ -61,17 +62,22 @@ async def send_with_retries(
     *,
     worst: Usage | None = None,
     own_silence: bool = False,
+    turns: Sequence[Turns] = (),
+    charge: Callable[[T], Usage | None] | None = None,
 ) -> T:
     """`send` makes one attempt, and gives its answer with its usage, if it learnt that.
 
     `worst` is reserved for each attempt, and is charged for one that may have been billed unseen. With `own_silence`,
-    the target is the variant itself, so running out of time is its fault.
+    the target is the variant itself, so running out of time is its fault. `turns` are those of the ClusterModels at
+    its address, and `charge` may give what an answer is charged in place of its usage.
     """
     reserved = Amount.of(worst) if worst else _ONE_CALL
     backoff: Backoff | None = None
     while True:
         with meter.waiting():
             await allowance.reserve(reserved)
+            if turns:
+                await _take(turns, allowance, reserved)
         # A lost attempt is no part of what the variant costs, though the budget must allow for it.
         outcome, metered, charged = "Cancelled", _A_CALL, None
         started = perf_counter()
@@ -79,7 +85,7 @@ async def send_with_retries(
             async with asyncio.timeout(allowance.case_timeout):
                 answer, used = await send()
             outcome, metered = "ok", used or Usage(calls=1, unpriced=1)
-            charged = used
+            charged = (charge and charge(answer)) or used
             return answer
         except TimeoutError:
             outcome, detail = TIMEOUT, f"{target} gave no answer in {allowance.case_timeout:g} s"
@@ -88,12 +94,15 @@ async def send_with_retries(
             failure = Transient(outcome, f"{detail} (limits.caseTimeout)")
         except Transient as error:
             outcome, failure = error.kind, error
-            charged = None if error.maybe_billed else _A_CALL
+            if not error.maybe_billed:
+                charged = _NOTHING if error.kind == "RateLimited" else _A_CALL
         except Exception as error:
             outcome, charged = type(error).__name__, _A_CALL
             raise
         finally:
-            allowance.settle(reserved, charged or _maybe_billed(metered, worst))
+            allowance.settle(reserved, charged or _maybe_billed(metered, worst), target)
+            for each in turns:
+                each.give_back()
             meter.usage.add(metered)
             observe(Attempt(target, outcome, perf_counter() - started, metered))
         backoff = backoff or Backoff()
@@ -111,6 +120,20 @@ def _maybe_billed(known: Usage, worst: Usage | None) -> Usage:
     charged = Usage.only_reserved(0, worst.tokens, worst.usd) if worst else Usage()
     charged.add(known)
     return charged
+
+
+async def _take(turns: Sequence[Turns], allowance: Allowance, reserved: Amount) -> None:
+    """It comes after the reservation, as requests that then waited for room would all leave at once."""
+    taken: list[Turns] = []
+    try:
+        for each in turns:
+            await each.take()
+            taken.append(each)
+    except BaseException:
+        allowance.settle(reserved, _NOTHING)
+        for each in taken:
+            each.give_back()
+        raise
 
 
 class Backoff:

@@ -2,9 +2,12 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Mapping
 from functools import lru_cache
+from itertools import islice
 
-from bakeoff_core.records.wire import LATENCY_BOUNDS, CallOutcome, Calls, calls_to
+from bakeoff_core.records.evidence import Usage
+from bakeoff_core.records.wire import LATENCY_BOUNDS, MOST_TARGETS, Amount, CallOutcome, Calls, calls_to
 from bakeoff_llm.faults import TIMEOUT
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.retry import Attempt
@@ -27,6 +30,13 @@ def count(totals: dict[str, Calls], attempt: Attempt) -> None:
     if outcome == "ok":
         calls.latencies[bisect_left(LATENCY_BOUNDS, attempt.seconds)] += 1
         calls.seconds += attempt.seconds
+
+
+def labelled(spent_on: Mapping[str, Usage]) -> dict[str, Amount]:
+    amounts: dict[str, Amount] = {}
+    for target, usage in islice(spent_on.items(), MOST_TARGETS):
+        amounts[_label(target)] = amounts.get(_label(target), Amount()) + Amount.of(usage)
+    return amounts
 
 
 @lru_cache(1024)

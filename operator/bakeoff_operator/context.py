@@ -42,6 +42,7 @@ class OperatorContext:
     evidence: Evidence
     queue: WorkQueue = field(default_factory=WorkQueue)
     dependencies: Dependencies = field(default_factory=Dependencies)
+    reading_policies: asyncio.Lock = field(default_factory=asyncio.Lock)
     admitting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property

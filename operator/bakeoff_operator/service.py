@@ -21,6 +21,7 @@ from bakeoff_operator.api.web import application
 from bakeoff_operator.context import OperatorContext
 from bakeoff_operator.controllers.experiments import Experiments
 from bakeoff_operator.controllers.judges import Judges
+from bakeoff_operator.controllers.teams import Quotas
 from bakeoff_operator.controllers.watches import Watcher
 from bakeoff_operator.kube.client import ApiError
 from bakeoff_operator.kube.objects import EXPERIMENT, JUDGE, TRIAL, Key
@@ -39,6 +40,7 @@ class Operator:
         self._context = context
         self._experiments = Experiments(context)
         self._judges = Judges(context)
+        self._quotas = Quotas(context)
         bodies = BodyReader()
         self._runner_api = RunnerApi(context, bodies, self._experiments, self._judges)
         self._tickets = Tickets(context)
@@ -67,6 +69,7 @@ class Operator:
                     context.evidence.keep_lead(),
                     self._housekeeping(),
                     self._traffic.enforce_keep(),
+                    self._quotas.run(),
                     self._watcher.follow_config_maps(),
                 )
                 tasks = [group.create_task(each) for each in endless]
@@ -142,6 +145,7 @@ class Operator:
         for key, judge in self._judges.known.copy().items():
             calibration = judge.state.calibration if judge.state else None
             yield from metrics.of_judge(key, judge.ready, agreements(calibration))
+        yield from self._quotas.samples()
         queue = self._context.queue
         yield SeriesValue("operator_queue_depth", queue.depth)
         yield SeriesValue("operator_last_resync_timestamp_seconds", self._listed_at)

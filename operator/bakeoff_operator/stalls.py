@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.wire import Refused
 from bakeoff_core.spec.reasons import Reason
+from bakeoff_core.spec.teams import UnknownClusterModel
 from bakeoff_core.store import StoreError
 from bakeoff_operator.settings import GracePeriods
 
@@ -43,6 +44,8 @@ def blocked_by_errors(grace: GracePeriods) -> Iterator[None]:
     """Turns the errors that a person has to act on into Blocked."""
     try:
         yield
+    except UnknownClusterModel as error:
+        raise Blocked(Reason.CLUSTER_MODEL_MISSING, str(error), grace.missing) from None
     except InvalidInput as error:
         raise Blocked(Reason.INVALID_SPEC, str(error)) from None
     except StoreError as error:

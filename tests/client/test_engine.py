@@ -87,7 +87,7 @@ async def test_a_wrong_key_gives_no_table_of_zeros(run, stub):
 async def test_passing_faults_change_no_score(run, stub):
     stub.script += [Fault(503), Fault(429, headers={"retry-after-ms": "5"}), Fault(0), Fault(500)]
     card = await run()
-    assert (card.results[0].missing, card.results[0].metrics["score"].mean, card.spent.calls) == (0, 1, 24)
+    assert (card.results[0].missing, card.results[0].metrics["score"].mean, card.spent.calls) == (0, 1, 23)
 
 
 async def test_a_dead_server_fails_the_trial_early(run, stub):

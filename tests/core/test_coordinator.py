@@ -367,7 +367,8 @@ def test_allowances_never_pass_the_cap_and_a_lapsed_one_is_spent(sim):
     assert second.report(funds=asking(7, spent=3, keeps=3)).exhausted
     second.report(funds=Funds(Usage(3)), leaving=True)
     card = live.refresh().scorecard
-    assert (card.phase, card.reason, card.spent.calls) == ("Stalled", "BudgetExhausted", 10)
+    assert (card.phase, card.reason, card.spent.calls) == ("Stalled", "BudgetExhausted", 3)
+    assert card.spent.reserved["calls"] == 7
     assert sim.run(spec_of("a", budget={"calls": 500}), 100, parity).phase == "Succeeded"
 
 

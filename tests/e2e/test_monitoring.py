@@ -100,6 +100,7 @@ def test_every_panel_has_data_and_a_deleted_experiment_has_none(namespace, tmp_p
         namespace.apply(
             config_map("labels", {"labels.jsonl": "\n".join(map(json.dumps, rows))}),
             manifest("Judge", "referee", spec=judge),
+            manifest("SpendQuota", "cap", spec={"calls": 1000}),
         )
         install(namespace, mirror=True)
         eventually(lambda: ask("up") == [1, 1])

@@ -95,6 +95,23 @@ CASES = {
         {"severity": "info", "experiment": "a", "unit": "usd"},
         "team/a has used 95% of its usd.",
     ),
+    "BakeoffQuotaNearlySpent": (
+        [
+            series("quota_used", "100x5 475x90", quota="cap", unit="usd"),
+            series("quota_cap", "500x90", quota="cap", unit="usd"),
+            series("quota_used", "5x90", quota="closed", unit="usd"),
+            series("quota_cap", OFF, quota="closed", unit="usd"),
+        ],
+        (5, 6),
+        {"quota": "cap", "unit": "usd"},
+        "team has used 95% of the usd in its SpendQuota cap.",
+    ),
+    "BakeoffQuotaExhausted": (
+        [series("quota_exhausted", "0x5 1x90", quota="cap"), series("quota_exhausted", OFF, quota="wide")],
+        (5, 6),
+        {"quota": "cap"},
+        "Work in team waits until the SpendQuota cap is raised or resets.",
+    ),
     "BakeoffModelFailing": (
         [*calling("m", ok=60, throttled=30, timeout=30), *calling("fine", ok=60, timeout=6, cancelled=60)],
         (5, 15),

@@ -92,7 +92,8 @@ async def test_failures_are_typed_by_what_happens_next(stub, client, answer, fau
     stub.reply = answer
     with pytest.raises(fault, match=says):
         await client.chat(model(stub), HELLO, meter=Meter())
-    assert stub.calls == client.allowance.spent.calls == calls
+    is_throttling = says == "RateLimited" and "too large" not in answer.message
+    assert (stub.calls, client.allowance.spent.calls) == (calls, 0 if is_throttling else calls)
 
 
 @pytest.mark.parametrize("status", [400, 403, 404, 422])

@@ -49,6 +49,18 @@ groups:
           summary: >-
             {{ $labels.namespace }}/{{ $labels.experiment }} has used {{ $value | humanizePercentage }} of its
             {{ $labels.unit }}.
+      - alert: BakeoffQuotaNearlySpent
+        expr: max by (namespace, quota, unit) (bakeoff_quota_used / (bakeoff_quota_cap > 0)) > 0.9
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.namespace }} has used {{ $value | humanizePercentage }} of the {{ $labels.unit }} in its
+            SpendQuota {{ $labels.quota }}.
+      - alert: BakeoffQuotaExhausted
+        expr: max by (namespace, quota) (bakeoff_quota_exhausted) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Work in {{ $labels.namespace }} waits until the SpendQuota {{ $labels.quota }} is raised or resets.
       - alert: BakeoffModelFailing
         expr: |
           sum by (namespace, experiment, target) (rate(bakeoff_model_calls_total{outcome!~"ok|cancelled"}[5m]))

@@ -15,6 +15,8 @@ rules:
   - {apiGroups: [bakeoff.dev], resources: [experiments, judges], verbs: [get, list, watch]}
   - {apiGroups: [bakeoff.dev], resources: [trials], verbs: [list, watch, create, delete]}
   - {apiGroups: [bakeoff.dev], resources: [experiments/status, judges/status, trials/status], verbs: [patch]}
+  - {apiGroups: [bakeoff.dev], resources: [spendquotas], verbs: [list, watch]}
+  - {apiGroups: [bakeoff.dev], resources: [spendquotas/status], verbs: [patch]}
   - {apiGroups: [bakeoff.dev], resources: [readtickets, prunetickets], verbs: [get, list, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, create, delete]}
@@ -39,13 +41,14 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $scope }}Role, name: bak
 subjects:
   - {kind: ServiceAccount, name: bakeoff-operator, namespace: {{ .Release.Namespace }}}
 ---
-# A TokenReview has no namespace, so even a single-namespace release needs this.
+# A TokenReview and a ClusterModel have no namespace, so even a single-namespace release needs this.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $prefix }}-token-review
 rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [bakeoff.dev], resources: [clustermodels], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

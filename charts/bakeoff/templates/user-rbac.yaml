@@ -8,6 +8,8 @@ metadata:
   {{- end }}
 rules:
   - {apiGroups: [bakeoff.dev], resources: [experiments, judges, trials], verbs: [get, list, watch]}
+  # As with a ResourceQuota, a team may read these and not write them.
+  - {apiGroups: [bakeoff.dev], resources: [spendquotas, clustermodels], verbs: [get, list, watch]}
   - {apiGroups: [bakeoff.dev], resources: [readtickets], verbs: [create]}
   {{- if eq $role "edit" }}
   - apiGroups: [bakeoff.dev]

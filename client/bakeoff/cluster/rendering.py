@@ -37,7 +37,7 @@ def render(
     bundle = load_bundle(paths, loading.parse_settings(settings))
     packer = Packer(bundle, choice or Choice())
     resources = []
-    with loading.load(paths, settings, tags=tags) as work:
+    with loading.load(paths, settings, tags=tags, for_cluster=True) as work:
         for judge, path in bundle.judges.values():
             work.judges[judge.name].check()
             resources.append(body := _body(judge))
@@ -56,6 +56,10 @@ def render(
                 body["metadata"].setdefault("annotations", {})[LOOSENED] = "true"
             packer.pack(body, body["spec"], _needs(source.local_run), path, source.local_run.folder)
     packer.check_includes()
+    for name in bundle.models:
+        packer.notes.append(
+            f"The ClusterModel {name} is left out, as it is the whole cluster's. Apply it with kubectl."
+        )
     return Rendered([*bundle.others, *packer.made.values(), *resources, *map(_body, bundle.trials)], packer.notes)
 
 

@@ -16,6 +16,7 @@ from bakeoff_core.coordinator.pools import runner_pools
 from bakeoff_core.records.evidence import Calibration, Case, Snapshot, Usage
 from bakeoff_core.records.wire import Caller, Hello, Pool, Request
 from bakeoff_core.spec import Experiment, JudgeSpec, Scorecard
+from bakeoff_core.spec.teams import ClusterModelSpec
 from bakeoff_core.spec.trial import TrialSpec
 from bakeoff_core.store import Store, leases
 from bakeoff_runners.worker import preparation, session, sources
@@ -39,6 +40,7 @@ class LocalRun:
     loosened: bool = False  # An override loosened its gate or cut its cases.
     calibration_spend: Usage | None = None  # What calibrating its Judges for this run has just cost.
     calibration_seconds: float = 0.0
+    models: Mapping[str, ClusterModelSpec] = field(default_factory=dict)  # For their limits.
 
     def prepare(self) -> tuple[Snapshot, list[Case]]:
         """Checks all that can be checked without a call. Raises InvalidInput."""
@@ -85,7 +87,9 @@ async def run(local_run: LocalRun, store: Store, started: Callable[[LiveRun], An
     snapshot, cases = local_run.prepare()
     setup = local_run.setup(snapshot)
     with store.claim(LOCAL_NAMESPACE, name):
-        live = Coordinator(store).open(setup, reopen_finished=False)
+        coordinator = Coordinator(store)
+        coordinator.teams.use_models(local_run.models)
+        live = coordinator.open(setup, reopen_finished=False)
         owner = secrets.token_hex(8)
         link = LocalLink(live, Pool("evaluate"), owner)
         live.release(alive=())

@@ -1,18 +1,26 @@
 """Checks and calibrates a Judge on this machine."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from bakeoff.local.engine import LOCAL_NAMESPACE
 from bakeoff.local.source import ManifestSource
 from bakeoff_core.calibration import Checkpoint, Room, Spend, calibration_key, out_of_budget
+from bakeoff_core.coordinator.teams import Teams
+from bakeoff_core.coordinator.teams.fairness import Asker
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Calibration
+from bakeoff_core.records.wire import Grant
 from bakeoff_core.reuse import redirected_here
 from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.experiment import Budget, Limits
 from bakeoff_core.spec.reasons import Reason
+from bakeoff_core.spec.teams import ClusterModelSpec
 from bakeoff_core.store import Store, calibrations
 from bakeoff_llm.faults import Fatal, OutOfBudget
 
@@ -31,6 +39,7 @@ class Payer:
 class JudgeSource(ManifestSource):
     spec: JudgeSpec
     folder: Path
+    models: Mapping[str, ClusterModelSpec] = field(default_factory=dict)  # For their limits.
 
     def check(self) -> int:
         """Gives how many labels it has. Raises InvalidInput."""
@@ -57,7 +66,15 @@ class JudgeSource(ManifestSource):
         assert self.spec.calibration
         own = self.spec.calibration.caps
 
+        teams = Teams(store, time.time)
+        teams.use_models(self.models)
+
         async def save(sent: Checkpoint) -> Room:
+            assert sent.report
+            teams.share(Asker(LOCAL_NAMESPACE, self.name, sent.attempt), sent.report, grant := Grant())
+            return replace(within_budgets(sent), grant=grant)
+
+        def within_budgets(sent: Checkpoint) -> Room:
             with store.write() as db:
                 room = Room(key).within(own, calibrations.checkpoint(db, LOCAL_NAMESPACE, self.name, key, sent))
                 if payer is None:

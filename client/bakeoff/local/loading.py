@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,20 @@ from bakeoff.local.engine import LocalRun
 from bakeoff.local.experiments import ExperimentSource
 from bakeoff.local.judges import JudgeSource
 from bakeoff_core import kubeyaml
+from bakeoff_core.coordinator.teams.binding import bind_experiment, bind_judge, bind_trial, named_by
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.spec import Experiment
 from bakeoff_core.spec.manifests import Bundle, load_bundle, parse
 from bakeoff_core.spec.overrides import loosened
+from bakeoff_core.spec.teams import ClusterModelSpec, cluster_names
+from bakeoff_core.spec.variants import Price
 
 
 @dataclass(frozen=True)
 class Work:
     experiments: list[ExperimentSource]
     judges: dict[str, JudgeSource]
+    models: dict[str, ClusterModelSpec] = field(default_factory=dict)
 
 
 @contextmanager
@@ -32,17 +36,19 @@ def load(
     tags: Sequence[str] = (),
     fresh: bool = False,
     all_cases: bool = False,
+    for_cluster: bool = False,
 ) -> Iterator[Work]:
     """What these files declare. `settings` are PATH=VALUE. The folders made from ConfigMaps last until it is left."""
     tags = checked_tags(tags)
     bundle = load_bundle(paths, parse_settings(settings))
     _check_names(bundle, variants)
-    config_maps = bundle.config_maps
+    config_maps, models = bundle.config_maps, (_stand_ins(bundle) if for_cluster else {}) | bundle.models
     with ExitStack() as stack:
         judges = {}
         for name, (judge, path) in bundle.judges.items():
             files = judge.spec.calibration.files if judge.spec.calibration else []
-            judges[name] = JudgeSource(name, path, judge.spec, working_folder(path, files, config_maps, stack))
+            folder = working_folder(path, files, config_maps, stack)
+            judges[name] = JudgeSource(name, path, bind_judge(judge.spec, models), folder, models)
         experiments = []
         for written, path in bundle.experiments:
             if variants and not any(variant.name in variants for variant in written.spec.variants):
@@ -51,17 +57,28 @@ def load(
             experiment = _with_all_cases(experiment) if all_cases else experiment
             spec, kept = experiment.spec, {variant.name for variant in experiment.spec.variants}
             named = [judges[name] for name in spec.judge_names if name in judges]
+            bound = bind_experiment(spec, models)
+            trials = [t.spec for t in bundle.trials if t.spec.experiment == written.name and t.spec.variant in kept]
             local_run = LocalRun(
-                experiment,
+                experiment.model_copy(update={"spec": bound}),
                 working_folder(path, spec.files, config_maps, stack),
                 judges={judge.name: judge.spec for judge in named},
-                trials=[t.spec for t in bundle.trials if t.spec.experiment == written.name and t.spec.variant in kept],
+                trials=[bind_trial(trial, bound, models) for trial in trials],
+                models=models,
                 tags=tags,
                 fresh=fresh,
                 loosened=written.name in bundle.loosened or (bool(variants) and loosened(written.spec, spec)),
             )
             experiments.append(ExperimentSource(experiment.name, path, local_run, named, notes))
-        yield Work(experiments, judges)
+        yield Work(experiments, judges, models)
+
+
+def _stand_ins(bundle: Bundle) -> dict[str, ClusterModelSpec]:
+    """For the ClusterModels that only the cluster has, so that all the rest can be checked here."""
+    names = {name for experiment, _ in bundle.experiments for name in named_by(experiment.spec)}
+    names |= set(cluster_names([{"model": judge.spec.model} for judge, _ in bundle.judges.values()]))
+    free = Price(input_per_million=0, output_per_million=0)
+    return {name: ClusterModelSpec(model=f"openai/{name}", base_url="http://cluster", price=free) for name in names}
 
 
 def checked_tags(tags: Sequence[str]) -> list[str]:
@@ -90,7 +107,7 @@ def _value(text: str) -> Any:
 
 
 def _check_names(bundle: Bundle, variants: Sequence[str]) -> None:
-    if not (bundle.experiments or bundle.judges or bundle.trials):
+    if not (bundle.experiments or bundle.judges or bundle.trials or bundle.models):
         raise InvalidInput("These files hold no Experiment and no Judge.")
     known = {each.name: [variant.name for variant in each.spec.variants] for each, _ in bundle.experiments}
     everywhere = [name for names in known.values() for name in names]

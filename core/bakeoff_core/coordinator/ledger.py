@@ -41,6 +41,7 @@ class Ledger:
         self.files = provenance.FileDigests()
         self.files.merge({}, record.status.scoring_reads)
         self.outages = Outages()
+        self.posted: dict[str, float] = {}  # When each runner's spend was last added to its namespace's.
         self.step = Plan()
         self.stale = True  # Whether the planner could say something new.
         self.loader: tuple[str, float] | None = None  # Who is loading the dataset, and until when.
@@ -176,12 +177,3 @@ class Ledger:
         self.by_id[record.id] = self.by_name[record.name] = self._by_point[record.point] = trial
         self.run.trials.append(trial)
         return trial
-
-
-def current_scorecard(db: sa.Connection, run: RunRecord, now: float) -> Scorecard:
-    """Of a run that nothing is driving, as after a kill. It writes nothing, and only a driver gives a verdict."""
-    ledger = Ledger(db, run, now)
-    step = ledger.step = planning.plan(ledger.run)
-    if step.phase == Phase.SUCCEEDED:
-        step.phase, step.reason = Phase.RUNNING, Reason.EVALUATING
-    return ledger.scorecard(db)

@@ -16,6 +16,7 @@ from bakeoff_core.coordinator import dispatch, looks, resuming
 from bakeoff_core.coordinator.handlers import leasing, loading, proposals
 from bakeoff_core.coordinator.ledger import Ledger
 from bakeoff_core.coordinator.pools import OPTIMIZER, runner_pools
+from bakeoff_core.coordinator.teams import Teams
 from bakeoff_core.digests import digest, whole_floats_as_ints
 from bakeoff_core.planner.plan import NewTrial
 from bakeoff_core.records import wire
@@ -43,11 +44,12 @@ class View:
 
 
 class LiveRun:
-    def __init__(self, store: Store, record: RunRecord, clock: Callable[[], float]) -> None:
+    def __init__(self, store: Store, record: RunRecord, clock: Callable[[], float], teams: Teams) -> None:
         self.id = record.id
         self.record = record
         self._store = store
         self._clock = clock
+        self._teams = teams
         self._lock = threading.RLock()
         self._ledger: Ledger | None = None
         self._ended: View | None = None
@@ -66,14 +68,16 @@ class LiveRun:
             return self._exchange(caller, request)
         if type(request) not in _HANDLERS:
             raise Refused("That is no request.")
+        quotas = self._teams.quotas(self.record.namespace)
         with self._open() as (db, ledger):
-            return _HANDLERS[type(request)](db, ledger, caller, request)
+            answer = _HANDLERS[type(request)](db, ledger, caller, quotas.explained(request))
+        return quotas.for_loader(answer) if isinstance(answer, wire.Assignment) and answer.load else answer
 
     def _exchange(self, caller: Caller, report: Report) -> Grant:
         try:
             with self._open() as (db, ledger):
                 call_cache.adopt(db, self.record, [self._recalled.popleft() for _ in range(len(self._recalled))])
-                return leasing.exchange(db, ledger, caller, report)
+                return leasing.exchange(db, ledger, caller, report, self._teams)
         except StoreError:
             # A disk that is too full for the results may still take the few bytes that say what they cost.
             with suppress(StoreError), self._lock, self._store.write() as db:
@@ -86,6 +90,7 @@ class LiveRun:
         `alive` names every owner that may still be running. The leases of all others lapse at once.
         """
         with self._lock:
+            self._review_quotas()
             if self._ledger is None and (ended := self._stored_end()):
                 return ended
             with self._open() as (db, ledger):
@@ -219,6 +224,21 @@ class LiveRun:
         self._ledger, self._ended, self._saved = None, None, (None, 0.0)
         with self._open() as (_, ledger):
             ledger.loader = loader
+
+    def _review_quotas(self) -> None:
+        """Stalls the run, or lets it go on, as its namespace's quotas now stand."""
+        quotas, status = self._teams.quotas(self.record.namespace), self.record.status
+        if self.record.phase in COMPLETE_PHASES or not (quotas.by_name or status.quota_stall):
+            return
+        with self._store.read() as db:
+            lack = self._teams.stall(db, quotas.namespace, status.quota_need)
+        stall = quotas.obstacle(self.record.definition.spec) or lack
+        if stall != status.quota_stall:
+            with self._open() as (db, ledger):
+                self.record.status.quota_stall = stall
+                self.record.status.quota_need = status.quota_need if lack else None
+                ledger.save_status(db)
+            self._saved = (self._saved[0], 0.0)
 
     def _stored_end(self) -> View | None:
         if self._ended is None and self.record.ended_at is not None:

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from bakeoff_core.coordinator import resuming
 from bakeoff_core.coordinator.live import LiveRun
 from bakeoff_core.coordinator.setup import Setup, check_spec
+from bakeoff_core.coordinator.teams import Teams
 from bakeoff_core.digests import digest
 from bakeoff_core.records.stored import RunStatus
 from bakeoff_core.store import Store, runs
@@ -18,6 +19,7 @@ class Coordinator:
 
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self.store = store
+        self.teams = Teams(store, clock)
         self._clock = clock
         self._lock = threading.Lock()
         self._by_id: WeakValueDictionary[int, LiveRun] = WeakValueDictionary()
@@ -29,7 +31,7 @@ class Coordinator:
                 with self.store.read() as db:
                     record = runs.get(db, run_id)
                 if record:
-                    live = self._by_id[run_id] = LiveRun(self.store, record, self._clock)
+                    live = self._by_id[run_id] = LiveRun(self.store, record, self._clock, self.teams)
             return live
 
     def latest(self, namespace: str, name: str) -> LiveRun | None:

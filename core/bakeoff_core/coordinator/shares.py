@@ -1,5 +1,6 @@
 """Divides the budget and the limits among a run's runners. It does no I/O."""
 
+import math
 from collections.abc import Collection, Iterable
 
 from bakeoff_core.records.evidence import Usage
@@ -8,17 +9,21 @@ from bakeoff_core.records.wire import Amount, Funds
 from bakeoff_core.spec.experiment import Budget, Limits
 
 _DIMENSIONS = ("usd", "calls", "tokens")
+NO_QUOTA = Amount(math.inf, math.inf, math.inf)
 
 
 def capped(budget: Budget) -> list[str]:
     return [name for name in _DIMENSIONS if getattr(budget, name) is not None]
 
 
-def allot(budget: Budget, funds: Funds, others: Collection[Lease]) -> tuple[Amount, bool]:
-    """A runner's new ceiling, and whether the budget is exhausted. All ceilings together never pass the cap."""
-    names = capped(budget)
-    cap = Amount(*(getattr(budget, name) if name in names else 0 for name in _DIMENSIONS))
-    room = cap - sum((lease.charged for lease in others), Amount())
+def allot(budget: Budget, funds: Funds, others: Collection[Lease], most: Amount = NO_QUOTA) -> tuple[Amount, bool]:
+    """A runner's new ceiling, and whether the budget is exhausted. All ceilings together never pass the cap.
+
+    `most` is what quotas allow. Both are granted in one step, or two runners could each hold what the other lacks.
+    """
+    cap = Amount(*(math.inf if (each := getattr(budget, name)) is None else each for name in _DIMENSIONS))
+    room = most.capped_by(cap - sum((lease.charged for lease in others), Amount()))
+    names = [name for name in _DIMENSIONS if getattr(room, name) < math.inf]
     need = funds.need or Amount()
     # Others will give back what they do not use. What is gone for good decides whether to wait for that.
     gone = sum((Amount.of(lease.spent) if lease.live else lease.charged for lease in others), Amount.of(funds.spent))
@@ -29,13 +34,18 @@ def allot(budget: Budget, funds: Funds, others: Collection[Lease]) -> tuple[Amou
     return only_capped, not (gone + need).within(cap, names)
 
 
+def to_use(ceiling: Amount, funds: Funds, most: Amount) -> Amount:
+    """A runner starts no more calls on a ceiling that it got before a quota was lowered."""
+    return ceiling if ceiling.within(most, _DIMENSIONS) else ceiling.capped_by(funds.committed)
+
+
 def total_spent(leases: Iterable[Lease]) -> Usage:
     total = Usage()
     for lease in leases:
         total.add(lease.spent)
         if not lease.live:
             lapsed = lease.charged - Amount.of(lease.spent)
-            total.add(Usage(calls=round(lapsed.calls), output_tokens=round(lapsed.tokens), usd=lapsed.usd))
+            total.add(Usage.only_reserved(round(lapsed.calls), round(lapsed.tokens), lapsed.usd))
     return total
 
 

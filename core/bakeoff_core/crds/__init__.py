@@ -9,6 +9,7 @@ _READY = '.status.conditions[?(@.type=="Ready")]'
 _COLUMNS = {
     "Experiment": [
         ("Phase", "string", ".status.phase"),
+        ("Reason", "string", f"{_READY}.reason"),
         ("Progress", "string", ".status.progress"),
         ("Best", "string", ".status.best"),
         ("Score", "number", ".status.score"),
@@ -20,16 +21,35 @@ _COLUMNS = {
         ("Variant", "string", ".spec.variant"),
         ("Phase", "string", ".status.phase"),
         ("Cases", "integer", ".status.cases"),
-        ("Score", "number", ".status.metrics.score.mean"),
+        ("Score", "number", ".status.score"),
     ],
     "Judge": [
         ("Model", "string", ".spec.model"),
         ("Ready", "string", f"{_READY}.status"),
         ("Reason", "string", f"{_READY}.reason"),
     ],
+    "SpendQuota": [
+        ("USD", "number", ".spec.usd"),
+        ("Used USD", "number", ".status.used.usd"),
+        ("Calls", "integer", ".spec.calls"),
+        ("Used calls", "integer", ".status.used.calls"),
+        ("Exhausted", "string", '.status.conditions[?(@.type=="Exhausted")].status'),
+        ("Resets", "string", ".status.resetsAt"),
+    ],
+    "ClusterModel": [
+        ("Model", "string", ".spec.model"),
+        ("Concurrency", "integer", ".spec.limits.concurrency"),
+        ("Per minute", "number", ".spec.limits.requestsPerMinute"),
+    ],
 }
 _AGE = ("Age", "date", ".metadata.creationTimestamp")
-_SHORT_NAMES = {"Experiment": "bexp", "Trial": "btrial", "Judge": "bjudge"}
+_SHORT_NAMES = {
+    "Experiment": "bexp",
+    "Trial": "btrial",
+    "Judge": "bjudge",
+    "SpendQuota": "bquota",
+    "ClusterModel": "bmodel",
+}
 
 
 def definition(kind: str) -> Json:
@@ -37,15 +57,18 @@ def definition(kind: str) -> Json:
     schema["properties"] |= {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
     schema["properties"]["metadata"] = {"type": "object"}
     # Flux takes a resource with no status for a healthy one.
-    if "observedGeneration" in (status := schema["properties"]["status"])["properties"]:
+    status = schema["properties"].get("status")
+    if status and "observedGeneration" in status["properties"]:
         status["default"] = {"observedGeneration": -1}
     plural = f"{kind.lower()}s"
     names = {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()}
+    # A team may `kubectl delete bakeoff --all`, so that leaves out what is the platform's.
+    categories = [] if kind in ("SpendQuota", "ClusterModel") else ["bakeoff"]
     version = {
         "name": VERSION,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
+        **({"subresources": {"status": {}}} if status else {}),
         "additionalPrinterColumns": [
             {"name": name, "type": type_, "jsonPath": path} for name, type_, path in (*_COLUMNS[kind], _AGE)
         ],
@@ -57,8 +80,8 @@ def definition(kind: str) -> Json:
         "metadata": {"name": f"{plural}.{GROUP}"},
         "spec": {
             "group": GROUP,
-            "scope": "Namespaced",
-            "names": names | {"shortNames": [_SHORT_NAMES[kind]], "categories": ["bakeoff"]},
+            "scope": "Cluster" if kind == "ClusterModel" else "Namespaced",
+            "names": names | {"shortNames": [_SHORT_NAMES[kind]], "categories": categories},
             "versions": [version],
         },
     }
@@ -71,7 +94,7 @@ def files() -> dict[str, str]:
 
 
 def json_schema() -> Json:
-    """For an editor: any of the three kinds. Other kinds may share the file."""
+    """For an editor: any of bakeoff's kinds. Other kinds may share the file."""
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "bakeoff",

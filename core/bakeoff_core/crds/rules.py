@@ -85,6 +85,10 @@ RULES: dict[str, list[Rule]] = {
             "`log` needs a `min` above 0, and no `step`",
         ),
     ],
+    "SpendQuotaSpec": [
+        ("has(self.usd) || has(self.calls) || has(self.tokens)", "set at least one of usd, calls, tokens")
+    ],
+    "ClusterModelSpec": [("!self.model.startsWith('cluster/')", "name the model itself, and not another ClusterModel")],
     "JudgeSpec": [_unique("questions")],
     "JudgeCheck": [_one_of(("name", "ask", "preset")), _one_of(("name", "model")), _HAS_CONTEXT],
     "Question": [

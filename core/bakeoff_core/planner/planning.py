@@ -46,6 +46,8 @@ def _pause(run: RunState) -> tuple[RunPhase, str, str] | None:
     if status.exhausted == digest(budget.filled()):
         message = no_room(budget, run.spent, status.needed)
         return Phase.STALLED, Reason.BUDGET_EXHAUSTED, message
+    if status.quota_stall:
+        return Phase.STALLED, *status.quota_stall
     return None
 
 

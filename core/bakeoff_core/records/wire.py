@@ -5,6 +5,7 @@ The same messages travel in process, over HTTP and through a Ray driver. Each is
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar, get_args
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
@@ -12,6 +13,8 @@ from bakeoff_core.records.evidence import Calibration, Case, Output, Result, Sna
 
 # A lease lapses this long after its runner was last heard from.
 LEASE_SECONDS = 30.0
+# A share of a ClusterModel's limits ends this long after the report that asked for it.
+SHARE_SECONDS = 5.0
 LATENCY_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0)
 MOST_TARGETS = 20
 MOST_RECALLED = 100
@@ -189,6 +192,38 @@ def calls_to(totals: dict[str, Calls], target: str) -> Calls:
     return totals.get(target) or totals.setdefault(target, Calls())
 
 
+class SharedModel(Struct, frozen=True):
+    """A ClusterModel. Its price and limits hold for every call to its address, however that names the model."""
+
+    name: str
+    address: tuple[str, str]
+    price: tuple[float, float] | None = None  # Dollars for a million tokens of input, and of output.
+    concurrency: int = 0  # 0 is no limit.
+    rate: float = 0.0  # Requests a second.
+
+
+def address_of(model: str, base_url: str | None) -> tuple[str, str]:
+    """The host, or "" for the provider's own, and the model's name without any prefix."""
+    return urlsplit(base_url).netloc.rpartition("@")[2] if base_url else "", model.rpartition("/")[2]
+
+
+class SharedModels(Struct):
+    version: str = ""
+    models: list[SharedModel] = []
+
+
+class Share(Struct, frozen=True, array_like=True):
+    """A part of a ClusterModel's limits."""
+
+    concurrency: Annotated[int, Meta(ge=0)] = 0
+    rate: Annotated[float, Meta(ge=0)] = 0.0
+
+
+class Demand(Struct, array_like=True):
+    wants: Share
+    holds: Share
+
+
 class Grant(Struct, omit_defaults=True):
     tasks: list[Task] = []
     trials: dict[int, TrialBrief] = {}  # For each Trial among the tasks.
@@ -202,6 +237,9 @@ class Grant(Struct, omit_defaults=True):
     exhausted: bool = False  # No allowance will come: give up the calls that wait for one.
     busy: bool = False  # Some runner of this pool holds a task.
     done: bool = False  # No more work will come for this pool.
+    quota_caps: list[str] = []  # Those of `capped` that a SpendQuota caps. With any, list prices win.
+    models: SharedModels | None = None  # None if the runner has their version.
+    shares: dict[str, Share] = {}  # By ClusterModel.
 
 
 class Report(Request[Grant]):
@@ -222,6 +260,9 @@ class Report(Request[Grant]):
     leaving: bool = False
     actors: int = 1  # How many actors its Ray driver runs, so that the first to ask leaves the others their part.
     lost: bool = False  # From the driver of an actor that died: its lease lapses now.
+    spent_on: Annotated[dict[str, Amount], Meta(max_length=MOST_TARGETS)] = {}  # Parts of `funds.spent`, by target.
+    models_version: str = ""
+    demands: dict[str, Demand] = {}  # By ClusterModel, for those that it has lately called.
 
 
 class Recall(Request[dict[str, Any]]):

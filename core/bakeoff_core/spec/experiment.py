@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from bakeoff_core.errors import suggest
 from bakeoff_core.spec.base import Duration, Model, Name, Resource, added, require_unique
@@ -14,6 +15,7 @@ from bakeoff_core.spec.metrics import FIRST_TOKEN, RESERVED, SCORE, UNBOUNDED, M
 from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_core.spec.search import Race, Search
 from bakeoff_core.spec.status import ExperimentStatus
+from bakeoff_core.spec.teams import ModelEndpoint
 from bakeoff_core.spec.variants import Defaults, ModelSettings, Price, Variant
 
 MAX_VARIANTS = 200
@@ -23,7 +25,7 @@ class Budget(Model):
     """One cap over variants, judges and optimizers, in all pods. Raising it continues a stalled run."""
 
     usd: float | None = Field(None, ge=0, description="Dollars. Every model then needs a price and `maxTokens`.")
-    calls: int | None = Field(None, ge=0, description="Model and HTTP requests, retries included.")
+    calls: int | None = Field(None, ge=0, description="Model and HTTP requests, with retries, but for throttled ones.")
     tokens: int | None = Field(None, ge=0, description="Input and output tokens. Every model then needs `maxTokens`.")
     time: Duration | None = Field(None, description="Time spent running, such as 2h.")
 
@@ -71,6 +73,8 @@ class ExperimentSpec(Model):
     runner: Runner = Field(default_factory=Runner, description="The pods that do the work.")
     schedule: str | None = Field(None, description="Measure afresh at these times: five cron fields, in UTC.")
     suspend: bool = Field(False, description="Stop the pods, and keep the results so far.")
+    # No manifest has this. A run records here what each cluster/NAME stood for.
+    cluster_models: SkipJsonSchema[dict[str, ModelEndpoint]] = added({})
 
     @field_validator("schedule")
     @classmethod

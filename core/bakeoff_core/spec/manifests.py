@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from pydantic import BaseModel, ValidationError
@@ -21,12 +21,14 @@ from bakeoff_core.spec.overrides import loosened
 from bakeoff_core.spec.paths import set_paths
 from bakeoff_core.spec.problems import explain, type_inside
 from bakeoff_core.spec.scorecard import Scorecard
+from bakeoff_core.spec.teams import ClusterModel, ClusterModelSpec, SpendQuota
 from bakeoff_core.spec.variants import Defaults
 from bakeoff_core.textfiles import decode, read_bytes
 
 M = TypeVar("M", bound=BaseModel)
 
-KINDS: dict[str, type[Experiment | Trial | Judge]] = {"Experiment": Experiment, "Trial": Trial, "Judge": Judge}
+AnyResource = Experiment | Trial | Judge | SpendQuota | ClusterModel
+KINDS: dict[str, type[AnyResource]] = {kind.__name__: kind for kind in get_args(AnyResource)}
 # Pydantic reuses the schema of a part that is built already. Built after the whole, each would be made twice.
 _LARGE_PARTS = (Defaults, Variant, Metric, ExperimentSpec, Scorecard)
 
@@ -47,6 +49,7 @@ class Bundle:
     experiments: list[tuple[Experiment, Path]] = field(default_factory=list)
     judges: dict[str, tuple[Judge, Path]] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
+    models: dict[str, ClusterModelSpec] = field(default_factory=dict)
     others: list[Json] = field(default_factory=list)
     loosened: set[str] = field(default_factory=set)  # The Experiments that overrides made easier to pass.
 
@@ -116,7 +119,7 @@ def _bundle(documents: Sequence[Document], overrides: Mapping[str, Any]) -> Bund
         if overrides:
             body = _overridden(body, overrides, path)
         # The API server also ignores the status of a manifest.
-        resource = parse(model_type, body | {"status": None}, str(path))
+        resource = parse(model_type, {key: value for key, value in body.items() if key != "status"}, str(path))
         if first := seen.get((resource.kind, resource.name)):
             raise InvalidInput(f"{path}: the {resource.kind} {resource.name!r} is already in {first}. Rename one.")
         seen[resource.kind, resource.name] = path
@@ -126,6 +129,10 @@ def _bundle(documents: Sequence[Document], overrides: Mapping[str, Any]) -> Bund
             bundle.judges[resource.name] = (resource, path)
         elif isinstance(resource, Trial):
             bundle.trials.append(resource)
+        elif isinstance(resource, ClusterModel):
+            bundle.models[resource.name] = resource.spec
+        else:
+            bundle.others.append(body)  # A SpendQuota holds only in a cluster.
     for name in {key.split(".")[1] for key in overrides if key.startswith("judges.")} - bundle.judges.keys():
         raise InvalidInput(f"--set judges.{name}: there is no such Judge. {suggest(name, bundle.judges)}")
     if not bundle.experiments and (stray := [key for key in overrides if not key.startswith("judges.")]):
@@ -133,7 +140,7 @@ def _bundle(documents: Sequence[Document], overrides: Mapping[str, Any]) -> Bund
     return bundle
 
 
-def _model_for(body: Json, path: Path) -> type[Experiment | Trial | Judge] | None:
+def _model_for(body: Json, path: Path) -> type[AnyResource] | None:
     """None for a Kubernetes document that is not bakeoff's."""
     for key, example in (("apiVersion", API_VERSION), ("kind", "Experiment")):
         if not isinstance(body.get(key), str):

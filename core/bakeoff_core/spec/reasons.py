@@ -44,6 +44,7 @@ class Reason:
     # A run cannot go on.
     INVALID_SPEC: Final = "InvalidSpec"
     BUDGET_EXHAUSTED: Final = "BudgetExhausted"
+    SPEND_QUOTA_EXHAUSTED: Final = "SpendQuotaExhausted"
     ALL_OUTPUTS_FAILED: Final = "AllOutputsFailed"
     TRIAL_FAILED: Final = "TrialFailed"
     RUNNER_FAILED: Final = "RunnerFailed"
@@ -83,6 +84,10 @@ class Reason:
     JUDGE_MISSING: Final = "JudgeMissing"
     JUDGE_NOT_READY: Final = "JudgeNotReady"
 
+    # A SpendQuota.
+    ENFORCED: Final = "Enforced"
+    HAS_ROOM: Final = "HasRoom"
+
     # The store.
     STORE_UNAVAILABLE: Final = "StoreUnavailable"
     STORE_FULL: Final = "StoreFull"
@@ -94,6 +99,7 @@ class Reason:
 
     # The operator.
     CONFIG_MAP_MISSING: Final = "ConfigMapMissing"
+    CLUSTER_MODEL_MISSING: Final = "ClusterModelMissing"
     ROLLOUT_IN_PROGRESS: Final = "RolloutInProgress"
     RESULTS_NAME_TAKEN: Final = "ResultsNameTaken"
     RESULTS_NOT_WRITTEN: Final = "ResultsNotWritten"

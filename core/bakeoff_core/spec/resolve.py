@@ -15,6 +15,7 @@ from bakeoff_core.spec.experiment import ExperimentSpec
 from bakeoff_core.spec.paths import get_path, set_paths
 from bakeoff_core.spec.problems import explain
 from bakeoff_core.spec.runner import Runner
+from bakeoff_core.spec.teams import CLUSTER, at_endpoint, settings_at_endpoint
 from bakeoff_core.spec.variants import ModelSettings, Variant
 
 MAX_DECLARED_TRIALS = 10_000
@@ -45,6 +46,13 @@ def resolve(spec: ExperimentSpec, name: str, params: Mapping[str, Any] | None = 
         variant = Variant.model_validate(set_paths(body, params or {}))
     except ValidationError as error:
         raise InvalidInput(explain(error, Variant, where)) from None
+    if any(model.model.startswith(CLUSTER) for model in variant.models):
+        variant = _at_endpoints(spec, variant)
+    if variant.rewrite and (variant.rewrite.model or "").startswith(CLUSTER):
+        raise InvalidInput(
+            f"{where}.rewrite.model: an app's requests go to its own address, so this cannot be a ClusterModel. "
+            "Point the app at that endpoint, and write the model as it is named there."
+        )
     if any(not model.model for model in variant.models):
         raise InvalidInput(f"{where}: no `model` is set. Name one here or in `defaults.chat`.")
     if variant.facts.borrows_model and not zero_shot_model(spec):
@@ -53,6 +61,15 @@ def resolve(spec: ExperimentSpec, name: str, params: Mapping[str, Any] | None = 
     if lack := _lack(spec, variant):
         raise InvalidInput(f"{where}: {lack}")
     return variant
+
+
+def _at_endpoints(spec: ExperimentSpec, variant: Variant) -> Variant:
+    body = variant.written()
+    if variant.team:
+        body["team"]["agents"] = [at_endpoint(agent, spec.cluster_models) for agent in body["team"]["agents"]]
+    else:
+        body[variant.kind] = at_endpoint(body[variant.kind], spec.cluster_models)
+    return Variant.model_validate(body)
 
 
 def _lack(spec: ExperimentSpec, variant: Variant) -> str | None:
@@ -69,7 +86,8 @@ def zero_shot_model(spec: ExperimentSpec) -> ModelSettings | None:
     written = [spec.defaults.chat] if spec.defaults.chat else []
     merged_variants = (Variant.model_validate(with_defaults(spec, variant.name)) for variant in spec.variants)
     models = itertools.chain(written, (model for variant in merged_variants for model in variant.models))
-    return next((model.settings() for model in models if model.model), None)
+    first = next((model.settings() for model in models if model.model), None)
+    return first and settings_at_endpoint(first, spec.cluster_models)
 
 
 def models_of(spec: ExperimentSpec, variant: Variant) -> list[ModelSettings]:

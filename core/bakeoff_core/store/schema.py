@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from bakeoff_core.records.evidence import Calibration, Case, Output, Snapshot
 from bakeoff_core.records.stored import Definition, Lease, Provenance, RunStatus
+from bakeoff_core.records.wire import Amount
 
 REVISION = "0002"
 
@@ -240,4 +241,35 @@ claims = sa.Table(
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("term", sa.Integer, nullable=False),
+)
+
+# What each namespace has spent. It goes by the name, so deleting a namespace resets no quota.
+spending = sa.Table(
+    "spending",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("day", sa.Integer, primary_key=True, autoincrement=False),  # Since 1970, in UTC.
+    sa.Column("model", Encoded(str), primary_key=True),
+    *(sa.Column(name, sa.Double, nullable=False) for name in ("usd", "calls", "tokens")),
+)
+
+# For each runner process: how much of its spend is in `spending`, and what it has reserved of a quota.
+spenders = sa.Table(
+    "spenders",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("counted", Encoded(dict[str, Amount]), nullable=False),
+    sa.Column("reserved", Encoded(Amount)),
+    sa.Column("reserved_until", sa.Double),
+    sa.Index("spenders_by_reservation", "namespace", "reserved_until"),
+)
+
+# The SpendQuotas of each namespace, and under "" the ClusterModels, as the operator last read them.
+policies = sa.Table(
+    "policies",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    sa.Column("body", Encoded(), nullable=False),
 )

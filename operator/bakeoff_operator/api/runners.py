@@ -114,7 +114,10 @@ class RunnerApi:
         who = await self._caller(request, JUDGE)
         async with self._bodies.read(request, who.owner.namespace) as content:
             sent = msgspec.json.decode(content, type=Checkpoint)
-            return reply(await asyncio.to_thread(self._judges.checkpoint, who.owner, self._judge_state(who), sent))
+            room = await asyncio.to_thread(self._judges.checkpoint, who.owner, self._judge_state(who), sent)
+        if (known := self._judges.known.get(who.owner)) and known.need:
+            self._context.queue.wake(who.owner)
+        return reply(room)
 
     async def _calibration(self, request: web.Request) -> web.Response:
         who = await self._caller(request, JUDGE)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup
+from bakeoff_core.coordinator.teams.binding import Endpoints, bind_experiment
 from bakeoff_core.crds.names import LOOSENED
 from bakeoff_core.digests import digest
 from bakeoff_core.records.stored import RunRecord
@@ -16,7 +17,7 @@ from bakeoff_core.spec.manifests import parse
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.store import Store, runs
 from bakeoff_operator.context import OperatorContext
-from bakeoff_operator.controllers import conditions, triggers
+from bakeoff_operator.controllers import conditions, teams, triggers
 from bakeoff_operator.controllers.inputs import read_sources
 from bakeoff_operator.controllers.judge_plan import JudgeState
 from bakeoff_operator.controllers.judges import read_judge
@@ -32,6 +33,7 @@ class OpenedRun:
     live: LiveRun
     measures: str  # A digest of what was asked for.
     follows_verdict: bool  # It is a scheduled run, and status still holds the verdict of the one before.
+    models: Endpoints  # Every ClusterModel.
 
 
 async def open_run(context: OperatorContext, body: Json, finished: str | None, uses: set[Key]) -> OpenedRun:
@@ -40,6 +42,8 @@ async def open_run(context: OperatorContext, body: Json, finished: str | None, u
     spec = await asyncio.to_thread(parse, ExperimentSpec, body.get("spec", {}), "spec")
     spec = context.settings.runner.under(spec)
     refuse_signed_dataset(spec.dataset.url)
+    models = await teams.read_policies(context, key.namespace, uses)
+    spec = bind_experiment(spec, models)
     runners = [spec.runner, *(variant.runner for variant in spec.variants if variant.runner)]
     found = await read_sources(context.kube, body, sources.named(spec.files, runners), uses, grace)
     named = {name: await _ready_judge(context, Key(JUDGE, key.namespace, name), uses) for name in spec.judge_names}
@@ -56,11 +60,15 @@ async def open_run(context: OperatorContext, body: Json, finished: str | None, u
         passed_before=conditions.remembered_pass(body) is not None,
     )
 
+    endpoints = [each.filled() for each in spec.cluster_models.values()]
+
     def begin() -> OpenedRun:
         coordinator = context.evidence.coordinator()
         latest = coordinator.latest(key.namespace, key.name)
         last = latest.record if latest and latest.record.triggers.get("uid") == setup.triggers["uid"] else None
-        measures = digest(body["metadata"]["generation"], setup.definition.judges, setup.sources, setup.triggers)
+        measures = digest(
+            body["metadata"]["generation"], setup.definition.judges, setup.sources, setup.triggers, *endpoints
+        )
         # A store that was restored from an older backup may lack only the latest run.
         if measures == finished and (last is None or last.number < body.get("status", {}).get("run", 0)):
             raise Blocked(
@@ -70,7 +78,7 @@ async def open_run(context: OperatorContext, body: Json, finished: str | None, u
             )
         due = {**setup.triggers, **triggers.scheduled(body, spec, last, time.time())}
         live = coordinator.open(replace(setup, triggers=due), reopen_finished=True)
-        return OpenedRun(spec, found, live, measures, _follows_verdict(coordinator, body, live.record))
+        return OpenedRun(spec, found, live, measures, _follows_verdict(coordinator, body, live.record), models)
 
     return await asyncio.to_thread(begin)
 

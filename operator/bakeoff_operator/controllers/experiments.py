@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from bakeoff_core.coordinator import View
 from bakeoff_core.coordinator.pools import OPTIMIZER, runner_pools
+from bakeoff_core.coordinator.teams.binding import bind_trial
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import COMPLETE_PHASES, Reason
@@ -106,7 +107,8 @@ class Experiments:
         def refresh() -> tuple[trials.TrialsView, list[DesiredWorkload]]:
             started = time.thread_time()
             requested = trials.requested_trials(body, live.record.number, present)
-            joined = dict(zip(requested, live.adopt(list(requested.values())), strict=True))
+            bound = [bind_trial(trial, opened.spec, opened.models) for trial in requested.values()]
+            joined = dict(zip(requested, live.adopt(bound), strict=True))
             view = live.refresh(activity.alive(pods, listed_at=began))
             desired = desired_workloads(opened, view, self._context.settings)
             cost = time.thread_time() - started

@@ -24,6 +24,7 @@ class JudgeState:
     key: str = ""
     calibration: Calibration | None = None
     rerun: str = ""
+    quota_stall: Blocker | None = None  # Why its calibration has to wait.
 
     @property
     def readiness(self) -> Readiness:
@@ -32,7 +33,9 @@ class JudgeState:
     @property
     def blocker(self) -> Blocker | None:
         ready, reason, message = self.readiness
-        return None if ready else Blocker(reason, message, NEVER_STALLS if reason == Reason.CALIBRATING else 0)
+        if reason == Reason.CALIBRATING:
+            return self.quota_stall or Blocker(reason, message, NEVER_STALLS)
+        return None if ready else Blocker(reason, message)
 
 
 @dataclass(frozen=True)

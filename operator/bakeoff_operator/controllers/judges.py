@@ -4,24 +4,29 @@ import asyncio
 import time
 from dataclasses import dataclass, field, replace
 
+import msgspec
+
 from bakeoff_core.calibration import Checkpoint, Room, agreements, calibration_key
 from bakeoff_core.coordinator.pools import as_one_process
+from bakeoff_core.coordinator.teams.binding import bind_judge
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.evidence import Calibration
+from bakeoff_core.records.wire import Amount
 from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.manifests import parse
 from bakeoff_core.spec.reasons import Reason
+from bakeoff_core.spec.teams import CLUSTER
 from bakeoff_core.store import calibrations
 from bakeoff_operator.context import OperatorContext
-from bakeoff_operator.controllers import triggers
+from bakeoff_operator.controllers import teams, triggers
 from bakeoff_operator.controllers.inputs import read_sources
 from bakeoff_operator.controllers.judge_plan import JudgePlan, JudgeState, ObservedJudge, decide
 from bakeoff_operator.controllers.status import write_status
 from bakeoff_operator.kube.objects import Key, is_deleted
 from bakeoff_operator.settings import Settings
-from bakeoff_operator.stalls import Blocked, StallTimer, blocked_by_errors
+from bakeoff_operator.stalls import Blocked, Blocker, StallTimer, blocked_by_errors
 from bakeoff_operator.workloads import sources
 from bakeoff_operator.workloads.plan import DesiredWorkload
 from bakeoff_operator.workloads.pods import CALIBRATE, PodRequest, RunnerScope
@@ -33,6 +38,8 @@ async def read_judge(context: OperatorContext, body: Json, uses: set[Key]) -> Ju
     judge, grace = Key.of(body), context.settings.stall_after
     with blocked_by_errors(grace):
         spec = parse(JudgeSpec, body.get("spec", {}), "spec")
+        if spec.calibration or spec.model.startswith(CLUSTER):
+            spec = bind_judge(spec, await teams.read_policies(context, judge.namespace, uses))
         if spec.calibration is None:
             return JudgeState(spec, sources.Sources(body, {}))
         await context.tenants.admit(judge.namespace)
@@ -52,7 +59,7 @@ async def read_judge(context: OperatorContext, body: Json, uses: set[Key]) -> Ju
 
 def calibration_jobs(body: Json, state: JudgeState, settings: Settings) -> list[DesiredWorkload]:
     wanted = state.spec.calibration
-    if wanted is None or state.readiness.reason != Reason.CALIBRATING:
+    if wanted is None or state.readiness.reason != Reason.CALIBRATING or state.quota_stall:
         return []
     # A changed budget gets a new Job at once, as a retry does.
     retry = digest(triggers.requested(body).get("retry", ""), wanted.caps.filled())
@@ -67,6 +74,7 @@ class LastJudgePass:
 
     state: JudgeState | None = None
     ready: bool = False
+    need: Amount | None = None  # The worst case of the call that its calibration had no room for in a quota.
     timer: StallTimer = field(default_factory=StallTimer)
 
 
@@ -92,11 +100,21 @@ class Judges:
         try:
             with blocked_by_errors(settings.stall_after):
                 state = last.state = await read_judge(context, body, uses)
+                if last.need:
+                    state = replace(state, quota_stall=await asyncio.to_thread(self._quota_stall, body, last))
                 desired = calibration_jobs(body, state, settings)
         except Blocked as blocked:
             last.state = None
             return ObservedJudge(body, time.time(), blocked.blocker, (), workloads, last.timer)
         return ObservedJudge(body, time.time(), state, desired, workloads, last.timer)
+
+    def _quota_stall(self, body: Json, last: LastJudgePass) -> Blocker | None:
+        coordinator = self._context.evidence.coordinator()
+        with coordinator.store.read() as db:
+            stall = coordinator.teams.stall(db, body["metadata"]["namespace"], last.need)
+        if stall is None:
+            last.need = None
+        return stall and Blocker(*stall)
 
     async def _apply(self, seen: ObservedJudge, plan: JudgePlan, last: LastJudgePass) -> None:
         """A refused write is one more observation, so it decides again."""
@@ -115,9 +133,16 @@ class Judges:
     def checkpoint(self, judge: Key, found: JudgeState, sent: Checkpoint) -> Room:
         """The spend is in the store, so the budget holds over all the pods of one calibration."""
         assert found.spec.calibration
-        with self._context.evidence.store().write() as db:
+        coordinator, report, grant = self._context.evidence.coordinator(), sent.report, None
+        with coordinator.store.write() as db:
             gone = calibrations.checkpoint(db, judge.namespace, judge.name, found.key, sent, found.rerun)
-        return Room(found.key).within(found.spec.calibration.caps, gone)
+            if report:
+                grant = coordinator.teams.fund_calibration(db, judge.namespace, judge.name, report)
+                # It is stopped only when no call is in flight, so that no paid verdict is lost.
+                is_idle = report.funds.committed == Amount.of(report.funds.spent)
+                if is_idle and coordinator.teams.stall(db, judge.namespace, report.funds.need):
+                    self.known.get(judge, LastJudgePass()).need = report.funds.need
+        return msgspec.structs.replace(Room(found.key).within(found.spec.calibration.caps, gone), grant=grant)
 
     async def save(self, judge: Key, key: str, calibration: Calibration) -> None:
         """Raises InvalidInput for a calibration that status could not show."""

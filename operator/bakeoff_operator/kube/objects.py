@@ -24,6 +24,8 @@ class Kind(NamedTuple):
 EXPERIMENT = Kind(API_VERSION, "Experiment")
 JUDGE = Kind(API_VERSION, "Judge")
 TRIAL = Kind(API_VERSION, "Trial")
+SPEND_QUOTA = Kind(API_VERSION, "SpendQuota")
+CLUSTER_MODEL = Kind(API_VERSION, "ClusterModel")
 READ_TICKET = Kind(API_VERSION, "ReadTicket")
 PRUNE_TICKET = Kind(API_VERSION, "PruneTicket")
 JOB = Kind("batch/v1", "Job")

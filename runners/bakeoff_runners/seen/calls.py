@@ -298,7 +298,7 @@ class CaseCalls:
     async def _send(self, request: SeenRequest, model: SeenModel, send: Sender) -> Answered:
         context = self._trial.context
         allowance, spans = context.models.allowance, context.models.spans
-        worst = worst_case(request, model, allowance.capped, context.spec.limits.max_tokens, self._trial.longest)
+        worst = worst_case(request, model, allowance, context.spec.limits.max_tokens, self._trial.longest)
         if spans is None:
             return await send_request(request, model, send, allowance, self._meter, worst)
         said = None if request.is_embedding else ChatRequest(new_turns(request, is_first=False) or [])

@@ -37,6 +37,7 @@ class SeenModel:
         self.is_hosted = host in _HOSTED
         self.refuses_to_tell_usage = False  # It has rejected `stream_options`.
         self.settings = ModelSettings(model=f"{_HOSTED.get(host, api_provider)}/{name}", price=price)
+        self.at_address = self.settings.model_copy(update={"base_url": None if self.is_hosted else url})
         self._has_price = bool(price) or self.is_hosted or host in (each.rpartition("@")[2] for each in redirected)
         self._plain = self._look_up({})
 

@@ -139,10 +139,11 @@ class CommandProxy:
             return refusal(str(fault))
         for each in affected:
             each.leave_unknown(notes.UNREADABLE_CALL, "cost", "tokens", "trajectory")
+        was_throttled = False
         try:
-            await forward.send(Send(streams=True))
+            was_throttled = (await forward.send(Send(streams=True))).status == 429
         finally:
-            allowance.settle(Amount(calls=1), Usage(calls=1, unpriced=1))
+            allowance.settle(Amount(calls=1), Usage() if was_throttled else Usage(calls=1, unpriced=1))
         return Ending.AS_RECEIVED
 
 

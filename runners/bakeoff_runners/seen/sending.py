@@ -67,12 +67,15 @@ def read_reply(request: SeenRequest, content_type: str, body: bytes) -> ModelRes
     return response
 
 
-def worst_case(request: SeenRequest, model: SeenModel, capped: list[str], limit: int | None, kept: int) -> Usage | None:
+def worst_case(
+    request: SeenRequest, model: SeenModel, allowance: Allowance, limit: int | None, kept: int
+) -> Usage | None:
     """Writes `limit` into a request that needs it. `kept` is how many tokens the provider's state may add."""
-    if (cap := next((name for name in ("usd", "tokens") if name in capped), None)) is None:
+    if (cap := next((name for name in ("usd", "tokens") if name in allowance.capped), None)) is None:
         return None
     cannot_cap = f"so `budget.{cap}` cannot cap it"
-    tariff = model.tariff({name: str(request.fields[name]) for name in PRICE_TERMS if request.fields.get(name)})
+    terms = {name: str(request.fields[name]) for name in PRICE_TERMS if request.fields.get(name)}
+    tariff = allowance.quota_tariff(model.at_address, terms) if allowance.quota_caps else model.tariff(terms)
     if cap == "usd" and tariff is None:
         raise Fatal(
             Reason.UNKNOWN_PRICE,
@@ -115,8 +118,15 @@ async def send_request(
         content_type, usage = received.headers.get("content-type", ""), usage_of(request, model, response)
         return Answered(content_type, received.body, response, perf_counter() - started, usage), usage
 
+    def charge(outcome: Answered | Transient | TimedOut) -> Usage | None:
+        response = outcome.response if isinstance(outcome, Answered) else None
+        return allowance.quota_charge(model.at_address, response.tokens if response else None)
+
     try:
-        outcome = await send_with_retries(attempt, request.model, allowance, meter, worst=worst, own_silence=True)
+        turns = allowance.turns_at(model.at_address)
+        outcome = await send_with_retries(
+            attempt, request.model, allowance, meter, worst=worst, own_silence=True, turns=turns, charge=charge
+        )
     except VariantError as silence:  # The app's client is still waiting for that attempt.
         raise Transient(TIMEOUT, f"{str(silence).removeprefix(f'{TIMEOUT}: ')} (limits.caseTimeout)") from None
     except Declined as declined:

@@ -134,7 +134,8 @@ class Account:
             self._meter.usage.add(usage)
             spending.charge_reported(usage)
         elif went_out and failed and not self._acted_unseen:
-            spending.allowance.charge(Usage(calls=max(traffic.requests, 1)))
+            if not (done.cause and done.cause.status == 429):  # Throttling is not billed.
+                spending.allowance.charge(Usage(calls=max(traffic.requests, 1)))
         elif went_out or usage == notes.UNREADABLE:
             calls = max(traffic.requests, 1)
             self._meter.usage.calls += calls

@@ -14,7 +14,8 @@ from typing import cast
 import msgspec
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.records.evidence import Case
+from bakeoff_core.records.evidence import Case, Usage
+from bakeoff_core.records.wire import Amount
 from bakeoff_core.reuse import ANY_FILE
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
@@ -31,6 +32,7 @@ from bakeoff_runners.variants.turn import Answerer
 from bakeoff_runners.variants.validation import VariantChecker
 
 LARGEST_OUTPUT = 4 * 2**20
+_MOST_UNSEEN_CASES = 10  # An app may answer its first cases with no call.
 _KEPT_ERRORS = 64 * 2**10  # Of the end of its stderr. More is kept than shown, so that no key is cut in two.
 _SHOWN_ERRORS = 1500
 _SECONDS_TO_DRAIN = 5.0  # Only a process that left its group can hold the pipes open.
@@ -70,6 +72,7 @@ class CommandVariant:
 
         self._run, self._folder, self._allowance = command.run, context.folder.absolute(), context.models.allowance
         self._seen = SeenCalls(context)
+        self._unseen_cases_left = min(context.snapshot.size, _MOST_UNSEEN_CASES)
         self._proxy = CommandProxy(self._seen, context.models.web)
         stack.push_async_callback(self._proxy.close)
         self._sources, self._opened = SourceFiles(command.run, self._folder), str(time.time())
@@ -84,9 +87,29 @@ class CommandVariant:
                 return await self._answer(case, addresses, meter)
 
         try:
-            return await calls.run(attempt)
+            answer = await calls.run(attempt)
+        except VariantError:
+            await self._count_unseen(meter)
+            raise
         finally:
             calls.conclude(trajectory)
+        await self._count_unseen(meter)
+        return answer
+
+    async def _count_unseen(self, meter: Meter) -> None:
+        """Its calls may go past bakeoff. So, as with a service, a quota can only count each case as a call."""
+        if self._seen.any_seen or not self._allowance.quota_caps:
+            return
+        with meter.waiting():
+            await self._allowance.reserve(Amount(calls=1))
+        self._allowance.settle(Amount(calls=1), Usage(calls=1, unpriced=1))
+        self._unseen_cases_left -= 1
+        if self._unseen_cases_left <= 0 and "calls" not in self._allowance.quota_caps:
+            raise Fatal(
+                Reason.UNKNOWN_SPEND,
+                f"None of the calls of {self._run[0]} are seen, and no SpendQuota caps `calls`. Have it take its "
+                "provider's address from the environment, or have `calls` added to the quota.",
+            )
 
     async def _answer(self, case: Case, addresses: Mapping[str, str], meter: Meter) -> str:
         timeout, program = self._allowance.case_timeout, self._run[0]

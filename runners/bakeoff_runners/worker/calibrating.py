@@ -9,15 +9,17 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from bakeoff_core.calibration import Checkpoint, Room, Spend
 from bakeoff_core.coordinator.shares import allot, capped
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Calibration, Usage
-from bakeoff_core.records.wire import Amount, Grant
+from bakeoff_core.records.wire import Amount, Funds, Grant, Report
 from bakeoff_core.reuse import addresses_here, addresses_of
 from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.spec.experiment import Budget, Limits
-from bakeoff_llm import ModelClient
+from bakeoff_llm import ModelClient, totals
 from bakeoff_llm.allowance import Allowance
 from bakeoff_runners.judges.calibrate import calibrate
 from bakeoff_runners.usercode.sources import source_digest
@@ -26,7 +28,7 @@ from bakeoff_runners.usercode.supervisor import UserCode
 Save = Callable[[Checkpoint], Awaitable[Room]]
 
 _POLL_SECONDS = 0.2
-_LONGEST_SILENCE = 5.0
+_LONGEST_SILENCE = 1.0
 
 
 def surroundings(judge: JudgeSpec, folder: Path) -> list[str]:
@@ -65,6 +67,7 @@ class _Supply:
         self._allowance, self._memos, self._save, self._limits = allowance, memos, save, limits
         self._attempt, self._started = secrets.token_hex(8), time.monotonic()
         self._saved = Spend(seconds=-math.inf)
+        self._shared = Grant()  # What quotas and ClusterModels allow.
         self.room = Room("")
 
     @property
@@ -75,23 +78,31 @@ class _Supply:
         room = self.room
         in_time = room.seconds is None or self.seconds < room.seconds
         budget = Budget(usd=room.usd, calls=room.calls, tokens=room.tokens) if in_time else Budget(calls=0)
-        ceiling, exhausted = allot(budget, self._allowance.funds(0), ())
-        await self.checkpoint(ceiling)
+        funds = self._allowance.funds(0)
+        ceiling, exhausted = allot(budget, funds, ())
+        await self.checkpoint(ceiling, funds)
         if self.room != room:  # Another process has spent too, or the budget was edited.
             await self.renew()
             return
         pace, timeout = self._limits.requests_per_minute, self._limits.case_timeout
+        shared, own = self._shared, capped(budget)
+        ceilings = [(ceiling, own), (shared.ceiling, shared.capped)]
+        least = {
+            name: min(getattr(each, name) for each, names in ceilings if name in names) for name in own + shared.capped
+        }
+        self._shared = replace(shared, models=None, shares={})
         self._allowance.accept(
-            Grant(
-                capped=capped(budget),
-                ceiling=ceiling,
+            replace(
+                shared,
+                capped=list(least),
+                ceiling=Amount(**least),
                 exhausted=exhausted,
                 requests_per_minute=pace,
                 case_timeout=timeout,
             )
         )
 
-    async def checkpoint(self, ceiling: Amount | None = None) -> None:
+    async def checkpoint(self, ceiling: Amount | None = None, funds: Funds | None = None) -> None:
         """With no ceiling, it is the last."""
         spent = Amount.of(self._allowance.spent)
         unsettled = spent.at_least(ceiling or spent) - spent
@@ -99,11 +110,25 @@ class _Supply:
         usage.add(self._allowance.spent)
         spend, verdicts = Spend(usage, self.seconds), dict(self._memos.unsaved)
         is_due = ceiling is None or spend.seconds - self._saved.seconds > _LONGEST_SILENCE
-        if is_due or verdicts or usage != self._saved.usage:
-            self.room = await self._save(Checkpoint(self._attempt, spend, verdicts))
+        is_stale = funds is not None and funds.need is not None and bool(self._shared.capped)
+        if is_due or is_stale or verdicts or usage != self._saved.usage:
+            room = await self._save(Checkpoint(self._attempt, spend, verdicts, self._report(funds)))
+            self.room, self._shared = replace(room, grant=None), room.grant or Grant()
             self._saved = spend
             for key in verdicts:
                 del self._memos.unsaved[key]
+
+    def _report(self, funds: Funds | None) -> Report:
+        allowance = self._allowance
+        return Report(
+            self._attempt,
+            sequence=0,
+            funds=funds or allowance.funds(0),
+            leaving=funds is None,
+            spent_on=totals.labelled(allowance.spent_on),
+            models_version=allowance.shared.version,
+            demands=allowance.demands(),
+        )
 
 
 async def calibrate_alone(

@@ -102,6 +102,9 @@ class Worker:
             outdated=self._outdated,
             scoring_reads=dict(self.scoring_reads),
             leaving=leaving and whole,
+            spent_on=totals.labelled(self.allowance.spent_on),
+            models_version=self.allowance.shared.version,
+            demands=self.allowance.demands(),
         )
         grant = await self._link.send(report)
         # Only now are they safe. A report that was cut short is made again, and the first write wins.

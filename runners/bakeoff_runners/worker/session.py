@@ -80,7 +80,7 @@ async def _together(lease: Coroutine[Any, Any, None], job: Coroutine[Any, Any, N
 async def open_context(assignment: Assignment, folder: Path, worker: Worker) -> AsyncIterator[Context]:
     assert assignment.snapshot
     spec, judges = _definition(assignment)
-    async with ModelClient(worker.allowance) as models, UserCode(folder, models) as code:
+    async with ModelClient(worker.allowance, spec.cluster_models) as models, UserCode(folder, models) as code:
         yield Context(
             spec=spec,
             snapshot=assignment.snapshot,

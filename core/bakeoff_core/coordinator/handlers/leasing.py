@@ -10,6 +10,8 @@ import sqlalchemy as sa
 from bakeoff_core.coordinator import dispatch, recording, shares, traffic
 from bakeoff_core.coordinator.handlers.tasks import make_tasks
 from bakeoff_core.coordinator.ledger import Ledger
+from bakeoff_core.coordinator.teams import Teams
+from bakeoff_core.coordinator.teams.fairness import Asker
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Result
 from bakeoff_core.records.stored import Lease
@@ -22,9 +24,10 @@ LONGEST_PAUSE = 300.0
 _BYTES_AHEAD = 16 * 2**20  # Of the cases that a runner holds and has not begun.
 # For a runner that holds no case, such as a prompt optimizer between its evaluations.
 _IDLE_RATE_SHARE = 0.05
+_POST_SECONDS = 1.0  # With no quota, a namespace's spend is only counted, so it can wait.
 
 
-def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) -> Grant:
+def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report, teams: Teams) -> Grant:
     run = ledger.run
     known = ledger.leases.get(report.worker)
     lease = known or Lease(report.worker, caller.owner, caller.pool)
@@ -58,7 +61,8 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report) 
     _count_time(db, ledger)
 
     grant = Grant(case_timeout=run.spec.limits.case_timeout, pause=max(ledger.paused_until - run.now, 0))
-    _fund(db, ledger, lease, report, grant)
+    _fund(db, ledger, lease, report, grant, teams)
+    teams.share(Asker(run.record.namespace, run.record.name, lease.worker), report, grant)
     traffic.collect(db, ledger)
     ledger.stale |= ledger.step.halted or ledger.step.reason == Reason.COLLECTING_TRAFFIC
     ledger.advance(db)
@@ -127,19 +131,39 @@ def _count_time(db: sa.Connection, ledger: Ledger) -> None:
         ledger.stale |= status.seconds >= run.spec.budget.time
 
 
-def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant) -> None:
+def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant, teams: Teams) -> None:
+    run, status = ledger.run, ledger.run.record.status
+    quotas, spender = teams.quotas(run.record.namespace), f"{run.record.id}/{lease.worker}"
+    grant.quota_caps = list(quotas.caps)
+    is_due = grant.quota_caps or report.leaving or run.now >= ledger.posted.get(lease.worker, 0) + _POST_SECONDS
+    if not (run.record.namespace and is_due):
+        _allot(db, ledger, lease, report, grant)
+        return
+    ledger.posted[lease.worker] = run.now
+    quotas.post(db, spender, report)
+    _allot(db, ledger, lease, report, grant, quotas.most(db, spender, report))
+    quotas.reserve(db, spender, report, lease.ceiling)
+    if status.quota_stall is None and (stall := teams.stall(db, quotas.namespace, report.funds.need, spender)):
+        status.quota_stall, status.quota_need = stall, report.funds.need
+        ledger.save_status(db)
+    grant.exhausted |= status.quota_stall is not None
+
+
+def _allot(
+    db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant, most: Amount = shares.NO_QUOTA
+) -> None:
     budget, status = ledger.run.spec.budget, ledger.run.record.status
-    grant.capped = shares.capped(budget)
+    grant.capped = list(dict.fromkeys([*shares.capped(budget), *grant.quota_caps]))
     if not grant.capped:
         lease.ceiling = Amount()
         return
     others = [other for other in ledger.leases.values() if other is not lease]
-    lease.ceiling, exhausted = shares.allot(budget, report.funds, others)
+    lease.ceiling, exhausted = shares.allot(budget, report.funds, others, most)
     this_budget = digest(budget.filled())
     if exhausted and status.exhausted != this_budget:
-        status.exhausted = this_budget
+        status.exhausted, status.needed = this_budget, report.funds.need
         ledger.save_status(db)
-    grant.ceiling, grant.exhausted = lease.ceiling, status.exhausted == this_budget
+    grant.ceiling, grant.exhausted = shares.to_use(lease.ceiling, report.funds, most), status.exhausted == this_budget
 
 
 def _assign(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant) -> None:

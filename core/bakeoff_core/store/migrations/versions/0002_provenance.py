@@ -18,6 +18,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_tables()
+    _add_spending()
     db = op.get_bind()
     query = "SELECT id, created_at FROM runs JOIN documents ON run_id = id WHERE snapshot IS NOT NULL"
     for run, created_at in db.execute(sa.text(query)).all():
@@ -42,6 +43,31 @@ def _describe_trials(db: sa.Connection, run: int, created_at: float) -> None:
             }
             key = key and reuse.output_key(spec, variant, loaded)
             db.execute(update, {"id": id_, "key": key, "provenance": json.dumps(provenance)})
+
+
+def _add_spending() -> None:
+    op.create_table(
+        "spending",
+        sa.Column("namespace", sa.Text(), primary_key=True),
+        sa.Column("day", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("model", sa.Text(), primary_key=True),
+        *(sa.Column(name, sa.Double(), nullable=False) for name in ("usd", "calls", "tokens")),
+    )
+    op.create_table(
+        "spenders",
+        sa.Column("namespace", sa.Text(), primary_key=True),
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("counted", sa.Text(), nullable=False),
+        sa.Column("reserved", sa.Text()),
+        sa.Column("reserved_until", sa.Double()),
+    )
+    op.create_index("spenders_by_reservation", "spenders", ["namespace", "reserved_until"])
+    op.create_table(
+        "policies",
+        sa.Column("scope", sa.Text(), primary_key=True),
+        sa.Column("body", sa.Text(), nullable=False),
+    )
 
 
 def _add_tables() -> None:
