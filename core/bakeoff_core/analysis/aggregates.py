@@ -13,7 +13,7 @@ from bakeoff_core.spec.gate import OF_A_CLASS
 from bakeoff_core.spec.metrics import SCORE, UNBOUNDED, direction
 from bakeoff_core.spec.scorecard import UNCLASSED, ClassResult, MetricResult, SliceResult
 from bakeoff_core.stats.classification import NO_CLASS, Figure
-from bakeoff_core.stats.intervals import bounded_interval, percentiles, unbounded_interval
+from bakeoff_core.stats.intervals import bounded_interval, unbounded_interval
 from bakeoff_core.stats.repeats import pass_all_k, pass_at_k
 
 MOST_SLICE_VALUES = 50
@@ -32,7 +32,7 @@ def metric_result(trial: TrialState, metric: str, cases: range) -> MetricResult 
         interval = unbounded_interval(units, ALPHA)
         if known(by_slot).min() >= 0:
             interval = interval._replace(low=max(interval.low, 0))
-        extras = dict(zip(("p50", "p95"), percentiles(known(by_slot), (0.5, 0.95)), strict=True))
+        extras = dict(zip(("p50", "p95"), map(float, np.percentile(known(by_slot), (50, 95))), strict=True))
     else:
         interval = bounded_interval(units, ALPHA)
         if layout.repeats > 1 and metric != "errors":

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bakeoff_core.analysis.layout import Floats
-from bakeoff_core.stats.quantiles import t_quantile
 
 FIRST_RUNG = 8
 SHORTEST_STEP = 4
@@ -60,6 +59,8 @@ class _Field:
     """Every entrant's scores laid end to end, so that the work grows with the scores that exist."""
 
     def __init__(self, rows: Sequence[Floats], total: int) -> None:
+        from scipy.special import stdtrit
+
         self.total = total
         self.lengths = np.array([len(row) for row in rows])
         self.starts = self.lengths.cumsum() - self.lengths
@@ -69,7 +70,7 @@ class _Field:
         self.means = self._sums(np.where(self.present, scores, 0)) / self.counts
         self.centred = np.where(self.present, scores - self.means.repeat(self.lengths), 0)
         self.squares = self._sums(self.centred**2)
-        self.t = np.array([t_quantile(max(count - 1, 1), 1 - CONFIDENCE) for count in self.counts.tolist()])
+        self.t = stdtrit(np.maximum(self.counts - 1, 1), CONFIDENCE)
 
     def leader(self) -> int:
         """The best mean less half its margin: all of it would favour the fast, and none of it the lucky."""

@@ -7,8 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bakeoff_core.stats.quantiles import gamma_quantile, t_quantile
-
 
 class Moments(NamedTuple):
     """All that the bound needs to know of some values."""
@@ -50,7 +48,7 @@ class Moments(NamedTuple):
 
 def lower_bound(sample: Moments, alpha: float, lowest: float) -> float:
     """The true mean is below this with a chance of at most `alpha`. `lowest` is the least possible value, or -inf."""
-    if not sample.size or not alpha:
+    if not sample.size:
         return lowest
     if alpha >= 0.5:
         return sample.mean
@@ -60,10 +58,12 @@ def lower_bound(sample: Moments, alpha: float, lowest: float) -> float:
         return min(_gaffke(sample, alpha, lowest), of_equal_values)
     if sample.size < 2:
         return lowest
+    from scipy.special import stdtrit
+
     # With no known limit, allow for one unseen value half as far out again as the worst seen. That covers a
     # long tail, and Student's t covers a sample too small to show its spread.
     unseen = sample.least - (sample.mean - sample.least) / 2
-    student = sample.mean - t_quantile(sample.size - 1, alpha) * sample.stderr
+    student = sample.mean + float(stdtrit(sample.size - 1, alpha)) * sample.stderr
     return min(_gaffke(sample, alpha, unseen), student)
 
 
@@ -87,5 +87,8 @@ def _gaffke(sample: Moments, alpha: float, worst: float) -> float:
 def _pearson3_quantile(alpha: float, skew: float) -> float:
     if abs(skew) < 1e-5:
         return NormalDist().inv_cdf(alpha)
+    from scipy.special import gammainccinv, gammaincinv
+
     shape = 4 / skew**2
-    return gamma_quantile(shape, alpha) if skew > 0 else -gamma_quantile(shape, alpha, upper=True)
+    gamma = gammaincinv(shape, alpha) if skew > 0 else gammainccinv(shape, alpha)
+    return float(gamma - shape) * skew / 2

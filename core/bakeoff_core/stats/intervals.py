@@ -1,13 +1,13 @@
 """Confidence intervals. `alpha` is the chance of a miss on each side, so the default gives 95%."""
 
 import math
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bakeoff_core.stats.bound import Moments, lower_bound, upper_bound
-from bakeoff_core.stats.quantiles import binomial_quantile
 
 
 class Interval(NamedTuple):
@@ -37,12 +37,6 @@ def unbounded_interval(values: ArrayLike, alpha: float = 0.025) -> Interval:
     return bounded_interval(values, alpha, lowest=-math.inf, highest=math.inf)
 
 
-def percentiles(values: ArrayLike, shares: ArrayLike) -> list[float]:
-    """As `np.quantile`, whose first call spends 10 ms importing masked arrays."""
-    ordered = np.sort(values)
-    return list(map(float, np.interp(np.multiply(shares, len(ordered) - 1), np.arange(len(ordered)), ordered)))
-
-
 def percentile_interval(values: ArrayLike, q: float, alpha: float = 0.025) -> Interval:
     """The `q` quantile (in `mean`) between two order statistics; a side is infinite when too few values bound it."""
     ordered = np.sort(np.asarray(values, dtype=float))
@@ -54,8 +48,14 @@ def percentile_interval(values: ArrayLike, q: float, alpha: float = 0.025) -> In
     stderr = (above - below) / 2
     if alpha >= 0.5:
         return Interval(estimate, stderr, estimate, estimate)
-    # The highest rank, from 1, whose value is past the quantile with a chance of at most `alpha`; 0 if none.
-    from_bottom, from_top = binomial_quantile(n, q, alpha), binomial_quantile(n, 1 - q, alpha)
+    from_bottom, from_top = _safe_rank(n, q, alpha), _safe_rank(n, 1 - q, alpha)
     low = float(ordered[from_bottom - 1]) if from_bottom else -math.inf
     high = float(ordered[-from_top]) if from_top else math.inf
     return Interval(estimate, stderr, min(low, estimate), max(high, estimate))
+
+
+def _safe_rank(n: int, q: float, alpha: float) -> int:
+    """The highest rank, from 1, whose value is above the `q` quantile with a chance of at most `alpha`; 0 if none."""
+    from scipy.special import bdtr
+
+    return bisect_left(range(n), True, key=lambda below: bdtr(below, n, q) > alpha)
