@@ -155,6 +155,12 @@ class Allowance:
         if self._waiting:
             self._admit()
 
+    async def require_room(self) -> None:
+        """Before code that may spend unseen. Otherwise each new run would get one try past a quota that is used up."""
+        if self.quota_caps:
+            await self.reserve(Amount(calls=1))
+            self.settle(Amount(calls=1), Usage())
+
     def charge(self, used: Usage) -> None:
         """Counts what user code says that it spent past the model client."""
         self.spent.add(used)

@@ -57,7 +57,7 @@ def test_it_is_named_wherever_a_model_is_and_only_its_users_pay_for_an_edit(stub
     assert counts.pop("judge")
     assert counts == {"small": 6, "large": 4}
     models(stub, fast="small", big="larger", judge="judge")
-    bakeoff("run", "e.yaml", "models.yaml")
+    bakeoff("run", "e.yaml", "models.yaml", "--set", "limits.concurrency=3")
     assert asked(stub) == {"larger": 4}
 
 

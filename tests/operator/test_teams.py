@@ -247,6 +247,15 @@ async def test_a_command_whose_calls_are_not_seen_is_not_free(team, quota, end):
     assert await team.run() == end
 
 
+@pytest.mark.parametrize("variant", [{"command": {"run": ["touch", "ran"]}}, {"python": {"function": "app:answer"}}])
+async def test_code_that_may_spend_unseen_does_not_start_once_the_quota_is_used_up(team, variant):
+    (team.folder / "app.py").write_text("import pathlib\ndef answer(case, config):\n    pathlib.Path('ran').touch()\n")
+    team.quota(calls=0)
+    team.experiment(variant=variant)
+    assert await team.run() == STALLED
+    assert not (team.folder / "ran").exists()
+
+
 async def test_a_hand_made_trial_is_held_to_the_quota_and_may_name_any_cluster_model(team):
     team.apply("ClusterModel", "big", {"model": "openai/big", "baseUrl": team.stub.url})
     team.quota(calls=14)

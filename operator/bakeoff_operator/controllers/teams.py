@@ -22,7 +22,6 @@ from bakeoff_operator.metrics import SeriesValue
 
 _log = logging.getLogger(__name__)
 _STATUS_SECONDS = 5.0
-_LEAST_CALL = Amount(usd=1e-9, calls=1, tokens=1)
 
 
 def _all_of(kind: Kind, namespace: str = "") -> Key:
@@ -109,7 +108,7 @@ class Quotas:
                 key = Key.of(body)
                 quota = NamespaceQuotas(key.namespace, _specs([body]), time.time())
                 used, reserved = quota.usage(db, key.name)
-                need = coordinator.teams.refused.get(key.namespace, _LEAST_CALL)
+                need = coordinator.teams.next_call(key.namespace)
                 is_full = bool(quota.without_room(db, need))
                 spec = quota.by_name[key.name]
                 resets = spec.period_at(quota.now)[1].timestamp()

@@ -92,6 +92,9 @@ class Account:
         if self.calls:
             self.calls.begin()
         self._is_running = True
+        if self._is_variant and not self._spending.shown:
+            with self._meter.waiting():
+                await self._spending.allowance.require_room()
         await self.reserve()
 
     async def reserve(self) -> None:

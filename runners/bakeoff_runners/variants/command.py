@@ -78,6 +78,9 @@ class CommandVariant:
         self._sources, self._opened = SourceFiles(command.run, self._folder), str(time.time())
 
     async def __call__(self, case: Case, meter: Meter, trajectory: list[Json]) -> str:
+        if not self._seen.any_seen:
+            with meter.waiting():
+                await self._allowance.require_room()
         calls = self._seen.of_case(case, meter)
 
         async def attempt() -> str:

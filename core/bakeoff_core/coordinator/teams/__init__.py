@@ -17,13 +17,15 @@ from bakeoff_core.spec.teams import ClusterModelSpec, SpendQuotaSpec
 from bakeoff_core.store import Store, spending
 
 _CLUSTER = ""  # The scope of the ClusterModels. That of SpendQuotas is their namespace.
+_LEAST_CALL = Amount(usd=1e-9, calls=1, tokens=1)
+_WAITS_FOR = 90.0  # Seconds. Work that still waits has been looked at again by then.
 
 
 class Teams:
     """Both kinds are kept in the store, as after a restart runners report before the operator has read either."""
 
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
-        self.refused: dict[str, Amount] = {}  # By namespace: the last call that a quota had no room for.
+        self._refused: dict[str, tuple[Amount, float]] = {}  # By namespace: the last call that had no room, and when.
         self._store, self._clock = store, clock
         self._restoring, self._saving, self._sharing = threading.Lock(), threading.Lock(), threading.Lock()
         self._is_restored = False
@@ -105,8 +107,13 @@ class Teams:
         """Why a call with this worst case has to wait for a quota, if it does."""
         stall = self.quotas(namespace).stall(db, need, but=spender)
         if stall and need:
-            self.refused[namespace] = need
+            self._refused[namespace] = (need, self._clock())
         return stall
+
+    def next_call(self, namespace: str) -> Amount:
+        """The worst case of a call that waits for a quota, or else the least that any call uses."""
+        need, when = self._refused.get(namespace, (_LEAST_CALL, 0.0))
+        return need if self._clock() < when + _WAITS_FOR else _LEAST_CALL
 
     def _save(self, scope: str, specs: Mapping[str, Model]) -> None:
         with self._store.write() as db:
