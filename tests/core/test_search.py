@@ -3,6 +3,7 @@ import random
 import pytest
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.planner import racing
 from bakeoff_core.records.evidence import Output, Usage
 from bakeoff_core.records.wire import Fail, Pool
 from tests.simulation import MISSING, Runner, Simulation, by_name, spec_of
@@ -173,3 +174,34 @@ def test_a_search_ends_as_soon_as_its_starting_point_is_lost(sim):
     card = sim.run(searching({K: {"min": 1, "max": 99}}, trials=50), 100, lambda *_: MISSING)
     assert (card.phase, card.reason) == ("Failed", "TrialFailed")
     assert card.search.trials <= 4
+
+
+@pytest.mark.parametrize("algorithm", ["tpe", "random", "grid"])
+def test_a_long_search_tries_each_point_once_and_does_not_race_them_all_at_each_step(sim, monkeypatch, algorithm):
+    fields, race = [], racing.race
+    monkeypatch.setattr(racing, "race", lambda entrants, *rest: fields.append(len(entrants)) or race(entrants, *rest))
+    spec = searching({K: {"min": 1, "max": 120}}, algorithm=algorithm, trials=200, holdout=0)
+    card = sim.run(spec, 12, lambda variant, *_: 0.1 + 0.8 * (config(variant)["k"] == 77))
+    assert (card.best, card.search.stopped) == ("app[k=77]", "All 120 points of the space were tried.")
+    assert len(sim.produced) == len(set(sim.produced))
+    assert all(each.search_score is not None for each in card.results)
+    assert (fields[-1], sum(size > 80 for size in fields) < 10) == (120, True)
+
+
+def test_a_trial_that_a_long_search_set_aside_wins_once_the_leader_falls(sim):
+    """The baseline leads on its first cases, and its others come last. The best Trial has the worst start."""
+
+    def answer(variant, position, _):
+        k = config(variant)["k"]
+        return 0.5 * (position < 24) if k == 1 else 0.9 if k == 5 and position >= 8 else 0.1 - 0.01 * (k == 5)
+
+    spec = searching({K: {"min": 1, "max": 70}}, algorithm="grid", holdout=0, fields={"limits": {"concurrency": 200}})
+    runner = Runner(sim.open(spec, 80), answer, by_position=True)
+    while runner.report():
+        runner.tasks.sort(key=lambda task: task.slot >= 24)
+        if not (quick := sum(task.slot < 24 for task in runner.tasks)):
+            break
+        runner.evaluate(quick)
+    assert sim.live.refresh().scorecard.search.trials == 70
+    runner.work()
+    assert sim.live.refresh().scorecard.best == "app[k=5]"

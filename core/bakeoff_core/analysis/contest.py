@@ -18,8 +18,9 @@ from bakeoff_core.spec.reasons import GateVerdict
 class Contest:
     """A view of one loaded run at one moment. It looks at the search's cases only, never at the holdout."""
 
-    def __init__(self, run: RunState) -> None:
+    def __init__(self, run: RunState, trials: list[TrialState] | None = None) -> None:
         assert run.layout
+        self.trials = run.trials if trials is None else trials
         self.run, self.layout = run, run.layout
         self.cases = run.layout.search
         self.baseline = run.baseline
@@ -43,7 +44,7 @@ class Contest:
 
     @cached_property
     def contestants(self) -> list[TrialState]:
-        return [trial for trial in self.run.trials if trial.role == "contestant" and not self.retired(trial)]
+        return [trial for trial in self.trials if trial.role == "contestant" and not self.retired(trial)]
 
     @cached_property
     def searched(self) -> list[TrialState]:

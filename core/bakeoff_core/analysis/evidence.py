@@ -42,7 +42,7 @@ class GateEvidence:
             return None
         # Outputs that are all made again are another try.
         is_same_try = all(each.record.key or each.facts.is_free or each.facts.sees_calls for each in trials)
-        without = self._evaluate(rule, alpha if is_same_try else next_alpha, None, ~missing.any(axis=0))
+        without = self._evaluate(rule, alpha if is_same_try else next_alpha, None, missing.sum(axis=0) == 0)
         if without.verdict == GateVerdict.INCONCLUSIVE:
             return None
         how = "Set the `bakeoff.dev/retry` annotation" if self.run.record.namespace else "Run it again"

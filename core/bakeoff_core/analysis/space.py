@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -79,6 +79,20 @@ class Axis:
         steps = (value - self.low) / self.step
         on_a_step = -0.5 < steps < self.index(self.high) + 0.5 and abs(steps - round(steps)) < 1e-6
         return self.nth(round(steps)) if on_a_step else None
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """A Trial inside the space. It has no values while it has too few results, or if it failed."""
+
+    coordinates: Coordinates
+    values: Sequence[float] | None
+    excess: Mapping[str, float]  # By gate rule: how far it is past the limit.
+    running: bool = False
+
+    @cached_property
+    def scored(self) -> bool:
+        return self.values is not None and not any(map(math.isnan, self.values))
 
 
 class Space:

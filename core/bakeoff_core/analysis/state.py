@@ -1,6 +1,6 @@
 """All that the planner is told about a run."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -10,7 +10,7 @@ import numpy as np
 from bakeoff_core.analysis import classes
 from bakeoff_core.analysis.case_order import order_key
 from bakeoff_core.analysis.layout import Flags, Layout
-from bakeoff_core.analysis.space import Coordinates, Space
+from bakeoff_core.analysis.space import Coordinates, Observation, Space
 from bakeoff_core.analysis.tally import Tally
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Usage
@@ -131,6 +131,23 @@ class History:
         return ((look, seen) for look in self.looks for seen in look.trials if seen.same_as(trial))
 
 
+@dataclass
+class SetAside:
+    """What the planner keeps of the Trials that it has set aside. It is a cache, and may be dropped at any time."""
+
+    until: int  # With this many Trials in the run, all are planned again.
+    active: list[TrialState] = field(default_factory=list)  # Those of the run's `first` Trials that are not set aside.
+    first: int = 0
+    tried: set[Coordinates] = field(default_factory=set)
+    estimates: dict[TrialState, float] = field(default_factory=dict)
+    observations: list[Observation] = field(default_factory=list)
+    sample: Sequence[Observation] = ()  # Those of the observations that TPE is told.
+
+    @property
+    def count(self) -> int:
+        return self.first - len(self.active)
+
+
 @dataclass(eq=False)
 class RunState:
     """An edit makes a new one, so whatever follows from `spec` may be kept."""
@@ -146,6 +163,12 @@ class RunState:
     now: float = 0.0
     history: History = field(default_factory=History)
     early_verdicts: dict[Hashable, EarlyVerdict | None] = field(default_factory=dict)  # Of the looks taken so far.
+    aside: SetAside | None = None
+
+    @property
+    def active_trials(self) -> list[TrialState]:
+        """All but those that a long search has set aside."""
+        return self.aside.active + self.trials[self.aside.first :] if self.aside else self.trials
 
     @property
     def baseline(self) -> TrialState | None:

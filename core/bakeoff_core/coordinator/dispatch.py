@@ -52,7 +52,7 @@ def open_work(run: RunState, pool: Pool, held: Held, paused: Collection[int] = (
     served = {variant.name for variant in run.spec.variants if serves(pool, variant)}
     waiting = [
         t
-        for t in run.trials
+        for t in run.active_trials
         if t.record.variant in served and t.record.id not in paused and (t.busy or (t.asked and not t.halted))
     ]
     # Each python Trial has a process of its own, so they go as many at a time as a runner keeps processes.

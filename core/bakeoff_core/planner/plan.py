@@ -1,5 +1,6 @@
 """What the planner says."""
 
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 
 from bakeoff_core.analysis.state import EarlyVerdict, TrialState
@@ -26,8 +27,9 @@ class Plan:
     halted: bool = False  # Hand out no more work. What is in flight may still land.
     new: list[NewTrial] = field(default_factory=list)
     targets: dict[TrialState, int] = field(default_factory=dict)
+    queued: set[TrialState] = field(default_factory=set)  # They advance once `search.parallel` has room.
     too_many_missing: list[TrialState] = field(default_factory=list)
-    estimates: dict[TrialState, float] = field(default_factory=dict)
+    estimates: MutableMapping[TrialState, float] = field(default_factory=dict)
     search_stopped: str | None = None
     decided: bool = False  # The race and the search are over, so whoever has not finished is Pruned.
     winner: TrialState | None = None

@@ -1,9 +1,11 @@
 """The planner: from a run as it stands, to what should happen next. It does no I/O."""
 
+from collections import ChainMap
+
 from bakeoff_core.analysis.contest import Contest
-from bakeoff_core.analysis.state import TOLERATED, EarlyVerdict, RunState, TrialState
+from bakeoff_core.analysis.state import TOLERATED, EarlyVerdict, RunState, SetAside, TrialState
 from bakeoff_core.digests import digest
-from bakeoff_core.planner import race_targets, sampling
+from bakeoff_core.planner import long_search, race_targets, sampling
 from bakeoff_core.planner.budget_stop import no_room
 from bakeoff_core.planner.early_stop import EarlyStop, may_stop_early
 from bakeoff_core.planner.plan import NewTrial, Plan
@@ -24,7 +26,10 @@ def plan(run: RunState) -> Plan:
     elif not run.trials:
         step = Plan(new=[NewTrial(name, params, "declared") for name, params in declared_points(run.spec)])
     else:
-        step = _next_step(Contest(run), propose=not (status.failure or status.superseded or _pause(run)))
+        propose = not (status.failure or status.superseded or _pause(run))
+        if run.aside and (len(run.trials) >= run.aside.until or not propose):
+            run.aside = None
+        step = _next_step(Contest(run, run.active_trials), propose)
     if status.failure:
         return _halt(step, Phase.FAILED, *status.failure)
     if step.phase in COMPLETE_PHASES or step.reason == Reason.ALL_OUTPUTS_FAILED:
@@ -59,7 +64,9 @@ def _halt(step: Plan, phase: RunPhase, reason: str, message: str) -> Plan:
 
 def _next_step(contest: Contest, propose: bool) -> Plan:
     run, layout, step = contest.run, contest.layout, Plan()
-    step.too_many_missing = [trial for trial in run.trials if _too_many_missing(run, trial)]
+    if run.aside:
+        step.estimates = ChainMap({}, run.aside.estimates)
+    step.too_many_missing = [trial for trial in contest.trials if _too_many_missing(run, trial)]
     if step.too_many_missing:
         return step
     if run.spec.search and (failure := _failure(run)):  # Nothing that it could still find would be used.
@@ -70,7 +77,7 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
     elif run.spec.gate:
         step.look = layout.size if run.record.status.order else 0
     racers = race_targets.racers_of(contest, step)
-    for trial in run.trials:
+    for trial in contest.trials:
         if trial in racers:
             continue
         if contest.retired(trial):
@@ -86,13 +93,19 @@ def _next_step(contest: Contest, propose: bool) -> Plan:
         early.limit_targets(step)
     if run.spec.search:
         _search(contest, step, propose)
-    on_search_cases = any(trial.busy and trial.tally.cases < len(contest.cases) for trial in run.trials)
+    on_search_cases = any(trial.busy and trial.tally.cases < len(contest.cases) for trial in contest.trials)
     searching = run.spec.search is not None and step.search_stopped is None
     if run.collecting:
         step.reason = Reason.COLLECTING_TRAFFIC
         step.message = f"{layout.size:,} of {layout.planned:,} cases have come."
         step.message += skips_in_words(run.record.status.skipped)
-    elif not (step.changes or on_search_cases or searching):
+    elif step.changes or on_search_cases or searching:
+        if contest.space:
+            long_search.set_aside(contest, step)
+    elif run.aside:
+        run.aside = None
+        return _next_step(Contest(run), propose)
+    else:
         _conclude(contest, step)
     return step
 
@@ -121,7 +134,7 @@ def _stop_early(contest: Contest, step: Plan, verdict: EarlyVerdict) -> Plan:
 
 def _failure(run: RunState) -> tuple[RunPhase, str, str] | None:
     """A proposal may fail alone. A variant that somebody asked for may not, or the table would hide a contestant."""
-    for trial in run.trials:
+    for trial in run.active_trials:
         if trial.record.failure and trial.record.origin == "declared" and trial.role != "earlierRun":
             return Phase.FAILED, Reason.TRIAL_FAILED, f"{trial.name}: {trial.record.failure}"
     return None
@@ -154,15 +167,17 @@ def _search(contest: Contest, step: Plan, propose: bool) -> None:
         step.search_stopped = run.conclusion.why if run.conclusion else None
         return
     whole_grid = search.algorithm == "grid" and "trials" not in search.model_fields_set
-    left = (MOST_GRID_TRIALS if whole_grid else search.trials) - len(contest.searched)
-    tried = {place for trial in contest.contestants for place in contest.places(trial)}
+    aside = run.aside or SetAside(until=0)
+    searched, tried = len(contest.searched) + aside.count, aside.tried
+    left = (MOST_GRID_TRIALS if whole_grid else search.trials) - searched
+    tried.update(place for trial in contest.contestants for place in contest.places(trial))
     if space.size is not None and len(tried) >= space.size:
         step.search_stopped = f"All {space.size:,} points of the space were tried."
     elif left <= 0:
-        step.search_stopped = f"It reached its {len(contest.searched):,} `trials`."
+        step.search_stopped = f"It reached its {searched:,} `trials`."
     elif propose and (count := min(left, race_targets.room(contest, step))) > 0:
         seen = sampling.observations(contest, step.estimates) if search.algorithm == "tpe" else []
-        points = sampling.propose(run.spec, space, seen, tried, count)
+        points = sampling.propose(run.spec, space, [*aside.sample, *seen], tried, count)
         step.new = [NewTrial(run.spec.searched, params, "search") for params in points]
         if not points:
             step.search_stopped = "The sampler found no point that had not been tried."

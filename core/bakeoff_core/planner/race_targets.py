@@ -36,13 +36,19 @@ def race(contest: Contest, racers: Racers, step: Plan) -> None:
         candidates = {trial: racers[trial] for trial in contest.candidates if trial in racers}
         for trial, units in _advancing(contest, candidates, step).items():
             advancing[trial] = max(units, advancing.get(trial, 0))
-    for trial in racers.keys() - step.estimates.keys():  # Those that break a rule, and so were not raced.
-        if len(_scores(trial)) and not math.isnan(mean := trial.mean(SCORE, contest.cases)):
+    for trial in racers:  # Those that break a rule were not raced.
+        if (
+            trial not in step.estimates
+            and len(_scores(trial))
+            and not math.isnan(mean := trial.mean(SCORE, contest.cases))
+        ):
             step.estimates[trial] = mean
     left, searched = room(contest, step), set(contest.searched)
     for trial in sorted(advancing, key=lambda trial: -step.estimates.get(trial, 0)):
         if trial not in searched or (left := left - 1) >= 0:
             step.extend(trial, layout.cases_in(advancing[trial]))
+        else:
+            step.queued.add(trial)
 
 
 def room(contest: Contest, step: Plan) -> int:

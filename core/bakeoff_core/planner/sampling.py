@@ -3,14 +3,14 @@
 import itertools
 import math
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bakeoff_core.analysis.contest import Contest
-from bakeoff_core.analysis.space import Axis, Coordinates, Space
+from bakeoff_core.analysis.space import Axis, Coordinates, Observation, Space
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.digests import digest
 from bakeoff_core.spec import ExperimentSpec
@@ -21,29 +21,20 @@ from bakeoff_core.stats.pareto import pareto_front
 if TYPE_CHECKING:
     from optuna import Study
     from optuna.distributions import BaseDistribution
+    from optuna.trial import FrozenTrial
 
 # How often a sampler may repeat a point before a random one is taken.
 _PATIENCE = 4
 # TPE models its best tenth against the rest: at most 25 Trials or, with several objectives, those nearest the front.
 # A sample of the rest shapes their density as well as all do.
 _BEST, _OTHERS = 25, 200
+# Optuna's form of each observation that is still held. To make it again for every study would cost more than sampling.
+_told: WeakKeyDictionary[Observation, "FrozenTrial"] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class Observation:
-    """A Trial inside the space. It has no values while it has too few results, or if it failed."""
-
-    coordinates: Coordinates
-    values: Sequence[float] | None
-    excess: Mapping[str, float]  # By gate rule: how far it is past the limit.
-    running: bool = False
-
-    @property
-    def scored(self) -> bool:
-        return self.values is not None and not any(map(math.isnan, self.values))
-
-
-def observations(contest: Contest, estimates: Mapping[TrialState, float]) -> list[Observation]:
+def observations(
+    contest: Contest, estimates: Mapping[TrialState, float], trials: Sequence[TrialState] | None = None
+) -> list[Observation]:
     """What Optuna is told. A raced Trial's score is its fair estimate, not the mean of its own few cases."""
 
     def value(trial: TrialState, metric: str) -> float:
@@ -51,7 +42,7 @@ def observations(contest: Contest, estimates: Mapping[TrialState, float]) -> lis
         return estimates[trial] if raced else contest.value(trial, metric, contest.cases)
 
     seen = []
-    for trial in contest.contestants:
+    for trial in contest.contestants if trials is None else trials:
         if places := contest.places(trial):
             scored = trial.record.failure is None and (trial in estimates or trial.finished(contest.cases))
             values = [value(trial, metric) for metric in contest.run.spec.objectives] if scored else None
@@ -60,11 +51,10 @@ def observations(contest: Contest, estimates: Mapping[TrialState, float]) -> lis
 
 
 def propose(
-    spec: ExperimentSpec, space: Space, seen: Sequence[Observation], places: Collection[Coordinates], count: int
+    spec: ExperimentSpec, space: Space, seen: Sequence[Observation], tried: set[Coordinates], count: int
 ) -> list[Json]:
-    """Up to `count` points that are not among the `places` tried. Fewer means that the space is exhausted."""
+    """Up to `count` new points, which it adds to those `tried`. Fewer means that the space is exhausted."""
     assert spec.search
-    tried = set(places)
     wanted = count if space.size is None else min(count, space.size - len(tried))
     if wanted <= 0:
         return []
@@ -87,7 +77,7 @@ def _sampled(
     assert spec.search
     seed = int(digest(spec.seed, len(tried))[:8], 16)
     distributions = _distributions(space)
-    study = _study(spec.objectives, space, _thinned(spec.objectives, seen))
+    study = _study(spec.objectives, space, thinned(spec.objectives, seen))
     samplers: list[tuple[optuna.samplers.BaseSampler, int]] = [(optuna.samplers.RandomSampler(seed + 1), 100)]
     if spec.search.algorithm == "tpe":
         samplers.insert(0, (optuna.samplers.TPESampler(seed=seed), _PATIENCE))
@@ -101,7 +91,7 @@ def _sampled(
             yield params
 
 
-def _thinned(objectives: list[str], seen: Sequence[Observation]) -> Sequence[Observation]:
+def thinned(objectives: list[str], seen: Sequence[Observation]) -> Sequence[Observation]:
     """Keeps the cost of a proposal level however long the search has run."""
     if len(seen) <= _BEST + _OTHERS:
         return seen
@@ -158,22 +148,33 @@ def _study(objectives: list[str], space: Space, seen: Sequence[Observation]) -> 
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(directions=["maximize" if direction(name) > 0 else "minimize" for name in objectives])
-    distributions = _distributions(space)
+    storage, distributions = optuna.storages.InMemoryStorage(), _distributions(space)
+    study = optuna.create_study(
+        storage=storage, directions=["maximize" if direction(name) > 0 else "minimize" for name in objectives]
+    )
+    study_id = storage.get_study_id_from_name(study.study_name)
     for each in seen:
-        # A paused Trial is told as complete, with its fair estimate: Optuna would rank it by how long it ran.
-        if (scored := each.scored) or each.running:
-            trial = optuna.trial.create_trial(
-                state=optuna.trial.TrialState["COMPLETE" if scored else "RUNNING"],
-                values=each.values if scored else None,
-                params={
-                    path: axis.index(at) if _by_index(axis) else int(at) if axis.whole else at
-                    for (path, axis), at in zip(space.axes.items(), each.coordinates, strict=True)
-                },
-                distributions=distributions,
-                constraints=dict(each.excess) if scored and each.excess else None,
-            )
-            # Nothing else holds it, and the study's deep copy of it would be a third of a proposal's time.
-            trial.__deepcopy__ = lambda _, same=trial: same  # type: ignore[attr-defined]
-            study.add_trial(trial)
+        if each.scored or each.running:
+            if each not in _told:
+                _told[each] = _as_trial(each, space, distributions)
+            storage.create_new_trial(study_id, _told[each])  # `study.add_trial` would check it over again.
     return study
+
+
+def _as_trial(seen: Observation, space: Space, distributions: dict[str, "BaseDistribution"]) -> "FrozenTrial":
+    """A paused Trial is told as complete, with its fair estimate: Optuna would rank it by how long it ran."""
+    import optuna
+
+    trial = optuna.trial.create_trial(
+        state=optuna.trial.TrialState["COMPLETE" if seen.scored else "RUNNING"],
+        values=seen.values if seen.scored else None,
+        params={
+            path: axis.index(at) if _by_index(axis) else int(at) if axis.whole else at
+            for (path, axis), at in zip(space.axes.items(), seen.coordinates, strict=True)
+        },
+        distributions=distributions,
+        constraints=dict(seen.excess) if seen.scored and seen.excess else None,
+    )
+    # One study at a time uses it, and that study's deep copy of it would be a third of a proposal's time.
+    trial.__deepcopy__ = lambda _: trial  # type: ignore[attr-defined]
+    return trial
