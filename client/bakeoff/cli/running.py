@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from bakeoff.cli import collector, errors
+from bakeoff.cli import collector, errors, lazy_imports
 from bakeoff.cli.output import exit_status, say, show_documents, show_scorecard, stdout_kept_clean
 from bakeoff.cli.progress import ProgressDisplay
 from bakeoff.local import engine
@@ -47,6 +47,7 @@ def run_all(work: Work, output_format: str, save_to: Path | None) -> int:
         raise InvalidInput("These files hold no Experiment. To measure a Judge, use `bakeoff calibrate`.")
     if save_to and save_to.is_file():
         raise InvalidInput(f"--save-to takes a folder, and {save_to} is a file.")
+    lazy_imports.defer_unused_numpy()
     several = len(work.experiments) > 1
     for source in work.experiments:
         for note in source.notes:
