@@ -10,7 +10,7 @@ from aiohttp import web
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from bakeoff_gateway.tap import Copy, Tap, copied
+from bakeoff_gateway.tap import Copy, Tap, copied, copied_whole
 
 _log = logging.getLogger(__name__)
 # They describe one connection and not the message: RFC 9110, section 7.6.1.
@@ -62,9 +62,8 @@ class Proxy:
         url, headers = self._url(request.rel_url.raw_path_qs), _end_to_end(request.headers)
         body: bytes | AsyncIterator[bytes] | None = None
         if request.body_exists:
-            body = copied(request, copy)
-            if (request.content_length or math.inf) <= _ONE_WRITE:
-                body = b"".join([piece async for piece in body])
+            is_small = (request.content_length or math.inf) <= _ONE_WRITE
+            body = await copied_whole(request, copy) if is_small else copied(request, copy)
         try:
             reply = await self._session.request(request.method, url, headers=headers, data=body, allow_redirects=False)
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -97,8 +96,10 @@ class Proxy:
             while piece := await reply.content.readany():
                 if copy:
                     copy.add(piece)
+                if reply.content.at_eof() and not reply.content.exception():
+                    break  # The last piece and the end leave in one write.
                 await response.write(piece)
-            await response.write_eof()
+            await response.write_eof(piece)
         except (aiohttp.ClientError, ConnectionError) as error:
             if request.transport and not request.transport.is_closing():
                 self._failed(error)
@@ -118,8 +119,10 @@ class Proxy:
 
 
 def _end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
-    dropped = _HOP_BY_HOP.union(map(str.strip, headers.get("Connection", "").lower().split(",")))
-    return CIMultiDict([(name, value) for name, value in headers.items() if name.lower() not in dropped])
+    kept = headers.copy()
+    for name in (*_HOP_BY_HOP.intersection(map(str.lower, headers)), *headers.get("Connection", "").split(",")):
+        kept.popall(name.strip(), None)
+    return kept
 
 
 def _error(status: int, message: str) -> web.Response:

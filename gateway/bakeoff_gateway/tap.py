@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 
 from aiohttp import web
 
@@ -14,6 +14,7 @@ from bakeoff_llm.apis.base import ChatApi
 SKIPS = ("not_chat", "not_asked", "not_sampled", "upstream_error", "interrupted", "stored_at_provider")
 
 _MOST_HELD = 32 * 2**20
+_api_at = lru_cache(64)(chat_api_at)
 
 
 class Tap:
@@ -24,7 +25,7 @@ class Tap:
 
     def open(self, request: web.BaseRequest) -> "Copy | None":
         """A copy of this exchange, unless its headers already rule it out. No header is ever kept."""
-        api = chat_api_at(request.path)
+        api = _api_at(request.path)
         if request.method != "POST" or api is None:
             self.recorder.skip("not_chat")
         elif not self.recorder.sample:
@@ -107,8 +108,17 @@ class Copy:
         self._open, self._request, self._bytes, self._size = False, b"", bytearray(), 0
 
 
+async def copied_whole(request: web.BaseRequest, copy: Copy | None) -> bytes:
+    """The request's body, for one that is known to be small."""
+    body = await request.content.read()
+    if copy:
+        copy.add(body)
+        copy.asked()
+    return body
+
+
 async def copied(request: web.BaseRequest, copy: Copy | None) -> AsyncIterator[bytes]:
-    """The request's body."""
+    """The request's body, piece by piece."""
     while piece := await request.content.readany():
         if copy:
             copy.add(piece)

@@ -1,5 +1,6 @@
 """Replaces the secrets and personal details of a capture with made-up ones, before it leaves the process."""
 
+import hashlib
 import re
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -24,6 +25,7 @@ _INLINE_FILE = re.compile(r"data:[\w.+/-]+;base64,[\w+/=]*")
 _PASSAGE = re.compile(r"(?s:.{1,500}).*\n?")
 _MOST_FOLLOWED = 100
 _LONGEST_FOLLOWED = 500
+_MOST_CLEAN = 20_000
 
 
 class _Detail(NamedTuple):
@@ -45,10 +47,14 @@ class Redactor:
         self._kinds = frozenset(kinds)
         # A capture holds a request with all its answers, so even a key of this process alone keeps them comparable.
         self._made_up = MadeUp(shared_key() or secrets.token_bytes(32))
+        # Digests of texts that held no detail. Field names, system prompts and earlier turns come again and again.
+        self._clean: set[tuple[bytes, bool]] = set()
 
     def __call__(self, value: Any) -> Any:
         """A copy of this JSON value. Raises RecursionError if it is nested too deeply."""
-        capture = _Capture(self._kinds, self._own, self._made_up)
+        if len(self._clean) > _MOST_CLEAN:
+            self._clean.clear()
+        capture = _Capture(self._kinds, self._own, self._made_up, self._clean)
         clean = capture.value(value, "", 0)
         return capture.value(value, "", 0) if capture.follow() else clean
 
@@ -56,10 +62,12 @@ class Redactor:
 class _Capture:
     """Redacts one capture. A detail found in one place, as after "password:", is also replaced where it is repeated."""
 
-    def __init__(self, kinds: Collection[str], own: list[re.Pattern[str]], made_up: MadeUp) -> None:
-        self._kinds, self._made_up = kinds, made_up
+    def __init__(
+        self, kinds: Collection[str], own: list[re.Pattern[str]], made_up: MadeUp, clean: set[tuple[bytes, bool]]
+    ) -> None:
+        self._kinds, self._made_up, self._clean = kinds, made_up, clean
         self._own = [(pattern, partial(made_up.match, pattern=pattern)) for pattern in own]
-        self._found: dict[tuple[str, bool], list[_Detail]] = {}
+        self._found: dict[tuple[bytes, bool], list[_Detail]] = {}
         self._made_up_for = cache(lambda private, make_up: make_up(private))
         self._met: dict[str, Callable[[str], str]] = {}  # Details to look for again, keyed by a pattern for each.
         self._followed: list[tuple[re.Pattern[str], Callable[[str], str]]] = []
@@ -106,20 +114,25 @@ class _Capture:
         return text if _INLINE_FILE.fullmatch(text) else self._text(text, name, done)
 
     def _text(self, text: str, name: str, done: Collection[str]) -> str:
-        repeated = [
-            _Detail(*each.span(), make_up) for known, make_up in self._followed for each in known.finditer(text)
-        ]
-        return self._replaced(text, self._details(text, name) + repeated, done)
+        found = self._details(text, name)
+        for known, make_up in self._followed:
+            found = found + [_Detail(*each.span(), make_up) for each in known.finditer(text)]
+        return self._replaced(text, found, done) if found else text
 
     def _details(self, text: str, name: str) -> list[_Detail]:
         announced = bool(name and details.PHONE_CUE.search(name))
-        if (found := self._found.get((text, announced))) is None:
+        key = hashlib.blake2s(text.encode(errors="surrogatepass")).digest(), announced
+        if key in self._clean:
+            return []
+        if (found := self._found.get(key)) is None:
             found = [_Detail(*each.span(), self._made_up.secret) for each in details.PRIVATE_KEY.finditer(text)]
             for passage in _PASSAGE.finditer(text):
                 offset = passage.start()
                 found += [_Detail(offset + a, offset + b, how) for (a, b), how in self._find(passage[0], announced)]
             found += self._own_details(text)
-            self._found[text, announced] = found
+            self._found[key] = found
+            if not found:
+                self._clean.add(key)
         return found
 
     def _find(self, text: str, announced: bool) -> Iterator[tuple[details.Span, Callable[[str], str]]]:
