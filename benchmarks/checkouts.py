@@ -87,7 +87,13 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", action="append", choices=kinds(""))
     given = parser.parse_args()
-    for package in ("client", "core", "llm", "runners", "views"):  # As pip does, and as Python may have been told not to.
+    for package in (
+        "client",
+        "core",
+        "llm",
+        "runners",
+        "views",
+    ):  # As pip does, and as Python may have been told not to.
         compileall.compile_dir(ROOT / package, quiet=1)
     with (
         stub("positive") as url,

@@ -14,5 +14,6 @@ spec = {
 }
 with Store(".bakeoff") as store:
     Coordinator(store).open(Setup("", "shadow", ExperimentSpec.model_validate(spec)), reopen_finished=False).refresh()
-command = ["gateway", "load", "--upstream", "http://127.0.0.1:8900/v1", "--port", "8910"]
+upstream, port = sys.argv[1:] or ("8900", "8910")
+command = ["gateway", "load", "--upstream", f"http://127.0.0.1:{upstream}/v1", "--port", port]
 os.execv(sys.executable, [sys.executable, "-m", "bakeoff", *command])
