@@ -82,3 +82,8 @@ def test_flux_holds_the_app_until_the_gate_is_ready():
 
 def test_pull_requests_queue_for_the_gate_and_none_is_cancelled():
     assert read("ci/gate.yaml")[0]["concurrency"] == {"group": "gate", "queue": "max"}
+
+
+def test_no_chart_or_example_holds_a_link_which_flux_would_drop():
+    root = EXAMPLES.parents[1]
+    assert [path for folder in (root / "charts", EXAMPLES) for path in folder.rglob("*") if path.is_symlink()] == []

@@ -70,6 +70,11 @@ def test_an_edited_file_changes_the_experiment_that_kustomize_builds(tmp_path):
     assert build() != before
 
 
+def test_a_chart_without_its_crds_does_not_install(tmp_path):
+    chart = shutil.copytree(CHART, tmp_path / "chart", ignore=shutil.ignore_patterns("crds"))
+    assert "has no files/crds" in subprocess.run(["helm", "template", chart], text=True, capture_output=True).stderr
+
+
 def test_argo_cd_applies_the_gate_then_runs_the_hook():
     built = kubeyaml.load_all(kubectl("kustomize", EXAMPLES / "argocd"), "built")
     notes = {each["kind"]: each["metadata"]["annotations"] for each in built}

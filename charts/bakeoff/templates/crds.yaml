@@ -1,5 +1,8 @@
 {{- /* Helm never upgrades a chart's crds/ folder, so these are templates. Removing one would delete its objects. */}}
 {{- if .Values.crds.install }}
+{{- if not (.Files.Get "files/crds/experiments.yaml") }}
+{{- fail "This copy of the chart has no files/crds. Copy the whole of charts/bakeoff." }}
+{{- end }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
