@@ -20,7 +20,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _group in ("authoring", "checking", "run", "result", "store", "judge", "cluster", "gateway"):  # As --help has them.
+# In the order of --help.
+for _group in ("authoring", "checking", "run", "result", "ui", "store", "judge", "cluster", "gateway"):
     app.add_typer(import_module(f"bakeoff.cli.{_group}_commands").app)
 
 

@@ -99,9 +99,10 @@ def show_run(
             show_scorecard(card, output or "text", shown.trials, shown.proposals)
             return
 
+        from bakeoff import winners
         from bakeoff_views import page
 
-        html = page.render(reader, shown, query.trials)
+        html = page.render(reader, shown, query.trials, winners.as_yaml)
     if to or sys.stdout.isatty():
         to = to or results_folder(shown.run.name) / f"run-{shown.run.number}.html"
         page.save(html, to)

@@ -1,4 +1,4 @@
-"""A run as one HTML page, which needs no network and no other file."""
+"""The pages of the web app, and the same views as one HTML file that needs no network."""
 
 from bakeoff_views.page.document import render, save
 

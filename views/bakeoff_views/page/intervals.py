@@ -23,17 +23,27 @@ class Scale(Struct, frozen=True):
 
     @classmethod
     def around(cls, metric: str, estimates: Iterable[Estimate]) -> "Scale":
+        return cls.over(metric, (value for each in estimates for value in (each.mean, each.low, each.high)))
+
+    @classmethod
+    def over(cls, metric: str, given: Iterable[float | None]) -> "Scale":
         """From one round number to another, with a few between."""
-        values = [value for each in estimates for value in (each.mean, each.low, each.high) if value is not None]
+        values = [value for value in given if value is not None]
         low, high = 0 if metric in UNBOUNDED else min(values, default=0), max(values, default=1)
         if high - low < 1e-12:
-            low, high = 0, max(high, 1)
+            low, high = min(low, 0), max(high, 1)
         unit = 10 ** math.floor(math.log10((high - low) / 4))
         step = next(unit * each for each in (1, 2, 5, 10) if unit * each * 5 >= high - low)
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         digits = max(-math.floor(math.log10(step)), 0)
         labels = [wording.figure(metric, at * step, digits=digits) for at in range(first, last + 1)]
         return cls(first * step, last * step, [(100 * at / (last - first), text) for at, text in enumerate(labels)])
+
+    @classmethod
+    def counting(cls, labels: Sequence[str], most_ticks: int = 8) -> "Scale":
+        """For things in a row, at 0, 1, 2 and so on. The last always has its label."""
+        scale, stride = cls(-0.5, max(len(labels), 1) - 0.5), math.ceil(len(labels) / most_ticks) or 1
+        return cls(scale.start, scale.end, [(scale.place(at), labels[at]) for at in range(len(labels))[::-stride]])
 
     def place(self, value: float) -> float:
         return round(100 * min(max((value - self.start) / (self.end - self.start), 0), 1), 2)

@@ -59,7 +59,7 @@ def _changes(changes: list[Change], same: list[str], *, full: bool) -> Iterator[
     if said:
         yield Paragraph(" ".join(said))
     shown = changes[: None if full else _MOST_CHANGES]
-    yield from edits.blocks((change.path, change.before, change.after) for change in shown)
+    yield from edits.blocks(((change.path, change.before, change.after) for change in shown), full=full)
     yield from left_out(len(changes), len(shown), "changes", "--full shows them all.")
 
 

@@ -11,7 +11,7 @@ from bakeoff_views.report.blocks import Block, Bullets, Heading, Patch
 _MOST_PATCH_LINES = 60
 
 
-def blocks(edits: Iterable[tuple[str, Any, Any]]) -> Iterator[Block]:
+def blocks(edits: Iterable[tuple[str, Any, Any]], *, full: bool = False) -> Iterator[Block]:
     """Each edit is a path, its value before, and its value after."""
     lines = []
     patches: list[Block] = []
@@ -19,7 +19,7 @@ def blocks(edits: Iterable[tuple[str, Any, Any]]) -> Iterator[Block]:
         if _is_short(before) and _is_short(after):
             lines.append(f"{path}: {_inline(before)} -> {_inline(after)}")
         else:
-            patches += [Heading(path, level=3), _patch(before, after)]
+            patches += [Heading(path, level=3), _patch(before, after, full=full)]
     if lines:
         yield Bullets(lines)
     yield from patches
@@ -34,13 +34,14 @@ def _inline(value: Any) -> str:
     return "unset" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _patch(before: Any, after: Any) -> Patch:
+def _patch(before: Any, after: Any, *, full: bool) -> Patch:
     def lines(value: Any) -> list[str]:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1)
         return [] if value is None else text.split("\n")
 
     found = list(difflib.unified_diff(lines(before), lines(after), n=2, lineterm=""))[3:]
-    shown = [" ..." if line.startswith("@@") else wording.clipped(line, 2000) for line in found[:_MOST_PATCH_LINES]]
+    longest, most = (None, None) if full else (2000, _MOST_PATCH_LINES)
+    shown = [" ..." if line.startswith("@@") else wording.clipped(line, longest) for line in found[:most]]
     if len(found) > len(shown):
         shown.append(f" ... and {len(found) - len(shown):,} more lines")
     return Patch(shown)

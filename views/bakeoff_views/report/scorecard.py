@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from bakeoff_core import wording
 from bakeoff_core.queries.protocol import Proposals
-from bakeoff_core.spec.metrics import SCORE, UNBOUNDED
+from bakeoff_core.spec.metrics import SCORE, UNBOUNDED, direction
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult, own_measures
 from bakeoff_core.wording import NOTHING
@@ -13,7 +13,7 @@ from bakeoff_views.report import classes, search
 from bakeoff_views.report.blocks import MOST_ROWS, Block, Bullets, Heading, Paragraph, Table, left_out
 from bakeoff_views.report.headline import VERDICT_TONES, gate_sentences, headline, tone
 from bakeoff_views.report.model import Report, Standing
-from bakeoff_views.report.trials import MOST_TRIALS, coverage, filled_table, mean, note, own_metrics, short_name
+from bakeoff_views.report.trials import MOST_TRIALS, coverage, filled_table, linked, mean, note, own_metrics, short_name
 
 _ROOM_FOR_METRICS = 60
 _MOST_NOTES = 5
@@ -99,7 +99,7 @@ def _metrics(report: Report) -> Iterator[Block]:
         yield from left_out(len(names), len(columns), "metrics")
     own = [(name, focus.metrics[name]) for name in own_metrics([focus])]
     rows = [
-        [name, wording.estimate(name, found), mean(baseline, name), wording.difference(name, found.vs_baseline)]
+        [name, linked(wording.estimate(name, found), focus, name), mean(baseline, name), _gap(focus, name)]
         for name, found in own[:MOST_ROWS]
     ]
     if rows:
@@ -109,9 +109,16 @@ def _metrics(report: Report) -> Iterator[Block]:
         yield from left_out(len(own), len(rows), "metrics")
 
 
+def _gap(result: TrialResult, metric: str) -> str:
+    """It leads to the cases that moved the same way."""
+    gap = found.vs_baseline if (found := result.metrics.get(metric)) else None
+    gained = gap and found and direction(metric, found.is_measure) * gap.delta > 0
+    return linked(wording.difference(metric, gap), result, metric, only="fixed" if gained else "broke")
+
+
 def _corrected(shown: list[TrialResult]) -> Iterator[Block]:
     rows = [
-        [short_name(result), name, wording.figure(name, found.mean), wording.estimate(name, found.corrected)]
+        [short_name(result), name, mean(result, name), wording.estimate(name, found.corrected)]
         for result in shown
         for name, found in result.metrics.items()
         if found.corrected
@@ -127,14 +134,14 @@ def _repeats(shown: list[TrialResult]) -> Iterator[Block]:
     metric = next((name for name in passing if any(_passes(each, name) for each in shown)), None)
     if metric is None:
         return
-    passes = {short_name(each): found for each in shown if (found := _passes(each, metric))}
-    most = min(len(any_of) for any_of, _ in passes.values())
+    passes = [(each, found) for each in shown if (found := _passes(each, metric))]
+    most = min(len(any_of) for _, (any_of, _) in passes)
     ks = sorted({min(2, most), (most + 1) // 2, most} - {1})
     header = ["Trial", "pass@1", *(f"pass{sign}{k}" for sign in "@^" for k in ks)]
     rows = []
-    for name, (any_of, all_of) in passes.items():
+    for result, (any_of, all_of) in passes:
         rates = [any_of[0], *(any_of[k - 1] for k in ks), *(all_of[k - 1] for k in ks)]
-        rows.append([name, *(f"{rate:.2f}" for rate in rates)])
+        rows.append([short_name(result), *(linked(f"{rate:.2f}", result, metric) for rate in rates)])
     yield Heading(f"Repeats of {metric}")
     yield Table(header, rows)
     yield Paragraph("pass@k: at least one of k tries passes. pass^k: all k pass.", "quiet")
@@ -171,8 +178,11 @@ def _costs(shown: list[TrialResult]) -> Iterator[Block]:
         return [
             short_name(result),
             *(mean(result, metric) if used(metric) else NOTHING for metric in ("cost", "tokens")),
-            *(NOTHING if seconds is None else wording.figure("latency", seconds) for seconds in times),
-            *(f"{lost:,}" if lost else NOTHING for lost in (result.errors, result.missing)),
+            *(NOTHING if at is None else linked(wording.figure("latency", at), result, "latency") for at in times),
+            *(
+                linked(f"{lost:,}", result, only="errors") if lost else NOTHING
+                for lost in (result.errors, result.missing)
+            ),
         ]
 
     header = ["Trial", "cost", "tokens", "p50 time", "p95 time", "errors", "missing"]
@@ -189,8 +199,10 @@ def _measures(shown: list[TrialResult]) -> Iterator[Block]:
         for result in shown:
             found = result.metrics.get(name)
             values = (found.mean, found.p50, found.p95) if found else (None, None, None)
-            figures = ["unknown" if value is None else wording.figure(name, value) for value in values]
-            rows.append([short_name(result), *figures, wording.difference(name, found.vs_baseline if found else None)])
+            figures = [
+                "unknown" if value is None else linked(wording.figure(name, value), result, name) for value in values
+            ]
+            rows.append([short_name(result), *figures, _gap(result, name)])
         yield Heading(f"{name} per case")
         notes = [coverage(each, [name]) for each in shown]
         yield filled_table(["Trial", "mean", "p50", "p95", "vs baseline"], rows, notes)

@@ -18,7 +18,22 @@ def blocks(card: Scorecard, chosen: Sequence[TrialResult], proposals: Proposals 
         return
     yield Heading("Search")
     yield Paragraph(summary(search))
+    yield from winner(card, search, proposals)
+    if ranked := importances(search):
+        yield Table(["Setting", "importance"], [[path, f"{share:.0%}"] for path, share in ranked[:MOST_ROWS]])
+        yield from left_out(len(ranked), MOST_ROWS, "settings")
     yield from details(card, search, chosen, proposals)
+
+
+def importances(search: SearchResult) -> list[tuple[str, float]]:
+    return sorted(search.importances.items(), key=lambda each: -each[1])
+
+
+def winner(
+    card: Scorecard, search: SearchResult, proposals: Proposals | None, *, full: bool = False
+) -> Iterator[Block]:
+    yield from _changes(card, search, full=full)
+    yield from _examples(proposals, full=full)
 
 
 def summary(search: SearchResult) -> str:
@@ -29,33 +44,27 @@ def summary(search: SearchResult) -> str:
 def details(
     card: Scorecard, search: SearchResult, chosen: Sequence[TrialResult], proposals: Proposals | None
 ) -> Iterator[Block]:
-    yield from _winner(card, search)
-    yield from _examples(proposals)
-    if search.importances:
-        ranked = sorted(search.importances.items(), key=lambda each: -each[1])
-        yield Table(["Setting", "importance"], [[path, f"{share:.0%}"] for path, share in ranked[:MOST_ROWS]])
-        yield from left_out(len(ranked), MOST_ROWS, "settings")
     yield from _front(card, search)
     yield from _lineage(card, chosen, proposals.reasons if proposals else {})
     yield from _ledger(card, search)
 
 
-def _winner(card: Scorecard, search: SearchResult) -> Iterator[Block]:
+def _changes(card: Scorecard, search: SearchResult, *, full: bool) -> Iterator[Block]:
     best = card.result(card.best)
     if not (best and best.variant == search.variant and card.phase == Phase.SUCCEEDED):
         return
     changes = [(path, search.original.get(path), value) for path, value in best.params.items()]
     changes = [each for each in changes if each[1] != each[2]]
     yield Paragraph("The winner changes:" if changes else f"Nothing beat {search.variant} as written, so keep it.")
-    yield from edits.blocks(changes)
+    yield from edits.blocks(changes, full=full)
 
 
-def _examples(proposals: Proposals | None) -> Iterator[Block]:
+def _examples(proposals: Proposals | None, *, full: bool) -> Iterator[Block]:
     if proposals is None:
         return
     for number, case in enumerate(proposals.cases, 1):
         yield Heading(f"The winner's worked example {number}", level=3)
-        yield Fields([("case", case.id), *cases.case_fields(case, full=False)])
+        yield Fields([("case", case.id), *cases.case_fields(case, full=full)])
     yield from left_out(
         proposals.all_examples, len(proposals.cases), "worked examples", "`--output yaml` has them all."
     )

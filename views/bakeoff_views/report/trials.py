@@ -1,8 +1,10 @@
 """How a report names and describes Trials."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from bakeoff_core import wording
+from bakeoff_core.queries.protocol import Browse
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Scorecard, TrialResult, own_measures
@@ -11,6 +13,20 @@ from bakeoff_views.report.blocks import Table
 
 MOST_TRIALS = 15
 LONGEST_NAME = 20
+
+
+class Linked(str):
+    """A figure that knows which cases it comes from. A page makes it a link, and to all else it is plain text."""
+
+    view: Browse
+
+
+def linked(text: str, result: TrialResult | None, metric: str | None = None, **filters: Any) -> str:
+    if result is None or text in (NOTHING, "0"):
+        return text
+    figure = Linked(text)
+    figure.view = Browse(focus=result.name, metric=metric, counted=True, **filters)
+    return figure
 
 
 def short_name(result: TrialResult) -> str:
@@ -45,7 +61,8 @@ def own_metrics(results: Sequence[TrialResult]) -> list[str]:
 
 
 def mean(result: TrialResult | None, metric: str) -> str:
-    return wording.figure(metric, result.metrics[metric].mean) if result and metric in result.metrics else NOTHING
+    found = result and result.metrics.get(metric)
+    return linked(wording.figure(metric, found.mean), result, metric) if found else NOTHING
 
 
 def filled_table(header: Sequence[str], rows: Sequence[Sequence[str]], notes: Sequence[str] = ()) -> Table:
