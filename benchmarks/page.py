@@ -23,7 +23,7 @@ VARIANTS = {"a": 0.6, "b": 0.7, "c": 0.75, "d": 0.8}
 SEARCH = """() => {
     const start = performance.now();
     filters.elements.words.value = "word7 absent";
-    filters.dispatchEvent(new Event("input"));
+    filters.elements.words.dispatchEvent(new Event("input", {bubbles: true}));
     return (performance.now() - start) / 1000;
 }"""
 
@@ -64,7 +64,7 @@ def open_in_chromium(path):
             session.send("Performance.enable", {"timeDomain": "threadTicks"})
             start = time.perf_counter()
             tab.goto(path.as_uri(), timeout=0)
-            tab.wait_for_selector(".scatterlayer .point", state="attached")
+            tab.wait_for_selector(".line", state="attached")
             wall = time.perf_counter() - start
             cpu = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
             count = tab.text_content("#count")
