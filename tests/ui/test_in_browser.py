@@ -37,7 +37,8 @@ def base(folder):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(folder):
+    """After the runs, which cannot start while Playwright's event loop is running."""
     with chromium() as started:
         yield started
 
