@@ -107,7 +107,7 @@ def test_show_has_the_winners_worked_examples(tmp_path, monkeypatch):
     case = printed_json("show")["bestVariant"]["chat"]["examples"][0]
     word = printed_json("cases", "--case", case)["rows"][0]["case"]["inputs"]["word"]
     assert f"worked example 1 case {case} word {word} gold {word}" in words(bakeoff("show").stdout)
-    assert f"<dt>gold</dt><dd class=\"as-written\">{word}</dd>" in bakeoff("show", "--output", "html").stdout
+    assert f'<dt>gold</dt><dd class="as-written">{word}</dd>' in bakeoff("show", "--output", "html").stdout
 
 
 def test_a_run_with_no_results_claims_nothing(store):

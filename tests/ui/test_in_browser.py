@@ -215,7 +215,7 @@ def test_hostile_text_stays_text_and_the_policy_refuses_other_scripts(tab, visit
     assert world.TAG in tab.locator("#slices tbody th b").all_text_contents()
     visit("fruit", case="c11")
     assert tab.locator(".line img").evaluate("image => image.decode().then(() => image.naturalWidth)") == 7
-    visit("support", "words=script")
+    visit("support", "words=onerror")
     assert output(tab, "new").text_content() == world.AS_TEXT
     assert world.AS_TEXT in tab.locator("[data-trial=old] .reasons").text_content()
     assert tab.evaluate("[window.ran, document.querySelector('img[src=x], main script')]") == [None, None]

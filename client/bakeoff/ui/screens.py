@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from bakeoff_views.report.history import what_changed
 from msgspec.structs import replace
 from multidict import MultiMapping
 
@@ -25,6 +24,7 @@ from bakeoff_views.page import addresses, history, run, templates, timeline
 from bakeoff_views.page.addresses import Links
 from bakeoff_views.page.cases import CaseWriter, apart
 from bakeoff_views.report import comparison
+from bakeoff_views.report.history import what_changed
 
 _EXAMPLES = 5
 _FIRST_STEPS = "bakeoff init demo\nbakeoff run demo/experiment.yaml"

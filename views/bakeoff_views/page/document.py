@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bakeoff_core.queries.text_search import searched_text
-
 from bakeoff_core import wording
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries import protocol
 from bakeoff_core.queries.protocol import Browse, Filter, Reader, Shown
 from bakeoff_core.queries.references import reference_to
+from bakeoff_core.queries.text_search import searched_text
 from bakeoff_core.spec.scorecard import Scorecard
 from bakeoff_views.page import addresses, run, templates
 from bakeoff_views.page.cases import CaseWriter
