@@ -8,6 +8,7 @@ import contextlib
 import copy
 import io
 import json
+import math
 import random
 import resource
 import signal
@@ -26,9 +27,22 @@ from bakeoff.local import loading
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import ExperimentSpec
+from bakeoff_core.spec.variants import Rewrite
 from bakeoff_gateway import chat
+from bakeoff_llm.allowance import Allowance
+from bakeoff_llm.apis import chat_api_at
+from bakeoff_llm.faults import Fatal, Unavailable
+from bakeoff_llm.retry import Transient
 from bakeoff_runners.datasets import load_cases
 from bakeoff_runners.judges.verdicts import Unreadable, parse_verdict
+from bakeoff_runners.seen.providers import SeenModel
+from bakeoff_runners.seen.request import SeenRequest
+from bakeoff_runners.seen.sending import Declined, read_reply, usage_of, worst_case
+from bakeoff_runners.seen.turns import new_turns
+from bakeoff_runners.tools import read_call
+from bakeoff_runners.usercode.exchanges import StreamCopy
+from bakeoff_runners.usercode.hosting.credentials import keys_in_head
+from tests import api_samples as samples
 from tests.gateway.wiring import event
 from tests.runners.scoring import case, scoring
 from tests.runners.test_datasets import workbook
@@ -264,7 +278,61 @@ def streams(rng, _):
     assert isinstance(msgspec.json.decode(msgspec.json.encode(found))["hidden"]["response"]["content"], str | None)
 
 
-TARGETS = {each.__name__: each for each in (manifests, settings, imports, datasets, outputs, verdicts, streams)}
+def model_requests(rng, _):
+    """An app's request is relayed or passed on, whatever it holds. A capture may be refused."""
+    path, sample = rng.choice(list(samples.REQUESTS.items()))
+    body = json.dumps(reshaped(rng, sample)).encode()
+    body = rng.choice([body, body, body, damaged(rng, body)])
+    keys_in_head(damaged(rng, b"POST /a?key=b HTTP/1.1\r\nAuthorization: Bearer c\r\n\r\n"))
+    if request := SeenRequest.read(f"https://api.openai.com/v1/{path}", body):
+        request.rewrite(Rewrite(model="gpt-4.1", extra={"text": {"verbosity": "low"}}))
+        msgspec.json.encode([new_turns(request, is_first=first) for first in (True, False)])
+        (allowance := Allowance()).capped = ["usd"]
+        with contextlib.suppress(Fatal):
+            assert 0 <= worst_case(request, seen_model(), allowance, 10, 0).usd < math.inf
+        request.to_send(asks_for_usage=request.hides_usage)
+    if api := chat_api_at(f"/{path}"):
+        with contextlib.suppress(ValueError, KeyError, RecursionError):  # The gateway counts these as unreadable.
+            msgspec.json.encode(api.read_request(body))
+    if request is None:
+        raise InvalidInput
+
+
+@cache
+def seen_model():
+    return SeenModel("https://api.openai.com/v1", "gpt-4.1", "openai", None)
+
+
+def model_replies(rng, _):
+    """A reply is read, or is unreadable or a provider's fault. What is read has a sound cost and message."""
+    path, (whole, events) = rng.choice(list(samples.REPLIES.items()))
+    request = SeenRequest.read(f"https://api.openai.com/v1/{path}", json.dumps(samples.REQUESTS[path]).encode())
+    is_stream = rng.random() < 0.5
+    sample, write = (events, samples.stream_of) if is_stream else (whole, lambda value: json.dumps(value).encode())
+    body = write(reshaped(rng, sample)) if rng.random() < 0.7 else damaged(rng, write(sample))
+    kept, size = StreamCopy(hides_usage=True), rng.choice([1, 7, 1000])
+    shown = b"".join(kept.add(body[at : at + size]) for at in range(0, len(body), size)) + kept.held
+    assert shown == body or (b'"usage"' in body and b'"choices"' in body)
+    if api := chat_api_at(f"/{path}"):
+        with contextlib.suppress(ValueError):  # Our own client retries after this, and would crash on any other.
+            (api.read_stream if is_stream else api.read)(body)
+    try:
+        response = read_reply(request, "text/event-stream" if is_stream else "application/json", body)
+    except (Transient, Declined, Fatal, Unavailable):
+        response = None
+    if response is None:
+        raise InvalidInput
+    usage, reply = usage_of(request, seen_model(), response), response.value
+    assert usage is None or (0 <= usage.usd < math.inf and 0 < usage.tokens < 2**63)
+    assert (type(reply.text), type(reply.thinking)) == (str, str)
+    assert isinstance(reply.finish_reason, str | None)
+    msgspec.json.encode([reply.message, reply.tool_names, [read_call(call) for call in reply.tool_calls]])
+
+
+TARGETS = {
+    each.__name__: each
+    for each in (manifests, settings, imports, datasets, outputs, verdicts, streams, model_requests, model_replies)
+}
 
 
 def accepts(target, seed, folder):

@@ -26,8 +26,11 @@ def events_in(stream: bytes) -> Iterator[Event]:
 
 def timed_events(pieces: Iterable[tuple[float, bytes]]) -> Iterator[tuple[float, Event]]:
     """Each with the time of the piece that completed it."""
-    pending = b""
+    pending = bytearray()
     for arrived, piece in pieces:
-        whole, end, pending = (pending + piece.replace(b"\r", b"")).rpartition(b"\n\n")
-        for event in events_in(whole + end):
-            yield arrived, event
+        searched = max(len(pending) - 1, 0)
+        pending += piece.replace(b"\r", b"")
+        if (end := pending.rfind(b"\n\n", searched)) >= 0:
+            for event in events_in(bytes(pending[: end + 2])):
+                yield arrived, event
+            del pending[: end + 2]

@@ -167,9 +167,9 @@ def _by_name(offers: list[Offer]) -> dict[str, Offer]:
 
 def read_call(call: Json) -> tuple[str, Any]:
     """A tool call's name and arguments. Arguments that are not JSON stay as they came."""
-    if custom := call.get("custom"):  # Such a tool takes free text.
+    if isinstance(custom := call.get("custom"), dict):  # Such a tool takes free text.
         return str(custom.get("name")), custom.get("input")
-    function = call.get("function") or {}
+    function = given if isinstance(given := call.get("function"), dict) else {}
     name, arguments = str(function.get("name")), function.get("arguments") or {}
     try:
         return name, msgspec.json.decode(arguments) if isinstance(arguments, str) else arguments

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bakeoff_runners.seen import providers
+from bakeoff_runners.usercode.hosting import addresses
 from tests.client.commandline import enter, printed_json, resource, save
 from tests.stub_model import StubModel
 
@@ -35,7 +35,7 @@ def app(tmp_path, monkeypatch):
 
     with StubModel(reply) as model, StubModel(lambda request: "yes" * (request.prompt in mended)) as database:
         monkeypatch.setenv("OPENAI_BASE_URL", model.url)
-        monkeypatch.setitem(providers._HOSTED, f"{model.host}:{model.port}", "openai")
+        monkeypatch.setitem(addresses.HOSTED, f"{model.host}:{model.port}", "openai")
         spec = {
             "dataset": {"path": "cases.csv", "expected": "gold"},
             "variants": [{"name": "app", "python": {"function": "app:answer", "config": {"database": database.url}}}],

@@ -1,5 +1,6 @@
 """The calls that a `python` variant makes through its own HTTP client are like bakeoff's own."""
 
+import re
 import sqlite3
 import sys
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bakeoff_runners.usercode.hosting import addresses
 from tests.client.test_python_variants import NO_REFUND, app, folder, mean, run  # noqa: F401
 from tests.stub_model import Fault, Raw, StubModel, tool_call
 
@@ -207,9 +209,7 @@ def test_a_model_at_your_own_address_is_asked_again_unless_its_version_is_the_sa
 
 
 def test_a_hosted_model_needs_no_version(stub, monkeypatch):
-    from bakeoff_runners.seen import providers
-
-    monkeypatch.setitem(providers._HOSTED, f"{stub.host}:{stub.port}", "openai")
+    monkeypatch.setitem(addresses.HOSTED, f"{stub.host}:{stub.port}", "openai")
     run(steps("three"), cases=2)
     run(steps("four"), cases=2)
     assert stub.calls == 8
@@ -468,3 +468,209 @@ def test_what_was_only_reserved_is_not_shown_as_spent(stub):
     assert (results.spent.usd, results.spent.tokens, results.spent.calls) == (pytest.approx(4), 4, 3)
     assert 500 < results.spent.reserved["tokens"] == pytest.approx(results.spent.reserved["usd"])
     assert "the budget counts $" in str(results.findings)
+
+
+# The case that comes first starts the helper, and lasts until the others have been served.
+SHARED = """
+import concurrent.futures, httpx
+client, jobs, results, helpers, served = httpx.AsyncClient(verify=False), [], {}, [], []
+waiting, in_line = asyncio.Queue(), queue.Queue()
+
+async def post(n):
+    body = {"model": "m", "messages": [{"role": "user", "content": "refund" if n else "a"}]}
+    return (await client.post(URL + "/chat/completions", json=body)).status_code
+
+def is_first():
+    helpers.append(None)
+    return len(helpers) == 1
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.02)
+
+async def consume():
+    while True:
+        n, future = await waiting.get()
+        future.set_result(await asyncio.create_task(post(n)))
+
+async def consumer(n):
+    if is_first():
+        helpers.append(asyncio.create_task(consume()))
+    waiting.put_nowait((n, future := asyncio.Future()))
+    await future
+
+async def batcher(n):
+    jobs.append(future := asyncio.Future())
+    if is_first():
+        await until(lambda: len(jobs) == 3)
+        status = await post(1)
+        for each in jobs:
+            each.set_result(status)
+    await asyncio.wait_for(future, 60)
+
+async def poll():
+    while True:
+        await until(lambda: jobs)
+        results[jobs.pop(0)] = await post(jobs[0])
+
+async def poller(n):
+    if is_first():
+        helpers.append(asyncio.create_task(poll()))
+    jobs.append(n)
+    await until(lambda: n in results)
+
+def work():
+    while True:
+        in_line.get().put(quietly("refund"))
+
+def on_pool():
+    if is_first():
+        helpers.append(pool := concurrent.futures.ThreadPoolExecutor(1))
+        pool.submit(lambda: [in_line.get().put(quietly("refund")) for _ in range(3)])
+    in_line.put(done := queue.SimpleQueue())
+    done.get()
+
+def in_batch():
+    jobs.append(done := threading.Event())
+    if is_first():
+        while len(jobs) < 3:
+            time.sleep(0.02)
+        quietly("refund")
+        [each.set() for each in jobs]
+    done.wait()
+
+async def thread_pool(n):
+    await asyncio.to_thread(on_pool)
+
+async def thread_batcher(n):
+    await asyncio.to_thread(in_batch)
+
+turns = asyncio.Semaphore(1)
+
+async def in_turn(n):
+    async with turns:
+        await post(n)
+
+async def own_tasks(n):
+    await asyncio.gather(in_turn(0), asyncio.to_thread(quietly, "a"))
+
+async def answer(case, config):
+    first = not served
+    served.append(None)
+    await globals()[config["through"]](case["n"])
+    results[None, case["n"]] = True
+    if first:
+        await until(lambda: all((None, n) in results for n in range(3)))
+    return "ok"
+"""
+
+
+def sharing(through, **fields):
+    return app(CLIENTS + SHARED, v={"through": through})[0] | fields
+
+
+@pytest.mark.parametrize("through", ["consumer", "batcher", "poller", "thread_pool", "thread_batcher"])
+def test_a_call_that_one_case_makes_for_another_counts_for_neither(stub, through):
+    results = run(sharing(through), cases=3, prices=PRICES, metrics=[NO_REFUND])
+    assert results.spent.calls == stub.calls > 0
+    assert ([row["cost"] for row in results.cases()], mean(results, "safe")) == ([None] * 3, None)
+    assert "several cases share" in str(results.findings)
+
+
+def test_cases_that_share_only_a_client_and_a_semaphore_keep_their_calls(stub):
+    results = run(sharing("own_tasks"), cases=3, prices=PRICES, metrics=[NO_REFUND])
+    assert ([row["cost"] for row in results.cases()], mean(results, "safe")) == ([4] * 3, 1)
+
+
+def test_a_shared_calls_lasting_fault_is_no_score_for_any_case(stub):
+    stub.reply = Fault(503)
+    assert mean(run(sharing("batcher"), cases=3), "score") is None
+
+
+@pytest.mark.parametrize("kind", ["python", "command"])
+@pytest.mark.parametrize("path", ["/surveys/7/responses", "/catalogue/embeddings"])
+def test_another_service_may_take_a_model_and_an_input(stub, kind, path):
+    stub.script = [Raw("down", status=503)]
+    lines = f"said = post({path!r}, {{'model': 'm', 'input': 'a'}})", "post('/chat/completions', HELLO)"
+    variant = agent(*lines, "return said", before=POST) if kind == "python" else program(*lines, "print(said)")
+    results = run(variant | {"rewrite": {"model": "small", "only": "m"}}, cases=1)
+    assert (outputs(results), [each.body["model"] for each in stub.requests]) == (["down"], ["m", "small"])
+
+
+def test_an_sdks_embeddings_are_seen_at_any_address(stub, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    lines = f"globals()['URL'] = {stub.url!r}", "body = {'model': 'm', 'input': 'a b c'}"
+    variant = agent(*lines, "post('/embeddings', body, headers={'X-Stainless-Lang': 'python'})", before=POST)
+    assert mean(run(variant, cases=1, prices=PRICES), "cost") == 3
+
+
+@pytest.mark.parametrize(
+    "send",
+    [
+        "urllib.request.urlopen(urllib.request.Request(URL + '/orders', b'{}', {'Authorization': 'Bearer ' + key}))",
+        "urllib.request.urlopen(URL + '/orders?key=' + key, b'{}')",
+        "post('/moderations', {}, headers={'x-api-key': key})",
+        "os.environ['SHOP_TOKEN'] = key; os.system('true')",
+    ],
+)
+def test_a_key_that_only_an_unseen_request_has_is_hidden(stub, send):
+    key = f"madeUp{abs(hash(send))}"
+    lines = f"key = {key[::-1]!r}[::-1]", send, "if case['n']: raise ValueError(key)", "return 'for ' + key"
+    results = run(agent(*lines, before=POST), cases=2)
+    assert "for [hidden]" in outputs(results)
+    assert not any(key.encode() in each.read_bytes() for each in Path(".bakeoff").rglob("*") if each.is_file())
+
+
+def test_a_commands_key_is_hidden_wherever_it_is_sent(stub, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "made-up-for-a-command")
+    monkeypatch.setenv("SORT_KEY", "date_of_the_purchase")
+    results = run(program("print(os.environ['SHOP_API_KEY'], os.environ['SORT_KEY'])"), cases=1)
+    assert outputs(results) == ["[hidden] date_of_the_purchase"]
+
+
+def test_seen_calls_and_those_through_chat_keep_their_order(stub):
+    chat = "bakeoff.chat(model='m', base_url=URL, prompt={!r})"
+    variant = agent("ask('one')", chat.format("two"), "ask('three')", chat.format("four"), "return 'ok'")
+    with Path("app.py").open("a") as file:
+        file.write("def in_order(sample):\n")
+        file.write("    return [m['content'] for m in sample.trajectory[::2]] == ['one', 'two', 'three', 'four']\n")
+    assert mean(run(variant, cases=1, metrics=[{"name": "m", "python": {"function": "app:in_order"}}]), "m") == 1
+
+
+ABANDON = (
+    "import requests; requests.post(URL + '/chat/completions', json=HELLO | {'stream': True}, stream=True).close()"
+)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (ABANDON, "stopped reading a stream"),
+        ("post('/chat/completions', {'model': 'm'})", "a POST that could not be read"),
+        ("post('/chat/completions', HELLO)", "or its reply, could not be read"),
+    ],
+)
+def test_the_cause_of_an_unknown_cost_is_named(stub, line, cause):
+    stub.reply = Raw(WORDS if line == ABANDON else "ok")
+    findings = str(run(agent(line, 'return "ok"', before=POST), cases=1, prices=PRICES).findings)
+    assert cause in findings
+    assert "`price`" not in findings
+
+
+def test_an_app_may_report_what_an_abandoned_stream_cost(stub):
+    stub.reply = Raw(WORDS)
+    variant = agent(ABANDON, 'return bakeoff.Result("ok", usage={"input_tokens": 3, "usd": 9})', before=POST)
+    assert mean(run(variant, cases=1, prices=PRICES), "cost") == 9
+
+
+def test_a_budget_stop_says_what_the_next_call_needs(stub):
+    results = run(agent('quietly("a", max_tokens=500)'), cases=1, prices=PRICES, budget={"usd": 100})
+    assert re.search(r"may cost up to \$6\d\d\.00, and \$100\.00 is left", results.message)
+
+
+@pytest.mark.parametrize(("earlier", "calls"), [("resp_1", 2), ("made-elsewhere", 1)])
+def test_state_from_outside_the_case_cannot_pass_the_budget(stub, earlier, calls):
+    stub.reply = Raw({"id": "resp_1", "output": [], "usage": {"input_tokens": 1, "output_tokens": 1}})
+    ask = "by_httpx('/responses', {{'model': 'm', 'input': 'a', 'previous_response_id': {!r}}})".format
+    results = run(agent(ask(None), ask(earlier)), cases=1, budget={"tokens": 9000}, limits={"maxTokens": 5})
+    assert (stub.calls, results.reason == "BudgetExhausted") == (calls, calls == 1)

@@ -235,7 +235,8 @@ class _Forecast:
         for paid in self.paid:
             if paid.metric.measures(variant.name) and not (paid.pairwise and is_baseline):
                 share = self.shares.get(paid.metric.name, 1)
-                metrics[paid] = paid.of_new_output(sample, text).times(share, share)
+                fewest = 0 if facts.is_own_code and sizer.may_reuse_calls else share  # Its verdicts may be stored too.
+                metrics[paid] = paid.of_new_output(sample, text).times(fewest, share)
         return _Rate(output, metrics, user)
 
     async def _trial(self, trial: TrialState) -> tuple[Span, int]:

@@ -16,6 +16,9 @@ Request = TypeVar("Request")
 # The fields of a request that say who asked, and nothing about the answer.
 PERSONAL = ("user", "safety_identifier", "metadata", "prompt_cache_key", "user_profile_id")
 
+LINKED_FILE_TOKENS = 1_050_000  # A file that is only named can fill the model's context.
+MOST_TOKENS = 10**9  # A greater count is no count.
+
 _TEMPLATE_TOKENS = 64  # The most that a provider adds to what it is sent.
 _TOOL_PREAMBLE_TOKENS = 1024
 _ADD_A_PREAMBLE = frozenset(("tools", "response_format", "text", "output_config"))
@@ -117,14 +120,23 @@ def failed(error: Any, tokens: Tokens | None = None) -> ModelResponse[Reply]:
     return ModelResponse(reply, tokens, fault=fault, broken_off=not fault, error=error, raw_message=reply.message)
 
 
+def _is_linked_file(part: Json) -> bool:
+    if part.get("type") not in ("input_file", "file", "document"):
+        return False
+    file = part.get("source") or part.get("file") or part
+    return isinstance(file, dict) and any(map(file.get, ("file_id", "file_url", "url")))
+
+
 def _image_margin(parts: Any) -> int:
-    """What the images in these messages or parts may count for, beyond their bytes."""
+    """What the images and linked files in these messages or parts may count for, beyond their bytes."""
     margin = 0
     for part in parts if isinstance(parts, list) else ():
         if not isinstance(part, dict):
             continue
         if part.get("type") in ("image_url", "input_image", "image"):
             margin += _IMAGE_TOKENS - len(msgspec.json.encode(part))
+        elif _is_linked_file(part):
+            margin += LINKED_FILE_TOKENS
         else:
             margin += _image_margin(part.get("content") or part.get("output"))
     return margin

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from bakeoff_core.prices import PRICE_TERMS
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.variants import ModelSettings
-from bakeoff_llm.apis.base import PERSONAL, ChatApi, failed
+from bakeoff_llm.apis.base import MOST_TOKENS, PERSONAL, ChatApi, failed
 from bakeoff_llm.apis.conversion import parts_of, picked, well_formed
 from bakeoff_llm.apis.strict_schemas import can_be_strict
 from bakeoff_llm.events import DONE, events_in
@@ -29,7 +29,7 @@ MALFORMED = re.compile("malformed_[a-z_]+|unexpected_tool_call|too_many_tool_cal
 _OF_A_COMPLETION = ("usage", "service_tier", "model", "system_fingerprint")
 _ADDED_UP = ("content", "refusal", *FIELDS)
 
-_Count = Annotated[int, Meta(ge=0)] | None
+_Count = Annotated[int, Meta(ge=0, le=MOST_TOKENS)] | None
 
 
 def fault_of(finish_reason: str) -> str | None:

@@ -25,7 +25,9 @@ _FINISH_REASONS = {
     "tool_use": "tool_calls",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
+    "server_timeout": "length",
 }
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}  # By their names in chat completions.
 # The parameters of `extra` that this module can send. LiteLLM translates others, such as `reasoning_effort`.
 _KNOWN = (
@@ -178,7 +180,7 @@ class Messages(ChatApi):
                 fields["response_format"] = response_format(chosen["schema"])
             if "tool_choice" in fields:
                 fields |= _chat_choice(fields["tool_choice"])
-        request = ChatRequest(messages, tools or None)
+            request = ChatRequest(messages, tools or None, is_partial="previous_message_id" in fields.get("thread", ()))
         return request, {name: value for name, value in fields.items() if name not in PERSONAL}
 
     @staticmethod
@@ -336,8 +338,11 @@ def _chat_choice(choice: Json) -> Json:
 
 
 def _chat_usage(usage: Json) -> Json:
-    """`input_tokens` leaves out what was read from the cache or written to it."""
+    """`input_tokens` leaves out what was read from the cache or written to it, and all leave out a compaction."""
     counts = present(usage)
+    for each in counts.get("iterations", ()):
+        if each.get("type") == "compaction":
+            counts |= {name: counts.get(name, 0) + each[name] for name in _COUNTS if each.get(name)}
     read, written = counts.pop("cache_read_input_tokens", 0), counts.pop("cache_creation_input_tokens", 0)
     if "input_tokens" in counts:
         counts["prompt_tokens"] = counts.pop("input_tokens") + read + written

@@ -23,9 +23,10 @@ class SeenApi(NamedTuple):
     most_input_tokens: Callable[[Json], int]
     read_stream: Callable[[bytes], ModelResponse[Any] | None] | None = None  # None for embeddings.
     conversation: str = ""
-    instructions: str = ""
+    instructions: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()  # The paths that can hold the most tokens in a reply.
-    copies: str = ""  # The path that holds the number of replies.
+    copies: tuple[str, ...] = ()  # Those for the number of replies.
+    modalities: tuple[str, ...] = ()  # Those that can ask for images or sound.
     state: tuple[str, ...] = ()  # The fields that stand for something that the provider keeps.
     hides_stream_usage: bool = False  # Unless it is asked.
 
@@ -46,37 +47,42 @@ _CHAT_FIELDS: dict[str, Json] = {
         "provider": "openai",
         "conversation": "messages",
         "limits": ("max_completion_tokens", "max_tokens"),
-        "copies": "n",
+        "copies": ("n",),
         "hides_stream_usage": True,
     },
     "responses": {
         "provider": "openai",
         "conversation": "input",
-        "instructions": "instructions",
+        "instructions": ("instructions",),
         "limits": ("max_output_tokens",),
         "state": ("previous_response_id", "conversation", "prompt"),
     },
     "messages": {
         "provider": "anthropic",
         "conversation": "messages",
-        "instructions": "system",
+        "instructions": ("system",),
         "limits": ("max_tokens",),
-        "state": ("container",),
+        "state": ("container", "thread"),
     },
 }
+
+
+def _in_config(*names: str) -> tuple[str, ...]:
+    """Gemini takes each name in two spellings."""
+    return tuple(f"{config}.{name}" for config in ("generationConfig", "generation_config") for name in names)
+
+
 _GEMINI = SeenApi(
     "gemini",
     gemini.read,
     gemini.most_input_tokens,
     gemini.read_stream,
     conversation="contents",
-    instructions="systemInstruction",
-    limits=(
-        *("generationConfig.maxOutputTokens", "generationConfig.max_output_tokens"),
-        *("generation_config.maxOutputTokens", "generation_config.max_output_tokens"),
-    ),
-    copies="generationConfig.candidateCount",
-    state=("cachedContent",),
+    instructions=("systemInstruction", "system_instruction"),
+    limits=_in_config("maxOutputTokens", "max_output_tokens"),
+    copies=_in_config("candidateCount", "candidate_count"),
+    modalities=_in_config("responseModalities", "response_modalities"),
+    state=("cachedContent", "cached_content"),
 )
 
 

@@ -5,13 +5,17 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
+from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
+
+from msgspec.json import encode
 
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, ModelCall, Usage
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm import Meter, Reply
+from bakeoff_llm.apis.base import LINKED_FILE_TOKENS
 from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
 from bakeoff_llm.protocol import ChatRequest
@@ -37,7 +41,7 @@ T = TypeVar("T")
 _SECONDS_TO_SETTLE = 1.0  # For a request that the app has left behind.
 _NOTICEABLE_WAIT = 0.25
 _CASES_TO_REWRITE = 50
-_NO_TOKENS = ("tokens", notes.UNREADABLE_CALL)
+_NO_USAGE = (notes.UNREADABLE_CALL, notes.ABANDONED_STREAM)  # Gaps that the app's own report fills.
 
 
 class SeenCalls:
@@ -48,6 +52,7 @@ class SeenCalls:
         self.context, self.variant = context, context.variant
         self.any_seen = self.any_rewritten = False
         self.under_way: set[CaseCalls] = set()
+        self.last_fault: tuple[float, Exception] | None = None  # That any case's request met, and when.
         self.longest = 0  # The most tokens in one call, which is what the provider's state may add to the next.
         self.stored = StoredReplies(context, self.variant)
         self._cases_to_rewrite = min(context.snapshot.size, _CASES_TO_REWRITE)
@@ -85,6 +90,7 @@ class _Made(NamedTuple):
     turns: list[Json]
     answered: Answered
     request: SeenRequest
+    at: float  # When the app got the reply.
 
 
 class CaseCalls:
@@ -93,7 +99,10 @@ class CaseCalls:
     def __init__(self, trial: SeenCalls, case: Case | None, meter: Meter) -> None:
         self.fault: Exception | None = None  # It stands even if the app catches the error that it is given.
         self.unseen_in_tools = 0  # How much of the case's unseen traffic was the work of tools that a model called.
+        self.any_unread = False  # It sent a POST to a model's path that could not be read.
         self._trial, self._case, self._meter = trial, case, meter
+        self._began, self._own_calls = 0.0, 0  # When this run of the app began, and how many the meter then had.
+        self._is_shared = False
         self._made: dict[tuple[str, int], _Made] = {}  # By a digest of the request, and its number among equal ones.
         self._taken: set[tuple[str, int]] = set()  # The same, for this run of the app.
         self._broken: dict[str, Exception] = {}  # By request. The app may yet mend these, by asking again.
@@ -112,8 +121,9 @@ class CaseCalls:
         return bool(self._open)
 
     @property
-    def turns(self) -> list[Json]:
-        return [turn for made in self._made.values() for turn in made.turns]
+    def turns(self) -> list[tuple[float, list[Json]]]:
+        """What each call adds to the trajectory, with the time of its reply."""
+        return [] if self._is_shared else [(made.at, made.turns) for made in self._made.values()]
 
     async def run(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Runs the app, and again if it was given a reply that broke off. The calls before that are not sent again."""
@@ -139,11 +149,20 @@ class CaseCalls:
             self._trial.under_way.discard(self)
 
     def begin(self) -> None:
+        self._began, self._own_calls = perf_counter(), len(self._meter.own_calls)
         self._taken.clear()
         self._broken.clear()
         self._unseen = self.unseen_in_tools = 0
         if isinstance(self.fault, Transient):
             self.fault = None
+
+    def share(self) -> None:
+        """Its calls may be other cases', and theirs its own. So are their faults."""
+        self._is_shared = True
+        if self.any_seen:
+            self.leave_unknown(notes.OTHER_THREAD, "cost", "tokens", "trajectory", "latency")
+        if (last := self._trial.last_fault) and last[0] > self._began:
+            self.fault = self.fault or last[1]
 
     async def settle(self) -> None:
         """The app has ended. What it left under way is not waited for long."""
@@ -168,31 +187,34 @@ class CaseCalls:
             seen.add(made.call.usage)
         read, written = reported.input_tokens - seen.input_tokens, reported.output_tokens - seen.output_tokens
         more = Usage(max(reported.calls - seen.calls, 0), max(read, 0), max(written, 0))
-        if reported.tokens:
-            self._unknown = {name: note for name, note in self._unknown.items() if (name, note) != _NO_TOKENS}
+        if reported.tokens and self._unknown.get("tokens") in _NO_USAGE:
+            del self._unknown["tokens"]
         if reported.unpriced:
             more.unpriced = int(bool(more.tokens or (went_out and not reported.tokens)))
         elif went_out or more.tokens or seen.unpriced:
             more.usd = max(reported.usd - seen.usd, 0.0)
             self._meter.usage.unpriced -= seen.unpriced
+            if self._unknown.get("cost") in _NO_USAGE:
+                del self._unknown["cost"]
         return more
 
     def conclude(self, trajectory: list[Json]) -> None:
         """For an app whose other traffic cannot be watched."""
-        trajectory += self.turns
+        trajectory += [turn for _, turns in self.turns for turn in turns]
         if not self.any_seen:
             self.leave_unknown(notes.NOT_REPORTED, "cost", "tokens", "trajectory")
         self.record()
 
     def record(self) -> None:
         meter = self._meter
-        meter.calls = [made.call for made in self._made.values()]
+        meter.calls = [] if self._is_shared else [made.call for made in self._made.values()]
         meter.unknown |= self._unknown
         if "cost" in self._unknown:
             meter.usage.unpriced += 1
 
     async def relay(self, url: str, body: bytes, send: Sender, unseen: int = 0) -> Substitute | Ending:
         if (request := SeenRequest.read(url, body)) is None:
+            self.any_unread = True
             return Ending.UNREAD
         self._trial.any_seen = True
         if self.fault:
@@ -245,12 +267,15 @@ class CaseCalls:
         self._unknown = dict.fromkeys(("cost", "tokens"), notes.TIMED_OUT_CALL) | self._unknown
 
     def _has_talked(self) -> bool:
-        return any(made.turns for key, made in self._made.items() if key in self._taken)
+        asked = len(self._meter.own_calls) > self._own_calls  # Through `bakeoff.chat`.
+        return asked or any(made.turns for key, made in self._made.items() if key in self._taken)
 
     def _outcome(self) -> Exception | None:
         return self.fault or next(iter(self._broken.values()), None)
 
     def _failed(self, request: SeenRequest, asked: str, fault: Exception) -> Substitute | Ending:
+        if not isinstance(fault, Declined):
+            self._trial.last_fault = perf_counter(), fault
         if isinstance(fault, Declined | Fatal) and request.leans_on_state and self._forget_reused():
             self.fault = Transient("StaleReply", "the provider no longer has a reply that was reused")
         elif isinstance(fault, Transient) or (isinstance(fault, Fatal) and fault.reason in ONE_MODELS_FAULTS):
@@ -275,6 +300,7 @@ class CaseCalls:
     ) -> Answered:
         earlier = self._made.get(key)
         if earlier and earlier.answered.response and not request.leans_on_state:  # The app is being run again.
+            self._made[key] = earlier._replace(at=perf_counter())
             return Answered(earlier.answered.content_type, earlier.answered.body, earlier.answered.response)
         model, stored = self._trial.model_of(request), self._trial.stored
         send_anew = partial(self._send, request, model, send)
@@ -289,7 +315,7 @@ class CaseCalls:
         call, replied = self._count(request, model, answered)
         if turns is None:
             self.leave_unknown(notes.UNREADABLE_CALL, "trajectory")
-        self._made[key] = _Made(call, [*(turns or ()), *replied], answered, request)
+        self._made[key] = _Made(call, [*(turns or ()), *replied], answered, request, perf_counter())
         return answered
 
     def _stored_name(self, key: tuple[str, int]) -> object:
@@ -298,7 +324,8 @@ class CaseCalls:
     async def _send(self, request: SeenRequest, model: SeenModel, send: Sender) -> Answered:
         context = self._trial.context
         allowance, spans = context.models.allowance, context.models.spans
-        worst = worst_case(request, model, allowance, context.spec.limits.max_tokens, self._trial.longest)
+        kept = self._tokens_kept(request) if allowance.capped else 0
+        worst = worst_case(request, model, allowance, context.spec.limits.max_tokens, kept)
         if spans is None:
             return await send_request(request, model, send, allowance, self._meter, worst)
         said = None if request.is_embedding else ChatRequest(new_turns(request, is_first=False) or [])
@@ -307,6 +334,12 @@ class CaseCalls:
             if response := answered.response:
                 spans.note_response(span, response.value, answered.usage)
             return answered
+
+    def _tokens_kept(self, request: SeenRequest) -> int:
+        """The most that the provider's state may add. Nothing is known of state that no call of this case has met."""
+        met = [body for made in self._made.values() for body in (made.request.body, made.answered.body)]
+        is_known = all(any(encode(name) in body for body in met) for name in request.state_ids)
+        return self._trial.longest if is_known else LINKED_FILE_TOKENS
 
     def _count(self, request: SeenRequest, model: SeenModel, answered: Answered) -> tuple[ModelCall, list[Json]]:
         meter, response = self._meter, answered.response
@@ -320,8 +353,11 @@ class CaseCalls:
             meter.by_model.setdefault(request.model, Usage()).add(usage)
             self._trial.longest = max(self._trial.longest, usage.tokens)
         else:
-            self._unknown.setdefault(*_NO_TOKENS)
-        if response is None or request.billed_apart:
+            why = notes.ABANDONED_STREAM if answered.abandoned else notes.UNREADABLE_CALL
+            self._unknown.setdefault("tokens", why)
+            if answered.abandoned or response is None:  # Or the reply has no usage, which has a finding of its own.
+                self._unknown.setdefault("cost", why)
+        if response is None or request.other_tools or request.billed_apart:
             self.leave_unknown(notes.UNREADABLE_CALL, "trajectory")
         if response and response.model and isinstance(response.model, str):
             meter.models.add(response.model)

@@ -1,28 +1,36 @@
 """Reads the replies of Gemini's `generateContent`."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from bakeoff_core.spec.base import Json
+from bakeoff_llm.apis.base import LINKED_FILE_TOKENS, MOST_TOKENS
 from bakeoff_llm.events import events_in
 from bakeoff_llm.protocol import ModelResponse, Reply, Tokens
 
 _TEMPLATE_TOKENS = 1024
-_LINKED_FILE_TOKENS = 1_050_000  # A file that is only named can fill the model's context.
+_CUT_SHORT = ("MAX_TOKENS", "CONTINUATION")
+_LINKS = (b'"fileData"', b'"file_data"')
+
+_Count = Annotated[int, Meta(ge=0, le=MOST_TOKENS)]
 
 
 class _GeminiUsage(Struct, rename="camel"):
-    prompt_token_count: int = 0  # With those that were read from the cache.
-    tool_use_prompt_token_count: int = 0
-    cached_content_token_count: int = 0
-    candidates_token_count: int = 0
-    thoughts_token_count: int = 0
+    prompt_token_count: _Count = 0  # With those that were read from the cache.
+    tool_use_prompt_token_count: _Count = 0
+    cached_content_token_count: _Count = 0
+    candidates_token_count: _Count = 0
+    thoughts_token_count: _Count = 0
+    service_tier: str = ""
+    traffic_type: str = ""  # Vertex's name for it.
 
     def tokens(self) -> Tokens:
         read = self.prompt_token_count + self.tool_use_prompt_token_count
-        return Tokens(read, self.candidates_token_count + self.thoughts_token_count, self.cached_content_token_count)
+        written, cached = self.candidates_token_count + self.thoughts_token_count, self.cached_content_token_count
+        tier = (self.service_tier or self.traffic_type).lower().rpartition("_")[2]
+        return Tokens(read, written, cached, price_terms={"service_tier": tier} if tier in ("flex", "priority") else {})
 
 
 class _Call(Struct):
@@ -56,7 +64,7 @@ class _Chunk(Struct, rename="camel"):
     usage_metadata: _GeminiUsage | None = None
     prompt_feedback: Json = {}
     model_version: Any = None
-    error: Any = None
+    error: Json | None = None
 
 
 def read(body: bytes) -> ModelResponse[Reply]:
@@ -69,8 +77,9 @@ def read(body: bytes) -> ModelResponse[Reply]:
 
 
 def read_stream(stream: bytes) -> ModelResponse[Reply] | None:
+    stream += b"\n\n" if stream.endswith(b"\n") else b""  # Its SDK needs no blank line after the last event.
     response = _joined([msgspec.json.decode(data, type=_Chunk) for _, data in events_in(stream)])
-    return response if response.value.finish_reason else None
+    return response if response.value.finish_reason or response.broken_off else None
 
 
 def read_embeddings(body: bytes) -> ModelResponse[None]:
@@ -80,8 +89,7 @@ def read_embeddings(body: bytes) -> ModelResponse[None]:
 
 def most_input_tokens(body: Json) -> int:
     written = msgspec.json.encode(body)  # A token is at least a byte.
-    links_a_file = b'"fileData"' in written or b'"file_data"' in written or "cachedContent" in body
-    return len(written) + _TEMPLATE_TOKENS + (_LINKED_FILE_TOKENS if links_a_file else 0)
+    return len(written) + _TEMPLATE_TOKENS + (LINKED_FILE_TOKENS if any(link in written for link in _LINKS) else 0)
 
 
 def _joined(chunks: list[_Chunk]) -> ModelResponse[Reply]:
@@ -89,7 +97,7 @@ def _joined(chunks: list[_Chunk]) -> ModelResponse[Reply]:
     finish, usage, model = None, None, None
     for chunk in chunks:
         usage, model = chunk.usage_metadata or usage, chunk.model_version or model  # Usage is a running total.
-        finish = chunk.prompt_feedback.get("blockReason") or finish
+        finish = str(chunk.prompt_feedback.get("blockReason") or "") or finish
         for candidate in chunk.candidates:
             if not candidate.index:
                 parts += candidate.content.parts
@@ -100,5 +108,6 @@ def _joined(chunks: list[_Chunk]) -> ModelResponse[Reply]:
     message: Json = {"role": "assistant", "content": text}
     if calls:
         message |= {"content": text or None, "tool_calls": calls}
-    reply = Reply(text, message, calls, "length" if finish == "MAX_TOKENS" else finish, thinking)
-    return ModelResponse(reply, usage.tokens() if usage else None, model, broken_off=any(c.error for c in chunks))
+    reply = Reply(text, message, calls, "length" if finish in _CUT_SHORT else finish, thinking)
+    error = next((chunk.error for chunk in chunks if chunk.error), None)
+    return ModelResponse(reply, usage.tokens() if usage else None, model, broken_off=bool(error), error=error)

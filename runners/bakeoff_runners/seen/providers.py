@@ -8,24 +8,7 @@ from bakeoff_core.prices import Tariff, tariff_of
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.spec.variants import ModelSettings, Price
 from bakeoff_llm.protocol import Tokens
-
-# For each API's provider: its own address, and the variables that SDKs take another from, strongest first.
-ADDRESSES = {
-    "openai": ("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_BASE"),
-    "anthropic": ("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
-    "gemini": ("https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
-}
-_HOSTED = {urlsplit(address).netloc: provider for provider, (address, *_) in ADDRESSES.items()} | {
-    "aiplatform.googleapis.com": "gemini",
-    "api.cerebras.ai": "cerebras",
-    "api.deepseek.com": "deepseek",
-    "api.fireworks.ai": "fireworks",
-    "api.groq.com": "groq",
-    "api.mistral.ai": "mistral",
-    "api.together.xyz": "together",
-    "api.x.ai": "xai",
-    "openrouter.ai": "openrouter",
-}
+from bakeoff_runners.usercode.hosting.addresses import ADDRESSES, HOSTED
 
 
 class SeenModel:
@@ -34,9 +17,9 @@ class SeenModel:
     def __init__(self, url: str, name: str, api_provider: str, price: Price | None) -> None:
         host = urlsplit(url).netloc
         redirected = [urlsplit(os.environ.get(variable, "")).netloc for variable in ADDRESSES[api_provider][1:]]
-        self.is_hosted = host in _HOSTED
+        self.is_hosted = host in HOSTED
         self.refuses_to_tell_usage = False  # It has rejected `stream_options`.
-        self.settings = ModelSettings(model=f"{_HOSTED.get(host, api_provider)}/{name}", price=price)
+        self.settings = ModelSettings(model=f"{HOSTED.get(host, api_provider)}/{name}", price=price)
         self.at_address = self.settings.model_copy(update={"base_url": None if self.is_hosted else url})
         self._has_price = bool(price) or self.is_hosted or host in (each.rpartition("@")[2] for each in redirected)
         self._plain = self._look_up({})

@@ -19,7 +19,6 @@ from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable
 from bakeoff_llm.keys import note_app_keys, scrub
 from bakeoff_llm.web import LARGEST_RESPONSE, Web, proxy_for
 from bakeoff_runners.seen.calls import CaseCalls, SeenCalls
-from bakeoff_runners.seen.providers import ADDRESSES
 from bakeoff_runners.usercode.exchanges import (
     BODY_HEADERS,
     FREE_PATH,
@@ -29,10 +28,10 @@ from bakeoff_runners.usercode.exchanges import (
     Send,
     StreamCopy,
     Substitute,
-    is_other_service,
-    keys_in,
     refusal,
 )
+from bakeoff_runners.usercode.hosting.addresses import ADDRESSES, is_other_service
+from bakeoff_runners.usercode.hosting.credentials import keys_in, keys_in_environment
 
 _OF_ONE_CONNECTION = ("host", "connection", "keep-alive", "accept-encoding", "expect", "upgrade", *BODY_HEADERS)
 _GEMINI_VERSION = "/v1beta"  # GEMINI_API_BASE has it, and Google's own variable does not.
@@ -49,6 +48,7 @@ class CommandProxy:
         self._starting = asyncio.Lock()
         self._runner: web.ServerRunner | None = None
         self._upstreams = {provider: _upstream(provider) for provider in ADDRESSES}
+        note_app_keys(keys_in_environment())
 
     @asynccontextmanager
     async def serving(self, calls: CaseCalls) -> AsyncIterator[dict[str, str]]:
@@ -105,9 +105,10 @@ class CommandProxy:
         forward = _Forward(request, url.extend_query(request.query), body, self._client)
         ending: Substitute | Ending = Ending.UNREAD
         note_app_keys(keys_in(request.headers, request.rel_url.raw_query_string))
-        if request.method == "POST" and not is_other_service(url.path, request.headers):
+        address = f"{url.origin()}{url.path}"
+        if request.method == "POST" and not is_other_service(address, request.headers):
             # The program may leave at the last event of a stream, and what it was sent must still be counted.
-            relayed = asyncio.create_task((calls or self._seen).relay(f"{url.origin()}{url.path}", body, forward.send))
+            relayed = asyncio.create_task((calls or self._seen).relay(address, body, forward.send))
             try:
                 ending = await asyncio.shield(relayed)
             except asyncio.CancelledError:

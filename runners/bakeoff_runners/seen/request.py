@@ -6,18 +6,20 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from bakeoff_core.prices import PRICE_TERMS
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.paths import merged
 from bakeoff_core.spec.variants import Rewrite
 from bakeoff_runners.seen.apis import MODEL_IN_PATH, SeenApi, api_at
 from bakeoff_runners.usercode.exchanges import Send
 
-# Tools that the provider runs. It bills them apart, and its reply does not list them as calls.
-_HOSTED_TOOL = re.compile(
-    r"(?i)web_?(search|fetch)|file_?search|code_?(interpreter|execution)|image_generation|mcp$|google_?(search|maps)"
-    r"|url_?context|retrieval"
+# Tools whose calls a reply lists as it does a function's. Any other may be one that the provider runs and bills apart.
+_PLAIN_TOOL = re.compile(
+    r"(function|custom|namespace|function_?[dD]eclarations|computer_?[uU]se|tool_search.*"
+    r"|(bash|text_editor|memory|computer|browser)(_toolset)?_\d+)$"
 )
-_BILLED_APART = ("web_search_options", "mcp_servers", "audio")
+_RUN_BY_THE_APP = ("computer", "computer_use_preview", "local_shell", "apply_patch")  # Responses has an item for each.
+_BILLED_APART = ("web_search_options", "mcp_servers", "audio", "fallbacks")
 _decode = msgspec.json.Decoder(Json).decode
 
 
@@ -54,19 +56,46 @@ class SeenRequest:
 
     @property
     def leans_on_state(self) -> bool:
-        items = self.fields.get(self.api.conversation)
-        refers = b"item_reference" in self.body and isinstance(items, list)
-        return refers or any(map(self.fields.get, self.api.state))
+        return bool(self.state_ids) or any(map(self.fields.get, self.api.state))
+
+    @property
+    def state_ids(self) -> list[str]:
+        """Of what it names at the provider, which is billed as input too."""
+        named, items = [self.fields.get(name) for name in self.api.state], self.fields.get(self.api.conversation)
+        if isinstance(items, list):
+            named += [each for each in items if _is_reference(each)]
+        ids = (each.get("id") or each.get("previous_message_id") if isinstance(each, dict) else each for each in named)
+        return [str(each) for each in ids if each]
 
     @property
     def billed_apart(self) -> str | None:
         """What it asks for that no count of tokens shows."""
-        tools = self.fields.get("tools")
-        kinds = [name for name in _BILLED_APART if self.fields.get(name) is not None]
-        for tool in tools if isinstance(tools, list) else ():
-            if isinstance(tool, dict):  # Gemini names a tool by its one field.
-                kinds += filter(_HOSTED_TOOL.match, [str(tool["type"])] if "type" in tool else tool)
+        kinds = [name for name in _BILLED_APART if self.fields.get(name) not in (None, [])]
+        kinds += [kind for kind in self.other_tools if kind not in _RUN_BY_THE_APP]
+        if self.api.modalities:
+            kinds += re.findall("IMAGE|AUDIO", str(list(map(self._get, self.api.modalities))).upper())
         return kinds[0] if kinds else None
+
+    @property
+    def other_tools(self) -> list[str]:
+        """The kinds of tool that it offers, and whose calls are not read from a reply."""
+        tools, kinds = self.fields.get("tools"), []
+        for tool in tools if isinstance(tools, list) else ():
+            if not isinstance(tool, dict):
+                continue
+            if self.api.provider == "gemini":  # It names a tool by its field.
+                kinds += [name for name, settings in tool.items() if settings is not None]
+            elif tool.get("type") == "shell" and "container" not in str(_at(tool, "environment.type")):
+                kinds.append("local_shell")
+            else:
+                kinds.append(str(tool.get("type") or "custom"))
+        return [kind for kind in kinds if not _PLAIN_TOOL.match(kind)]
+
+    @property
+    def price_terms(self) -> dict[str, str]:
+        terms = {name: self.fields.get(name) for name in PRICE_TERMS}
+        terms["service_tier"] = terms["service_tier"] or self.fields.get("serviceTier")
+        return {name: str(value) for name, value in terms.items() if value}
 
     @property
     def hides_usage(self) -> bool:
@@ -77,9 +106,8 @@ class SeenRequest:
     def most_output_tokens(self) -> int | None:
         if self.is_embedding:
             return 0
-        limits = [limit for limit in map(self._get, self.api.limits) if isinstance(limit, int) and limit > 0]
-        copies = self._get(self.api.copies)
-        return max(limits) * (copies if isinstance(copies, int) and copies > 1 else 1) if limits else None
+        limits, copies = self._counts(self.api.limits), self._counts(self.api.copies)
+        return max(limits) * max(copies, default=1) if limits else None
 
     def rewrite(self, rewrite: Rewrite) -> bool:
         """Whether it applies. Embeddings are left alone unless `only` names their model."""
@@ -114,10 +142,20 @@ class SeenRequest:
         return Send(self.streams, body, path, asks_for_usage)
 
     def _get(self, path: str) -> Any:
-        value: Any = self.fields
-        for step in path.split("."):
-            value = value.get(step) if isinstance(value, dict) else None
-        return value
+        return _at(self.fields, path)
+
+    def _counts(self, paths: tuple[str, ...]) -> list[int]:
+        return [int(each) for each in map(self._get, paths) if isinstance(each, int | float) and 1 <= each < 2**31]
+
+
+def _is_reference(item: Any) -> bool:
+    return isinstance(item, dict) and "role" not in item and item.get("type") in (None, "item_reference")
+
+
+def _at(value: Any, path: str) -> Any:
+    for step in path.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
 
 
 def _with(fields: Json, path: str, value: Any) -> Json:

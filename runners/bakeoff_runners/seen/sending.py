@@ -5,7 +5,6 @@ from time import perf_counter
 from typing import Any
 from urllib.parse import urlsplit
 
-from bakeoff_core.prices import PRICE_TERMS
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_llm import Meter
@@ -45,6 +44,7 @@ class Answered:
     response: ModelResponse[Any] | None  # None if it cannot be read, or the app did not wait for all of it.
     seconds: float | None = None  # None if it was stored.
     usage: Usage | None = None  # Of one that was sent.
+    abandoned: bool = False  # The app stopped reading it.
 
     @property
     def is_cut(self) -> bool:
@@ -74,7 +74,7 @@ def worst_case(
     if (cap := next((name for name in ("usd", "tokens") if name in allowance.capped), None)) is None:
         return None
     cannot_cap = f"so `budget.{cap}` cannot cap it"
-    terms = {name: str(request.fields[name]) for name in PRICE_TERMS if request.fields.get(name)}
+    terms = request.price_terms
     tariff = allowance.quota_tariff(model.at_address, terms) if allowance.quota_caps else model.tariff(terms)
     if cap == "usd" and tariff is None:
         raise Fatal(
@@ -116,7 +116,8 @@ async def send_request(
                 raise
             return fault, None
         content_type, usage = received.headers.get("content-type", ""), usage_of(request, model, response)
-        return Answered(content_type, received.body, response, perf_counter() - started, usage), usage
+        seconds = received.seconds or perf_counter() - started
+        return Answered(content_type, received.body, response, seconds, usage, received.abandoned), usage
 
     def charge(outcome: Answered | Transient | TimedOut) -> Usage | None:
         response = outcome.response if isinstance(outcome, Answered) else None

@@ -13,7 +13,7 @@ def new_turns(request: SeenRequest, *, is_first: bool) -> list[Json] | None:
     if not isinstance(said, list):
         said = [{"role": "user", "content": said} if isinstance(said, str) else said]
     start = 0 if is_first else next((at for at in range(len(said), 0, -1) if _is_models(said[at - 1])), 0)
-    instructions = request.fields.get(request.api.instructions)
+    instructions = next(filter(None, map(request.fields.get, request.api.instructions)), None)
     try:
         items = [{"role": "user"} | item if "parts" in item else item for item in said[start:]]
         if instructions and not start and (is_first or not request.leans_on_state):

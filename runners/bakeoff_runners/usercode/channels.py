@@ -34,7 +34,7 @@ class Channel(Protocol):
 
 class ToChild(asyncio.Protocol):
     def __init__(self, forks: Forks, receive: Callable[[Any], None]) -> None:
-        self._receive = receive
+        self._receive, self._loop = receive, asyncio.get_running_loop()
         self._socket, self._news = forks.start()
         self._pid: int | None = None
         self._killed = False
@@ -44,10 +44,16 @@ class ToChild(asyncio.Protocol):
         self._over = asyncio.Event()
 
     def send(self, message: Any) -> None:
-        if self._transport is None:
-            self._unsent.append(frame(message))
-        elif not self._transport.is_closing():
-            self._transport.write(frame(message))
+        """Those of one turn of the loop go together, as each write wakes the other process."""
+        self._unsent.append(frame(message))
+        if len(self._unsent) == 1:
+            self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        if self._transport is not None:
+            unsent, self._unsent = self._unsent, []
+            if not self._transport.is_closing():
+                self._transport.write(b"".join(unsent))
 
     def close(self, *, force: bool) -> None:
         self._killed |= force
@@ -60,7 +66,7 @@ class ToChild(asyncio.Protocol):
         news, writer = await asyncio.open_unix_connection(sock=self._news)
         ending = asyncio.create_task(self._follow(news))
         try:
-            await asyncio.get_running_loop().create_unix_connection(lambda: self, sock=self._socket)
+            await self._loop.create_unix_connection(lambda: self, sock=self._socket)
             await self._over.wait()
             self._transport.abort()
             await asyncio.wait([ending], timeout=_SECONDS_TO_EXIT)
@@ -85,7 +91,7 @@ class ToChild(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
-        transport.write(b"".join(self._unsent))
+        self._flush()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._over.set()

@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 
 from bakeoff_core.records import notes
@@ -17,6 +18,7 @@ from bakeoff_runners.usercode.channels import Channel
 from bakeoff_runners.usercode.chat import answer
 from bakeoff_runners.usercode.exchanges import Ending, Received, Relay, Send, Substitute, refusal
 from bakeoff_runners.usercode.messages import (
+    AppKeys,
     Ask,
     Attempted,
     Call,
@@ -32,7 +34,7 @@ from bakeoff_runners.usercode.messages import (
     Touched,
 )
 from bakeoff_runners.usercode.reads import Reads
-from bakeoff_runners.usercode.spending import Account
+from bakeoff_runners.usercode.spending import Account, Chat
 
 _SECONDS_TO_STOP = 0.25
 _STOPPED = "This case has been stopped."
@@ -128,11 +130,11 @@ class Connection:
             task.cancel()
         await asyncio.gather(*self._asks, return_exceptions=True)
 
-    def _receive(self, message: Done | Ask | ModelRequest | Attempted | Probe | ReachedOut | Touched) -> None:
+    def _receive(self, message: Done | Ask | ModelRequest | Attempted | AppKeys | Probe | ReachedOut | Touched) -> None:
         if isinstance(message, Done):
             if pending := self._pending.get(message.id):
                 if message.shared_a_thread and pending.account and not pending.alone:
-                    pending.account.leave_gap(notes.OTHER_THREAD)
+                    pending.account.share()
                 self._end(pending, message)
         elif isinstance(message, ModelRequest):
             self._start_relay(message)
@@ -140,6 +142,8 @@ class Connection:
             self._note_attempt(message)
         elif isinstance(message, Ask):
             self._start_answer(message)
+        elif isinstance(message, AppKeys):
+            note_app_keys(message.keys)
         elif isinstance(message, Touched):
             self.reads.note(message)
         elif isinstance(message, ReachedOut):
@@ -177,7 +181,6 @@ class Connection:
         return task
 
     def _start_relay(self, request: ModelRequest) -> None:
-        note_app_keys(request.keys)
         pending = None if request.call is None else self._pending.get(request.call)
         account = pending.account if pending else None
         if (relay := account.calls if account else self.untied) is None:
@@ -185,6 +188,10 @@ class Connection:
         elif pending and (pending.overdue or pending.future.done()):
             self._channel.send(Told(request.id, refusal(_STOPPED)))
         else:
+            if account is None:  # Functions that are given as objects share a host, whatever their Trial.
+                for each in self._pending.values():
+                    if each.account and each.account.calls:
+                        each.account.leave_gap(notes.OTHER_THREAD)
             self._relayed[request.id] = relayed = _Relayed()
             relayed.task = self._start(self._relay(relay, request, relayed, pending), pending)
 
@@ -230,7 +237,7 @@ class Connection:
         try:
             told = await answer(self._models, ask, pending.meter if pending else Meter())
             if pending and pending.account:
-                pending.account.chats[-1].append((ask, told))
+                pending.account.chats[-1].append(Chat(perf_counter(), ask, told))
         except (Unavailable, Fatal, OutOfBudget) as fault:
             told = fault
             for each in [pending] if pending else self._pending.values():
@@ -251,6 +258,8 @@ class Connection:
         left = pending.deadline - pending.meter.latency
         # A model that is silent is not the function's fault, so a request under way is seen to its end.
         if left > 0 or (pending.asks and not answered):
+            if left <= 0:
+                self._cpu_seconds()  # Its answer brings along what an event loop that is stuck has yet to send.
             pending.timer = self._loop.call_later(max(left, 0.05), self._check, pending)
             return
         pending.overdue = True

@@ -1,10 +1,9 @@
 """What passes between whoever holds an app's request to a model, and the runner that decides what becomes of it."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from enum import Enum
 from typing import Protocol
-from urllib.parse import parse_qs
 
 from msgspec import Struct
 from msgspec.json import encode
@@ -20,7 +19,6 @@ READING_METHODS = ("GET", "HEAD", "OPTIONS")  # No model is called with these.
 # These describe a body as it travelled, and not as it is passed on.
 BODY_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
 
-_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 _NO_CHOICES = re.compile(rb'"choices":\s*\[\s*\]')
 _HAS_USAGE = re.compile(rb'"usage":\s*\{')
@@ -46,6 +44,7 @@ class Received(Struct):
     abandoned: bool = False  # The app stopped waiting for it, or reading it.
     failure: tuple[str, str] | None = None  # If the connection failed: the kind of Transient, and what was said.
     timed_out: bool = False  # The app's own client gave up on it, and the app has that error.
+    seconds: float | None = None  # If it was timed where it was sent.
 
 
 class Substitute(Struct):
@@ -76,24 +75,16 @@ class CaseRelay(Relay, Protocol):
     def any_seen(self) -> bool:
         """In any case of its Trial."""
 
+    @property
+    def any_unread(self) -> bool: ...
+
     def begin(self) -> None: ...
+
+    def share(self) -> None: ...
 
     async def settle(self) -> None: ...
 
     def beyond(self, reported: Usage, went_out: bool) -> Usage: ...
-
-
-def keys_in(headers: Mapping[str, str | bytes], query: str) -> list[str]:
-    """A request's credentials, without a scheme such as Bearer. `headers` must ignore the case of names."""
-    values = (headers.get(name) or "" for name in _KEY_HEADERS)
-    texts = (value.decode("latin-1") if isinstance(value, bytes) else value for value in values)
-    keys = [text.split()[-1] for text in texts if text.strip()]
-    return keys + parse_qs(query).get("key", []) if query else keys
-
-
-def is_other_service(path: str, headers: Mapping[str, object]) -> bool:
-    """Many services have a path that ends in /messages. Only the Messages API takes this header, and it needs it."""
-    return path.rstrip("/").endswith("/messages") and "anthropic-version" not in headers
 
 
 def refusal(why: str) -> Substitute:
@@ -108,7 +99,12 @@ class StreamCopy:
     def __init__(self, hides_usage: bool) -> None:
         self._hides_usage = hides_usage
         self._pieces: list[bytes] = []
-        self.held = b""  # The start of an event. It is for the app if the stream ends here.
+        self._held = bytearray()
+
+    @property
+    def held(self) -> bytes:
+        """The start of an event. It is for the app if the stream ends here."""
+        return bytes(self._held)
 
     @property
     def whole(self) -> bytes:
@@ -118,8 +114,11 @@ class StreamCopy:
         self._pieces.append(piece)
         if not self._hides_usage:
             return piece
-        piece, self.held = self.held + piece, b""
-        if piece.endswith(b"\n\n") and not _HAS_USAGE.search(piece):
+        if not self._held and piece.endswith(b"\n\n") and not _HAS_USAGE.search(piece):
             return piece
-        *events, self.held = _EVENT_END.split(piece)
+        self._held += piece
+        if not _EVENT_END.search(self._held, len(self._held) - len(piece)):  # So a long event is read only once.
+            return b""
+        *events, rest = _EVENT_END.split(self.held)
+        self._held = bytearray(rest)
         return b"".join(event for event in events if not (_NO_CHOICES.search(event) and _HAS_USAGE.search(event)))

@@ -77,7 +77,7 @@ class Done(Struct):
     cause: Cause | None = None  # What lies behind the error, if it is more than a bug in the function.
     timing: Timing | None = None
     traffic: Traffic | None = None  # If the function has reached outside, in this call or an earlier one.
-    shared_a_thread: bool = False  # A model was called, meanwhile, from a thread that may have worked for several.
+    shared_a_thread: bool = False  # A model was called, meanwhile, from a thread or task that served several.
 
 
 class Lost(Exception):
@@ -121,7 +121,12 @@ class ModelRequest(Struct):
     url: str
     body: bytes
     unseen: int  # As in its call's Traffic, so far.
-    keys: list[str]  # Only so that they can be hidden.
+
+
+class AppKeys(NamedTuple):
+    """User code is about to send these. They are told only so that they can be hidden."""
+
+    keys: list[str]
 
 
 class Attempted(Struct):

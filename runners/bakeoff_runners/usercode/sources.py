@@ -12,6 +12,7 @@ from typing import Any
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput, suggest
+from bakeoff_core.textfiles import packing_advice
 
 _THIS_PROCESS = "__registered__"
 registered: dict[str, Any] = {}
@@ -56,7 +57,8 @@ def check_function(function: str, where: str, folder: Path) -> None:
     if function not in registered and _top_level(module.partition(".")[0], folder) is None:
         here = [path.stem for path in folder.glob("*.py")]
         raise InvalidInput(
-            f"{where}: there is no module {module!r} in {folder}, and none is installed. {suggest(module, here)}"
+            f"{where}: there is no module {module!r} in {folder}, and none is installed. "
+            + f"{suggest(module, here)} {packing_advice()}".strip()
         )
 
 

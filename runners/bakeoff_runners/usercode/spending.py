@@ -1,5 +1,7 @@
 """Holds what user code spends past `bakeoff.chat` to the budget, and notes what each call spent and did."""
 
+from typing import NamedTuple
+
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.wire import Amount
@@ -13,6 +15,14 @@ from bakeoff_runners.usercode.messages import Ask, Done, Traffic
 
 _ADVICE = "Return `bakeoff.Result(output, usage={'input_tokens': ..., 'output_tokens': ..., 'usd': ...})`"
 _MOST_OWED = 5
+
+
+class Chat(NamedTuple):
+    """One answered `bakeoff.chat`."""
+
+    at: float
+    ask: Ask
+    reply: Reply
 
 
 class Spending:
@@ -48,8 +58,9 @@ class Spending:
         if caps and not failed:
             self._stop(
                 Reason.UNKNOWN_SPEND,
-                f"uses the network or another program and reports no usage that can be read, so `budget.{caps[0]}` "
-                f"cannot hold. {_ADVICE}, with `usage={{'usd': 0}}` if it is free, or remove that cap.",
+                f"uses the network or another program, other than for calls to models that can be read, and reports "
+                f"no usage, so `budget.{caps[0]}` cannot hold. {_ADVICE}, with `usage={{'usd': 0}}` if it is free, "
+                "or remove that cap.",
             )
         if self._owed >= _MOST_OWED:
             self._stop(
@@ -76,7 +87,7 @@ class Account:
     def __init__(self, spending: Spending, meter: Meter, is_variant: bool, calls: CaseRelay | None) -> None:
         self.calls = calls  # Those that it makes through an SDK. Only a variant's are seen.
         self.unseen = 0  # As in its last attempt's Traffic.
-        self.chats: list[list[tuple[Ask, Reply]]] = []  # Of each attempt.
+        self.chats: list[list[Chat]] = []  # Of each attempt.
         self.gap: str | None = None  # The note that says why something is missing from whatever it reports.
         self.all_seen = False  # All that its last attempt did with a model was seen, or went through `bakeoff.chat`.
         self._spending, self._meter, self._is_variant = spending, meter, is_variant
@@ -142,10 +153,18 @@ class Account:
         elif went_out or usage == notes.UNREADABLE:
             calls = max(traffic.requests, 1)
             self._meter.usage.calls += calls
+            if usage != notes.UNREADABLE and self.calls and (self.calls.any_seen or self.calls.any_unread):
+                usage = notes.UNREAD_TRAFFIC
             self.leave_cost_unknown(usage or notes.NOT_REPORTED)
             spending.charge_unreported(calls, failed)
         else:
             spending.shown = True
+
+    def share(self) -> None:
+        self.leave_gap(notes.OTHER_THREAD)
+        self.chats[-1].clear()
+        if self.calls:
+            self.calls.share()
 
     def leave_gap(self, note: str) -> None:
         self.gap = note

@@ -20,6 +20,7 @@ from bakeoff_core.reuse import ANY_FILE
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import Command
+from bakeoff_core.textfiles import packing_advice
 from bakeoff_llm import Meter
 from bakeoff_llm.faults import Fatal, Unavailable, VariantError
 from bakeoff_llm.keys import scrub
@@ -62,7 +63,8 @@ def _why_it_cannot_start(program: str, folder: Path) -> str | None:
         return f"{program} is not executable. Put its interpreter first, as in [sh, {program}]."
     if " " in program:
         return f"there is no program {program!r}. No shell reads it, so list each word, as in [node, agent.js]."
-    return f"there is no program {program!r} here. Install it, or set the variant's `runner.image` for a cluster."
+    advice = f"Install it, or set the variant's `runner.image` for a cluster. {packing_advice()}"
+    return f"there is no program {program!r} here. {advice.strip()}"
 
 
 class CommandVariant:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from bakeoff_core.digests import digest
@@ -11,14 +12,13 @@ from bakeoff_core.records.evidence import Case, Usage
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.spec.variants import Python
-from bakeoff_llm import Meter, Reply
+from bakeoff_llm import Meter
 from bakeoff_llm.faults import Fatal, VariantError
 from bakeoff_runners.context import Context
 from bakeoff_runners.forecasting import Span, Use
 from bakeoff_runners.tools import read_call
-from bakeoff_runners.usercode.messages import Ask
 from bakeoff_runners.usercode.sources import importable_name, registered
-from bakeoff_runners.usercode.spending import Account
+from bakeoff_runners.usercode.spending import Account, Chat
 from bakeoff_runners.usercode.supervisor import Target
 from bakeoff_runners.usercode.trajectories import calls_in
 from bakeoff_runners.usercode.values import Returned
@@ -75,11 +75,9 @@ class PythonVariant:
         elif not account.all_seen and "cost" not in meter.unknown:
             account.leave_cost_unknown(answer.usage)
             self._code.models.allowance.charge(Usage(unpriced=1))
-        turns: list[Json] = []
-        for chats in account.chats:  # What an abandoned attempt did has been done.
-            trajectory += turns
-            turns = _turns(chats)
-        turns += calls.turns
+        for chats in account.chats[:-1]:  # What an abandoned attempt did has been done.
+            trajectory += _turns(chats, [])
+        turns = _turns(account.chats[-1] if account.chats else [], calls.turns)
         if isinstance(answer.trajectory, list):
             trajectory += [*_calls_left_out(turns, answer.trajectory), *answer.trajectory]
             if meter.unknown.get("trajectory") == notes.UNREADABLE_CALL:
@@ -114,9 +112,15 @@ def _function(python: Python, context: Context) -> str:
     return python.function
 
 
-def _turns(chats: list[tuple[Ask, Reply]]) -> list[Json]:
+def _turns(chats: list[Chat], seen: list[tuple[float, list[Json]]]) -> list[Json]:
+    """Of the calls through `bakeoff.chat` and of the seen ones, in the order of their replies."""
     turns: list[Json] = []
-    for ask, reply in chats:
+    calls: list[Chat | tuple[float, list[Json]]] = [*chats, *seen]
+    for call in sorted(calls, key=itemgetter(0)):
+        if not isinstance(call, Chat):
+            turns += call[1]
+            continue
+        _, ask, reply = call
         said = ask.messages
         if turns:  # A request repeats the conversation so far.
             replies = [at for at, each in enumerate(said) if each.get("role") == "assistant"]

@@ -6,11 +6,14 @@ from typing import Any
 
 from bakeoff_core.records.wire import MOST_RECALLED, Link, Recall
 
+_GATHER_SECONDS = 0.1  # Memos wait so long for a report that goes anyway. One for each would cost more than its call.
+
 
 class RunMemos:
     def __init__(self, link: Link, news: asyncio.Event) -> None:
         self.unposted: dict[str, Any] = {}
         self._link, self._news = link, news
+        self._due: asyncio.TimerHandle | None = None
         self._unsent: tuple[list[str], asyncio.Task[dict[str, Any]]] | None = None
 
     async def recall(self, key: str) -> Any:
@@ -30,7 +33,13 @@ class RunMemos:
 
     def keep(self, key: str, value: Any) -> None:
         self.unposted[key] = value
-        self._news.set()
+        if self._due is None:
+            self._due = asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._announce)
+
+    def _announce(self) -> None:
+        self._due = None
+        if self.unposted:
+            self._news.set()
 
     def posted(self, memos: Mapping[str, Any]) -> None:
         for key, value in memos.items():

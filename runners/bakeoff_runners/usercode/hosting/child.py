@@ -13,6 +13,7 @@ import signal
 import socket
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module, machinery
@@ -30,13 +31,23 @@ _SET_PARENT_DEATH_SIGNAL = 1
 
 def serve(channel: socket.socket, folder: Path) -> None:
     sending, pid = threading.Lock(), os.getpid()
+    unsent: deque[bytes] = deque()
     main_thread: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
     def send(message: object) -> None:
         data = frame(message)
         if os.getpid() == pid:  # A process that user code forks has the socket too.
+            unsent.append(data)
+            flush()
+
+    def send_soon(message: object) -> None:
+        unsent.append(frame(message))
+        sys.modules["asyncio"].get_running_loop().call_soon(flush)
+
+    def flush() -> None:
+        if unsent:
             with sending, suppress(OSError):
-                channel.sendall(data)
+                channel.sendall(b"".join([unsent.popleft() for _ in range(len(unsent))]))
 
     def read() -> None:
         try:
@@ -50,7 +61,7 @@ def serve(channel: socket.socket, folder: Path) -> None:
         finally:
             main_thread.put(None)
 
-    host = Host.of_process = Host(send, folder, main_thread.put)
+    host = Host.of_process = Host(send, folder, main_thread.put, send_soon)
     threading.Thread(target=read, daemon=True).start()
     # Modules are imported on the main thread and outside any event loop, as a script's are.
     while work := main_thread.get():

@@ -3,20 +3,20 @@
 Outside a call to user code, each hook passes straight through.
 """
 
-import contextvars
 import functools
 import os
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from bakeoff_runners.usercode.hosting import environment, http_clients, traffic
-from bakeoff_runners.usercode.hosting.host import STARTED_BY_A_CALL, Host, caller, current_call
+from bakeoff_runners.usercode.hosting import environment, hand_overs, http_clients, traffic
+from bakeoff_runners.usercode.hosting.credentials import keys_in_head
+from bakeoff_runners.usercode.hosting.host import Host, current_call
 from bakeoff_runners.usercode.hosting.model_calls import accounted_for
 from bakeoff_runners.usercode.messages import Traffic
 
@@ -24,6 +24,8 @@ from bakeoff_runners.usercode.messages import Traffic
 _NOT_USER_CODE = ("importlib", "_frozen_importlib", "linecache", "pkgutil", "zipimport")
 # SDKs use these for their User-Agent, and they run programs such as `uname`.
 _ASK_ABOUT_THE_MACHINE = ("platform", "distro.distro", "ctypes.util")
+_PATCHES = http_clients.PATCHES | {"asyncio": hand_overs.watch_tasks}
+_LONGEST_HEAD = 16 * 2**10
 
 
 class _Busy(threading.local):
@@ -37,10 +39,34 @@ _busy = _Busy()
 def install() -> None:
     sys.addaudithook(_audit)
     _watch_stat()
-    _carry_context_into_threads()
+    hand_overs.watch_threads()
     environment.watch(_variable_listener)
-    traffic.watch(_own_traffic)
-    http_clients.watch()
+    traffic.watch(_own_traffic, _note_keys)
+    for name, patch in _PATCHES.items():
+        if name in sys.modules:
+            patch(sys.modules[name])
+    sys.meta_path.insert(0, _PatchOnImport())
+
+
+class _PatchOnImport:
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name not in _PATCHES or (spec := PathFinder.find_spec(name, path)) is None or spec.loader is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_patch(module: Any) -> None:
+            execute(module)
+            if hasattr(module, "__path__"):  # Or it is a file of the user's own, with the same name.
+                _PATCHES[name](module)
+
+        spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
+        return spec
+
+
+def _note_keys(request: Any) -> None:
+    host, _ = current_call()
+    if host and not accounted_for.get():
+        host.note_keys(keys_in_head(bytes(request[:_LONGEST_HEAD])))
 
 
 def _variable_listener() -> Callable[[str], None] | None:
@@ -179,24 +205,3 @@ def _watch_stat() -> None:
         if stat in abilities:
             abilities.add(watched)
     os.stat = watched
-
-
-def _carry_context_into_threads() -> None:
-    """So that what a call does in a thread that it starts, such as `bakeoff.chat`, counts for its case."""
-    start = threading.Thread.start
-    submit: Callable[..., Any] = ThreadPoolExecutor.submit
-
-    def start_in_context(thread: Any) -> None:
-        if caller.get():
-            thread.run = functools.partial(contextvars.copy_context().run, thread.run)
-            setattr(thread, STARTED_BY_A_CALL, True)
-        start(thread)
-
-    def submit_in_context(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if caller.get():
-            # The pool's threads outlast the call, so they start outside its context.
-            return contextvars.Context().run(submit, pool, contextvars.copy_context().run, function, *args, **kwargs)
-        return submit(pool, function, *args, **kwargs)
-
-    threading.Thread.start = start_in_context  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign]

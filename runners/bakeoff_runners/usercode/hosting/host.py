@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import traceback
+from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,11 +17,15 @@ from pathlib import Path
 from queue import SimpleQueue
 from time import process_time
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from bakeoff_llm.faults import VariantError
 from bakeoff_runners.usercode.causes import cause_of
+from bakeoff_runners.usercode.hosting.branches import Branch, branch, now
+from bakeoff_runners.usercode.hosting.credentials import keys_in_environment
 from bakeoff_runners.usercode.hosting.timing import Stopwatch, time_tasks
 from bakeoff_runners.usercode.messages import (
+    AppKeys,
     Ask,
     Call,
     Done,
@@ -42,13 +47,15 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 # The host and the call that the running code belongs to: how `bakeoff.chat` finds its budget.
-caller: ContextVar["tuple[Host, int] | None"] = ContextVar("caller", default=None)
+caller: ContextVar["tuple[Host, int | None] | None"] = ContextVar("caller", default=None)
 _starting = threading.Lock()
-STARTED_BY_A_CALL = "bakeoff_started_by_a_call"  # An attribute of such a thread.
+_MOST_KEYS = 500  # Fewer than the runner remembers, so that one that is still in use is told again in time.
 
 
 def current_call() -> "tuple[Host | None, int | None]":
-    return caller.get() or (Host.of_process, None)
+    if (found := caller.get()) is None:
+        return Host.of_process, None
+    return (Host.in_process, None) if found[0].is_closed else found  # A worker can outlast the run that started it.
 
 
 def background_loop(name: str) -> "AbstractEventLoop":
@@ -60,7 +67,7 @@ def background_loop(name: str) -> "AbstractEventLoop":
 def _started_loop(name: str) -> "AbstractEventLoop":
     import asyncio
 
-    loop = asyncio.new_event_loop()
+    loop = asyncio.SelectorEventLoop()  # Whatever the policy is, as only the tasks of such a loop are followed.
     time_tasks(loop)
 
     def run() -> None:
@@ -76,13 +83,17 @@ class Host:
     """`receive` is called from one thread. `send` is called from any."""
 
     of_process: "Host | None" = None  # Set in a process that does nothing else.
+    in_process: "Host | None" = None  # The latest of variants that runs in the runner's own process, while it lasts.
 
     def __init__(
         self,
         send: Callable[[Any], None],
         folder: Path,
         on_main_thread: Callable[[Callable[[], None]], object],
+        send_soon: Callable[[Any], None] | None = None,
     ) -> None:
+        self.send_soon = send_soon or send  # From an event loop: with the other messages of this turn of it.
+        self.is_closed = False
         self.files = FileWatch(folder, send)
         self.opened_on_import: list[tuple[int, int]] = []  # The descriptor and inode of each socket.
         self.calls: dict[int, str] = {}  # The function of each call under way.
@@ -90,11 +101,13 @@ class Host:
         self._reached_out: set[str] = set()
         self._variables: set[str] = set()
         self.send, self.pid = send, os.getpid()
-        self._asking_threads: dict[threading.Thread, int] = {}  # Those that a call started, and that called a model.
+        self._roots: dict[int, Branch] = {}
+        self._keys: set[str] = set()
+        self._arrived: WeakKeyDictionary[AbstractEventLoop, deque[tuple[Any, Any]]] = WeakKeyDictionary()
         self._on_main_thread = on_main_thread
         self._functions: dict[str, Callable[..., Any]] = {}
         self._running: dict[int, Future[None] | None] = {}
-        self._asks: dict[int, Future[Any]] = {}
+        self._asks: dict[int, Any] = {}  # A future of a thread's, or of an event loop's.
         self._ids = itertools.count()
         self._idle: list[SimpleQueue[Call | None]] = []
 
@@ -111,8 +124,19 @@ class Host:
         elif isinstance(message, Stop):
             if task := self._running.get(message.id):
                 task.cancel()
-        elif (asked := self._asks.pop(message.id, None)) and asked.set_running_or_notify_cancel():
-            (asked.set_exception if isinstance(message.answer, Exception) else asked.set_result)(message.answer)
+        elif isinstance(asked := self._asks.pop(message.id, None), Future):
+            if asked.set_running_or_notify_cancel():
+                (asked.set_exception if isinstance(message.answer, Exception) else asked.set_result)(message.answer)
+        elif asked:
+            self._pass_to_loop(asked, message.answer)
+
+    def _pass_to_loop(self, future: Any, answer: Any) -> None:
+        """Answers that come together wake the loop once, since to wake it is most of what one costs."""
+        arrived = self._arrived.setdefault(loop := future.get_loop(), deque())
+        arrived.append((future, answer))
+        if len(arrived) == 1:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(_set_results, arrived)
 
     def load(self, message: Load) -> None:
         try:
@@ -130,6 +154,12 @@ class Host:
         if function not in self._reached_out:
             self._reached_out.add(function)
             self.send(ReachedOut(function))
+            self.note_keys(keys_in_environment())
+
+    def note_keys(self, keys: list[str]) -> None:
+        if not self._keys.issuperset(keys):
+            self._keys = {*keys, *(self._keys if len(self._keys) < _MOST_KEYS else ())}
+            self.send(AppKeys(keys))
 
     def read_variable(self, name: str) -> None:
         if name not in self._variables:
@@ -137,35 +167,28 @@ class Host:
             self.send(Touched(name, "variable"))
 
     def ask(self, call: int | None, ask: Ask) -> Future[Any]:
-        future = self.expect(number := self.new_id())
+        future: Future[Any] = Future()
+        self.expect(number := self.new_id(), future)
+        if own := branch.get():
+            asked = now()
+            future.add_done_callback(lambda _: own.note_answer(asked))
         self.send(ask._replace(id=number, call=call if call in self._running else None))
         return future
 
     def new_id(self) -> int:
         return next(self._ids)
 
-    def expect(self, number: int) -> Future[Any]:
-        """What the next Told with this id says."""
-        future: Future[Any] = Future()
+    def expect(self, number: int, future: Any) -> None:
+        """It gets what the next Told with this id says."""
         self._asks[number] = future
-        return future
-
-    def note_asking_thread(self, thread: threading.Thread, call: int | None) -> None:
-        if call in self.calls and hasattr(thread, STARTED_BY_A_CALL):
-            self._asking_threads[thread] = call
-
-    def _shared_a_thread(self, call: int) -> bool:
-        """A thread that outlives the call that started it may be a worker, which does other calls' work in its name."""
-        threads = self._asking_threads.copy()
-        own = [thread for thread, starter in threads.items() if starter == call]
-        for thread in own:
-            del self._asking_threads[thread]
-        return any(thread.is_alive() for thread in own or threads)
 
     def forget_functions(self) -> None:
         self._functions.clear()
 
     def close(self) -> None:
+        self.is_closed = True
+        if Host.in_process is self:
+            Host.in_process = None
         while self._idle:
             self._idle.pop().put(None)
 
@@ -190,6 +213,9 @@ class Host:
 
     def _run(self, call: Call) -> Done | None:
         caller.set((self, call.id))
+        branch.set(self._roots.setdefault(call.id, Branch()))
+        if call.is_variant and self is not Host.of_process:
+            Host.in_process = self
         stopwatch = Stopwatch(shared=self is not Host.of_process or len(self.calls) > 1)
         try:
             value = self._functions[call.function](*call.args, **call.kwargs)
@@ -207,6 +233,7 @@ class Host:
         return None
 
     async def _await(self, call: Call, awaitable: Awaitable[Any], stopwatch: Stopwatch) -> None:
+        branch.set(self._roots[call.id])
         try:
             value = await stopwatch.on_loop(awaitable)
         except BaseException as error:
@@ -231,10 +258,18 @@ class Host:
             if self is Host.of_process and "grpc" in sys.modules:  # It connects from C, which no hook sees.
                 self.reach_out(function)
                 traffic.note_other()
-            done.shared_a_thread = bool(self._asking_threads) and self._shared_a_thread(done.id)
+            done.shared_a_thread = self._roots.pop(done.id).ends_shared()
             if function in self._reached_out:
                 done.traffic = traffic
             self.send(done)
+
+
+def _set_results(arrived: deque[tuple[Any, Any]]) -> None:
+    while arrived:
+        future, answer = arrived[0]  # It stays there meanwhile, so that one that comes now need not wake the loop.
+        if not future.done():
+            future.set_result(answer)
+        arrived.popleft()
 
 
 def _find(name: str) -> Callable[..., Any]:

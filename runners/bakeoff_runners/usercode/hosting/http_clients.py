@@ -2,45 +2,21 @@
 
 import functools
 import io
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from importlib.machinery import ModuleSpec, PathFinder
 from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
 from bakeoff_runners.usercode.exchanges import BODY_HEADERS, FREE_PATH, Send, Substitute
 from bakeoff_runners.usercode.hosting.host import current_call
-from bakeoff_runners.usercode.hosting.model_calls import Exchange, Incoming, accounting
+from bakeoff_runners.usercode.hosting.model_calls import Accounting, Exchange, Incoming
 
 _IN_PROCESS = ("MockTransport", "ASGITransport", "WSGITransport")
 
 
-def watch() -> None:
-    for name, patch in _PATCHES.items():
-        if name in sys.modules:
-            patch(sys.modules[name])
-    sys.meta_path.insert(0, _PatchOnImport())
-
-
-class _PatchOnImport:
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name not in _PATCHES or (spec := PathFinder.find_spec(name, path)) is None or spec.loader is None:
-            return None
-        execute = spec.loader.exec_module
-
-        def execute_and_patch(module: Any) -> None:
-            execute(module)
-            if hasattr(module, "__path__"):  # Or it is a file of the user's own, with the same name.
-                _PATCHES[name](module)
-
-        spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
-        return spec
-
-
 def _untouched(path: str) -> AbstractContextManager[None]:
-    return accounting() if FREE_PATH.search(path) else nullcontext()
+    return Accounting() if FREE_PATH.search(path) else nullcontext()
 
 
 def _lowered(headers: Mapping[str, str]) -> dict[str, str]:
@@ -70,7 +46,7 @@ def _patch_httpx(httpx: Any) -> None:
     def exchange_for(request: Any) -> Exchange | None:
         url, body = request.url, getattr(request, "_content", None)  # A body that is streamed has none.
         origin = f"{url.scheme}://{url.netloc.decode()}"
-        return Exchange.of(request.method, origin, url.path, url.query.decode(), request.headers, body)
+        return Exchange.of(request.method, origin, url.path, url.query.decode(), dict(request.headers.items()), body)
 
     def changed(request: Any, step: Send) -> Any:
         if step.body is None and step.path is None:
@@ -81,6 +57,9 @@ def _patch_httpx(httpx: Any) -> None:
 
     def response_of(reply: Incoming | Substitute) -> Any:
         content, native = _content(reply), getattr(reply, "native", None)
+        if native and isinstance(content, bytes) and not native.is_stream_consumed:
+            native.stream = httpx.ByteStream(content)
+            return native
         stream = Stream(reply) if isinstance(reply, Incoming) and not isinstance(content, bytes) else None
         return httpx.Response(
             reply.status,
@@ -88,6 +67,13 @@ def _patch_httpx(httpx: Any) -> None:
             stream=stream or httpx.ByteStream(content),
             extensions=native.extensions if native else None,
         )
+
+    def incoming(got: Any, step: Send, decoded: Callable[[], Any], close: str) -> Incoming:
+        """A whole reply that needs no decoding is read past its Response, so that the app can be given that."""
+        headers = dict(got.headers.items())
+        if step.streams or "content-encoding" in headers or got.is_stream_consumed:
+            return Incoming(got.status_code, headers, decoded(), getattr(got, close), got)
+        return Incoming(got.status_code, headers, got.stream, getattr(got.stream, close), got)
 
     class Transport:
         def __init__(self, inner: Any) -> None:
@@ -99,7 +85,7 @@ def _patch_httpx(httpx: Any) -> None:
         def handle_request(self, request: Any) -> Any:
             def send(step: Send) -> Incoming:
                 got = self._inner.handle_request(changed(request, step))
-                return Incoming(got.status_code, dict(got.headers.items()), got.iter_bytes(), got.close, got)
+                return incoming(got, step, got.iter_bytes, "close")
 
             if (exchange := exchange_for(request)) and (reply := exchange.run(send)):
                 return response_of(reply)
@@ -109,7 +95,7 @@ def _patch_httpx(httpx: Any) -> None:
         async def handle_async_request(self, request: Any) -> Any:
             async def send(step: Send) -> Incoming:
                 got = await self._inner.handle_async_request(changed(request, step))
-                return Incoming(got.status_code, dict(got.headers.items()), got.aiter_bytes(), got.aclose, got)
+                return incoming(got, step, got.aiter_bytes, "aclose")
 
             if (exchange := exchange_for(request)) and (reply := await exchange.run_async(send)):
                 return response_of(reply)
@@ -262,4 +248,9 @@ def _patch_aiohttp(aiohttp: Any) -> None:
     aiohttp.ClientSession._request = watched
 
 
-_PATCHES = {"httpx": _patch_httpx, "httpx2": _patch_httpx, "requests": _patch_requests, "aiohttp": _patch_aiohttp}
+PATCHES: dict[str, Callable[[Any], None]] = {
+    "httpx": _patch_httpx,
+    "httpx2": _patch_httpx,
+    "requests": _patch_requests,
+    "aiohttp": _patch_aiohttp,
+}

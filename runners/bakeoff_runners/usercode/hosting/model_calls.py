@@ -5,15 +5,18 @@ The request leaves through the app's own client, so its key, its proxy and its c
 
 import os
 import re
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from bakeoff_runners.usercode.causes import cause_of, is_timeout
-from bakeoff_runners.usercode.exchanges import Ending, Received, Send, StreamCopy, Substitute, is_other_service, keys_in
+from bakeoff_runners.usercode.exchanges import Ending, Received, Send, StreamCopy, Substitute
+from bakeoff_runners.usercode.hosting.addresses import is_other_service
+from bakeoff_runners.usercode.hosting.branches import branch, now
+from bakeoff_runners.usercode.hosting.credentials import keys_in
 from bakeoff_runners.usercode.hosting.host import Host, current_call
 from bakeoff_runners.usercode.messages import Attempted, ModelRequest
 
@@ -25,13 +28,12 @@ _OF_THE_NETWORK = ("NoConnection", "ConnectionLost")
 accounted_for: ContextVar[bool] = ContextVar("accounted_for", default=False)
 
 
-@contextmanager
-def accounting() -> Iterator[None]:
-    token = accounted_for.set(True)
-    try:
-        yield
-    finally:
-        accounted_for.reset(token)
+class Accounting:
+    def __enter__(self) -> None:
+        self._token = accounted_for.set(True)
+
+    def __exit__(self, *_: object) -> None:
+        accounted_for.reset(self._token)
 
 
 class Incoming(NamedTuple):
@@ -47,10 +49,11 @@ class Incoming(NamedTuple):
 class Exchange:
     """One request, over all its attempts. `run` gives None if the request is to go out untouched."""
 
-    def __init__(self, host: Host, call: int | None, url: str, body: bytes, keys: list[str]) -> None:
-        self._host, self._call, self._id = host, call, host.new_id()
+    def __init__(self, host: Host, call: int | None, url: str, body: bytes) -> None:
+        self._host, self._id = host, host.new_id()
+        self._asked, self._sent = now(), 0.0
         unseen = traffic.unseen if call is not None and (traffic := host.traffic.get(call)) else 0
-        self._request = ModelRequest(self._id, call, url, body, unseen, keys)
+        self._request = ModelRequest(self._id, call, url, body, unseen)
         self._last: Incoming | Exception | None = None
 
     @classmethod
@@ -58,21 +61,23 @@ class Exchange:
         cls, method: str, origin: str, path: str, query: str, headers: Mapping[str, Any], body: object
     ) -> "Exchange | None":
         host, call = current_call()
-        if host is None or host.pid != os.getpid() or accounted_for.get() or not isinstance(body, bytes):
+        if host is None or host.pid != os.getpid() or accounted_for.get():
             return None
+        host.note_keys(keys_in(headers, query))
         is_signed = str(headers.get("authorization")).startswith("AWS4")  # Its body cannot be changed.
-        if method.upper() != "POST" or is_signed or not _MODEL_PATH.search(path) or is_other_service(path, headers):
+        if method.upper() != "POST" or is_signed or not isinstance(body, bytes) or not _MODEL_PATH.search(path):
             return None
-        return cls(host, call, origin + path, body, keys_in(headers, query))
+        return None if is_other_service(origin + path, headers) else cls(host, call, origin + path, body)
 
     def run(self, send: Callable[[Send], Incoming]) -> Incoming | Substitute | None:
-        self._host.note_asking_thread(threading.current_thread(), self._call)
         step = self._ask(self._request).result()
         while isinstance(step, Send):
             try:
-                with accounting():
+                with Accounting():
+                    self._sent = perf_counter()
                     incoming = send(step)
                     if step.streams and incoming.status == 200:
+                        self._note_answer()
                         return _Stream(self, incoming, step).blocking()
                     try:
                         body = b"".join(incoming.pieces)
@@ -90,16 +95,18 @@ class Exchange:
         step = await self._ask_async(self._request)
         while isinstance(step, Send):
             try:
-                with accounting():
+                with Accounting():
+                    self._sent = perf_counter()
                     incoming = await send(step)
                     if step.streams and incoming.status == 200:
+                        self._note_answer()
                         return _Stream(self, incoming, step).awaited()
                     try:
                         body = b"".join([piece async for piece in incoming.pieces])
                     finally:
                         await incoming.close()
                 if (received := self._whole(incoming, body, step)).passed_on:
-                    self.tell(received)
+                    self._host.send_soon(Attempted(self._id, received))
                     return self._end(Ending.AS_RECEIVED)
             except BaseException as error:
                 received = self._failed(error)
@@ -110,15 +117,18 @@ class Exchange:
         self._host.send(Attempted(self._id, received))
 
     def _ask(self, message: ModelRequest | Attempted) -> Future[Any]:
-        answer = self._host.expect(self._id)
+        answer: Future[Any] = Future()
+        self._host.expect(self._id, answer)
         self._host.send(message)
         return answer
 
     async def _ask_async(self, message: ModelRequest | Attempted) -> Any:
         import asyncio
 
+        self._host.expect(self._id, answer := asyncio.get_running_loop().create_future())
+        self._host.send_soon(message)
         try:
-            return await asyncio.wrap_future(self._ask(message))
+            return await answer
         except asyncio.CancelledError:
             self.tell(Received(abandoned=True))
             raise
@@ -127,10 +137,11 @@ class Exchange:
         """A reply that looks sound goes straight to the app. If it is not, the app is run again."""
         self._last = incoming._replace(pieces=body)
         passed_on = incoming.status == 200 and not step.waits and not _MAY_HAVE_FAILED.search(body)
-        return Received(incoming.status, incoming.headers, body, passed_on)
+        return Received(incoming.status, incoming.headers, body, passed_on, seconds=perf_counter() - self._sent)
 
     def _failed(self, error: BaseException) -> Received:
         """Only a fault of the network is worth another attempt. Any other is the app's, and is raised."""
+        self._note_answer()
         if is_timeout(error):  # The app set that limit, and may have a plan for it.
             self.tell(Received(timed_out=True))
             raise error
@@ -140,9 +151,14 @@ class Exchange:
         self._last = error
         return Received(failure=failure)
 
+    def _note_answer(self) -> None:
+        if own := branch.get():
+            own.note_answer(self._asked)
+
     def _end(self, step: Substitute | Ending) -> Incoming | Substitute | None:
         if step is Ending.UNREAD:
             return None
+        self._note_answer()
         if isinstance(step, Substitute):
             return step
         if isinstance(self._last, Exception):

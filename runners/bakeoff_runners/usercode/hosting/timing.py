@@ -1,11 +1,11 @@
 """Times a call where it runs, and measures how long it waited for other calls' computing or blocking code."""
 
+import os
 import threading
 import types
-from collections.abc import Awaitable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
 from contextvars import ContextVar
-from pathlib import Path
 from time import perf_counter, process_time, thread_time
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,27 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Task
 
 BRIEF = 0.001  # Work that is shorter than this holds nobody up.
-_SCHEDULING = Path("/proc/thread-self/schedstat")
 
 _current: ContextVar["Stopwatch | None"] = ContextVar("stopwatch", default=None)
 
 
+class _Scheduling:
+    """A thread's own statistics. The file stays open, as each system call lets another thread take the interpreter."""
+
+    def __init__(self) -> None:
+        self._descriptor = -1
+        self._descriptor = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        if self._descriptor >= 0:
+            close(self._descriptor)
+
+    def queued(self) -> float:
+        return int(os.pread(self._descriptor, 100, 0).split()[1]) / 1e9
+
+
 class _Thread(threading.local):
+    scheduling: _Scheduling | None = None
     queued = 0.0
     held = 0.0  # The seconds for which tasks have held this thread's event loop.
     blocked = (0.0, 0.0)  # When the latest run of long steps on that loop began and ended.
@@ -33,7 +48,8 @@ def _newly_queued() -> float:
     """The seconds for which this thread has waited for a core since it last asked. Only Linux tells."""
     before = _thread.queued
     with suppress(OSError):
-        _thread.queued = int(_SCHEDULING.read_bytes().split()[1]) / 1e9
+        _thread.scheduling = _thread.scheduling or _Scheduling()
+        _thread.queued = _thread.scheduling.queued()
     return _thread.queued - before
 
 

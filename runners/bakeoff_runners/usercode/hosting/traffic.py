@@ -17,7 +17,7 @@ _TUNNEL = re.compile(rb"[\x14-\x17]\x03|CONNECT ")  # What passes through TLS or
 _unanswered: WeakKeyDictionary[Any, Traffic] = WeakKeyDictionary()  # By connection.
 
 
-def watch(current: Callable[[], Traffic | None]) -> None:
+def watch(current: Callable[[], Traffic | None], on_request: Callable[[memoryview], None]) -> None:
     """`current` gives the count of the call that the running code belongs to."""
 
     def sending(send: Any) -> Any:
@@ -25,6 +25,8 @@ def watch(current: Callable[[], Traffic | None]) -> None:
         def watched(connection: Any, data: Any, *more: Any) -> Any:
             is_local = getattr(connection, "family", None) == socket.AF_UNIX  # As an event loop's own sockets are.
             start = b"?" if send.__name__ == "sendmsg" else bytes(memoryview(data)[:16])  # That takes any iterable.
+            if _REQUEST.match(start):
+                on_request(memoryview(data))
             if not is_local and not _TUNNEL.match(start) and (traffic := current()):
                 _sent(connection, start, traffic)
             return send(connection, data, *more)
