@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 # In the order of --help.
-for _group in ("authoring", "checking", "run", "result", "ui", "store", "judge", "cluster", "gateway"):
+for _group in ("authoring", "checking", "run", "result", "history", "ui", "store", "judge", "cluster", "gateway"):
     app.add_typer(import_module(f"bakeoff.cli.{_group}_commands").app)
 
 
