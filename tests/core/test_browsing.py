@@ -12,9 +12,9 @@ from bakeoff_core.queries.protocol import Between, Browse, Filter, Show
 from bakeoff_core.queries.text_search import searched_text
 from bakeoff_core.records.evidence import HumanLabel, Output, Usage
 from bakeoff_core.spec import JudgeSpec, Scorecard
-from bakeoff_core.store import Store, schema
+from bakeoff_core.store import Store, expiry, schema
 from benchmarks import big_run
-from tests.simulation import ERROR, MISSING, Runner, Simulation, by_name, spec_of
+from tests.simulation import ERROR, MISSING, PAIRWISE, Runner, Simulation, by_name, spec_of
 
 
 def ask(store, query, namespace="team"):
@@ -126,6 +126,11 @@ def test_a_case_comes_whole_with_every_repeat(store):
     Simulation(store).run(spec_of("a", "b", baseline="b", repeats=2), 3, lambda *_: Output(1.0, trajectory=steps))
     whole = ask(store, protocol.ReadCase("test", "2"))
     assert (whole.trials, [line.slot for line in whole.lines]) == (["b", "a"], [4, 5])
+    assert (
+        whole
+        == ask(store, protocol.ReadCase("test", "2", slot=5))
+        == ask(store, protocol.ReadCase("test", "2", slot=2))
+    )
     assert whole.lines[1].results[1].output.trajectory == steps
 
 
@@ -206,3 +211,27 @@ def test_a_label_disputes_only_the_output_that_was_read(store):
     labels = [HumanLabel("quality", "a", case, digest(output), value) for case, output, value in said]
     found = ask(store, protocol.ReadDisputes("test", "quality", labels))
     assert (found.compared, [(each.row.case.id, each.label) for each in found.disputes]) == (3, [("1", 0)])
+
+
+def test_a_tie_with_the_baseline_is_no_failure(store):
+    spec = spec_of("a", "b", baseline="a", metrics=[{"name": "quality", "judge": {"name": "judge"}}])
+    Simulation(store).run(spec, 3, by_name(a=[0.5] * 3, b=[0.5, 0, 1]), judges=PAIRWISE)
+    assert ids(store, only="failing") == [1]
+
+
+def test_either_database_saves_the_numbers_and_searches(either_store):
+    Simulation(either_store).run(spec_of("a"), len(SAID), lambda _, row, __: Output(1.0, thinking=SAID[row]))
+    assert [ids(either_store, words=words) for words in ("köln AUS", "c/d\\e", "%", "thinking")] == [[0], [2], [2], []]
+
+
+def test_the_text_of_a_search_is_not_found_once_it_has_expired(store):
+    Simulation(store).run(spec_of("a"), 4, lambda *_: Output(1.0, thinking="private"))
+    assert len(ids(store, words="private")) == 4
+    with store.write() as db:
+        kept = {"namespace": "team", "source": "s", "sample": 1, "keep": 1, "since": 0, "until": 0, "hidden": ()}
+        db.execute(schema.subscriptions.insert().values(run_id=1, wanted=0, cursor=0, erased=0, settled=0, **kept))
+        expiry.note_arrivals(db, 1, 0, [1, 2, 100, 100])
+        expiry.expire(db, 50)
+    assert (ids(store, words="private"), ask(store, Browse()).expired) == ([2, 3], 2)
+    assert [ask(store, protocol.ReadCase("test", case)).expired for case in "12"] == [True, False]
+    assert ask(store, protocol.ReadSample("test", "quality")).total == 2

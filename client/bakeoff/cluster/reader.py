@@ -27,6 +27,7 @@ R = TypeVar("R")
 
 _RENEW_SECONDS = 5 * 60  # The operator honours a ticket for ten minutes.
 _ANSWER_SECONDS = 60
+_TAKEOVER_SECONDS = 15  # Nobody answers while a standby operator takes over.
 _AT_ONCE = 4  # The operator checks five requests of one ticket at a time.
 
 
@@ -65,10 +66,14 @@ class ClusterReader:
         return answer
 
     def _post(self, path: str, body: bytes) -> bytes:
-        try:
-            return Kubectl().run("create", f"--raw={path}", "--filename=-", given=body)
-        except ClusterError as error:
-            raise self._unanswered(str(error).splitlines()[-1], type(error)) from None
+        deadline = time.monotonic() + _TAKEOVER_SECONDS
+        while True:
+            try:
+                return Kubectl().run("create", f"--raw={path}", "--filename=-", given=body)
+            except ClusterError as error:
+                if not isinstance(error, Unreachable) or time.monotonic() > deadline:
+                    raise self._unanswered(str(error).splitlines()[-1], type(error)) from None
+            time.sleep(1)
 
     def _unanswered(self, cause: str, kind: type[ClusterError]) -> ClusterError:
         advice = "If it runs elsewhere, set BAKEOFF_OPERATOR_NAMESPACE."

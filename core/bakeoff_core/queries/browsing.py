@@ -56,9 +56,13 @@ def match(run: StoredRun, query: protocol.MatchSlots) -> list[Matches]:
 
 
 def whole_case(run: StoredRun, query: protocol.ReadCase) -> WholeCase:
-    if not (named := cases.named(run.db, run.summary.id, [query.case])):
-        raise InvalidInput(f"{run.name} has no case {query.case[:80]!r}.")
-    repeats, start = run.summary.repeats, named[query.case][0] * run.summary.repeats
+    repeats = run.summary.repeats
+    position = (query.slot or 0) // repeats
+    if [case.id for case in cases.at(run.db, run.summary.id, [position]).values()] != [query.case]:
+        if not (named := cases.named(run.db, run.summary.id, [query.case])):
+            raise InvalidInput(f"{run.name} has no case {query.case[:80]!r}.")
+        position = named[query.case][0]
+    start = position * repeats
     in_order = run.side_by_side(run.trial(run.card.baseline), run.challenger)
     trials = list(map(run.named, query.trials)) or in_order[: protocol.MOST_LINEUP_TRIALS]
     lines = batch(filter(None, run.lines(trials, range(start + query.repeat, start + repeats))))

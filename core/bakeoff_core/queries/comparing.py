@@ -40,9 +40,11 @@ def compare(db: sa.Connection, catalogue: Catalogue, query: Compare) -> Comparis
         before.run.require_metric(query.metric)
         after.run.require_metric(query.metric)
     trials, added, removed = _pair_up(before, after, query)
-    old_layout, new_layout = layout_of(before.run), layout_of(after.run)
-    places = {id_: position for position, id_ in enumerate(before.run.case_ids)}
-    origins = np.array([places.get(id_, -1) for id_ in after.run.case_ids], np.intp)
+    old_layout = new_layout = layout_of(after.run)
+    origins = np.arange(new_layout.size)
+    if before.run is not after.run:
+        old_layout, places = layout_of(before.run), {id_: position for position, id_ in enumerate(before.run.case_ids)}
+        origins = np.array([places.get(id_, -1) for id_ in after.run.case_ids], np.intp)
     shown: list[_Pairing] = []
     compared = regressed = thinned = 0
     few_shared = False

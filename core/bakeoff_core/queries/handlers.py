@@ -28,9 +28,9 @@ from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.stored import Definition, RunSummary
-from bakeoff_core.spec import JudgeSpec, Variant
+from bakeoff_core.spec import Variant
 from bakeoff_core.spec.base import Json
-from bakeoff_core.spec.judge import inline_name, questions_asked
+from bakeoff_core.spec.judge import inline_name
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.store import Store, StoreError, cases, retention, schema
 
@@ -125,7 +125,7 @@ def _definition(run: StoredRun) -> Definition:
         return {name: value for name, value in part.items() if name != "runner"}
 
     stored = run.record.definition
-    spec = bare(stored.spec) | {"variants": list(map(bare, stored.spec["variants"]))}
+    spec: Json = bare(stored.spec) | {"variants": list(map(bare, stored.spec["variants"]))}
     if inline := spec["dataset"].get("cases"):
         spec["dataset"] = spec["dataset"] | {"cases": inline[:1]}
     judges = {
@@ -142,8 +142,7 @@ def _outline(run: StoredRun) -> Outline:
     judges |= {inline_name(each): [] for each in run.spec.metrics if each.judge and not each.judge.name}
     columns = snapshot.columns if snapshot else []
     classified = list(snapshot.classes) if snapshot else []
-    specs = {name: JudgeSpec.model_validate(judge) for name, judge in definition.judges.items()}
-    asked = {metric: each.question for metric, each in questions_asked(run.spec.metrics, specs).items()}
+    asked = {metric: each.question for metric, each in run.asked.items()}
     return Outline(
         *(run.summary, columns, run.metrics, run.expected, run.card.baseline, judges, classified, run.own_measures),
         questions={metric: question.wording for metric, question in asked.items()},

@@ -38,7 +38,13 @@ def _past(run: StoredRun, earlier: list[StoredRun], wanted: Filter, metric: str)
         trials = [trial for trial in trials if best[trial.variant] is trial or trial.name == card.baseline]
     figures = [_figure(run, trial, earlier, metric) for trial in trials[:_MOST_TRIALS] if card.result(trial.name)]
     return PastRun(
-        run.summary, card.best, card.baseline, card.spent.usd, shared, figures, card.gate and card.gate.candidate
+        run.summary,
+        card.best,
+        card.baseline,
+        card.spent.usd,
+        shared,
+        figures,
+        card.gate.candidate if card.gate else None,
     )
 
 
@@ -57,7 +63,9 @@ def _figure(run: StoredRun, trial: TrialRecord, earlier: list[StoredRun], metric
         result.role,
         result.phase,
         found.cases if found else 0,
-        *((found.mean, found.low, found.high) if found else (None, None, None)),
+        found.mean if found else None,
+        found.low if found else None,
+        found.high if found else None,
         cost.mean if cost else None,
         latency.mean if latency else None,
         edits,

@@ -13,8 +13,6 @@ from bakeoff_core.queries.recent import Recent
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.queries.values import RunValues
 from bakeoff_core.records.stored import TrialRecord
-from bakeoff_core.spec import JudgeSpec
-from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.store import cases
 
 _orders = Recent[np.ndarray](2)
@@ -59,8 +57,7 @@ def _with_baseline(run: StoredRun, row: Row, baseline: TrialRecord | None) -> Ro
 def disputes(run: StoredRun, query: ReadDisputes) -> Disputes:
     run.require_metric(query.metric)
     definition, metric = run.record.definition, query.metric
-    judges = {name: JudgeSpec.model_validate(judge) for name, judge in definition.judges.items()}
-    if (asked := questions_asked(run.spec.metrics, judges).get(metric)) is None:
+    if (asked := run.asked.get(metric)) is None:
         raise InvalidInput(f"No Judge scores {metric}, so there is none to disagree with.")
     calibration = definition.calibrations.get(asked.judge_name)
     labels = [*(calibration.labels if calibration else ()), *query.labels]

@@ -375,6 +375,7 @@ class ReadCase(Query[WholeCase]):
     case: str  # Its id.
     trials: Names = field(default_factory=list)  # Default: as in Browse, but up to 10.
     repeat: Count = 0
+    slot: Count | None = None  # Where it was seen, if that is known. It saves looking through every id.
 
 
 class Dispute(Struct):

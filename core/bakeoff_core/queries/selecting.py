@@ -16,7 +16,7 @@ from bakeoff_core.queries.protocol import Browse
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.queries.values import RunValues, TrialValues
 from bakeoff_core.records.evidence import CLASS_OF
-from bakeoff_core.scorecard.arrays import ERROR, FALLS_SHORT, LOST, MISSING, SCORED, SLICE_BY
+from bakeoff_core.scorecard.arrays import ERROR, LOST, MISSING, SCORED, SLICE_BY
 from bakeoff_core.spec.gate import Rule, matching
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED
 from bakeoff_core.spec.scorecard import UNCLASSED, RuleResult
@@ -30,6 +30,8 @@ class Selection:
 
     def __init__(self, values: RunValues, query: Browse) -> None:
         self.values, self.run = values, values.run
+        self.rule: Rule | None
+        self.result: RuleResult | None
         self.rule, self.result = _rule(self.run, query.rule) if query.rule is not None else (None, None)
         self.query = query = _narrowed(query, self.rule) if self.rule else query
         for metric in filter(None, (query.metric, *(each.metric for each in query.between))):
@@ -52,10 +54,15 @@ class Selection:
 
     def failing(self, own: TrialValues) -> Flags:
         """Errors, missing results, and those that fall short on the query's metric, or else on any."""
-        if (metric := self.query.metric) is None:
-            return own.slots_that(ERROR | MISSING | FALLS_SHORT)
-        faulty = own.slots_that(ERROR | MISSING)
-        return faulty | (own.by_slot(metric) < 1) if self.run.direction(metric) > 0 else faulty
+        found = own.slots_that(ERROR | MISSING)
+        for metric in [self.query.metric] if self.query.metric else own.metrics.difference(RESERVED):
+            if self.run.direction(metric) > 0:
+                found |= own.by_slot(metric) < self._enough(metric)
+        return found
+
+    def _enough(self, metric: str) -> float:
+        """A tie with the baseline is no failure."""
+        return 0.5 if metric in self.run.asked and self.run.asked[metric].question.pairwise else 1
 
     def worst_first(self, own: TrialValues, metric: str) -> tuple[NDArray[Any], Floats]:
         """Keys for `first`: errors, then missing results, then the worst values."""
@@ -113,7 +120,7 @@ class Selection:
             said = NO_CLASS if query.predicted == UNCLASSED else self._number(query.predicted, labels, "class")
             return has & (predicted == said) & ~np.isnan(own.by_slot(metric))  # type: ignore[no-any-return]
         taken = ~has & (predicted == self._number(query.class_ or "", labels, "class"))
-        return has if statistic == "recall" else taken if statistic == "precision" else has | taken  # type: ignore[no-any-return]
+        return has if statistic == "recall" else taken if statistic == "precision" else has | taken
 
     def _number(self, wanted: str, names: Sequence[str], what: str) -> int:
         if (name := matching(wanted, names)) is None:

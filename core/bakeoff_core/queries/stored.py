@@ -14,7 +14,8 @@ from bakeoff_core.queries.references import reference_to
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.notes import predicted_class
 from bakeoff_core.records.stored import RunRecord, RunSummary, TrialRecord
-from bakeoff_core.spec import ExperimentSpec, Scorecard, Variant
+from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Scorecard, Variant
+from bakeoff_core.spec.judge import JudgeQuestion, questions_asked
 from bakeoff_core.spec.metrics import LOWER_IS_BETTER, RESERVED, SCORE, UNBOUNDED, direction
 from bakeoff_core.spec.reasons import ACTIVE_PHASES, Phase, Reason
 from bakeoff_core.spec.resolve import models_of, resolve
@@ -112,6 +113,12 @@ class StoredRun:
     def own_measures(self) -> list[str]:
         return own_measures(self.card.results)
 
+    @cached_property
+    def asked(self) -> dict[str, JudgeQuestion]:
+        """By each metric that has a Judge."""
+        judges = {name: JudgeSpec.model_validate(judge) for name, judge in self.record.definition.judges.items()}
+        return questions_asked(self.spec.metrics, judges)
+
     def is_measure(self, name: str) -> bool:
         return name in UNBOUNDED or name in self.own_measures
 
@@ -204,7 +211,7 @@ class StoredRun:
     @cached_property
     def case_ids(self) -> list[str]:
         """By position."""
-        table, found = schema.cases, {}
+        table, found = schema.cases, dict[int, str]()
         joined = sa.select(
             *(sa.func.aggregate_strings(sa.cast(each, sa.Text), ",") for each in table.c["position", "id"])
         )

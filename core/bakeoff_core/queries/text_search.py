@@ -4,7 +4,9 @@ The database passes over the rows whose JSON cannot hold a word. Those that are 
 JSON also has names and numbers that nobody wrote.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -19,9 +21,10 @@ from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.records.stored import TrialRecord
 from bakeoff_core.store.schema import cases, results
 
-_AT_A_TIME = 1000
-_MESSAGE_PARTS = ("content", "agent", "tool_calls")
-_searches = Recent[Flags](8)
+_BYTES_AT_A_TIME = 2_000_000
+_SAMPLE = 50
+_PARTS = ("content", "agent", "tool_calls")  # Of a message.
+_IMAGE = "data:image/"
 
 
 class _CaseText(msgspec.Struct, gc=False):
@@ -31,21 +34,28 @@ class _CaseText(msgspec.Struct, gc=False):
 
 
 class _OutputText(msgspec.Struct, gc=False):
-    value: Any = None
-    error: str | None = None
+    value: Any = ""
+    error: str | None = ""
     thinking: str = ""
     trajectory: tuple[dict[str, Any], ...] = ()
     conversation: tuple[dict[str, Any], ...] = ()
+
+
+_cases = msgspec.json.Decoder(list[tuple[int, _CaseText]])
+_results = msgspec.json.Decoder(list[tuple[int, _OutputText | None, dict[str, str] | None, str | None]])
+_searches = Recent[Flags](8)
 
 
 def find(run: StoredRun, trials: Sequence[TrialRecord], terms: Sequence[str]) -> Flags:
     """The slots in which every term is somewhere: in the case, or in one of these Trials' results."""
 
     def search() -> Flags:
-        found = np.ones(run.size * run.summary.repeats, bool)
-        for term in sorted(terms, key=len, reverse=True):  # The longest is likely to leave the fewest.
-            found = _Search(run, term).among(found, trials)
-        return found
+        repeats, ids = run.summary.repeats, [each.id for each in trials]
+        of_cases = _Scan(run, terms, cases.c.position, cases.c.run_id, [run.summary.id], [cases.c.body])
+        texts = [results.c.output, results.c.reasons, results.c.missing]
+        of_results = _Scan(run, terms, results.c.slot, results.c.trial_id, ids, texts)
+        found = of_cases.find(np.zeros((len(terms), run.size), bool), _cases, _of_case).repeat(repeats, axis=1)
+        return of_results.find(found, _results, _of_result).all(axis=0)  # type: ignore[return-value]
 
     if (ended := run.summary.ended_at) is None:
         return search()
@@ -53,75 +63,56 @@ def find(run: StoredRun, trials: Sequence[TrialRecord], terms: Sequence[str]) ->
     return _searches.get(key, search)
 
 
-class _Search:
-    def __init__(self, run: StoredRun, term: str) -> None:
-        self.run, self.term = run, term
-        # LIKE ignores the case only of ASCII letters, so any other letter that has a case becomes a wildcard.
-        written = msgspec.json.encode(term).decode()[1:-1]
-        parts = (each if each.isascii() or each == each.upper() else None for each in written)
-        self.pattern = "%" + "".join("/" + each if each in ("%", "_", "/") else each or "_" for each in parts) + "%"
+class _Scan:
+    """Some rows of one table, each with a place and some columns of JSON."""
 
-    def among(self, wanted: Flags, trials: Sequence[TrialRecord]) -> Flags:
-        repeats = self.run.summary.repeats
-        of_cases = self._reader(cases.c.position, cases.c.run_id, [cases.c.body], tuple[int, _CaseText], self._in_case)
-        texts = [results.c.output, results.c.reasons, results.c.missing]
-        shape = tuple[int, _OutputText | None, dict[str, str] | None, str | None]
-        of_results = self._reader(results.c.slot, results.c.trial_id, texts, shape, self._in_result)
-        in_cases = np.zeros(self.run.size, bool)
-        open_cases = wanted.reshape(-1, repeats).any(axis=1)
-        for start in range(0, len(in_cases), _AT_A_TIME):
-            in_cases[of_cases(self.run.summary.id, start, open_cases[start : start + _AT_A_TIME])] = True
-        found = in_cases.repeat(repeats) & wanted
-        # Trials' results for the same slots were stored together, so they are read together.
-        for start in range(0, len(found), _AT_A_TIME):
-            some = slice(start, start + _AT_A_TIME)
-            for trial in trials:
-                found[of_results(trial.id, start, wanted[some] & ~found[some])] = True
-        return found & wanted
-
-    def _reader(
-        self, place: sa.Column[int], owner: sa.Column[int], columns: Sequence[Any], shape: Any, has: Callable[..., bool]
-    ) -> Callable[[int, int, Flags], list[int]]:
-        """A function that gives the places, among some from a start on, whose rows have the term."""
-        db, texts = self.run.db, [sa.type_coerce(each, sa.Text) for each in columns]
-        like = sa.ColumnOperators.like if db.dialect.name == "sqlite" else sa.ColumnOperators.ilike
-        escape = "/" if db.dialect.name != "sqlite" or "/" in self.pattern else None
+    def __init__(
+        self, run: StoredRun, terms: Sequence[str], place: Any, owner: Any, owners: list[int], columns: list[Any]
+    ) -> None:
+        self.engine, self.terms = run.db.engine, terms
+        texts = [sa.type_coerce(each, sa.Text) for each in columns]
         row = "[" + sa.cast(place, sa.Text)
         for text in texts:
             row += "," + sa.func.coalesce(text, "null")
-        joined = sa.select(sa.func.aggregate_strings(row + "]", ",")).where(
-            owner == sa.bindparam("owner"),
-            sa.or_(*(like(text, self.pattern, escape) for text in texts)),  # type: ignore[arg-type]
+        # SQLite is four times as quick in the order of its rows, which `+ 0` keeps it to. Its LIKE ignores case.
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        key, like = (sa.literal_column("rowid"), sa.Column.like) if is_sqlite else (place, sa.Column.ilike)
+        first, last = run.db.execute(sa.select(sa.func.min(key), sa.func.max(key)).where(owner.in_(owners))).one()
+        size = run.db.scalar(sa.select(sa.func.avg(sa.func.length(row))).where(owner.in_(owners), place < _SAMPLE))
+        self.starts = range(first or 0, (last or 0) + 1, int(_BYTES_AT_A_TIME / (size or 1000)) + 1)
+        self.query = sa.select(sa.func.aggregate_strings(row + "]", ",")).where(
+            key.between(sa.bindparam("first"), sa.bindparam("last")),
+            (owner + 0 if is_sqlite else owner).in_(owners),
+            sa.or_(*(like(text, _pattern(term), "/") for term in terms for text in texts)),  # type: ignore[arg-type]
         )
-        of_range = joined.where(place.between(sa.bindparam("first"), sa.bindparam("last")))
-        of_few = joined.where(place.in_(sa.bindparam("places", expanding=True)))
-        decode = msgspec.json.Decoder(list[shape]).decode
 
-        def read(owner: int, start: int, wanted: Flags) -> list[int]:
-            if not len(places := start + np.flatnonzero(wanted)):
-                return []
-            if len(places) < len(wanted) / 3:
-                text = db.scalar(of_few, {"owner": owner, "places": places.tolist()})
-            else:
-                text = db.scalar(of_range, {"owner": owner, "first": int(places[0]), "last": int(places[-1])})
-            return [each[0] for each in decode(f"[{text}]") if has(*each)] if text else []
+    def find(self, found: Flags, decoder: msgspec.json.Decoder[Any], values_of: Any) -> Flags:
+        """Sets the flag of each term, at each place that has it."""
 
-        return read
+        def scan(start: int) -> None:
+            with self.engine.connect() as db:
+                text = db.scalar(self.query, {"first": start, "last": start + self.starts.step - 1})
+            rows = decoder.decode(f"[{text or ''}]")
+            texts = [_joined(values_of(*row[1:])) for row in rows]
+            for flags, term in zip(found, self.terms, strict=True):
+                places = np.array([row[0] for row, each in zip(rows, texts, strict=True) if term in each], np.intp)
+                flags[places[places < len(flags)]] = True  # Live traffic may have added some meanwhile.
 
-    def _in_case(self, _: int, case: _CaseText) -> bool:
-        return self._is_in(_of_case(case))
+        with ThreadPoolExecutor(2) as threads:  # The database does most of the work, and holds no lock of Python's.
+            list(threads.map(scan, self.starts))
+        return found
 
-    def _in_result(self, _: int, output: _OutputText | None, reasons: dict[str, str] | None, lost: str | None) -> bool:
-        return self._is_in(_of_result(output, reasons, lost))
 
-    def _is_in(self, values: list[Any]) -> bool:
-        return self.term in "\n".join(_texts(values)).lower()
+def _pattern(term: str) -> str:
+    """LIKE ignores the case only of ASCII letters, so any other letter that has a case becomes a wildcard."""
+    written = re.sub("[%_/]", r"/\g<0>", msgspec.json.encode(term).decode()[1:-1])
+    return "%" + "".join(each if each.isascii() or each == each.upper() else "_" for each in written) + "%"
 
 
 def searched_text(line: Line) -> str:
     """All in which `find` looks, in lower case."""
     of_results = (_of_result(each.output, each.reasons, each.missing) for each in line.results if each)
-    return "\n".join(_texts([_of_case(line.case), *of_results])).lower()
+    return _joined([_of_case(line.case), *of_results])
 
 
 def _of_case(case: Case | _CaseText) -> list[Any]:
@@ -129,18 +120,29 @@ def _of_case(case: Case | _CaseText) -> list[Any]:
 
 
 def _of_result(output: Output | _OutputText | None, reasons: dict[str, str] | None, lost: str | None) -> list[Any]:
-    values: list[Any] = [lost, *reasons.values()] if reasons else [lost]
-    if output:
-        values += output.value, output.error, output.thinking
-        for said in (*output.trajectory, *output.conversation):
-            values += map(said.get, _MESSAGE_PARTS)
+    if output is None:
+        return [lost, *(reasons or {}).values()]
+    values = [output.value, output.error, output.thinking, lost or ""]
+    if reasons:
+        values += reasons.values()
+    if output.trajectory or output.conversation:
+        values += (said[part] for said in (*output.trajectory, *output.conversation) for part in _PARTS if part in said)
     return values
+
+
+def _joined(values: list[Any]) -> str:
+    try:
+        if _IMAGE not in (text := "\n".join(values)):
+            return text.lower()
+    except TypeError:  # Most are plain text, and there are millions, so that is tried first.
+        pass
+    return "\n".join(_texts(values)).lower()
 
 
 def _texts(values: Iterable[Any]) -> Iterator[str]:
     for value in values:
         if isinstance(value, str):
-            if value and not value.startswith("data:image/"):
+            if value and not value.startswith(_IMAGE):
                 yield value
         elif value is None:
             continue

@@ -65,7 +65,7 @@ class TrialValues:
 
     def slots_that(self, bits: int) -> Flags:
         """Those that have any of these bits of `arrays.STATE`."""
-        return self._array(arrays.STATE, np.uint8) & bits > 0
+        return np.not_equal(self._array(arrays.STATE, np.uint8) & bits, 0)
 
     def with_lost(self, metric: str) -> Floats:
         """By slot, with LOST for a value that a fault lost."""

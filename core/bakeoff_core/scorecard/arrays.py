@@ -10,13 +10,12 @@ from bakeoff_core.analysis import classes
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.tally import Tally
 from bakeoff_core.records.evidence import CLASS_OF
-from bakeoff_core.spec.metrics import RESERVED, direction
 
 # A Trial's arrays, by slot. In a metric's values, NaN is no value, and LOST one that a fault lost.
 STATE, VALUES_OF, PREDICTED_BY, MADE_IN = "state", "values of ", "predicted by ", "made in"
 REUSED = "reused"  # Just one number: how many of its outputs were.
 LOST = -np.inf
-SCORED, ERROR, MISSING, FALLS_SHORT = 1, 2, 4, 8  # The bits of STATE.
+SCORED, ERROR, MISSING = 1, 2, 4  # The bits of STATE.
 # The cases' arrays, by position: the number of each one's label in a column, or -1.
 SLICE_BY = "slice by "
 
@@ -48,10 +47,8 @@ def of_trial(tally: Tally) -> dict[str, NamedArray]:
     state = np.zeros(len(errors), np.uint8)
     state[~np.isnan(errors)] |= SCORED
     state[errors == 1] |= ERROR
-    for name, each in values.items():
+    for each in values.values():
         state[each == LOST] |= MISSING
-        if name not in RESERVED and direction(name, tally.is_measure(name)) > 0:
-            state[each < 1] |= FALLS_SHORT
     found = {VALUES_OF + name: _smallest(each) for name, each in values.items()}
     found |= {STATE: state, MADE_IN: _smallest(tally.made_in[: len(state)]), REUSED: np.array([tally.reused])}
     for metric in layout.classes:
