@@ -38,11 +38,15 @@ def test_runs_that_ask_at_the_same_moment_get_no_more_than_the_cap_between_them(
     assert not any(grant.exhausted for grant in grants), "some may yet be given back"
 
 
-def test_what_a_killed_pod_had_reserved_is_used_until_the_period_ends(sim):
+@pytest.mark.parametrize("is_seen_to_go", [True, False])
+def test_what_a_killed_pod_had_reserved_is_used_until_the_period_ends(sim, is_seen_to_go):
     killed, other = runner_of(sim, "one"), runner_of(sim, "two")
     killed.report(funds=asking(7))
     other.report(funds=asking(7))
-    sim.clock.now += 31
+    if is_seen_to_go:
+        killed.live.refresh(alive=())
+    else:
+        sim.clock.now += 31
     assert other.report(funds=asking(7, spent=3)).exhausted
     other.report(funds=Funds(Usage(3)), leaving=True)
     assert other.live.refresh().scorecard.reason == "SpendQuotaExhausted"

@@ -104,6 +104,7 @@ def test_teams_share_a_models_rate_and_never_pass_their_quotas(servers, model, t
         assert eventually(lambda team=team: used(team))["resetsAt"].endswith("-01T00:00:00Z")
         for name in names:
             assert steady[name] == pytest.approx(steady.total() / 2 / len(names), rel=0.15)
+        print(teams[team].kubectl("get", "spendquota"), teams[team].conditions(names[0])["Stalled"]["message"], sep="")
     assert throttled < 0.01 * len(log)
     assert rate >= 0.9
     assert f'bakeoff_spend_calls_total{{model="openai/stub",namespace="{teams["a"].name}"}}' in metrics()

@@ -94,7 +94,7 @@ class LiveRun:
             if self._ledger is None and (ended := self._stored_end()):
                 return ended
             with self._open() as (db, ledger):
-                leasing.release(db, ledger, alive)
+                leasing.release(db, ledger, alive, self._teams)
             # The sums hold no transaction, so that other runs go on meanwhile.
             with self._store.read() as db:
                 view = View(ledger.scorecard(db), [trial.record for trial in ledger.run.trials], _pools(ledger))
@@ -107,7 +107,7 @@ class LiveRun:
     def release(self, alive: Collection[str]) -> None:
         """As `refresh`, without the sums."""
         with self._open() as (db, ledger):
-            leasing.release(db, ledger, alive)
+            leasing.release(db, ledger, alive, self._teams)
 
     def progress(self) -> Progress:
         """Far cheaper than `refresh`, and as of the last report."""

@@ -42,13 +42,18 @@ def reserve(db: sa.Connection, namespace: str, spender: str, amount: Amount, now
         db.execute(own.values(reserved=amount, reserved_until=now + LEASE_SECONDS, at=now))
 
 
+def expire(db: sa.Connection, namespace: str, spender: str, now: float) -> None:
+    own = spenders.update().filter_by(namespace=namespace, name=spender)
+    db.execute(own.where(spenders.c.reserved_until > now).values(reserved_until=now))
+
+
 def since(db: sa.Connection, namespace: str, start: float, now: float, but: str = "") -> tuple[Amount, Amount]:
     """What was used since this midnight, and what is reserved. `but` is a spender whose reservation to leave out."""
     days = sa.select(*_SUMS).filter_by(namespace=namespace).where(spending.c.day >= start // _DAY)
     used, reserved = Amount(*db.execute(days).one()), Amount()
     held = sa.select(spenders.c.reserved, spenders.c.reserved_until).filter_by(namespace=namespace)
     for amount, until in db.execute(held.where(spenders.c.reserved_until >= start, spenders.c.name != but)):
-        if until < now:
+        if until <= now:
             used += amount
         else:
             reserved += amount

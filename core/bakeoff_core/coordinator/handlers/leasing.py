@@ -62,7 +62,7 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report, 
 
     grant = Grant(case_timeout=run.spec.limits.case_timeout, pause=max(ledger.paused_until - run.now, 0))
     _fund(db, ledger, lease, report, grant, teams)
-    teams.share(Asker(run.record.namespace, run.record.name, lease.worker), report, grant)
+    teams.share(_asker(ledger, lease), report, grant)
     traffic.collect(db, ledger)
     ledger.stale |= ledger.step.halted or ledger.step.reason == Reason.COLLECTING_TRAFFIC
     ledger.advance(db)
@@ -77,11 +77,13 @@ def exchange(db: sa.Connection, ledger: Ledger, caller: Caller, report: Report, 
     return grant
 
 
-def release(db: sa.Connection, ledger: Ledger, alive: Collection[str] | None) -> None:
+def release(db: sa.Connection, ledger: Ledger, alive: Collection[str] | None, teams: Teams) -> None:
     """Lets go of what runners hold that are overdue or known to be gone, and plans again."""
     ledger.lapse(db, ledger.overdue())
     if alive is not None:
-        ledger.lapse(db, [lease for lease in ledger.live_leases if lease.owner not in alive])
+        for lease in (gone := [lease for lease in ledger.live_leases if lease.owner not in alive]):
+            teams.lose(db, _asker(ledger, lease), _spender(ledger, lease))
+        ledger.lapse(db, gone)
         if ledger.loader and ledger.loader[0] not in alive:
             ledger.loader = None
     traffic.collect(db, ledger)
@@ -94,6 +96,14 @@ def note_spend(db: sa.Connection, run: int, caller: Caller, report: Report) -> N
         if (lease.worker, lease.owner) == (report.worker, caller.owner) and lease.sequence <= report.sequence:
             lease.spent = report.funds.spent
             leases.save(db, run, lease)
+
+
+def _asker(ledger: Ledger, lease: Lease) -> Asker:
+    return Asker(ledger.run.record.namespace, ledger.run.record.name, lease.worker)
+
+
+def _spender(ledger: Ledger, lease: Lease) -> str:
+    return f"{ledger.run.record.id}/{lease.worker}"
 
 
 def _check(ledger: Ledger, pool: Pool, result: Result) -> None:
@@ -133,7 +143,7 @@ def _count_time(db: sa.Connection, ledger: Ledger) -> None:
 
 def _fund(db: sa.Connection, ledger: Ledger, lease: Lease, report: Report, grant: Grant, teams: Teams) -> None:
     run, status = ledger.run, ledger.run.record.status
-    quotas, spender = teams.quotas(run.record.namespace), f"{run.record.id}/{lease.worker}"
+    quotas, spender = teams.quotas(run.record.namespace), _spender(ledger, lease)
     grant.quota_caps = list(quotas.caps)
     is_due = grant.quota_caps or report.leaving or run.now >= ledger.posted.get(lease.worker, 0) + _POST_SECONDS
     if not (run.record.namespace and is_due):

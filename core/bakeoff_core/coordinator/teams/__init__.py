@@ -91,6 +91,13 @@ class Teams:
                     fair = self._shares[model.name]
                     grant.shares[model.name] = fair.grant(model, asker, demand, now, may_grow=now >= self._settled_at)
 
+    def lose(self, db: sa.Connection, asker: Asker, spender: str) -> None:
+        """For a pod that is known to be gone, so that nobody waits for its share or its reservation to expire."""
+        spending.expire(db, asker.namespace, spender, self._clock())
+        with self._sharing:
+            for fair in self._shares.values():
+                fair.leave(asker)
+
     def fund_calibration(self, db: sa.Connection, namespace: str, judge: str, report: Report) -> Grant:
         """It is never told to give up. The Judge's pass stops it, and starts it again when there is room."""
         quotas, spender = self.quotas(namespace), f"calibration/{report.worker}"
