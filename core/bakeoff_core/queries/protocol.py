@@ -250,8 +250,6 @@ class Lineup(Struct):
     all_trials: int
     slots: list[int]
     all_slots: int
-    # If the first Trial is the baseline, then for each other one: a slot for each case that it "fixed" or "broke".
-    changes: list[dict[str, list[int]]] = []
 
 
 class ChooseLineup(Query[Lineup]):

@@ -30,6 +30,4 @@ def lineup(run: StoredRun, query: protocol.ChooseLineup) -> Lineup:
     worst, disputed = np.lexsort((means, -faults)), np.lexsort((means, -spreads))
     order = np.argsort(np.minimum(np.argsort(worst), np.argsort(disputed)), kind="stable")
     first = slots[order[: protocol.MOST_LINEUP_RESULTS // len(shown)]]
-    changes = [each.changes(shown[0], run.quality) for each in shown[1:]] if shown[0].trial is baseline else []
-    listed = [{name: some.tolist() for name, some in each.items()} for each in changes]
-    return Lineup([each.trial.name for each in shown], len(chosen), first.tolist(), len(slots), listed)
+    return Lineup([each.trial.name for each in shown], len(chosen), first.tolist(), len(slots))
