@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
@@ -110,15 +110,14 @@ class CaseCalls:
         self._unknown: dict[str, str] = {}
         self._unseen = 0
         self._is_new: bool | None = None  # Whether none of its calls are stored.
-        self._looking_up = asyncio.Lock()
+
+    @cached_property
+    def _looking_up(self) -> asyncio.Lock:
+        return asyncio.Lock()
 
     @property
     def any_seen(self) -> bool:
         return self._trial.any_seen
-
-    @property
-    def busy(self) -> bool:
-        return bool(self._open)
 
     @property
     def turns(self) -> list[tuple[float, list[Json]]]:
@@ -127,7 +126,7 @@ class CaseCalls:
 
     async def run(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Runs the app, and again if it was given a reply that broke off. The calls before that are not sent again."""
-        backoff, before = Backoff(), self._meter.latency
+        backoff, before = None, self._meter.latency
         self._trial.under_way.add(self)
         try:
             while True:
@@ -143,6 +142,7 @@ class CaseCalls:
                 if not isinstance(fault, Transient):
                     raise fault
                 self._meter.rewind(before)
+                backoff = backoff or Backoff()
                 with self._meter.waiting():
                     await asyncio.sleep(backoff.after(fault))
         finally:
@@ -271,7 +271,7 @@ class CaseCalls:
         return asked or any(made.turns for key, made in self._made.items() if key in self._taken)
 
     def _outcome(self) -> Exception | None:
-        return self.fault or next(iter(self._broken.values()), None)
+        return self.fault or (next(iter(self._broken.values())) if self._broken else None)
 
     def _failed(self, request: SeenRequest, asked: str, fault: Exception) -> Substitute | Ending:
         if not isinstance(fault, Declined):

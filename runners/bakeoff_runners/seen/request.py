@@ -14,12 +14,13 @@ from bakeoff_runners.seen.apis import MODEL_IN_PATH, SeenApi, api_at
 from bakeoff_runners.usercode.exchanges import Send
 
 # Tools whose calls a reply lists as it does a function's. Any other may be one that the provider runs and bills apart.
-_PLAIN_TOOL = re.compile(
+_PLAIN_TOOL = (
     r"(function|custom|namespace|function_?[dD]eclarations|computer_?[uU]se|tool_search.*"
     r"|(bash|text_editor|memory|computer|browser)(_toolset)?_\d+)$"
 )
 _RUN_BY_THE_APP = ("computer", "computer_use_preview", "local_shell", "apply_patch")  # Responses has an item for each.
 _BILLED_APART = ("web_search_options", "mcp_servers", "audio", "fallbacks")
+_ASK_FOR_MORE = (*_BILLED_APART, "tools", "generationConfig", "generation_config")
 _decode = msgspec.json.Decoder(Json).decode
 
 
@@ -56,7 +57,7 @@ class SeenRequest:
 
     @property
     def leans_on_state(self) -> bool:
-        return bool(self.state_ids) or any(map(self.fields.get, self.api.state))
+        return bool(self.api.state) and (any(map(self.fields.get, self.api.state)) or bool(self.state_ids))
 
     @property
     def state_ids(self) -> list[str]:
@@ -70,6 +71,8 @@ class SeenRequest:
     @property
     def billed_apart(self) -> str | None:
         """What it asks for that no count of tokens shows."""
+        if self.fields.keys().isdisjoint(_ASK_FOR_MORE):
+            return None
         kinds = [name for name in _BILLED_APART if self.fields.get(name) not in (None, [])]
         kinds += [kind for kind in self.other_tools if kind not in _RUN_BY_THE_APP]
         if self.api.modalities:
@@ -79,8 +82,10 @@ class SeenRequest:
     @property
     def other_tools(self) -> list[str]:
         """The kinds of tool that it offers, and whose calls are not read from a reply."""
-        tools, kinds = self.fields.get("tools"), []
-        for tool in tools if isinstance(tools, list) else ():
+        if not isinstance(tools := self.fields.get("tools"), list):
+            return []
+        kinds = []
+        for tool in tools:
             if not isinstance(tool, dict):
                 continue
             if self.api.provider == "gemini":  # It names a tool by its field.
@@ -89,7 +94,7 @@ class SeenRequest:
                 kinds.append("local_shell")
             else:
                 kinds.append(str(tool.get("type") or "custom"))
-        return [kind for kind in kinds if not _PLAIN_TOOL.match(kind)]
+        return [kind for kind in kinds if not re.match(_PLAIN_TOOL, kind)]
 
     @property
     def price_terms(self) -> dict[str, str]:

@@ -13,10 +13,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol
 
-from bakeoff_runners.usercode.hosting import hooks
 from bakeoff_runners.usercode.hosting.forks import Forks
 from bakeoff_runners.usercode.hosting.host import Host
-from bakeoff_runners.usercode.identity import holds_a_client
 from bakeoff_runners.usercode.messages import LENGTH, Load, frame
 from bakeoff_runners.usercode.sources import registered
 
@@ -109,6 +107,8 @@ class InProcess:
     """For registered callables. A thread cannot be killed, so one that hangs is left behind."""
 
     def __init__(self, folder: Path, receive: Callable[[Any], None]) -> None:
+        from bakeoff_runners.usercode.hosting import hooks  # Most functions have a process of their own.
+
         loop = asyncio.get_running_loop()
 
         def deliver(message: Any) -> None:
@@ -121,6 +121,8 @@ class InProcess:
 
     def send(self, message: Any) -> None:
         if isinstance(message, Load):
+            from bakeoff_runners.usercode.identity import holds_a_client
+
             if holds_a_client(registered[message.function]):  # It may have connected before the run.
                 self._host.reach_out(message.function)
             threading.Thread(target=self._host.load, args=(message,), daemon=True).start()

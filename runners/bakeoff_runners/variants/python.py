@@ -77,7 +77,8 @@ class PythonVariant:
             self._code.models.allowance.charge(Usage(unpriced=1))
         for chats in account.chats[:-1]:  # What an abandoned attempt did has been done.
             trajectory += _turns(chats, [])
-        turns = _turns(account.chats[-1] if account.chats else [], calls.turns)
+        chats = account.chats[-1] if account.chats else []
+        turns = _turns(chats, calls.turns) if chats or calls.any_seen else []
         if isinstance(answer.trajectory, list):
             trajectory += [*_calls_left_out(turns, answer.trajectory), *answer.trajectory]
             if meter.unknown.get("trajectory") == notes.UNREADABLE_CALL:

@@ -41,7 +41,7 @@ def install() -> None:
     _watch_stat()
     hand_overs.watch_threads()
     environment.watch(_variable_listener)
-    traffic.watch(_own_traffic, _note_keys)
+    _PATCHES["ssl"] = traffic.watch(_own_traffic, _note_keys)
     for name, patch in _PATCHES.items():
         if name in sys.modules:
             patch(sys.modules[name])
@@ -56,7 +56,8 @@ class _PatchOnImport:
 
         def execute_and_patch(module: Any) -> None:
             execute(module)
-            if hasattr(module, "__path__"):  # Or it is a file of the user's own, with the same name.
+            # Or it is a file of the user's own, with the same name.
+            if hasattr(module, "SSLObject" if name == "ssl" else "__path__"):
                 _PATCHES[name](module)
 
         spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]

@@ -3,7 +3,6 @@
 import functools
 import re
 import socket
-import ssl
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,8 +16,8 @@ _TUNNEL = re.compile(rb"[\x14-\x17]\x03|CONNECT ")  # What passes through TLS or
 _unanswered: WeakKeyDictionary[Any, Traffic] = WeakKeyDictionary()  # By connection.
 
 
-def watch(current: Callable[[], Traffic | None], on_request: Callable[[memoryview], None]) -> None:
-    """`current` gives the count of the call that the running code belongs to."""
+def watch(current: Callable[[], Traffic | None], on_request: Callable[[memoryview], None]) -> Callable[[Any], None]:
+    """`current` gives the count of the call that the running code belongs to. It returns the patch for `ssl`."""
 
     def sending(send: Any) -> Any:
         @functools.wraps(send)
@@ -46,15 +45,18 @@ def watch(current: Callable[[], Traffic | None], on_request: Callable[[memoryvie
 
         return watched
 
-    for kind, sends, receives in (
-        (socket.socket, ("send", "sendall", "sendmsg"), ("recv", "recv_into")),
-        (ssl.SSLSocket, ("send",), ("read",)),
-        (ssl.SSLObject, ("write",), ("read",)),
-    ):
+    def patch(kind: Any, sends: tuple[str, ...], receives: tuple[str, ...]) -> None:
         for name in sends:
             setattr(kind, name, sending(getattr(kind, name)))
         for name in receives:
             setattr(kind, name, receiving(getattr(kind, name)))
+
+    def patch_ssl(ssl: Any) -> None:
+        patch(ssl.SSLSocket, ("send",), ("read",))
+        patch(ssl.SSLObject, ("write",), ("read",))
+
+    patch(socket.socket, ("send", "sendall", "sendmsg"), ("recv", "recv_into"))
+    return patch_ssl
 
 
 def _sent(connection: Any, start: bytes, traffic: Traffic) -> None:
