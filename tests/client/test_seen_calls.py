@@ -472,7 +472,7 @@ def test_what_was_only_reserved_is_not_shown_as_spent(stub):
 
 # The case that comes first starts the helper, and lasts until the others have been served.
 SHARED = """
-import concurrent.futures, httpx
+import concurrent.futures, contextvars, httpx
 client, jobs, results, helpers, served = httpx.AsyncClient(verify=False), [], {}, [], []
 waiting, in_line = asyncio.Queue(), queue.Queue()
 
@@ -497,6 +497,17 @@ async def consumer(n):
     if is_first():
         helpers.append(asyncio.create_task(consume()))
     waiting.put_nowait((n, future := asyncio.Future()))
+    await future
+
+async def consume_in_context():
+    while True:
+        context, future = await waiting.get()
+        future.set_result(await asyncio.create_task(post(0), context=context))
+
+async def in_context(n):
+    if is_first():
+        helpers.append(asyncio.create_task(consume_in_context()))
+    waiting.put_nowait((contextvars.copy_context(), future := asyncio.Future()))
     await future
 
 async def batcher(n):
@@ -580,6 +591,18 @@ def test_a_call_that_one_case_makes_for_another_counts_for_neither(stub, through
 def test_cases_that_share_only_a_client_and_a_semaphore_keep_their_calls(stub):
     results = run(sharing("own_tasks"), cases=3, prices=PRICES, metrics=[NO_REFUND])
     assert ([row["cost"] for row in results.cases()], mean(results, "safe")) == ([4] * 3, 1)
+
+
+def test_a_worker_that_runs_each_job_in_its_cases_context_keeps_them_apart(stub):
+    assert [row["cost"] for row in run(sharing("in_context"), cases=3, prices=PRICES).cases()] == [2] * 3
+
+
+def test_a_worker_that_an_earlier_run_started_is_still_seen(stub):
+    defined = {}
+    exec(CLIENTS + WORKER, defined)
+    for version in "12":
+        variant = {"name": "v", "version": version, "python": {"function": lambda case: defined["on_worker"]()}}
+        assert run(variant, cases=2, limits={"caseTimeout": 20}).spent.calls == 2
 
 
 def test_a_shared_calls_lasting_fault_is_no_score_for_any_case(stub):

@@ -13,6 +13,7 @@ class Branch:
     asked = answered = 0  # When the latest call to a model, in it or below it, began and ended.
     is_shared = False  # Of a root: its call has served another, or been served by one.
     has_helpers = False  # Of a root: a branch below it has called a model.
+    is_worker = False  # It has taken another call's job, so what it waits for is not for its root.
     is_alive: Callable[[], bool] = bool
 
     def __init__(self, parent: "Branch | None" = None, *, is_thread: bool = False) -> None:
@@ -34,7 +35,7 @@ class Branch:
 
     def hand_over(self, waiting: "Branch") -> None:
         """It ends a wait in another branch. If a model has answered it meanwhile, that may be what it passes on."""
-        if waiting.root is not self.root and self.answered > waiting.root.began:
+        if waiting.root is not self.root and not waiting.is_worker and self.answered > waiting.root.began:
             self.root.is_shared = waiting.root.is_shared = True
 
     def ends_shared(self) -> bool:

@@ -120,6 +120,7 @@ def _watch_queues(module: Any) -> None:
             own, taker = caller.get(), branch.get()
             if own and taker and taker.parent and getattr(jobs, _PUT_BY, None) not in (None, own):
                 caller.set((own[0], None))
+                taker.is_worker = True
             return get(jobs)
 
         kind._put, kind._get = watched_put, watched_get
