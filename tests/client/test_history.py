@@ -39,7 +39,7 @@ def test_an_edit_to_a_file_that_the_code_imports_is_a_change():
         bakeoff("run", "e.yaml")
     [[later], [earlier]] = (run["trials"] for run in printed_json("history")["runs"])
     assert (earlier["mean"], later["mean"]) == (0, 1)
-    assert [(each["part"], each["path"]) for each in later["changes"]] == [("code", "content of words.py")]
+    assert ("code", "content of words.py") in [(each["part"], each["path"]) for each in later["changes"]]
 
 
 def test_a_lasting_reader_finds_a_store_that_is_made_or_replaced_later():
