@@ -19,8 +19,13 @@ from bakeoff_operator.workloads.pods import RunnerScope
 from tests.operator.objects import NOW, SETTINGS, card, experiment
 
 
+class EmptyCluster(Kube):
+    async def find(self, *_):
+        return []
+
+
 def context_in(folder):
-    return OperatorContext(SETTINGS, Kube(api=None), Evidence(str(folder)))
+    return OperatorContext(SETTINGS, EmptyCluster(api=None), Evidence(str(folder)))
 
 
 def annotated(body, **notes):

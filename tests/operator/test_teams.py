@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from dataclasses import replace
+from uuid import uuid4
 
 import pytest
 
@@ -64,7 +65,7 @@ class Team(Cluster):
         return self.context.evidence.coordinator().latest("team", name)
 
     async def runner(self, name="demo"):
-        await session.work(LocalLink(self.live(name), Pool("evaluate", "v"), "pod"), self.folder)
+        await session.work(LocalLink(self.live(name), Pool("evaluate", "v"), uuid4().hex), self.folder)
 
     async def run(self, name="demo"):
         if (await self.look(name))[0] == "Reconciling":
