@@ -32,15 +32,52 @@ def hard_case(dice, cases=500, variants=50):
     return (ease.argsort(axis=0).argsort(axis=0) >= np.round(cases * (1 - shares))).astype(float)
 
 
-def bakeoff(matrix):
-    """The coordinator, planner and store, with one runner that keeps the default 16 cases in flight."""
-    cases, variants = matrix.shape
-    spec = spec_of(*(f"v{index}" for index in range(variants)), race={"enabled": True, "tolerance": TOLERANCE})
+def raced(store, matrix, one_model=False, concurrency=16):
+    """The coordinator, planner and store, with one runner that keeps `concurrency` cases in flight."""
+    cases, count = matrix.shape
+    variants = [
+        {
+            "name": f"v{n}",
+            "chat": {"model": "openai/m" if one_model else f"openai/m{n}", "prompt": f"{n} {{{{ row }}}}"},
+        }
+        for n in range(count)
+    ]
+    spec = spec_of(*variants, race={"enabled": True, "tolerance": TOLERANCE}, limits={"concurrency": concurrency})
+    live = Simulation(store, namespace="").open(spec, cases)
+    return Runner(live, lambda variant, row, _: matrix[row, int(variant["name"][1:])])
+
+
+def bakeoff(matrix, one_model=False):
     with tempfile.TemporaryDirectory() as folder, Store(folder) as store:
-        live = Simulation(store).open(spec, cases)
-        Runner(live, lambda variant, row, _: matrix[row, int(variant["name"][1:])]).work()
-        card = live.refresh().scorecard
+        card = raced(store, matrix, one_model).work().live.refresh().scorecard
     return card.spent.evaluated, int(card.best[1:])
+
+
+def bakeoff_with_one_model(matrix):
+    return bakeoff(matrix, one_model=True)
+
+
+def simulated_time(matrix, one_model, concurrency, dice):
+    """In calls of the median length. Their lengths are lognormal, and one in twenty takes over five times as long."""
+    with tempfile.TemporaryDirectory() as folder, Store(folder) as store:
+        runner, now, ends = raced(store, matrix, one_model, concurrency), 0, {}
+        while runner.report().tasks or runner.tasks:
+            for task in runner.tasks:
+                ends.setdefault((task.trial, task.slot), now + dice.lognormal())
+            now += 0.5
+            runner.tasks.sort(key=lambda task: ends[task.trial, task.slot])
+            runner.evaluate(sum(ends[task.trial, task.slot] <= now for task in runner.tasks))
+    return now, len(runner.produced)
+
+
+def show_times(draws, shuffles, concurrency=64):
+    print(f"\n| matrix | rivals | evaluations | time, {concurrency} calls in flight |\n|---|---|---|---|")
+    for name, draw in draws.items():
+        for one_model in (False, True):
+            dice = map(np.random.default_rng, range(shuffles))
+            runs = [simulated_time(shuffled(draw, each), one_model, concurrency, each) for each in dice]
+            time, evaluated = np.mean(runs, axis=0)
+            print(f"| {name} | {'in turns' if one_model else 'at once'} | {evaluated:.0f} | {time:.1f} |", flush=True)
 
 
 def wilcoxon(matrix):
@@ -67,12 +104,15 @@ def everything(matrix):
     return matrix.size, int(matrix.mean(axis=0).argmax())
 
 
+def shuffled(draw, dice):
+    return dice.permutation(dice.permutation(draw(dice)), axis=1)
+
+
 def replay(draw, method, shuffles):
     """The share of evaluations, and of winners more than the tolerance below the best. Every method sees the same."""
     shares, wrong = [], []
     for seed in range(shuffles):
-        dice = np.random.default_rng(seed)
-        matrix = dice.permutation(dice.permutation(draw(dice)), axis=1)
+        matrix = shuffled(draw, np.random.default_rng(seed))
         evaluated, winner = method(matrix)
         means = matrix.mean(axis=0)
         shares.append(evaluated / matrix.size)
@@ -86,10 +126,11 @@ def main(folder, shuffles="100"):
     recorded = {path.stem: read(path) for path in sorted(Path(folder).glob("*.csv")) if "repeats" not in path.stem}
     draws = {name: lambda _, matrix=matrix: matrix for name, matrix in recorded.items()} | {"hard case": hard_case}
     print("| matrix | method | evaluations | wrong winners |\n|---|---|---|---|")
-    for method in (everything, bakeoff, wilcoxon):
+    for method in (everything, bakeoff, bakeoff_with_one_model, wilcoxon):
         for name, draw in draws.items():
             share, wrong = replay(draw, method, int(shuffles))
             print(f"| {name} | {method.__name__} | {share:.1%} | {wrong:.0%} |", flush=True)
+    show_times(draws, max(int(shuffles) // 5, 1))
 
 
 if __name__ == "__main__":

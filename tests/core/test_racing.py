@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from bakeoff_core.planner.racing import Entrant, first_rung, race
+from bakeoff_core.store import Store
+from benchmarks.racing import hard_case, raced
 
 TOLERANCE = 0.01
 
@@ -123,3 +125,22 @@ def test_synthetic_scores(draw, runs, most):
     share, wrong = simulate(draw, runs)
     assert share <= most
     assert wrong <= 0.05
+
+
+def test_the_leader_advances_first_and_then_the_highest_bound():
+    entrants = [entrant(7, 20), entrant(8, 20), entrant(9, 100), entrant(8, 10)]
+    assert list(race(entrants, 200, TOLERANCE).advance) == [2, 3, 1]
+
+
+def test_rivals_that_ask_one_model_take_turns_which_saves_calls_and_idles_no_connection(tmp_path):
+    """The best of 20 has an ordinary start."""
+    matrix = hard_case(np.random.default_rng(0), cases=120, variants=20)
+    matrix[8:, 1] = 1
+    evaluated, reports = {}, {}
+    for one_model in (False, True):
+        with Store(tmp_path / str(one_model)) as store:
+            runner = raced(store, matrix, one_model).work()
+            assert runner.live.refresh().scorecard.best == "v1"
+        evaluated[one_model], reports[one_model] = len(runner.produced), runner.sequence
+    assert evaluated[True] < 0.9 * evaluated[False]
+    assert reports[True] < reports[False]

@@ -22,7 +22,7 @@ from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.gate import Rule
 from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.spec.metrics import SCORE
-from bakeoff_core.spec.resolve import models_of, resolve
+from bakeoff_core.spec.resolve import models_of, resolve, runner_of
 from bakeoff_core.spec.scorecard import RuleResult, Verdict
 from bakeoff_core.spec.variants import Facts
 
@@ -223,6 +223,21 @@ class RunState:
             and not spec.dataset.traffic
             and bool(self.layout and self.layout.size > 1)
         )
+
+    @cached_property
+    def races_in_turns(self) -> bool:
+        """Whether rivals lose no time by taking turns, as one runner asks one model for them all.
+
+        Separate pods, processes or servers would stand idle. A search has `parallel` for this.
+        """
+        spec = self.spec
+        if spec.search or self.record.namespace or any(runner_of(spec, each.name).ray for each in spec.variants):
+            return False
+        variants = [
+            self.resolved(trial) for trial in self.trials if trial.facts.is_live_contestant and not trial.halted
+        ]
+        models = {(model.model, model.base_url) for each in variants for model in models_of(spec, each)}
+        return len(models) == 1 and all(each.facts.models and not each.facts.runs_user_code for each in variants)
 
     def decides_early(self, rule: Rule) -> bool:
         """Whether a rule takes part before the last look. Only a mean score or a percentile of all cases does.

@@ -1,6 +1,7 @@
 """Enters a run's Trials in the race, and turns its standing into their targets."""
 
 import math
+from collections.abc import Iterator
 
 from bakeoff_core.analysis.contest import Contest
 from bakeoff_core.analysis.layout import Floats
@@ -11,6 +12,7 @@ from bakeoff_core.spec.metrics import SCORE
 
 # The Trials whose targets the race sets, each with whether it finishes whatever the race says.
 Racers = dict[TrialState, bool]
+_FEWEST_RUNNING = 4  # The leader and three rivals.
 
 
 def racers_of(contest: Contest, step: Plan) -> Racers:
@@ -36,6 +38,8 @@ def race(contest: Contest, racers: Racers, step: Plan) -> None:
         candidates = {trial: racers[trial] for trial in contest.candidates if trial in racers}
         for trial, units in _advancing(contest, candidates, step).items():
             advancing[trial] = max(units, advancing.get(trial, 0))
+    elif contest.run.races_in_turns:
+        advancing = dict(_next_few(contest, racers, advancing))
     for trial in racers:  # Those that break a rule were not raced.
         if (
             trial not in step.estimates
@@ -55,6 +59,18 @@ def room(contest: Contest, step: Plan) -> int:
     """How many more of the search's Trials may run now."""
     search = contest.run.spec.search
     return search.parallel - sum(t.busy or t in step.targets for t in contest.searched) if search else 0
+
+
+def _next_few(contest: Contest, racers: Racers, advancing: dict[TrialState, int]) -> Iterator[tuple[TrialState, int]]:
+    """Enough to keep every connection busy. The others wait, and a better leader may pause them for good meanwhile."""
+    layout = contest.layout
+    running = [trial for trial, finishes in racers.items() if trial.busy and not finishes]
+    outputs = [trial.record.target * layout.repeats - trial.tally.done for trial in running]
+    for trial, units in advancing.items():
+        if len(outputs) >= _FEWEST_RUNNING and sum(outputs) >= 2 * contest.run.spec.limits.concurrency:
+            return
+        outputs.append(layout.cases_in(units) * layout.repeats - trial.tally.done)
+        yield trial, units
 
 
 def _advancing(contest: Contest, racers: Racers, step: Plan) -> dict[TrialState, int]:

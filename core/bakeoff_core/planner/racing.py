@@ -28,7 +28,7 @@ class Entrant:
 
 @dataclass(frozen=True)
 class RaceStep:
-    advance: dict[int, int]  # entrant index -> new target in units
+    advance: dict[int, int]  # entrant index -> new target in units; the leader first, and then by upper bound
     estimates: list[float]  # of each mean over all units; NaN with no scores
 
 
@@ -39,14 +39,14 @@ def first_rung(total: int) -> int:
 def race(entrants: Sequence[Entrant], total: int, tolerance: float) -> RaceStep:
     """Advance the leader and whoever could still beat it by more than `tolerance`. The others pause."""
     estimates = np.full(len(entrants), np.nan)
-    contends = np.ones(len(entrants), dtype=bool)
+    leads = np.full(len(entrants), np.inf)
     if scored := [index for index, entrant in enumerate(entrants) if not np.isnan(entrant.scores).all()]:
         field = _Field([entrants[index].scores for index in scored], total)
-        estimates[scored], contends[scored] = field.against(field.leader(), tolerance)
+        estimates[scored], leads[scored] = field.against(field.leader(), tolerance)
     advance = {
         index: _next_rung(len(entrant.scores), total)
-        for index, entrant in enumerate(entrants)
-        if contends[index] and len(entrant.scores) < total and not (entrant.busy or entrant.finishes)
+        for index in np.argsort(-leads, kind="stable")[: (leads > 0).sum()].tolist()
+        if len((entrant := entrants[index]).scores) < total and not (entrant.busy or entrant.finishes)
     }
     return RaceStep(advance, estimates.tolist())
 
@@ -76,8 +76,8 @@ class _Field:
         """The best mean less half its margin: all of it would favour the fast, and none of it the lucky."""
         return int(np.argmax(self.means - self.t / 2 * np.sqrt(self._variance_of_mean(self.squares))))
 
-    def against(self, leader: int, tolerance: float) -> tuple[Floats, NDArray[np.bool_]]:
-        """Each entrant's estimated mean over all units, and whether it contends with the leader."""
+    def against(self, leader: int, tolerance: float) -> tuple[Floats, Floats]:
+        """Each entrant's estimated mean over all units, and by how much it could beat the leader past `tolerance`."""
         start, length, best = self.starts[leader], self.lengths[leader], self.means[leader]
         ease = np.zeros(self.lengths.max())  # of each unit, as the leader found it
         ease[:length] = self.centred[start : start + length]
@@ -98,9 +98,9 @@ class _Field:
         goal = best + tolerance
         variance *= self._room(estimates + (min(goal, 1) - estimates) * 2 / 3) / self._room(self.means)
 
-        contends = estimates + self.t * np.sqrt(variance) > goal
-        contends[leader] = True
-        return estimates, contends
+        leads = estimates + self.t * np.sqrt(variance) - goal
+        leads[leader] = np.inf
+        return estimates, leads
 
     def _sums(self, values: NDArray[np.generic]) -> Floats:
         return np.add.reduceat(values, self.starts, dtype=float)
