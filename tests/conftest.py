@@ -1,12 +1,11 @@
 import os
 import secrets
-import shutil
 import signal
-import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
+
+from tests import postgres
 
 ROOT = Path(__file__).parent.parent
 # Or the tests would make one in the home folder.
@@ -26,25 +25,8 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    """A real PostgreSQL on a socket of its own. Gives a function from a database's name to its URL."""
-    programs = [*filter(None, [shutil.which("pg_ctl")]), *sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))]
-    if not programs:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server is not installed")
-    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def pg_ctl(*arguments):
-            command = [programs[0], "-D", f"{folder}/data", "-s", *arguments]
-            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
-
-        pg_ctl("init", "-o", "-U postgres -A trust -E UTF8 --no-locale --no-sync")
-        pg_ctl("start", "-l", f"{folder}/log", "-o", f"-k {folder} -c listen_addresses= -c fsync=off")
-        try:
-            yield lambda name: f"postgresql://postgres@/{name}?host={folder}"
-        finally:
-            pg_ctl("stop", "-m", "immediate")
+    with postgres.running() as server:
+        yield server
 
 
 @pytest.fixture
@@ -54,9 +36,9 @@ def new_postgres(postgres_server):
 
     def make():
         name = f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(postgres_server("postgres"), autocommit=True) as admin:
+        with psycopg.connect(postgres_server.url("postgres"), autocommit=True) as admin:
             admin.execute(f"CREATE DATABASE {name}")
-        return postgres_server(name)
+        return postgres_server.url(name)
 
     return make
 

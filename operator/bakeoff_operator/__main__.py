@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import os
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from bakeoff_operator.backup import install_staged
 from bakeoff_operator.context import OperatorContext
-from bakeoff_operator.evidence import Evidence, NotLeading
+from bakeoff_operator.evidence import Evidence
 from bakeoff_operator.kube.client import Kube, connect
+from bakeoff_operator.kube.objects import POD, Key
+from bakeoff_operator.leadership import DEPOSED, Leadership, NotLeading
 from bakeoff_operator.service import Operator
 from bakeoff_operator.settings import Settings
 
@@ -26,12 +29,16 @@ async def main() -> None:
     settings, store = Settings.model_validate_json(os.environ["BAKEOFF_SETTINGS"]), os.environ["BAKEOFF_STORE"]
     install_staged(store)
     evidence = Evidence(store, settings.namespace)
+    pod = Key(POD, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"]) if "POD_NAME" in os.environ else None
+    # Until kopf handles it, as in a standby. A container's first process would otherwise ignore it.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     async with await connect() as api:
-        await Operator(OperatorContext(settings, Kube(api, evidence.require_lead), evidence)).run()
+        leadership = Leadership(evidence, Kube(api), pod)
+        await Operator(OperatorContext(settings, Kube(api, leadership.require), evidence), leadership).run()
 
 
 if __name__ == "__main__":
     try:
         asyncio.run(main())
-    except* NotLeading as stop:
-        sys.exit(f"{stop.exceptions[0]} This one stops.")
+    except* NotLeading:
+        sys.exit(DEPOSED)

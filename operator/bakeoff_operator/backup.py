@@ -2,6 +2,10 @@
 
 python -m bakeoff_operator.backup save >evidence.db
 python -m bakeoff_operator.backup restore <evidence.db
+
+While no operator runs, this copies a store between a folder and PostgreSQL, as `bakeoff copy-store` does:
+
+python -m bakeoff_operator.backup copy FROM TO
 """
 
 import os
@@ -14,6 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.queries import copying
 from bakeoff_core.store import Store, StoreError
 from bakeoff_core.store.folders import FILE_NAME
 
@@ -61,10 +66,13 @@ def install_staged(location: str) -> None:
 
 def main(arguments: list[str], location: str) -> str | None:
     """Gives what went wrong."""
-    if "://" in location:
-        return "This store is PostgreSQL. Use pg_dump and pg_restore."
     try:
-        if arguments == ["save"]:
+        if len(arguments) == 3 and arguments[0] == "copy":
+            install_staged(arguments[1])
+            print(copying.summary(copying.copy(*arguments[1:])))
+        elif "://" in location:
+            return "This store is PostgreSQL. Use pg_dump and pg_restore."
+        elif arguments == ["save"]:
             save(Path(location), sys.stdout.buffer)
         elif arguments == ["restore"]:
             stage(Path(location), sys.stdin.buffer)
@@ -77,4 +85,4 @@ def main(arguments: list[str], location: str) -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:], os.environ["BAKEOFF_STORE"]))
+    sys.exit(main(sys.argv[1:], os.environ.get("BAKEOFF_STORE", "/var/lib/bakeoff")))

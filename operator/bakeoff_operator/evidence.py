@@ -1,7 +1,5 @@
 """The operator's store, and its claim to be the only one that drives it."""
 
-import asyncio
-import logging
 import threading
 from contextlib import ExitStack
 
@@ -9,19 +7,12 @@ from bakeoff_core.coordinator import Coordinator
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.reasons import Reason
 from bakeoff_core.store import Store, StoreError
-from bakeoff_operator.kube.client import ApiError
 
-_log = logging.getLogger(__name__)
+# A leader that is frozen or cut off for this long loses a PostgreSQL store to a standby.
+LAPSE_SECONDS = 8.0
+
 _CLAIMANT = "the operator"  # No Experiment can have this name.
-_CLAIM_SECONDS = 0.5
 _OTHER_LEADER = (Reason.ALREADY_RUNNING, Reason.CLAIM_LOST)
-
-
-class NotLeading(ApiError):
-    """Another operator has the store, so this one may change nothing in the cluster."""
-
-    def __init__(self) -> None:
-        super().__init__(0, "Another operator has taken over the store.")
 
 
 class Evidence:
@@ -31,57 +22,49 @@ class Evidence:
     each would grant the same budget and miss the other's results.
     """
 
-    def __init__(self, location: str, namespace: str | None = None) -> None:
+    def __init__(self, location: str, namespace: str | None = None, lapse: float = LAPSE_SECONDS) -> None:
+        self.lapse = lapse if "://" in location else None  # The lock on a folder lasts as long as its process.
         self._location = location
         self._namespace = namespace or ""
-        self._lock = threading.Lock()
-        self._claim = ExitStack()
+        self._lock = threading.RLock()
+        self._opened = ExitStack()
+        self._store: Store | None = None
         self._coordinator: Coordinator | None = None
-        self._has_other_leader = False
 
     def coordinator(self) -> Coordinator:
-        """It blocks, and raises StoreError."""
+        """Until it has the claim, it blocks, and raises StoreError."""
+        if self._coordinator:
+            return self._coordinator
         with self._lock:
-            if self._coordinator is None:
-                try:
-                    with ExitStack() as stack:
-                        store = stack.enter_context(Store(self._location))
-                        stack.enter_context(store.claim(self._namespace, _CLAIMANT))
-                        self._claim = stack.pop_all()
-                except (InvalidInput, OSError) as error:  # It is the chart's setting that is wrong, and no Experiment.
-                    raise StoreError(Reason.STORE_UNAVAILABLE, str(error)) from None
-                self._coordinator = Coordinator(store)
+            self._coordinator = self._coordinator or Coordinator(self._claimed())
             return self._coordinator
 
     def store(self) -> Store:
         return self.coordinator().store
 
-    def has_other_leader(self) -> bool:
-        """It blocks, and takes or renews the claim if it can. While the store is away, its last answer stands."""
+    def holds_store(self) -> bool | None:
+        """It blocks, and takes or renews the claim if it can. None if the store cannot say."""
         try:
-            store = self.store()
             with self._lock:
-                store.renew_claims()
-            self._has_other_leader = False
+                self.store().renew_claims()
         except StoreError as error:
-            self._has_other_leader |= error.reason in _OTHER_LEADER
-        return self._has_other_leader
-
-    async def wait_for_lead(self) -> None:
-        while await asyncio.to_thread(self.has_other_leader):
-            _log.info("Waiting for another operator to let go of the store.")
-            await asyncio.sleep(_CLAIM_SECONDS)
-
-    async def require_lead(self) -> None:
-        if await asyncio.to_thread(self.has_other_leader):
-            raise NotLeading
-
-    async def keep_lead(self) -> None:
-        """Until it raises NotLeading."""
-        while True:
-            await self.require_lead()
-            await asyncio.sleep(_CLAIM_SECONDS)
+            return False if error.reason in _OTHER_LEADER else None
+        return True
 
     def release(self) -> None:
-        self._coordinator = None
-        self._claim.close()
+        self._coordinator = self._store = None
+        self._opened.close()
+
+    def _claimed(self) -> Store:
+        try:
+            # A standby of a later release must not change the format under the leader.
+            self._store = store = self._store or self._opened.enter_context(Store(self._location, upgrade=False))
+            self._opened.enter_context(store.claim(self._namespace, _CLAIMANT, self.lapse))
+        except (InvalidInput, OSError) as error:  # It is the chart's setting that is wrong, and no Experiment.
+            self.release()
+            raise StoreError(Reason.STORE_UNAVAILABLE, str(error)) from None
+        except StoreError as error:
+            if error.reason != Reason.ALREADY_RUNNING:  # A standby keeps its connection between tries.
+                self.release()
+            raise
+        return store

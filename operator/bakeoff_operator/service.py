@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
-from collections.abc import Iterator
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing
 
 import prometheus_client
 from aiohttp import web
@@ -25,6 +26,7 @@ from bakeoff_operator.controllers.teams import Quotas
 from bakeoff_operator.controllers.watches import Watcher
 from bakeoff_operator.kube.client import ApiError
 from bakeoff_operator.kube.objects import EXPERIMENT, JUDGE, TRIAL, Key
+from bakeoff_operator.leadership import Leadership
 from bakeoff_operator.metrics import SeriesValue
 from bakeoff_operator.settings import RESYNC_SECONDS
 
@@ -36,8 +38,9 @@ _STALE_SECONDS = 10 * RESYNC_SECONDS
 
 
 class Operator:
-    def __init__(self, context: OperatorContext) -> None:
+    def __init__(self, context: OperatorContext, leadership: Leadership) -> None:
         self._context = context
+        self._leadership = leadership
         self._experiments = Experiments(context)
         self._judges = Judges(context)
         self._quotas = Quotas(context)
@@ -47,39 +50,39 @@ class Operator:
         self._traffic = TrafficApi(context, bodies)
         self._watcher = Watcher(context, self._experiments.trials)
         self._listed = asyncio.Event()
-        self._listed_at = time.time()
+        self._listed_at = math.inf  # A standby lists nothing, so it is never behind.
         self._pruned_at = 0.0
 
     async def run(self) -> None:
-        context, trials = self._context, self._experiments.trials
-        prometheus_client.REGISTRY.register(metrics.ScrapeCollector(self._samples))
-        api = application(*self._runner_api.routes(), *self._tickets.routes(), *self._traffic.routes())
         health = application(
             web.get("/metrics", self._metrics), web.get("/healthz", self._healthy), web.get("/readyz", self._ready)
         )
-        await context.evidence.wait_for_lead()
-        async with AsyncExitStack() as stack:
-            for app, port in ((api, context.settings.api_port), (health, context.settings.metrics_port)):
-                server = web.AppRunner(app, access_log=None, shutdown_timeout=5)
-                await server.setup()
-                stack.push_async_callback(server.cleanup)
-                stack.callback((await Connections(server).listen(port)).close)
-            async with asyncio.TaskGroup() as group:
-                endless = (
-                    context.evidence.keep_lead(),
-                    self._housekeeping(),
-                    self._traffic.enforce_keep(),
-                    self._quotas.run(),
-                    self._watcher.follow_config_maps(),
-                )
-                tasks = [group.create_task(each) for each in endless]
-                # kopf looks for each kind only once, so the CRDs have to be served by then.
-                await self._listed.wait()
-                tasks.append(group.create_task(context.queue.serve(self._reconcile, _WORKERS)))
-                tasks.append(group.create_task(trials.queue.serve(trials.reconcile, 2)))
-                await self._watcher.run()
-                for task in tasks:
-                    task.cancel()
+        async with _serving(health, self._context.settings.metrics_port):
+            await self._leadership.wait()
+            await self._lead()
+
+    async def _lead(self) -> None:
+        context, trials = self._context, self._experiments.trials
+        self._listed_at = time.time()
+        prometheus_client.REGISTRY.register(metrics.ScrapeCollector(self._samples))
+        api = application(*self._runner_api.routes(), *self._tickets.routes(), *self._traffic.routes())
+        async with _serving(api, context.settings.api_port), asyncio.TaskGroup() as group:
+            endless = (
+                self._leadership.keep(),
+                self._housekeeping(),
+                self._traffic.enforce_keep(),
+                self._quotas.run(),
+                self._watcher.follow_config_maps(),
+            )
+            tasks = [group.create_task(each) for each in endless]
+            await self._leadership.labelled.wait()
+            # kopf looks for each kind only once, so the CRDs have to be served by then.
+            await self._listed.wait()
+            tasks.append(group.create_task(context.queue.serve(self._reconcile, _WORKERS)))
+            tasks.append(group.create_task(trials.queue.serve(trials.reconcile, 2)))
+            await self._watcher.run()
+            for task in tasks:
+                task.cancel()
 
     async def _reconcile(self, key: Key) -> None:
         await (self._experiments if key.kind == EXPERIMENT else self._judges).reconcile(key)
@@ -163,4 +166,17 @@ class Operator:
         return web.Response(status=200 if time.time() - self._listed_at < _STALE_SECONDS else 503)
 
     async def _ready(self, _: web.Request) -> web.Response:
-        return web.Response(status=200 if self._listed.is_set() else 503)
+        """A standby is ready too, or no rollout or drain could end. The Service goes by the leader's label."""
+        leads = self._listed.is_set() and self._leadership.labelled.is_set()
+        return web.Response(status=200 if leads or self._leadership.has_stood_by else 503)
+
+
+@asynccontextmanager
+async def _serving(app: web.Application, port: int) -> AsyncIterator[None]:
+    server = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+    await server.setup()
+    try:
+        with closing(await Connections(server).listen(port)):
+            yield
+    finally:
+        await server.cleanup()

@@ -1,17 +1,9 @@
 """Whose the evidence is, who may drive the store, and what counts as the last release."""
 
 import json
-import os
-import signal
 import subprocess
-import sys
-import urllib.request
-from contextlib import ExitStack, suppress
 
-from aiohttp.test_utils import unused_port
-
-from tests.e2e.cluster import HOME, Namespace, eventually, kubectl, manifest
-from tests.operator.test_leading import stopped
+from tests.e2e.cluster import HOME, Namespace, kubectl, manifest
 
 OPERATOR = ("-n", HOME, "exec", "deployment/bakeoff-operator", "--", "python")
 AT_LEAST = {"metric": "accuracy", "atLeast": 0.5}
@@ -74,34 +66,3 @@ def test_a_new_namespace_of_an_old_name_reads_nothing_until_it_adopts():
         assert "c7" in bakeoff(new, "cases", "app").stdout
         new.apply(release("worse"))
         new.wait("app", "Stalled", "GateFailed")
-
-
-def test_after_postgres_restarts_only_one_of_two_operators_goes_on(namespace, new_postgres, tmp_path):
-    location = new_postgres()
-
-    def start(name):
-        port, log = unused_port(), tmp_path / name
-        settings = {"url": "http://unused", "namespace": namespace.name, "apiPort": unused_port(), "metricsPort": port}
-        variables = os.environ | {"BAKEOFF_STORE": location, "BAKEOFF_SETTINGS": json.dumps(settings)}
-        command, stderr = [sys.executable, "-m", "bakeoff_operator"], stack.enter_context(log.open("w"))
-        process = stack.enter_context(subprocess.Popen(command, env=variables, stderr=stderr))
-        stack.callback(process.kill)
-
-        def is_ready():
-            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/readyz", timeout=5):
-                return True
-
-        return process, is_ready, log
-
-    with ExitStack() as stack:
-        first, first_is_ready, first_log = start("first")
-        eventually(first_is_ready)
-        _, second_is_ready, second_log = start("second")
-        eventually(lambda: "Waiting for another operator" in second_log.read_text())
-        first.send_signal(signal.SIGSTOP)  # So that the second wins the race.
-        with stopped(location):
-            assert not second_is_ready()
-        eventually(second_is_ready)
-        first.send_signal(signal.SIGCONT)
-        assert first.wait(30) == 1
-        assert first_log.read_text().endswith("Another operator has taken over the store. This one stops.\n")

@@ -10,12 +10,15 @@ from collections import Counter
 
 import pytest
 
-from tests.e2e.cluster import HOME, config_map, eventually, kubectl
+from tests.e2e import standby
+from tests.e2e.cluster import HOME, KubectlError, Namespace, config_map, eventually, kubectl, manifest, metrics
 from tests.e2e.conftest import STUB
+from tests.e2e.test_evidence import bakeoff
 
 ON_NODE = shlex.split(os.environ.get("BAKEOFF_TEST_ON_NODE", ""))
-FAULTS = int(os.environ.get("BAKEOFF_TEST_FAULTS", 7))
+FAULTS = int(os.environ.get("BAKEOFF_TEST_FAULTS", 0))  # By default, each kind once.
 CONCURRENCY = 8
+MOODS = ("throttle", "fail", "hang")
 
 # The stub, with a mood that /control sets for a moment. No request meets enough faults to go missing.
 MOODY = (
@@ -23,6 +26,7 @@ MOODY = (
     + """
 import time, collections
 mood, until, delay, suffered, answered = "", 0, 0.2, collections.Counter(), collections.Counter()
+billed = collections.Counter()  # By variant, the requests that were not throttled.
 
 def reply(request):
     global mood, until, delay
@@ -30,8 +34,10 @@ def reply(request):
         mood, until = request.query.get("mood", ""), time.monotonic() + 2
         delay = float(request.query.get("delay", delay))
         counts = {"answered": answered.total(), "distinct": len(answered), "most_in_flight": stub.most_in_flight}
-        return Raw(counts | {"input": stub.input_tokens, "output": stub.output_tokens})
-    if mood and time.monotonic() < until and suffered[request.prompt] < 2:
+        return Raw(counts | {"input": stub.input_tokens, "output": stub.output_tokens, "billed": billed})
+    variant, suffers = request.prompt.split()[0], mood and time.monotonic() < until and suffered[request.prompt] < 2
+    billed[variant] += not (suffers and mood == "throttle")
+    if suffers:
         suffered[request.prompt] += 1
         throttle = Fault(429, headers={"retry-after": "1"})
         return {"throttle": throttle, "fail": Fault(503), "drop": Fault(0), "hang": Say("late", delay=60)}[mood]
@@ -119,41 +125,196 @@ def outcome(card):
     return json.loads(figures, parse_float=lambda text: round(float(text), 10))
 
 
+class Shaken:
+    """An Experiment that runs through the faults, and must end as one that met none."""
+
+    def __init__(self, namespace, count, *others):
+        self.cases, self.dice, self.counts = 30 * (count + 40), random.Random(0), Counter()
+        self.rig = Rig(namespace, self.cases)
+        self.rig.control("delay=0.5")
+        gate = {"allCases": True, "rules": [{"metric": "accuracy", "maxRegression": 0.1}]}
+        self._spec = self.rig.spec("ab", gate=gate, limits={"concurrency": CONCURRENCY, "caseTimeout": "3s"})
+        self._rigs, self._stored = [self.rig, *others], 0
+        self.faults = {
+            "kill a runner": lambda: kill(self._any_runner()),
+            "evict a runner": lambda: delete(self._any_runner()),
+            **({"restart the API server": restart_api_server} if ON_NODE else {}),
+            **{mood: lambda mood=mood: [rig.control(f"mood={mood}") for rig in self._rigs] for mood in MOODS},
+        }
+        namespace.experiment("shaken", self._spec)
+        self.goes_on()
+
+    def _any_runner(self):
+        return self.dice.choice(eventually(lambda: [pod for rig in self._rigs for pod in rig.runners()], seconds=180))
+
+    def goes_on(self):
+        """The work goes on, and what was stored stays so."""
+        later = eventually(lambda: (done := self.rig.done("shaken")) != self._stored and done, seconds=180)
+        assert self._stored < later < 2 * self.cases
+        self._stored = later
+
+    def suffer(self, name):
+        time.sleep(self.dice.uniform(0, 0.5))
+        self.faults[name]()
+        self.counts[name] += 1
+        if name not in MOODS:  # A mood lasts, and so meets the next fault.
+            self.goes_on()
+
+    def finish(self):
+        rig, namespace, results = self.rig, self.rig.namespace, 2 * self.cases
+        rig.control("delay=0")
+        namespace.wait("shaken", "Complete", seconds=240)
+        shaken, served = namespace.results("shaken"), rig.control()
+        assert (shaken["run"], shaken["spent"]["evaluated"], served["distinct"]) == (1, results, results)
+        # A runner that dies loses what it had in flight or was about to post, and what it held with no operator.
+        twice = served["answered"] - results
+        assert twice <= 4 * CONCURRENCY * (self.counts["kill a runner"] + self.counts["evict a runner"])
+
+        namespace.experiment("calm", self._spec)
+        namespace.wait("calm", "Complete", seconds=240)
+        assert outcome(shaken) == outcome(namespace.results("calm"))
+        print(f"{dict(self.counts)}: {results} results, {twice} answered twice")
+
+
+class Cap:
+    """A cap on calls that an Experiment presses against. It is raised a little each time that the work stalls."""
+
+    STEP = 30
+
+    def __init__(self, rig, name, set_to):
+        self.calls, self._rig, self._name, self._set_to = self.STEP, rig, name, set_to
+
+    def check(self):
+        """By the model's own count."""
+        conditions = self._rig.namespace.conditions(self._name)
+        assert self.billed() <= self.calls
+        if conditions.get("Stalled", {}).get("reason") in SPENT:
+            self.calls += self.STEP
+            self._set_to(self.calls)
+
+    def billed(self):
+        return self._rig.control()["billed"].get(self._name, 0)
+
+
+def capped_by_budget(rig):
+    fields = {"limits": {"concurrency": 2, "caseTimeout": "3s"}, "budget": {"calls": Cap.STEP}}
+    rig.namespace.experiment("budget", rig.spec(["budget"], **fields))
+    return Cap(rig, "budget", lambda n: rig.namespace.patch("experiment", "budget", {"spec": {"budget": {"calls": n}}}))
+
+
+SPENT = ("BudgetExhausted",)
+
+
 @pytest.mark.timeout(300 + 40 * FAULTS)
 def test_faults_change_no_result(namespace):
-    cases, dice = 300 * FAULTS, random.Random(0)
-    rig = Rig(namespace, cases)
-    gate = {"allCases": True, "rules": [{"metric": "accuracy", "maxRegression": 0.1}]}
-    spec = rig.spec("ab", gate=gate, limits={"concurrency": CONCURRENCY, "caseTimeout": "3s"})
-    faults = {
-        "kill a runner": lambda: kill(dice.choice(eventually(rig.runners, seconds=180))),
-        "evict a runner": lambda: delete(dice.choice(eventually(rig.runners, seconds=180))),
-        "kill the operator": kill_operator,
-        **({"restart the API server": restart_api_server} if ON_NODE else {}),
-        **{mood: lambda mood=mood: rig.control(f"mood={mood}") for mood in ("throttle", "fail", "hang")},
-    }
-    planned = [name for _ in range(FAULTS) for name in dice.sample(list(faults), len(faults))][:FAULTS]
-    namespace.experiment("shaken", spec)
-    stored = 0
-    for name in planned:
-        # The work goes on after each fault, and what was stored stays so.
-        later = eventually(lambda stored=stored: (done := rig.done("shaken")) != stored and done, seconds=180)
-        assert stored < later < 2 * cases, name
-        stored = later
-        time.sleep(dice.uniform(0, 1))
-        faults[name]()
-    rig.control("delay=0")
-    namespace.wait("shaken", "Complete", seconds=240)
-    shaken, served, counts = namespace.results("shaken"), rig.control(), Counter(planned)
-    assert (shaken["run"], shaken["spent"]["evaluated"], served["distinct"]) == (1, 2 * cases, 2 * cases)
-    # A runner that dies loses what it had in flight or was about to post, and what it held while the operator was down.
-    assert served["answered"] - 2 * cases <= 4 * CONCURRENCY * (counts["kill a runner"] + counts["evict a runner"])
+    shaken = Shaken(namespace, FAULTS)
+    shaken.faults["kill the operator"] = kill_operator
+    for name in planned(shaken, {}):
+        shaken.suffer(name)
+    shaken.finish()
 
-    namespace.experiment("calm", spec)
-    namespace.wait("calm", "Complete", seconds=240)
-    calm = namespace.results("calm")
-    assert outcome(shaken) == outcome(calm)
-    print(f"{dict(counts)}: {2 * cases} results, {served['answered'] - 2 * cases} answered twice")
+
+def planned(shaken, weights):
+    """FAULTS of them, in rounds that hold each kind as often as its weight."""
+    kinds = [name for name in shaken.faults for _ in range(weights.get(name, 1) if FAULTS else 1)]
+    count = FAULTS or len(kinds)
+    return [name for _ in range(count) for name in shaken.dice.sample(kinds, len(kinds))][:count]
+
+
+class Leaders:
+    """What can befall the leader, and the seconds until the Service had another each time."""
+
+    def __init__(self, shaken, server):
+        self.seconds = {"killed": [], "frozen": [], "evicted": []}
+        self._shaken, self._server = shaken, server
+
+    def kill(self):
+        delete(self._replace("killed", kill))
+
+    def freeze(self):
+        pod = self._replace("frozen", lambda pod: send("SIGSTOP", pod))
+        self._shaken.goes_on()  # Perhaps only with what the frozen one had stored.
+        self._shaken.goes_on()
+        send("SIGCONT", pod)
+        name, [before] = pod["metadata"]["name"], pod["status"]["containerStatuses"]
+
+        def end():
+            [now] = json.loads(kubectl("-n", HOME, "get", "pod", name, "-ojson"))["status"]["containerStatuses"]
+            ended = (now["lastState"] | now["state"])["terminated"]
+            return ended["containerID"] == before["containerID"] and ended
+
+        assert eventually(end)["exitCode"] == 1
+        delete(pod)
+
+    def evict(self):
+        """As a drain does. The other pod may not go too."""
+        _, other = standby.leader_and_standby()
+
+        def drain(leader):
+            eventually(lambda: evict(leader))
+            with pytest.raises(KubectlError, match="disruption budget"):
+                evict(other)
+
+        self._replace("evicted", drain)
+
+    def upgrade(self):
+        before = {pod["metadata"]["name"] for pod in standby.leader_and_standby()}
+        standby.upgrade("--reuse-values", f"--set-string=podAnnotations.upgraded={time.time()}")
+        assert not before & {pod["metadata"]["name"] for pod in standby.leader_and_standby()}
+
+    def restart_postgres(self):
+        self._server.stop(self._shaken.dice.choice(["fast", "immediate"]))
+        time.sleep(self._shaken.dice.uniform(0, 2))
+        self._server.start()
+        self._shaken.goes_on()
+        for pod in standby.operators():  # A leader that lost has exited, and the kubelet would wait longer each time.
+            if any(each["restartCount"] > 1 for each in pod["status"].get("containerStatuses", ())):
+                delete(pod)
+
+    def _replace(self, how, fault):
+        leader, _ = standby.leader_and_standby()
+        fault(leader)
+        began, name = time.monotonic(), leader["metadata"]["name"]
+        eventually(lambda: (names := standby.served_by()) and name not in names and "queue_depth" in metrics())
+        self.seconds[how].append(round(time.monotonic() - began, 1))
+        return leader
+
+
+def evict(pod):
+    path = f"/api/v1/namespaces/{HOME}/pods/{pod['metadata']['name']}/eviction"
+    return kubectl("create", "--raw", path, "-f-", given=manifest("Eviction", pod["metadata"]["name"], "policy/v1"))
+
+
+@pytest.mark.skipif(not ON_NODE, reason="It has to kill and freeze containers")
+@pytest.mark.timeout(600 + 20 * FAULTS)
+def test_with_a_standby_faults_change_no_result_and_pass_no_cap():
+    with standby.two_replicas() as server, Namespace() as namespace, Namespace() as other:
+        rig = Rig(other, 30 * (FAULTS + 40))
+        rig.control("delay=0.5")
+        caps = [capped_by_budget(rig)]
+        shaken = Shaken(namespace, FAULTS, rig)
+        leaders = Leaders(shaken, server)
+        own = {
+            "kill the leader": leaders.kill,
+            "freeze the leader": leaders.freeze,
+            "restart PostgreSQL": leaders.restart_postgres,
+        }
+        # The test above has the other kinds.
+        shaken.faults = shaken.faults | own | {"evict the leader": leaders.evict} if FAULTS else own
+        weights = {"kill the leader": 3, "freeze the leader": 2, "restart PostgreSQL": 3}
+        weights |= {"kill a runner": 5, "evict a runner": 4, **dict.fromkeys(MOODS, 7)}
+        for name in planned(shaken, weights):
+            shaken.suffer(name)
+            if name not in MOODS:
+                for cap in caps:
+                    cap.check()
+        leaders.upgrade()
+        shaken.finish()
+        assert "shaken" in bakeoff(namespace, "show", "shaken").stdout
+        for cap in caps:
+            cap.check()
+            assert cap.calls > Cap.STEP
+        print(f"Seconds to a new leader: {leaders.seconds}. Caps: {[(cap.billed(), cap.calls) for cap in caps]}")
 
 
 @pytest.mark.skipif(not ON_NODE, reason="It has to freeze a container")

@@ -1,40 +1,40 @@
 """Two processes and one PostgreSQL, which restarts."""
 
+import asyncio
 import os
-import shutil
+import signal
 import subprocess
+import sys
+import time
 from contextlib import contextmanager
-from pathlib import Path
 
-import psycopg
 import pytest
 
 from bakeoff_core.store import Store, StoreError
-from bakeoff_operator.evidence import Evidence, NotLeading
+from bakeoff_operator.evidence import Evidence
 from bakeoff_operator.kube.client import Kube
+from bakeoff_operator.kube.objects import Key
+from bakeoff_operator.leadership import LEADER, Leadership, NotLeading
 from tests.operator.api_server import ApiServer
 from tests.operator.objects import experiment
+from tests.operator.test_evidence import take_over
 from tests.simulation import Runner, Simulation, spec_of
 
 
 @contextmanager
-def stopped(location):
-    with psycopg.connect(location) as admin:
-        [data] = admin.execute("SHOW data_directory").fetchone()
-    program = shutil.which("pg_ctl") or min(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
-    options = {"check": True, "cwd": data, "user": "nobody" if os.geteuid() == 0 else None}
-    subprocess.run([program, "-D", data, "-s", "stop", "-m", "fast"], **options)
+def stopped(server):
+    server.stop("fast")
     try:
         yield
     finally:
-        subprocess.run([program, "-D", data, "-s", "-l", f"{data}/../log", "restart"], capture_output=True, **options)
+        server.start()
 
 
-def test_a_run_whose_claim_was_taken_can_write_no_more(new_postgres):
+def test_a_run_whose_claim_was_taken_can_write_no_more(new_postgres, postgres_server):
     location = new_postgres()
     with Store(location) as first, Store(location) as second, first.claim("", "test"):
         runner = Runner(Simulation(first).open(spec_of("a"), 300), lambda *_: 1)
-        with stopped(location):
+        with stopped(postgres_server):
             pass
         assert runner.report().tasks
         with second.claim("", "test"):
@@ -44,18 +44,76 @@ def test_a_run_whose_claim_was_taken_can_write_no_more(new_postgres):
             assert Simulation(second).open(spec_of("a"), 300).refresh().scorecard.progress.done == 0
 
 
-async def test_a_leader_whose_claim_was_taken_stops_and_leaves_the_cluster_alone(new_postgres):
+async def test_a_leader_whose_claim_was_taken_stops_and_leaves_the_cluster_alone(new_postgres, postgres_server):
     location, cluster = new_postgres(), ApiServer()
-    leader, standby = Evidence(location), Evidence(location)
-    assert (leader.has_other_leader(), standby.has_other_leader()) == (False, True)
-    with stopped(location):
-        assert (leader.has_other_leader(), standby.has_other_leader()) == (False, True)
-    await standby.wait_for_lead()
+    first, second = Evidence(location), Evidence(location)
+    assert (first.holds_store(), second.holds_store()) == (True, False)
+    with stopped(postgres_server):
+        assert (first.holds_store(), second.holds_store()) == (None, None)
     async with cluster.connected() as api:
+        leader = Leadership(first, Kube(api), None)
+        await Leadership(second, Kube(api), None).wait()
         with pytest.raises(NotLeading):
-            await Kube(api, leader.require_lead).delete(cluster.put(experiment()))
-    assert cluster.all("Experiment")
+            await Kube(api, leader.require).delete(cluster.put(experiment()))
+        assert cluster.all("Experiment")
+        second.release()
+        with pytest.RaisesGroup(NotLeading):
+            await leader.keep()
+    first.release()
+
+
+def operator_pod(cluster, name, *, leads, ready="True"):
+    metadata = {"name": name, "namespace": "home", "labels": {LEADER: "true"} if leads else {}}
+    status = {"conditions": [{"type": "Ready", "status": ready}]}
+    return cluster.put({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": status})
+
+
+async def test_a_pod_cut_off_from_the_store_writes_only_while_no_other_leads():
+    cluster, cut_off = ApiServer(), Evidence("postgresql://@/x?host=/nowhere")
+    own = Key.of(operator_pod(cluster, "own", leads=True))
+    operator_pod(cluster, "standby", leads=False)
+    operator_pod(cluster, "dead", leads=True, ready="False")
+    async with cluster.connected() as api:
+        leadership = Leadership(cut_off, Kube(api), own)
+        await leadership.wait()
+        kube = Kube(api, leadership.require)
+        await kube.create(experiment())
+        operator_pod(cluster, "standby", leads=True)
+        with pytest.raises(NotLeading):
+            await kube.delete(*cluster.all("Experiment"))
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(Leadership(cut_off, Kube(api), own).wait(), 0.3)
+
+
+FREEZES_BEFORE_A_WRITE = """
+import asyncio, os, signal, sys
+from bakeoff_operator.evidence import Evidence
+from bakeoff_operator.leadership import Leadership
+
+async def main():
+    leadership = Leadership(Evidence(sys.argv[1], lapse=2), None, None)
+    await leadership.wait()
+    keeping = asyncio.create_task(leadership.keep())
+    await leadership.labelled.wait()
+    await leadership.require()
+    os.kill(os.getpid(), signal.SIGSTOP)
+    os.write(1, b"written")
+    os._exit(0)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(("replaced", "outcome"), [(True, (b"", 1)), (False, (b"written", 0))])
+def test_a_leader_frozen_just_before_a_write_makes_it_only_if_it_still_leads(new_postgres, replaced, outcome):
+    location = new_postgres()
+    standby = Evidence(location)
+    with subprocess.Popen([sys.executable, "-c", FREEZES_BEFORE_A_WRITE, location], stdout=subprocess.PIPE) as leader:
+        os.waitpid(leader.pid, os.WUNTRACED)
+        if replaced:
+            take_over(standby)
+        else:
+            time.sleep(2.2)
+        leader.send_signal(signal.SIGCONT)
+        assert (leader.stdout.read(), leader.wait()) == outcome
     standby.release()
-    with pytest.raises(NotLeading):
-        await leader.keep_lead()
-    leader.release()

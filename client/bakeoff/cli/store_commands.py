@@ -96,3 +96,23 @@ def prune(
         removed = reader.ask(query)
     names = f": {some([reference_to(run) for run in removed], 20)}" if removed else ""
     typer.echo(f"{'Would remove' if dry_run else 'Removed'} {count(len(removed), 'run')}{names}.")
+
+
+@app.command("copy-store")
+def copy_store(
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A store's folder, or a postgresql:// URL.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="A new folder, or the URL of an empty database.")],
+) -> None:
+    """Copy a whole store between SQLite and PostgreSQL.
+
+    It copies the store as it is at one moment, so stop whatever writes to it first. PGPASSWORD keeps a password off
+    the command line.
+
+    \b
+    Examples:
+      bakeoff copy-store .bakeoff postgresql://bakeoff@db.example.com/evidence
+      bakeoff copy-store postgresql://bakeoff@db.example.com/evidence backup
+    """
+    from bakeoff_core.queries import copying
+
+    typer.echo(copying.summary(copying.copy(source, target)))

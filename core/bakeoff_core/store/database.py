@@ -19,6 +19,8 @@ from bakeoff_core.store.claims import Claim
 from bakeoff_core.store.folders import FILE_NAME
 
 _PRAGMAS = ("auto_vacuum=INCREMENTAL", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+# A server that vanishes, as with its node, closes no connection. The kernel alone would wait for minutes or hours.
+_TIMEOUTS = {"connect_timeout": 10, "tcp_user_timeout": 15_000, "keepalives_idle": 5, "keepalives_interval": 2}
 _version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
 
@@ -31,9 +33,9 @@ class StoreError(Exception):
 
 
 class Store:
-    """`location` is a folder for SQLite, or a postgresql:// URL."""
+    """`location` is a folder for SQLite, or a postgresql:// URL. Without `upgrade`, `claim` does the upgrade."""
 
-    def __init__(self, location: str | Path) -> None:
+    def __init__(self, location: str | Path, *, upgrade: bool = True) -> None:
         self.folder = None if "://" in str(location) else Path(location).resolve()
         self.read_only = bool(self.folder and folders.is_read_only(self.folder))
         # SQLite has one writer. Queueing here is fairer and quicker than its own sleep and retry.
@@ -49,7 +51,9 @@ class Store:
                 except OSError as error:
                     message = f"The store's folder {self.folder} cannot be used: {error.strerror}."
                     raise StoreError(Reason.STORE_UNAVAILABLE, message) from None
-        self._upgrade()
+        self._upgraded = False
+        if upgrade:
+            self._upgrade()
 
     def __enter__(self) -> Self:
         return self
@@ -73,8 +77,11 @@ class Store:
             yield db
 
     @contextmanager
-    def claim(self, namespace: str, name: str) -> Iterator[None]:
-        """Keeps any other process from coordinating this Experiment meanwhile."""
+    def claim(self, namespace: str, name: str, lapse: float | None = None) -> Iterator[None]:
+        """Keeps any other process from coordinating this Experiment meanwhile.
+
+        On PostgreSQL, another may take it once `renew_claims` has not been called for `lapse` seconds.
+        """
         self._require_writable()
         key = digest(namespace, name)[:15]
         taken = StoreError(
@@ -88,25 +95,28 @@ class Store:
             except Timeout:
                 raise taken from None
             with lock:
+                self._upgrade()
                 yield
         else:
-            claim = Claim(self.engine, key)
+            claim = Claim(self.engine, key, lapse)
             with ExitStack() as held:
                 held.callback(claim.release)
                 with self._explained():
-                    if not claim.take():
+                    if not claim.lock():
                         raise taken
+                    self._upgrade()
+                    claim.begin_term()
                 self._claims.append(claim)
                 held.callback(self._claims.remove, claim)
                 yield
 
     def renew_claims(self) -> None:
         """Holds them again after a lost connection. Raises StoreError, as `write` would, if one has been taken."""
-        if self._claims:
+        if dropped := [claim for claim in self._claims if not claim.renew()]:
             with self.read() as db:
                 self._require_claims(db)
-                for claim in self._claims:
-                    claim.renew()
+                if not all(claim.regain() for claim in dropped):
+                    raise StoreError(Reason.STORE_UNAVAILABLE, "Another connection has the lock on the store.")
 
     def shrink(self) -> None:
         """Gives the room of deleted rows back to the disk. PostgreSQL sees to that by itself."""
@@ -160,9 +170,15 @@ class Store:
             yield db
 
     def _upgrade(self) -> None:
+        if self._upgraded:
+            return
         with self.read() as db:
-            if _revision(db) == schema.REVISION:
-                return
+            is_current = _revision(db) == schema.REVISION
+        if not is_current:
+            self._change_format()
+        self._upgraded = True
+
+    def _change_format(self) -> None:
         with self._transaction() as db:
             if not self.folder:
                 db.execute(sa.select(sa.func.pg_advisory_xact_lock(0)))
@@ -178,6 +194,8 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except sa.exc.TimeoutError:
+            raise StoreError(Reason.STORE_UNAVAILABLE, "All connections to the store are busy.") from None
         except sa.exc.DBAPIError as error:
             # SQLAlchemy's own message quotes the statement's parameters, which are case text.
             cause = str(error.orig).strip().partition("\n")[0]
@@ -209,9 +227,7 @@ def _postgres(location: str) -> sa.Engine:
     if scheme not in ("postgres", "postgresql"):
         raise InvalidInput(f"A store is a folder or a postgresql:// URL, not {scheme}://.")
     try:
-        return sa.create_engine(
-            f"postgresql+psycopg://{rest}", pool_pre_ping=True, connect_args={"connect_timeout": 10}
-        )
+        return sa.create_engine(f"postgresql+psycopg://{rest}", pool_pre_ping=True, connect_args=_TIMEOUTS)
     except ImportError:
         raise InvalidInput("PostgreSQL needs the extra `postgres`. In a checkout: pip install '.[postgres]'") from None
 

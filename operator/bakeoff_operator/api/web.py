@@ -1,5 +1,6 @@
 """What the API's routes share: JSON bodies, and errors as statuses."""
 
+import secrets
 from typing import Any
 
 import msgspec
@@ -7,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records.leader import LEADER_HEADER
 from bakeoff_core.records.wire import Refused
 from bakeoff_core.store import StoreError
 from bakeoff_operator.api.identity import Unauthenticated
@@ -46,5 +48,11 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 def application(*routes: web.RouteDef) -> web.Application:
     app = web.Application(middlewares=[_errors], client_max_size=LARGEST_BODY)
+    name = secrets.token_hex(8)
+
+    async def sign(_: web.Request, response: web.StreamResponse) -> None:
+        response.headers[LEADER_HEADER] = name
+
+    app.on_response_prepare.append(sign)
     app.add_routes(routes)
     return app

@@ -104,6 +104,11 @@ class Kube:
             if error.status not in (404, 409):
                 raise
 
+    async def label(self, key: Key, labels: dict[str, str | None]) -> None:
+        """None removes one."""
+        headers = {"Content-Type": "application/merge-patch+json"}
+        await self._send("PATCH", key.path, {"metadata": {"labels": labels}}, headers=headers)
+
     async def set_status(self, body: Json, status: Json) -> Json:
         """Fails with 409 if the object has changed since it was read, so that no verdict lands on a newer one."""
         patch = [
@@ -116,11 +121,12 @@ class Kube:
     async def _send(
         self, method: str, path: str, body: Any = None, query: Json | None = None, headers: Json | None = None
     ) -> Json:
-        if method != "GET" and self._before_write:
-            await self._before_write()
         try:
-            async with self._turns, await self._open(method, path, body, query, headers, _TIMEOUT) as response:
-                content = await response.read()
+            async with self._turns:
+                if method != "GET" and self._before_write:
+                    await self._before_write()
+                async with await self._open(method, path, body, query, headers, _TIMEOUT) as response:
+                    content = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, f"The API server did not answer: {error!r}") from None
         if response.status >= 400:
