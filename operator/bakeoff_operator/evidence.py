@@ -1,5 +1,6 @@
 """The operator's store, and its claim to be the only one that drives it."""
 
+import logging
 import threading
 from contextlib import ExitStack
 
@@ -11,6 +12,7 @@ from bakeoff_core.store import Store, StoreError
 # A leader that is frozen or cut off for this long loses a PostgreSQL store to a standby.
 LAPSE_SECONDS = 8.0
 
+_log = logging.getLogger(__name__)
 _CLAIMANT = "the operator"  # No Experiment can have this name.
 _OTHER_LEADER = (Reason.ALREADY_RUNNING, Reason.CLAIM_LOST)
 
@@ -30,6 +32,7 @@ class Evidence:
         self._opened = ExitStack()
         self._store: Store | None = None
         self._coordinator: Coordinator | None = None
+        self._fault: str | None = None  # The last that was logged.
 
     def coordinator(self) -> Coordinator:
         """Until it has the claim, it blocks, and raises StoreError."""
@@ -48,8 +51,20 @@ class Evidence:
             with self._lock:
                 self.store().renew_claims()
         except StoreError as error:
-            return False if error.reason in _OTHER_LEADER else None
+            if error.reason in _OTHER_LEADER:
+                return False
+            if self._fault != str(error):
+                self._fault = str(error)
+                _log.warning("%s", error)
+            return None
+        self._fault = None
         return True
+
+    def take_store(self) -> bool | None:
+        """As `holds_store`, for a standby. One that lost the claim before it could lead starts again."""
+        if not (holds := self.holds_store()) and self._coordinator:
+            self.release()
+        return holds
 
     def release(self) -> None:
         self._coordinator = self._store = None

@@ -44,11 +44,11 @@ class Leadership:
         self._asking: asyncio.Future[bool | None] | None = None
 
     async def wait(self) -> None:
-        while not (holds := await self._holds_store()):
+        while not (holds := await asyncio.to_thread(self._evidence.take_store)):
             if holds is None and not self.has_stood_by:
                 with suppress(ApiError):
                     if not await self._has_rival():
-                        _log.warning("The store cannot be used. Leading without it, to say so in conditions.")
+                        _log.warning("Leading without the store, to tell of that in conditions.")
                         return
             if holds is False and not self.has_stood_by:
                 self.has_stood_by = True

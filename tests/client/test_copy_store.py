@@ -29,6 +29,7 @@ def contents(location):
 def fill(store, table, count, text='"é \\u0000"'):
     """With rows made from the schema, so that a new table is tested too."""
     samples = {int: lambda n: n, float: lambda n: n / 7, bool: lambda n: n % 2 == 0, str: lambda n: f"{text}{n}"}
+    samples[bytes] = lambda n: bytes([0, 255, n])
     plain = sa.table(table.name, *(sa.column(each.name) for each in table.columns))
     types = {c.name: str if isinstance(c.type, schema.Encoded) else c.type.python_type for c in table.columns}
     parents = {column.name: 1 for column in table.columns if column.foreign_keys}

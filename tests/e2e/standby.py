@@ -1,6 +1,7 @@
 """The chart with two replicas, on a PostgreSQL that runs beside the tests."""
 
 import json
+import re
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 from aiohttp.test_utils import unused_port
 
 from tests import postgres
-from tests.e2e.cluster import HOME, eventually, kubectl, scale_operator
+from tests.e2e.cluster import HOME, OPERATOR, eventually, kubectl, scale_operator
 
 CHART = Path(__file__).parents[2] / "charts" / "bakeoff"
 SECRET = "test-postgres"
@@ -43,6 +44,9 @@ def two_replicas():
             scale_operator(0)
             upgrade("--reuse-values", f"--set=replicas=2,store.postgres.secret={SECRET}")
             yield server
+        except BaseException:
+            print(kubectl("-n", HOME, "logs", "-lapp.kubernetes.io/component=operator", "--prefix", "--tail=60"))
+            raise
         finally:
             upgrade("--reset-values", "--values=-", given=values)
             kubectl("-n", HOME, "delete", "secret", SECRET)
@@ -59,6 +63,13 @@ def served_by():
     slices = json.loads(kubectl("-n", HOME, "get", "endpointslices", "-ojson", selector))["items"]
     endpoints = [each for found in slices for each in found["endpoints"] or ()]
     return [each["targetRef"]["name"] for each in endpoints if each["conditions"]["ready"]]
+
+
+def leading_process():
+    """When the one that answers for the Service started."""
+    text = kubectl("get", "--request-timeout=1s", "--raw", f"{OPERATOR}:metrics/proxy/metrics")
+    assert "bakeoff_operator_queue_depth" in text
+    return re.search(r"^process_start_time_seconds (.*)", text, re.MULTILINE)[1]
 
 
 def leader_and_standby():

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 from tests.e2e.cluster import HOME, Namespace, kubectl, manifest
 
@@ -32,7 +33,8 @@ def release(quality):
 
 
 def bakeoff(namespace, *arguments):
-    return subprocess.run(["bakeoff", *arguments, "-n", namespace.name], text=True, capture_output=True)
+    command = [sys.executable, "-m", "bakeoff", *arguments, "-n", namespace.name]
+    return subprocess.run(command, text=True, capture_output=True)
 
 
 def test_neither_an_override_nor_a_lost_store_lets_a_worse_release_pass(namespace, tmp_path):

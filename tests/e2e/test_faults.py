@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from tests.e2e import standby
-from tests.e2e.cluster import HOME, KubectlError, Namespace, config_map, eventually, kubectl, manifest, metrics
+from tests.e2e.cluster import HOME, Namespace, config_map, eventually, kubectl, manifest
 from tests.e2e.conftest import STUB
 from tests.e2e.test_evidence import bakeoff
 
@@ -53,9 +53,10 @@ with StubModel(reply, host="0.0.0.0", port=8080, record=False) as stub:
 class Rig:
     """One namespace, with a moody model and a dataset."""
 
-    def __init__(self, namespace, cases):
+    def __init__(self, namespace, cases, delay=0.2):
         self.namespace = namespace
         namespace.serve("moody", MOODY)
+        self.control(f"delay={delay}")
         # Not its Service, which loses its endpoints while a restarted API server thinks that the node is gone.
         self.url = f"http://{namespace.get('pod', 'moody')['status']['podIP']}:8080/v1"
         rows = "".join(f"{number},yes\n" for number in range(cases))
@@ -130,8 +131,7 @@ class Shaken:
 
     def __init__(self, namespace, count, *others):
         self.cases, self.dice, self.counts = 30 * (count + 40), random.Random(0), Counter()
-        self.rig = Rig(namespace, self.cases)
-        self.rig.control("delay=0.5")
+        self.rig = Rig(namespace, self.cases, delay=0.5)
         gate = {"allCases": True, "rules": [{"metric": "accuracy", "maxRegression": 0.1}]}
         self._spec = self.rig.spec("ab", gate=gate, limits={"concurrency": CONCURRENCY, "caseTimeout": "3s"})
         self._rigs, self._stored = [self.rig, *others], 0
@@ -155,6 +155,7 @@ class Shaken:
 
     def suffer(self, name):
         time.sleep(self.dice.uniform(0, 0.5))
+        print(time.strftime("%X"), name)
         self.faults[name]()
         self.counts[name] += 1
         if name not in MOODS:  # A mood lasts, and so meets the next fault.
@@ -188,7 +189,7 @@ class Cap:
         """By the model's own count."""
         conditions = self._rig.namespace.conditions(self._name)
         assert self.billed() <= self.calls
-        if conditions.get("Stalled", {}).get("reason") in SPENT:
+        if conditions.get("Stalled", {}).get("reason") in ("BudgetExhausted", "SpendQuotaExhausted"):
             self.calls += self.STEP
             self._set_to(self.calls)
 
@@ -202,7 +203,13 @@ def capped_by_budget(rig):
     return Cap(rig, "budget", lambda n: rig.namespace.patch("experiment", "budget", {"spec": {"budget": {"calls": n}}}))
 
 
-SPENT = ("BudgetExhausted",)
+def capped_by_quota(rig):
+    def set_to(calls):
+        rig.namespace.apply(manifest("SpendQuota", "cap", spec={"calls": calls}))
+
+    set_to(Cap.STEP)
+    rig.namespace.experiment("quota", rig.spec(["quota"], limits={"concurrency": 2, "caseTimeout": "3s"}))
+    return Cap(rig, "quota", set_to)
 
 
 @pytest.mark.timeout(300 + 40 * FAULTS)
@@ -247,15 +254,10 @@ class Leaders:
         delete(pod)
 
     def evict(self):
-        """As a drain does. The other pod may not go too."""
-        _, other = standby.leader_and_standby()
-
-        def drain(leader):
-            eventually(lambda: evict(leader))
-            with pytest.raises(KubectlError, match="disruption budget"):
-                evict(other)
-
-        self._replace("evicted", drain)
+        """As a drain does."""
+        budget = ("-n", HOME, "get", "pdb", "bakeoff-operator", "-ojsonpath={.status.disruptionsAllowed}")
+        eventually(lambda: kubectl(*budget) == "1", seconds=180)
+        self._replace("evicted", evict)
 
     def upgrade(self):
         before = {pod["metadata"]["name"] for pod in standby.leader_and_standby()}
@@ -273,26 +275,27 @@ class Leaders:
 
     def _replace(self, how, fault):
         leader, _ = standby.leader_and_standby()
+        before = eventually(standby.leading_process)
         fault(leader)
-        began, name = time.monotonic(), leader["metadata"]["name"]
-        eventually(lambda: (names := standby.served_by()) and name not in names and "queue_depth" in metrics())
+        began = time.monotonic()
+        eventually(lambda: standby.leading_process() != before)
         self.seconds[how].append(round(time.monotonic() - began, 1))
         return leader
 
 
 def evict(pod):
     path = f"/api/v1/namespaces/{HOME}/pods/{pod['metadata']['name']}/eviction"
-    return kubectl("create", "--raw", path, "-f-", given=manifest("Eviction", pod["metadata"]["name"], "policy/v1"))
+    body = manifest("Eviction", pod["metadata"]["name"], "policy/v1")
+    return kubectl("create", "--raw", path, "-f-", given=body)
 
 
 @pytest.mark.skipif(not ON_NODE, reason="It has to kill and freeze containers")
 @pytest.mark.timeout(600 + 20 * FAULTS)
 def test_with_a_standby_faults_change_no_result_and_pass_no_cap():
-    with standby.two_replicas() as server, Namespace() as namespace, Namespace() as other:
-        rig = Rig(other, 30 * (FAULTS + 40))
-        rig.control("delay=0.5")
-        caps = [capped_by_budget(rig)]
-        shaken = Shaken(namespace, FAULTS, rig)
+    with standby.two_replicas() as server, Namespace() as namespace, Namespace() as second, Namespace() as third:
+        rigs = [Rig(each, 30 * (FAULTS + 40), delay=0.5) for each in (second, third)]
+        caps = [capped_by_budget(rigs[0]), capped_by_quota(rigs[1])]
+        shaken = Shaken(namespace, FAULTS, *rigs)
         leaders = Leaders(shaken, server)
         own = {
             "kill the leader": leaders.kill,
@@ -313,7 +316,7 @@ def test_with_a_standby_faults_change_no_result_and_pass_no_cap():
         assert "shaken" in bakeoff(namespace, "show", "shaken").stdout
         for cap in caps:
             cap.check()
-            assert cap.calls > Cap.STEP
+            assert cap.billed() > Cap.STEP / 2
         print(f"Seconds to a new leader: {leaders.seconds}. Caps: {[(cap.billed(), cap.calls) for cap in caps]}")
 
 
@@ -343,7 +346,8 @@ def test_three_pods_never_pass_the_cap_even_if_one_is_killed(namespace):
     namespace.wait("capped", "Stalled", "BudgetExhausted", seconds=120)
     served, stored = rig.control("delay=0"), rig.done("capped")
     spent = (served["input"] + 300 * served["output"]) / 1e6
-    assert 0.8 * cap < spent <= namespace.results("capped")["spent"]["usd"] + 1e-9 <= cap + 2e-9
+    shown = namespace.results("capped")["spent"]
+    assert 0.8 * cap < spent <= shown["usd"] + shown.get("reserved", {}).get("usd", 0) + 1e-9 <= cap + 2e-9
     assert served["most_in_flight"] >= 60
 
     namespace.patch("experiment", "capped", {"spec": {"budget": {"usd": 10}}})

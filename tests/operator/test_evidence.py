@@ -43,7 +43,7 @@ def test_a_claim_that_postgres_dropped_is_made_again(new_postgres):
 
 
 def take_over(standby):
-    while not standby.holds_store():
+    while not standby.take_store():
         time.sleep(0.05)
 
 
@@ -66,6 +66,17 @@ def test_a_leader_frozen_in_a_write_is_replaced_and_the_write_is_lost(new_postgr
     standby.release()
     assert frozen.holds_store() is False
     frozen.release()
+
+
+def test_a_standby_that_lost_the_claim_before_it_led_can_still_lead(new_postgres):
+    location = new_postgres()
+    slow, other = Evidence(location, lapse=0.2), Evidence(location)
+    slow.coordinator()
+    take_over(other)
+    assert slow.take_store() is False
+    other.release()
+    assert slow.take_store()
+    slow.release()
 
 
 def test_a_standby_leaves_the_format_alone_until_it_leads(new_postgres):

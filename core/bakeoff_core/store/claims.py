@@ -40,8 +40,8 @@ class Claim:
 
         first = insert(claims).values(key=self._key, term=1)
         raised = first.on_conflict_do_update(index_elements=[claims.c.key], set_={"term": claims.c.term + 1})
-        self._limit_silence()
         with self._engine.begin() as db:
+            self._limit_silence()
             # That holder may be frozen in the middle of a write, which would keep the term as it is.
             db.execute(_END_WRITES, {"mark": self._mark})
             db.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
