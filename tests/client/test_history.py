@@ -1,9 +1,12 @@
+import asyncio
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from bakeoff.readers import open_reader
 from bakeoff_core.queries.protocol import ListExperiments, NoRuns, Show
+from bakeoff_core.store import Store
 from tests.client.commandline import bakeoff, enter, printed_json, recorded, resource, save, words
 
 
@@ -51,3 +54,12 @@ def test_a_lasting_reader_finds_a_store_that_is_made_or_replaced_later():
             bakeoff("run", "e.yaml")
             assert [each.name for each in reader.ask(ListExperiments())] == [name]
             Path(".bakeoff").rename(name)
+
+
+def test_a_run_starts_though_a_reader_has_just_tried_its_claim(monkeypatch):
+    save(recorded())
+    sleep = asyncio.sleep
+    with Store(".bakeoff") as store, ExitStack() as trying:
+        trying.enter_context(store.claim("", "quiz"))
+        monkeypatch.setattr(asyncio, "sleep", lambda seconds: trying.close() or sleep(seconds))
+        bakeoff("run", "e.yaml")

@@ -5,6 +5,7 @@ import random
 import msgspec
 import pytest
 
+from bakeoff_core.coordinator import Coordinator, Setup
 from bakeoff_core.digests import digest
 from bakeoff_core.queries import protocol
 from bakeoff_core.queries.handlers import answer
@@ -235,3 +236,25 @@ def test_the_text_of_a_search_is_not_found_once_it_has_expired(store):
     assert (ids(store, words="private"), ask(store, Browse()).expired) == ([2, 3], 2)
     assert [ask(store, protocol.ReadCase("test", case)).expired for case in "12"] == [True, False]
     assert ask(store, protocol.ReadSample("test", "quality")).total == 2
+
+
+def test_only_the_holdout_counts_for_a_trial_that_was_measured_there(store):
+    search = {"variant": "a", "algorithm": "grid", "space": {"python.config.k": {"values": [1, 2]}}, "holdout": 0.3}
+    dice = random.Random(3)
+
+    def score(variant, *_):
+        return float(dice.random() < 0.4 + 0.2 * variant["python"].get("config", {}).get("k", 0))
+
+    card = Simulation(store).run(spec_of("a", search=search), 200, score)
+    gap, page = card.results[0].metrics["score"].vs_baseline, ask(store, Browse(counted=True))
+    assert (page.focus, page.total, ask(store, Browse()).total) == (card.best, 60, 200)
+    assert (page.counts["fixed"], ask(store, Browse(only="broke")).total) == (gap.fixed, gap.broke)
+
+
+def test_a_run_with_no_cases_yet_has_empty_pages(store):
+    for name, dataset in (("loading", {"path": "cases.csv"}), ("waiting", {"traffic": {"source": "shop", "cases": 5}})):
+        live = Coordinator(store).open(Setup("team", name, spec_of("a", dataset=dataset)), reopen_finished=True)
+        live.refresh()
+        for query in (Browse(name), Browse(name, words="x", only="broke"), protocol.Worst(name)):
+            assert ask(store, query).total == 0
+        assert ask(store, protocol.ReadHistory(name)).runs[0].run.ended_at is None

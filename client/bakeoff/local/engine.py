@@ -18,10 +18,11 @@ from bakeoff_core.records.wire import Caller, Hello, Pool, Request
 from bakeoff_core.spec import Experiment, JudgeSpec, Scorecard
 from bakeoff_core.spec.teams import ClusterModelSpec
 from bakeoff_core.spec.trial import TrialSpec
-from bakeoff_core.store import Store, leases
+from bakeoff_core.store import Store, StoreError, leases
 from bakeoff_runners.worker import preparation, session, sources
 
 LOCAL_NAMESPACE = ""
+_CLAIM_AGAIN_SECONDS = 0.3
 
 R = TypeVar("R")
 
@@ -86,7 +87,12 @@ async def run(local_run: LocalRun, store: Store, started: Callable[[LiveRun], An
     name = local_run.experiment.name
     snapshot, cases = local_run.prepare()
     setup = local_run.setup(snapshot)
-    with store.claim(LOCAL_NAMESPACE, name):
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(store.claim(LOCAL_NAMESPACE, name))
+        except StoreError:  # A reader takes the claim for a moment, to see whether a run was interrupted.
+            await asyncio.sleep(_CLAIM_AGAIN_SECONDS)
+            held.enter_context(store.claim(LOCAL_NAMESPACE, name))
         coordinator = Coordinator(store)
         coordinator.teams.use_models(local_run.models)
         live = coordinator.open(setup, reopen_finished=False)
