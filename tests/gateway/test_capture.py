@@ -47,6 +47,14 @@ def test_a_detail_becomes_another_of_the_same_form(around, private, form):
     assert private not in left
 
 
+def test_a_text_that_was_harmless_in_one_capture_is_replaced_where_it_is_not():
+    redact = Redactor()
+    assert redact(["hunter22", "2025550143"]) == ["hunter22", "2025550143"]
+    assert redact({"phone": "2025550143"}) != {"phone": "2025550143"}
+    assert redact({"password": "hunter22"}) != {"password": "hunter22"}
+    assert "hunter22" not in str(redact(["hunter22", "password: hunter22"]))
+
+
 def test_fields_are_known_by_their_names():
     given = {"db_password": "xyz", "pay": 4242424242424242, "phone": 2025550143, "X-Api-Key": "abc", "Cookie": "def"}
     left = Redactor()(given | {"max_tokens": 5})
