@@ -51,8 +51,9 @@ def start(store, repeats):
 def answered(task):
     """Nine in ten are right. Each has a note, as those of a variant that reports no trajectory do."""
     latency, unknown = 0.2 + task.slot % 97 / 100, {"trajectory": notes.NOT_REPORTED}
-    output = Output("yes" if task.slot % 10 else "no", usage=Usage(1, 90, 10, 1e-4), latency=latency, unknown=unknown)
-    score = Score(1.0) if task.slot % 10 else Score(0.0, "expected 'yes'")
+    is_right = (task.slot + task.trial) % 10
+    output = Output("yes" if is_right else "no", usage=Usage(1, 90, 10, 1e-4), latency=latency, unknown=unknown)
+    score = Score(1.0) if is_right else Score(0.0, "expected 'yes'")
     return Result(task.trial, task.slot, output, scores={"right": score})
 
 

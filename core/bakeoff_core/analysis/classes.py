@@ -1,7 +1,7 @@
 """A `classification` metric: from a Trial's results to its predictions, and from those to F1 and each class."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ class ClassResults(NamedTuple):
 
 
 def labelled(
-    layout: Layout, metric: str, rightness: Floats, noted: Iterable[tuple[str, list[int]]], cases: range
+    layout: Layout, metric: str, rightness: Floats, noted: Iterable[tuple[str, Sequence[int]]], cases: range
 ) -> ClassResults:
     """`rightness` is for every slot of the run, and `noted` has the slots of each of the metric's notes."""
     classes = layout.classes[metric]

@@ -1,6 +1,7 @@
 """A Trial's numbers, in memory. The store holds the same, so this can be rebuilt at any time."""
 
 import math
+from array import array
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ class Tally:
         self.state = np.zeros(layout.planned * layout.repeats, np.int8)
         self.done = self.reused = self.errors = self.missing = self.lost = self.truncated = 0
         self.made_in = np.zeros(len(self.state), np.int32)  # The run that produced each output; 0 if that is unknown.
-        self.notes: dict[tuple[str, str], list[int]] = {}  # The slots that have each (metric or measure, note).
+        self.notes: dict[tuple[str, str], array[int]] = {}  # The slots that have each (metric or measure, note).
         self.prefix = 0  # All slots before this one are final.
         self.cases = 0  # How many cases, from the first on, are complete.
         self.last_missing: int | None = None
@@ -50,7 +51,9 @@ class Tally:
         self.lost += measures.get(_LOST, 0) is None
         self.made_in[slot] = made_in or 0
         for noted in (notes or {}).items():
-            self.notes.setdefault(noted, []).append(slot)
+            if noted not in self.notes:
+                self.notes[noted] = array("i")  # A ninth of the size of a list.
+            self.notes[noted].append(slot)
         if None in measures.values():
             self.missing += 1
             self.last_missing = slot
