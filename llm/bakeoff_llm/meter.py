@@ -1,7 +1,5 @@
 """What one case used, and how long it was held up."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from time import perf_counter
 
 from bakeoff_core.records.evidence import ModelCall, Usage
@@ -41,14 +39,9 @@ class Meter:
         """Counts all the time since it showed this latency as a wait."""
         self._waited += self.latency - latency
 
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
+    def waiting(self) -> "_Wait":
         """The time spent in this block is a wait."""
-        self.hold(perf_counter())
-        try:
-            yield
-        finally:
-            self.release()
+        return _Wait(self)
 
     def hold(self, since: float) -> None:
         """A wait began at this `perf_counter` time. It lasts until `release`."""
@@ -62,3 +55,16 @@ class Meter:
             now = perf_counter()
             self._waited += now - self._held_since
             self._held_since = now
+
+
+class _Wait:
+    """Every call enters one, and a class is quicker than `contextmanager`."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+
+    def __enter__(self) -> None:
+        self._meter.hold(perf_counter())
+
+    def __exit__(self, *_: object) -> None:
+        self._meter.release()
