@@ -12,7 +12,7 @@ from bakeoff_core.spec import JudgeSpec
 from bakeoff_core.spec.metrics import ModelCheckSettings
 from bakeoff_llm import Meter
 from bakeoff_llm.faults import Fatal
-from bakeoff_runners.context import Memos
+from bakeoff_runners.context import CallCache
 
 T = TypeVar("T")
 Buy = Callable[[Meter], Awaitable[Any]]
@@ -28,7 +28,7 @@ class AnswerSource:
     models: list[str] | None = None  # The ids that answered under its name within a day, once that is known.
     confirming: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    def memo_key(self, request: Any) -> str:
+    def cache_key(self, request: Any) -> str:
         return digest(self.key, request)
 
 
@@ -43,17 +43,17 @@ def answer_source(model: ModelCheckSettings | JudgeSpec, run: int | str, redirec
 
 
 class AnswerCache:
-    """Memos, with equal requests that are in flight together sharing one call. A failure is never kept."""
+    """The call cache, with equal requests that are in flight together sharing one call. A failure is never kept."""
 
-    def __init__(self, memos: Memos, run: int | str, redirected: Collection[str]) -> None:
-        self._memos, self._run, self._redirected = memos, run, redirected
+    def __init__(self, call_cache: CallCache, run: int | str, redirected: Collection[str]) -> None:
+        self._call_cache, self._run, self._redirected = call_cache, run, redirected
         self._in_flight: dict[str, asyncio.Future[tuple[Any, Exception | None]]] = {}
 
     def source(self, model: ModelCheckSettings | JudgeSpec) -> AnswerSource:
         return answer_source(model, self._run, self._redirected)
 
     async def once(self, source: AnswerSource, request: Any, buy: Buy) -> Any:
-        key = source.memo_key(request)
+        key = source.cache_key(request)
         while shared := self._in_flight.get(key):
             await asyncio.wait([shared])
             if not shared.cancelled():  # If its buyer's Trial was stopped, another takes over.
@@ -74,28 +74,28 @@ class AnswerCache:
         return answer
 
     async def _recall_or_buy(self, source: AnswerSource, key: str, buy: Buy) -> Any:
-        memo = await self._memos.recall(key)
-        if memo is not None and not isinstance(memo, dict):  # Format 0001 kept the answer alone.
-            return memo
-        if memo is None or memo["address"] != source.address:
+        entry = await self._call_cache.recall(key)
+        if entry is not None and not isinstance(entry, dict):  # Format 0001 kept the answer alone.
+            return entry
+        if entry is None or entry["address"] != source.address:
             return await self.anew(source, key, buy)
-        if source.trusted or not memo["models"]:
-            return memo["answer"]
+        if source.trusted or not entry["models"]:
+            return entry["answer"]
         async with source.confirming:
             if source.models is None:
-                last = await self._memos.recall(digest(source.key))
+                last = await self._call_cache.recall(digest(source.key))
                 if last is None or time.time() - last["at"] >= TRUSTED_SECONDS:
                     return await self.anew(source, key, buy)
                 source.models = last["models"]
-        return memo["answer"] if memo["models"] == source.models else await self.anew(source, key, buy)
+        return entry["answer"] if entry["models"] == source.models else await self.anew(source, key, buy)
 
     async def anew(self, source: AnswerSource, key: str, buy: Buy) -> Any:
         meter = Meter()
         answer, models = await buy(meter), sorted(meter.models)
-        self._memos.keep(key, {"answer": answer, "models": models, "address": source.address})
+        self._call_cache.keep(key, {"answer": answer, "models": models, "address": source.address})
         if not source.trusted and models != source.models:
             source.models = models
-            self._memos.keep(digest(source.key), {"models": models, "at": time.time()})
+            self._call_cache.keep(digest(source.key), {"models": models, "at": time.time()})
         return answer
 
 

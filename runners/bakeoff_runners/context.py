@@ -11,7 +11,7 @@ from bakeoff_llm import ModelClient
 from bakeoff_runners.usercode.supervisor import UserCode
 
 
-class Memos(Protocol):
+class CallCache(Protocol):
     """Paid answers, kept in the store for this Experiment: verdicts, embeddings, proposals."""
 
     async def recall(self, key: str) -> Any:
@@ -26,9 +26,9 @@ class Context:
     snapshot: Snapshot
     folder: Path
     models: ModelClient
-    memos: Memos
+    call_cache: CallCache
     code: UserCode
-    run: int = 0  # Put this in the key of a memo that depends on something that can change unseen.
+    run: int = 0  # Put this in the key of an entry that depends on something that can change unseen.
     judges: Mapping[str, JudgeSpec] = field(default_factory=dict)
     calibrations: Mapping[str, Calibration] = field(default_factory=dict)
     scoring_reads: dict[str, str] = field(default_factory=dict)  # The project's files that checks' code has read.

@@ -14,7 +14,7 @@ from bakeoff_runners.context import Context
 from bakeoff_runners.usercode.supervisor import UserCode
 
 
-class Memos(dict):
+class MemoryCache(dict):
     async def recall(self, key):
         return self.get(key)
 
@@ -40,11 +40,11 @@ async def services(folder=Path()):
 
 
 @asynccontextmanager
-async def scoring(*metrics, folder=Path(), memos=None, **more):
+async def scoring(*metrics, folder=Path(), call_cache=None, **more):
     """Gives a function of an output, or its value, and a case."""
     async with services(folder) as (models, code):
-        memos = Memos() if memos is None else memos
-        context = Context(experiment(*metrics), Snapshot("d", 1), folder, models, memos, code=code, **more)
+        call_cache = MemoryCache() if call_cache is None else call_cache
+        context = Context(experiment(*metrics), Snapshot("d", 1), folder, models, call_cache, code=code, **more)
         async with Scorer(context) as scorer:
 
             def score(output, row=None, *, variant="new", baseline=None):

@@ -11,7 +11,7 @@ from bakeoff_core.spec.judge import Question
 from bakeoff_llm.faults import Unavailable
 from bakeoff_runners.judges.calibrate import calibrate
 from bakeoff_runners.judges.labels import label_row, parse_label
-from tests.runners.scoring import Memos, case, frames, judge, scoring, services, verdict
+from tests.runners.scoring import MemoryCache, case, frames, judge, scoring, services, verdict
 from tests.stub_model import StubModel, tool_call
 
 LEVELS, PAIRWISE = {"levels": ["poor", "fair", "Very good"]}, {"pairwise": True}
@@ -25,7 +25,7 @@ def stub():
 
 async def calibrated(spec, folder):
     async with services(folder) as (models, code):
-        return await calibrate(spec, folder, models, Memos(), code)
+        return await calibrate(spec, folder, models, MemoryCache(), code)
 
 
 def labelled(stub, rows, question=None, **more):

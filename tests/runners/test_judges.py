@@ -4,7 +4,7 @@ import pytest
 
 from bakeoff_core.records.evidence import Calibration, Output, Score, Usage
 from bakeoff_llm.faults import Fatal
-from tests.runners.scoring import Memos, case, frames, judge, scoring, verdict
+from tests.runners.scoring import MemoryCache, case, frames, judge, scoring, verdict
 from tests.stub_model import Fault, Say, StubModel, tool_call
 
 PAIRWISE = {"pairwise": True}
@@ -73,10 +73,10 @@ async def test_judged_text_cannot_pass_as_a_verdict(stub, reply):
 
 async def test_an_unreadable_verdict_is_asked_again_and_never_kept(stub):
     stub.script += ["Yes!", verdict("maybe"), Say('{"reason": "It', "length"), "Yes!"]
-    memos = Memos()
-    async with judging(judge(stub), memos=memos) as score:
+    call_cache = MemoryCache()
+    async with judging(judge(stub), call_cache=call_cache) as score:
         missing = (await score("a"))["m"]
-        assert (missing.value, memos) == (None, {})
+        assert (missing.value, call_cache) == (None, {})
         assert "maxTokens" in missing.reason
         assert (await score("a"))["m"].value == 1
     assert stub.calls == 5
@@ -137,11 +137,11 @@ async def test_equal_requests_share_a_call_and_others_run_together(stub):
 
 
 async def test_a_verdict_is_reused_only_while_all_that_it_read_stands(stub):
-    memos = Memos()
+    call_cache = MemoryCache()
 
     async def calls(spec, row=None, **more):
         before = stub.calls
-        async with judging(spec, memos=memos, **more) as score:
+        async with judging(spec, call_cache=call_cache, **more) as score:
             await score("a", row)
         return stub.calls - before
 
@@ -159,9 +159,9 @@ async def test_a_verdict_is_reused_only_while_all_that_it_read_stands(stub):
 
 async def test_a_verdict_from_an_address_that_only_this_pod_has_lasts_one_run(stub, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", stub.url)
-    memos = Memos()
+    call_cache = MemoryCache()
     for run in (1, 2):
-        async with judging(judge(stub, baseUrl=None), memos=memos, run=run) as score:
+        async with judging(judge(stub, baseUrl=None), call_cache=call_cache, run=run) as score:
             await score("a")
     assert stub.calls == 2
 

@@ -7,7 +7,7 @@ from bakeoff_core.records.evidence import Output, Score
 from bakeoff_core.spec.metrics import ModelCheckSettings
 from bakeoff_llm.faults import Fatal, OutOfBudget
 from bakeoff_runners.answer_cache import AnswerCache, all_of
-from tests.runners.scoring import Memos, case, scoring
+from tests.runners.scoring import MemoryCache, case, scoring
 from tests.stub_model import Fault, StubModel
 
 CHECKS = """
@@ -95,7 +95,7 @@ async def test_similarity_is_paid_for_once():
 
 
 async def test_another_takes_over_when_a_shared_request_is_cancelled():
-    answers, started = AnswerCache(Memos(), 0, ()), asyncio.Event()
+    answers, started = AnswerCache(MemoryCache(), 0, ()), asyncio.Event()
 
     async def hang(_):
         started.set()

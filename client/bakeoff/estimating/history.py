@@ -121,5 +121,5 @@ class StoredRuns:
         outputs = [result.output for result in stored if result.output and result.output.error is None]
         return Measured(outputs, same is not None) if outputs else None
 
-    def holds(self, memo: str) -> bool:
-        return self._db is not None and memo in call_cache.recall(self._db, self.run, [memo])
+    def holds(self, key: str) -> bool:
+        return self._db is not None and key in call_cache.recall(self._db, self.run, [key])

@@ -52,7 +52,7 @@ class PaidMetric:
         return [request for subject in subjects for request in self._check.requests(subject)]
 
     def of_stored_output(self, case: Case, output: Output, baseline: Output | None) -> dict[str, Span | None]:
-        """Each request by its memo's key, with None for one whose answer is stored."""
+        """Each request by its key in the call cache, with None for one whose answer is stored."""
         try:
             subjects, _ = self.selection.subjects(case, output)
         except (NothingExtracted, Unavailable):
@@ -62,7 +62,7 @@ class PaidMetric:
         uses = {}
         for subject in filter(self._check.needs_call, subjects):
             for request in self._check.requests(subject):
-                key = self._source.memo_key(request)
+                key = self._source.cache_key(request)
                 is_stored = self._history.holds(key)
                 uses[key] = None if is_stored else self._caller.call(self._check.messages(request), Span())
         return uses

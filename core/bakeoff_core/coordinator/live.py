@@ -54,7 +54,7 @@ class LiveRun:
         self._ledger: Ledger | None = None
         self._ended: View | None = None
         self._saved: tuple[Scorecard | None, float] = (None, 0.0)
-        self._recalled: deque[str] = deque()  # Memos that this run has used, to be adopted with the next report.
+        self._recalled: deque[str] = deque()  # Cached calls that this run has used, to be adopted with the next report.
 
     def handle(self, caller: Caller, request: Request[Any]) -> Any:
         """Answers one message of the runner API, in one transaction."""

@@ -29,7 +29,7 @@ class Connections:
     def __init__(self, context: Context, exits: AsyncExitStack) -> None:
         self.exits = exits
         # A variant's own variables also redirect the Judges that score it.
-        self.answers = AnswerCache(context.memos, context.run, redirected_here())
+        self.answers = AnswerCache(context.call_cache, context.run, redirected_here())
         self._opened: dict[str, Any] = {}
 
     async def shared(self, name: str, build: Callable[[], AbstractAsyncContextManager[T]]) -> T:

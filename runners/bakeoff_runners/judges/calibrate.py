@@ -17,7 +17,7 @@ from bakeoff_core.stats import Interval, agreement, bounded_interval
 from bakeoff_llm import ModelClient
 from bakeoff_llm.faults import Outage, Unavailable
 from bakeoff_runners.answer_cache import AnswerCache, all_of
-from bakeoff_runners.context import Memos
+from bakeoff_runners.context import CallCache
 from bakeoff_runners.datasets import read_table
 from bakeoff_runners.judges.client import JudgeClient, JudgeVerdict
 from bakeoff_runners.judges.labels import Labelled, read_labels
@@ -45,7 +45,7 @@ class _Judged(NamedTuple):
 
 
 async def calibrate(
-    judge: JudgeSpec, folder: Path, models: ModelClient, memos: Memos, code: UserCode, key: str = ""
+    judge: JudgeSpec, folder: Path, models: ModelClient, call_cache: CallCache, code: UserCode, key: str = ""
 ) -> Calibration:
     """Raises InvalidInput for bad labels before any call, and Unavailable if too many verdicts are missing.
 
@@ -55,7 +55,7 @@ async def calibrate(
         raise InvalidInput("spec.calibration: set `labels` to the file of people's labels, as {path: labels.jsonl}.")
     labelled = read_labels(judge, read_table(judge.calibration.labels, folder))
     result = Calibration()
-    async with JudgeClient(judge, models, AnswerCache(memos, key, redirected_here()), code) as client:
+    async with JudgeClient(judge, models, AnswerCache(call_cache, key, redirected_here()), code) as client:
         for question in judge.questions:
             if rows := [row for row in labelled if row.question is question]:
                 judged = await _ask_about(client, rows, range(len(rows)), [])

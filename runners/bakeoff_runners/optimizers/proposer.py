@@ -25,8 +25,8 @@ class Propose(Protocol):
 
 
 async def store(link: Link, context: Context, key: str, value: Any) -> None:
-    """Keeps a memo, and waits until the store has it. No Trial may come of something that a crash could lose."""
-    context.memos.keep(key, value)
+    """Caches a value, and waits until the store has it. No Trial may come of something that a crash could lose."""
+    context.call_cache.keep(key, value)
     for pause in pauses():
         await asyncio.sleep(pause)
         if await link.send(Recall([key])):
@@ -48,7 +48,7 @@ class ProposerClient:
         question = digest(self._scope, messages, tools)
         self._asked[question] += 1  # Asking again is asking for another sample.
         key = digest(question, self._asked[question])
-        if (said := await self._context.memos.recall(key)) is None:
+        if (said := await self._context.call_cache.recall(key)) is None:
             said = await self._ask(messages, tools)
             await store(self._link, self._context, key, said)
         return dict(said)

@@ -25,8 +25,8 @@ class StoredReplies:
     """Of one variant. A reply is known by its request's address and model, and by a name that tells the rest."""
 
     def __init__(self, context: Context, variant: Variant) -> None:
-        self._memos, self._variant = context.memos, variant
-        self._cache = AnswerCache(context.memos, context.run, context.snapshot.redirected)
+        self._call_cache, self._variant = context.call_cache, variant
+        self._cache = AnswerCache(context.call_cache, context.run, context.snapshot.redirected)
         self._takes_time = needs_latency(context.spec)  # A stored reply takes none.
         self._sources: dict[tuple[str, str], AnswerSource] = {}
 
@@ -38,13 +38,13 @@ class StoredReplies:
         """Whether the app has run for this case before. If not, its calls need not be looked up one by one."""
         key = digest("seen calls", self._variant.name, self._variant.version, case)
         with meter.waiting():
-            if await self._memos.recall(key):
+            if await self._call_cache.recall(key):
                 return True
-        self._memos.keep(key, True)
+        self._call_cache.keep(key, True)
         return False
 
     def forget(self, request: SeenRequest, name: object) -> None:
-        self._memos.keep(self._source(request).memo_key(name), None)
+        self._call_cache.keep(self._source(request).cache_key(name), None)
 
     async def or_sent(
         self, request: SeenRequest, name: object, meter: Meter, send: Callable[[], Awaitable[Answered]], is_new: bool
@@ -73,7 +73,7 @@ class StoredReplies:
         meter.hold(perf_counter())
         try:
             if is_new:
-                await self._cache.anew(source, source.memo_key(name), buy)
+                await self._cache.anew(source, source.cache_key(name), buy)
             else:
                 content_type, text = await self._cache.once(source, name, buy)
                 if sent is None:

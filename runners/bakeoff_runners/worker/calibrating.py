@@ -38,7 +38,7 @@ def surroundings(judge: JudgeSpec, folder: Path) -> list[str]:
     return [*(addresses[name] for name in sorted(addresses)), *filter(None, code)]
 
 
-class _Memos:
+class _VerdictCache:
     """It keeps only what this calibration asks for, so that verdicts on labels that have gone do not pile up."""
 
     def __init__(self, earlier: dict[str, Any], scope: list[str], news: asyncio.Event) -> None:
@@ -63,8 +63,8 @@ class _Memos:
 class _Supply:
     """Under a cap, a call's worst case is saved before the call is made, so that even a kill hides no spend."""
 
-    def __init__(self, allowance: Allowance, memos: _Memos, save: Save, limits: Limits) -> None:
-        self._allowance, self._memos, self._save, self._limits = allowance, memos, save, limits
+    def __init__(self, allowance: Allowance, call_cache: _VerdictCache, save: Save, limits: Limits) -> None:
+        self._allowance, self._call_cache, self._save, self._limits = allowance, call_cache, save, limits
         self._attempt, self._started = secrets.token_hex(8), time.monotonic()
         self._saved = Spend(seconds=-math.inf)
         self._shared = Grant()  # What quotas and ClusterModels allow.
@@ -108,7 +108,7 @@ class _Supply:
         unsettled = spent.at_least(ceiling or spent) - spent
         usage = Usage(calls=round(unsettled.calls), output_tokens=round(unsettled.tokens), usd=unsettled.usd)
         usage.add(self._allowance.spent)
-        spend, verdicts = Spend(usage, self.seconds), dict(self._memos.unsaved)
+        spend, verdicts = Spend(usage, self.seconds), dict(self._call_cache.unsaved)
         is_due = ceiling is None or spend.seconds - self._saved.seconds > _LONGEST_SILENCE
         is_stale = funds is not None and funds.need is not None and bool(self._shared.capped)
         if is_due or is_stale or verdicts or usage != self._saved.usage:
@@ -116,7 +116,7 @@ class _Supply:
             self.room, self._shared = replace(room, grant=None), room.grant or Grant()
             self._saved = spend
             for key in verdicts:
-                del self._memos.unsaved[key]
+                del self._call_cache.unsaved[key]
 
     def _report(self, funds: Funds | None) -> Report:
         allowance = self._allowance
@@ -136,11 +136,11 @@ async def calibrate_alone(
 ) -> Calibration:
     """Raises OutOfBudget. However it ends, `save` has been given all its verdicts and what they cost."""
     allowance = Allowance()
-    memos = _Memos(earlier_verdicts, surroundings(judge, folder), allowance.news)
-    supply = _Supply(allowance, memos, save, limits or Limits())
+    call_cache = _VerdictCache(earlier_verdicts, surroundings(judge, folder), allowance.news)
+    supply = _Supply(allowance, call_cache, save, limits or Limits())
     await supply.renew()
     async with ModelClient(allowance) as models, UserCode(folder, models) as code:
-        work = asyncio.create_task(calibrate(judge, folder, models, memos, code, supply.room.key))
+        work = asyncio.create_task(calibrate(judge, folder, models, call_cache, code, supply.room.key))
         work.add_done_callback(lambda _: allowance.news.set())
         try:
             while not work.done():
@@ -153,5 +153,5 @@ async def calibrate_alone(
             await asyncio.gather(work, return_exceptions=True)
             await supply.checkpoint()
     measured = work.result()
-    measured.usage, measured.seconds, measured.verdicts = allowance.spent, supply.seconds, memos.used
+    measured.usage, measured.seconds, measured.verdicts = allowance.spent, supply.seconds, call_cache.used
     return measured

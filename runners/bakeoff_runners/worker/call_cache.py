@@ -1,4 +1,4 @@
-"""A run's memos, as a runner has them. New ones travel with its reports, and stored ones are asked for in batches."""
+"""A runner's side of the call cache. New entries travel with its reports, and stored ones are asked for in batches."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,10 +6,10 @@ from typing import Any
 
 from bakeoff_core.records.wire import MOST_RECALLED, Link, Recall
 
-_GATHER_SECONDS = 0.1  # Memos wait so long for a report that goes anyway. One for each would cost more than its call.
+_GATHER_SECONDS = 0.1  # Entries wait so long for a report that goes anyway. One each would cost more than its call.
 
 
-class RunMemos:
+class RunCallCache:
     def __init__(self, link: Link, news: asyncio.Event) -> None:
         self.unposted: dict[str, Any] = {}
         self._link, self._news = link, news
@@ -41,7 +41,7 @@ class RunMemos:
         if self.unposted:
             self._news.set()
 
-    def posted(self, memos: Mapping[str, Any]) -> None:
-        for key, value in memos.items():
+    def posted(self, entries: Mapping[str, Any]) -> None:
+        for key, value in entries.items():
             if self.unposted[key] is value:  # Or it was replaced while the report was on its way.
                 del self.unposted[key]

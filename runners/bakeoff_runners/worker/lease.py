@@ -13,7 +13,7 @@ from bakeoff_core.records.evidence import Result
 from bakeoff_core.records.wire import Calls, Fail, Grant, Link, Report, Task, TrialBrief
 from bakeoff_llm import retry, totals
 from bakeoff_llm.allowance import Allowance
-from bakeoff_runners.worker.call_cache import RunMemos
+from bakeoff_runners.worker.call_cache import RunCallCache
 from bakeoff_runners.worker.evaluation import Evaluator
 
 _HEARTBEAT = 1.0
@@ -30,7 +30,7 @@ class Worker:
         self.allowance = Allowance()
         self.scoring_reads: dict[str, str] = {}
         self._outdated = list(outdated)
-        self.memos = RunMemos(link, self.allowance.news)
+        self.call_cache = RunCallCache(link, self.allowance.news)
         self._link = link
         self._name = secrets.token_hex(8)
         self._sequence = 0
@@ -80,9 +80,9 @@ class Worker:
         for trial in list(self._failures):
             await self._link.send(self._failures[trial])
             del self._failures[trial]
-        results, memos = batch(self._results), dict(batch(self.memos.unposted.items()))
+        results, cached = batch(self._results), dict(batch(self.call_cache.unposted.items()))
         held: tuple[Task | Result, ...] = (*self._running.values(), *self._queue, *self._results[len(results) :])
-        whole = len(results) == len(self._results) and len(memos) == len(self.memos.unposted)
+        whole = len(results) == len(self._results) and len(cached) == len(self.call_cache.unposted)
         now = time.monotonic()
         self._finished.extend([now] * len(results))
         while self._finished and self._finished[0] < now - _LOOK_AHEAD:
@@ -92,7 +92,7 @@ class Worker:
             self._name,
             self._sequence,
             results,
-            memos,
+            cached,
             holding=[(each.trial, each.slot) for each in held],
             running=len(self._running),
             prefetch=len(self._finished),
@@ -109,7 +109,7 @@ class Worker:
         grant = await self._link.send(report)
         # Only now are they safe. A report that was cut short is made again, and the first write wins.
         del self._results[: len(results)]
-        self.memos.posted(memos)
+        self.call_cache.posted(cached)
         if not leaving:
             self._accept(grant)
         return whole

@@ -62,7 +62,7 @@ async def work(link: Link, folder: Path, *, idle_seconds: float | None = None) -
 
 
 async def _together(lease: Coroutine[Any, Any, None], job: Coroutine[Any, Any, None]) -> None:
-    """The lease pays for the job and posts its memos. Whichever ends first ends the other, and the job goes first."""
+    """The lease pays for the job and posts what it caches. Whichever ends first ends the other; the job goes first."""
     tasks = [asyncio.create_task(job), asyncio.create_task(lease)]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -87,7 +87,7 @@ async def open_context(assignment: Assignment, folder: Path, worker: Worker) -> 
             folder=folder,
             models=models,
             code=code,
-            memos=worker.memos,
+            call_cache=worker.call_cache,
             run=assignment.run,
             judges=judges,
             calibrations=assignment.calibrations,

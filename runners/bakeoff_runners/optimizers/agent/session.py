@@ -43,7 +43,7 @@ async def search(api: SearchApi, link: Link, context: Context, confined: list[st
     proposer = api.search.proposer
     assert proposer
     handler = ToolHandler(api, lambda number, call: store(link, context, key(number), call))
-    await handler.restore(lambda number: context.memos.recall(key(number)))
+    await handler.restore(lambda number: context.call_cache.recall(key(number)))
     # The built-in agent replays its stored replies, so it needs no history, and must be asked the same as before.
     brief = task(api) + (handler.history if proposer.command else "")
     if proposer.command:
