@@ -39,7 +39,7 @@ def ui(
     """
     from bakeoff.readers import local_store_location, open_reader
     from bakeoff.ui import server
-    from bakeoff.ui.screens import Screens
+    from bakeoff.ui.site import Site
     from bakeoff_core import loops
 
     in_cluster = context.obj == KUBECTL or namespace is not None
@@ -51,5 +51,5 @@ def ui(
         say("Anyone on this machine who has this address can read your cases. Stop it with Ctrl-C.")
         collector.resume()
         with suppress(KeyboardInterrupt):
-            screens = Screens(reader, server.new_base(), place, files or ())
-            loops.run(server.serve(screens, listener, browser=not no_browser))
+            site = Site(reader, server.new_base(), place, files or ())
+            loops.run(server.serve(site, listener, browser=not no_browser))

@@ -4,12 +4,12 @@ import asyncio
 import secrets
 import socket
 import webbrowser
-from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bakeoff.ui.screens import Asked, Redirect, Screens
+from bakeoff.ui import routes
+from bakeoff.ui.site import Redirect, Screen, Site, Visit
 from bakeoff_core.errors import InvalidInput
 from bakeoff_views.page import templates
 
@@ -40,16 +40,16 @@ def listen(port: int | None) -> socket.socket:
         raise InvalidInput(f"Port {port} cannot be used ({error.strerror}). Choose another with --port.") from None
 
 
-async def serve(screens: Screens, listener: socket.socket, *, browser: bool) -> None:
+async def serve(site: Site, listener: socket.socket, *, browser: bool) -> None:
     """Until it is cancelled."""
     origin = f"http://{_ADDRESS}:{listener.getsockname()[1]}"
     # Other users can read a browser's command line, so that gets an address which works only once.
     openings = {new_base()} if browser else set()
-    runner = web.AppRunner(_application(screens, openings), access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(_application(site, openings), access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
-        print(origin + screens.base, flush=True)
+        print(origin + site.base, flush=True)
         for opening in list(openings):
             await asyncio.to_thread(webbrowser.open, origin + opening)
         await asyncio.Event().wait()
@@ -57,8 +57,8 @@ async def serve(screens: Screens, listener: socket.socket, *, browser: bool) -> 
         await runner.cleanup()
 
 
-def _application(screens: Screens, openings: set[str]) -> web.Application:
-    base = screens.base
+def _application(site: Site, openings: set[str]) -> web.Application:
+    base = site.base
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -77,11 +77,11 @@ def _application(screens: Screens, openings: set[str]) -> web.Application:
             raise web.HTTPSeeOther(base)
         return await handler(request)
 
-    def handler_of(screen: Callable[[Asked], str | Redirect]) -> Callable[[web.Request], Awaitable[web.Response]]:
+    def handler_of(screen: Screen) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             form = {name: value for name, value in (await request.post()).items() if isinstance(value, str)}
-            asked = Asked(request.match_info.get("name", ""), request.query, form)
-            status, page = await asyncio.to_thread(screens.answer, screen, asked)
+            visit = Visit(request.match_info.get("name", ""), request.query, form)
+            status, page = await asyncio.to_thread(routes.answer, site, screen, visit)
             if isinstance(page, Redirect):
                 raise web.HTTPSeeOther(page.address)
             return web.Response(status=status, text=page, content_type="text/html")
@@ -93,5 +93,5 @@ def _application(screens: Screens, openings: set[str]) -> web.Application:
 
     app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(add_headers)
-    app.router.add_routes(web.route(method, base + path, handler_of(screen)) for method, path, screen in screens.routes)
+    app.router.add_routes(web.route(method, base + path, handler_of(screen)) for method, path, screen in routes.table())
     return app

@@ -1,5 +1,6 @@
 """Cases with their results side by side, as `lines.html` draws them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,13 +18,16 @@ from bakeoff_views.report import trials
 from bakeoff_views.report.blocks import Tone
 from bakeoff_views.report.cases import scores_of, used
 
+_WORST_FIRST: tuple[Tone, ...] = ("bad", "unsure", "good")
+_SECOND_ORDER = re.compile(r"\n(?=Shown as B,)")  # A pairwise Judge gives a reason for each order.
+
 
 class Mark(NamedTuple):
     """One metric or measure of one result."""
 
     name: str
     figure: str
-    tone: Tone
+    tone: Tone = "plain"
     reasons: Sequence[str] = ()
     question: str = ""
 
@@ -47,7 +51,7 @@ class Side(NamedTuple):
 class ShownCase(NamedTuple):
     id: str
     repeat: int | None
-    fields: list[tuple[str, str, Text]]  # Each with what it is: an input, "expected" or "withheld".
+    fields: list[tuple[str, str, Text]]  # Each with what it is: an input, "expected", "withheld" or "before".
     sides: list[Side]
     expired: bool
 
@@ -57,103 +61,95 @@ class CaseWriter:
 
     def __init__(self, card: Scorecard, definition: Definition) -> None:
         spec = ExperimentSpec.model_validate(definition.spec)
-        self._repeats, self._baseline = spec.repeats, card.baseline
         self.titles = {result.name: trials.short_name(result) for result in card.results}
+        self._repeats, self._baseline = spec.repeats, card.baseline
         self._expected = {spec.dataset.expected, *(metric.expected for metric in spec.metrics)}
-        recorded = (variant.recorded for variant in spec.variants if variant.recorded)
-        outputs = {column for each in recorded for column in each.columns.values()}
+        outputs = {column for each in spec.variants if each.recorded for column in each.recorded.columns.values()}
         self._shown_elsewhere = {*outputs, spec.dataset.id} - self._expected
         judges = {name: JudgeSpec.model_validate(each) for name, each in definition.judges.items()}
         self._questions = {name: asked.question for name, asked in questions_asked(spec.metrics, judges).items()}
-        rules = [rule for rule in (spec.gate.rules if spec.gate else ()) if not rule.columns]
-        self._limits = {rule.metric: rule.at_most for rule in rules if rule.at_most is not None}
+        self._rules = [rule for rule in (spec.gate.rules if spec.gate else ()) if not rule.relative]
+        sequences = {each.name for each in spec.variants if each.team and each.team.mode == "sequence"}
+        self._in_turn = {result.name for result in card.results if result.variant in sequences}
 
-    def write(self, line: Line, names: Sequence[str], metric: str, *, expired: bool = False) -> ShownCase:
-        sides = [self._side(name, result, metric, expired) for name, result in zip(names, line.results, strict=True)]
-        answers = texts.compared(
-            [None if side.state in ("error", "missing") else side.text for side in sides] or [None]
-        )
-        sides = [side._replace(text=answer or side.text) for side, answer in zip(sides, answers, strict=False)]
+    def write(
+        self, line: Line, names: Sequence[str], metric: str, *, expired: bool = False, earlier: Case | None = None
+    ) -> ShownCase:
+        """`metric` is what the reader looks at. `earlier` is the same case in another run."""
+        results = zip(names, line.results, strict=True)
+        sides = [self._side(name, result, line.case, metric, expired) for name, result in results]
+        answers = texts.compared([None if side.state in ("error", "missing") else side.text for side in sides])
+        sides = [side._replace(text=answer or side.text) for side, answer in zip(sides, answers, strict=True)]
         repeat = line.slot % self._repeats if self._repeats > 1 else None
-        return ShownCase(line.case.id, repeat, list(self._fields(line.case)), sides, expired)
+        return ShownCase(line.case.id, repeat, list(self._fields(line.case, earlier or line.case)), sides, expired)
 
-    def _fields(self, case: Case) -> Iterator[tuple[str, str, Text]]:
+    def _fields(self, case: Case, earlier: Case) -> Iterator[tuple[str, str, Text]]:
         for name, value in case.columns.items():
             if name not in self._shown_elsewhere:
                 role = "expected" if name in self._expected else "withheld" if name in case.hidden else ""
                 yield from ((name, role, texts.formatted(each)) for each in apart(value))
+                if (was := earlier.columns.get(name, value)) != value:
+                    yield from ((name, "before", texts.formatted(each)) for each in apart(was))
 
-    def _side(self, name: str, result: Evidence | None, metric: str, expired: bool) -> Side:
+    def _side(self, name: str, result: Evidence | None, case: Case, metric: str, expired: bool) -> Side:
         side = Side(name, self.titles.get(name, name), name == self._baseline)
         if result is None:
             return side
-        output, measures, scores = result.output, result.measures, scores_of(result.measures, result.output)
-        has_failed = output is not None and output.error is not None
-        marks = [
-            self._score(each, value, "" if has_failed else result.reasons.get(each, ""))
-            for each, value in scores.items()
-        ]
-        marks += [
-            self._over(each, measures[each] or 0)
-            for each in self._limits
-            if each not in scores and (measures.get(each) or 0) > self._limits[each]
-        ]
-        if output and result.missing:
-            marks.append(Mark("scores", "missing", "unsure", [result.missing]))
+        output, marks = result.output, list(self._marks(result, case, side.is_baseline))
         # It is green only if nothing falls short: a metric of weight 0, or a measure, can fail a gate too.
-        tones = {each.tone for each in marks}
-        tone = next((each for each in _WORST_FIRST if each in tones), "plain")
-        main = self._main(metric, measures.get(metric), marks)
-        marks = [
-            each
-            for each in marks
-            if each.reasons or each.question or len(marks) > 1 or not main or each.figure != main.figure
-        ]
+        tones: set[Tone] = {each.tone for each in marks} | ({"bad"} if output and output.error is not None else set())
+        tone: Tone = next((each for each in _WORST_FIRST if each in tones), "plain")
+        main = next((each for each in marks if each.name == metric), None)
+        if main is None and (value := result.measures.get(metric)) is not None:
+            tone = tone if metric == SCORE or tone != "good" else "plain"  # A measure has no full marks.
+            main = self._score(metric, value) if metric == SCORE else Mark(metric, wording.figure(metric, value))
+            main = main._replace(tone="plain") if main.tone == "good" and tone != "good" else main
+        if main and len(marks) == 1 and marks[0].figure == main.figure and not (marks[0].reasons or marks[0].question):
+            marks = []
         side = side._replace(tone=tone, main=main, marks=marks)
         if output is None:
-            state = "expired" if expired else "missing"
-            return side._replace(state=state, text=None if expired else texts.formatted(result.missing))
+            text = None if expired else texts.formatted(result.missing)
+            return side._replace(state="expired" if expired else "missing", text=text)
         return side._replace(
-            state="error" if has_failed else "truncated" if output.truncated else "",
-            text=texts.formatted(output.error if has_failed else output.value),
+            state="error" if output.error is not None else "truncated" if output.truncated else "",
+            text=texts.formatted(output.value if output.error is None else output.error),
             thinking=output.thinking,
-            timeline=timeline.of(output),
-            used=used(measures, output, [each for each in output.unknown if each in RESERVED]),
+            timeline=timeline.of(output, in_turn=name in self._in_turn),
+            used=used(result.measures, output, [each for each in output.unknown if each in RESERVED]),
         )
+
+    def _marks(self, result: Evidence, case: Case, is_baseline: bool) -> Iterator[Mark]:
+        output, scores = result.output, scores_of(result.measures, result.output)
+        rules = [r for r in self._rules if all(case.slices.get(k) == str(v) for k, v in r.slice.items())]
+        for name, value in scores.items():
+            question = self._questions.get(name)
+            if not (is_baseline and question and question.pairwise):
+                reason = "" if output and output.error is not None else result.reasons.get(name, "")
+                yield self._score(name, value, reason)
+        for rule in rules:
+            if (
+                rule.metric not in (*scores, SCORE, "errors")
+                and (value := result.measures.get(rule.metric)) is not None
+            ):
+                limit = float(rule.limit)
+                if value > limit if rule.at_least is None else value < limit:
+                    side = "over" if value > limit else "under"
+                    reason = f"{side} the gate's limit of {wording.figure(rule.metric, limit)}"
+                    yield Mark(rule.metric, wording.figure(rule.metric, value), "bad", [reason])
+        if output and result.missing:
+            yield Mark("scores", "missing", "unsure", [result.missing])
 
     def _score(self, name: str, value: float | None, reason: str = "") -> Mark:
         question = self._questions.get(name)
         is_pairwise = question is not None and question.pairwise
-        # A pairwise Judge gives a reason for each order.
-        reasons = reason.replace("\nShown as B,", "\0Shown as B,", is_pairwise).split("\0", is_pairwise)
+        reasons = list(filter(None, _SECOND_ORDER.split(reason, maxsplit=1) if is_pairwise else [reason]))
         asked = question.wording if question else ""
         if value is None:
-            return Mark(name, "missing", "unsure", reasons if reason else (), asked)
-        tone: Tone = "good" if value >= 1 else "bad" if value <= 0 else "unsure"
-        return Mark(
-            name, f"{value:.3g}", "plain" if is_pairwise and value == 0.5 else tone, reasons if reason else (), asked
-        )
-
-    def _over(self, name: str, value: float) -> Mark:
-        limit = wording.figure(name, self._limits[name])
-        return Mark(name, wording.figure(name, value), "bad", [f"over the gate's limit of {limit}"])
-
-    def _main(self, metric: str, value: float | None, marks: list[Mark]) -> Mark | None:
-        if own := next((each for each in marks if each.name == metric), None):
-            return own
-        if value is None:
-            return None
-        if metric != SCORE:
-            return Mark(metric, wording.figure(metric, value), "plain")
-        score = self._score(metric, value)
-        return (
-            score._replace(tone="plain")
-            if score.tone == "good" and any(each.tone == "bad" for each in marks)
-            else score
-        )
-
-
-_WORST_FIRST: tuple[Tone, ...] = ("bad", "unsure", "good")
+            return Mark(name, "missing", "unsure", reasons, asked)
+        is_unwanted = any(rule.metric == name and rule.at_most is not None for rule in self._rules)
+        gain = 1 - value if is_unwanted else value
+        tone: Tone = "good" if gain >= 1 else "bad" if gain <= 0 else "unsure"
+        return Mark(name, f"{value:.3g}", "plain" if is_pairwise and value == 0.5 else tone, reasons, asked)
 
 
 def apart(value: Any) -> list[Any]:

@@ -36,6 +36,8 @@ def values(reader: Reader, shown: Shown, card: Scorecard, as_yaml: AsYaml) -> di
     found = card.search if card.search and card.search.trials else None
     has_winner = report.winner and card.best_variant and not card.best_variant.keys() & {"recorded", "anchor"}
     winner = reader.ask(Best(run)) if has_winner else None
+    if winner and shown.expired:
+        winner.examples = []  # Their text may be gone.
     return {
         "card": card,
         "run": shown.run,

@@ -50,7 +50,7 @@ def environment() -> jinja2.Environment:
     )
     made.globals |= {"wording": wording, "headline": headline, "trials": trials, "runs": runs}
     made.globals |= {"reference_to": reference_to, "scale_over": Scale.over, "asset": lambda name: Markup(_asset(name))}
-    made.filters |= {"with_code": _with_code, "formatted": texts.formatted, "highlighted": texts.highlighted}
+    made.filters |= {"with_code": _with_code, "formatted": texts.formatted}
     made.filters |= {"kind": lambda block: type(block).__name__, "as_data": _as_data, "when": _when}
     return made
 

@@ -13,7 +13,6 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
-from pygments.util import ClassNotFound
 
 from bakeoff_core import wording
 from bakeoff_core.queries.protocol import EMPTY_IMAGE
@@ -21,11 +20,13 @@ from bakeoff_core.queries.protocol import EMPTY_IMAGE
 _LONGEST_FORMATTED = 30_000  # Characters. A longer text is shown whole, as it was written.
 _MOST_COMPARED = 2000  # Words, between the first and the last that differ.
 _LEAST_ALIKE = 0.4  # With less in common, marks would cover everything and show nothing.
-_FOLD_CHARACTERS, _FOLD_LINES = 900, 14
+_FOLD_CHARACTERS, _FOLD_LINES = 900, 20
 
 # Control characters, lone surrogates, and the two overrides that spell a text backwards. Other marks of direction are
 # part of right-to-left writing, and act only inside their own element.
 _UNREADABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+# A model names the language of its code, and some of Pygments' hundreds of lexers can take very long on odd text.
+_LANGUAGES = {"python", "py", "javascript", "js", "typescript", "ts", "json", "yaml", "sql", "bash", "sh", "go", "rust"}
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _MARKDOWN = re.compile(r"^(#{1,6} |```|[-*] \S|1\. \S|> |\|.*\|$)|\*\*\w[^*\n]*\*\*|`[^`\n]+`", re.MULTILINE)
 _CODE = {
@@ -33,8 +34,8 @@ _CODE = {
     "javascript": re.compile(r"^(export )?(function \w+\(|const \w+ = )", re.MULTILINE),
     "sql": re.compile(r"\ASELECT\s.{0,2000}?\sFROM\s", re.DOTALL),
 }
-# A tag, an entity, a word, or any other character. Chinese and Japanese have no spaces, so each character stands alone.
-_TOKEN = re.compile(r"(<[^>]*>|&#?\w+;|[^\s!-/:-@\[-`{-~\u3000-\u9fff]+|\S)")
+# A tag, an entity, a number, a word, or any other character, as each of Chinese and Japanese is.
+_TOKEN = re.compile(r"(<[^>]*>|&#?\w+;|\d+(?:[.,]\d+)+|[^\s!-/:-@\[-`{-~\u3000-\u9fff]+|\S)")
 
 
 class Text(NamedTuple):
@@ -87,17 +88,15 @@ def _indented_json(text: str) -> str | None:
 
 
 def highlighted(code: str, language: str, _attributes: str = "") -> Markup:
-    try:
-        lexer = get_lexer_by_name(language if len(code) <= _LONGEST_FORMATTED else "text", stripnl=False)
-    except ClassNotFound:
+    if language not in _LANGUAGES or len(code) > _LONGEST_FORMATTED:
         return escape(code)
-    html = pygments.highlight(code, lexer, _formatter())
+    html = pygments.highlight(code, *_highlighter(language))
     return Markup(re.sub(r'<span class="[wpn]">([^<]*)</span>', r"\1", html))  # These have no colour.
 
 
 @cache
-def _formatter() -> Any:
-    return HtmlFormatter(nowrap=True)
+def _highlighter(language: str) -> tuple[Any, Any]:
+    return get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True)
 
 
 @cache
@@ -115,6 +114,8 @@ def _markdown() -> MarkdownIt:
 
 def compared(texts: Sequence[Text | None]) -> list[Text | None]:
     """Marks the words of each that the first lacks. With only two, it also marks the first's that the other lacks."""
+    if len(texts) < 2:
+        return list(texts)
     first, *others = texts
     marked = [first, *(_marked(each, first, "ins") for each in others)]
     if len(others) == 1:

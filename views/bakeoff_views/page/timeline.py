@@ -21,14 +21,15 @@ class Timeline(NamedTuple):
     slowest: float
 
 
-def of(output: Output) -> Timeline | None:
+def of(output: Output, *, in_turn: bool = False) -> Timeline | None:
+    """`in_turn` says that its agents are known to work one after another."""
     steps, calls = list(_steps(output.trajectory or output.conversation)), output.calls
     if not (steps or calls):
         return None
     slowest = max((call.seconds or 0 for call in calls), default=0)
     replies = [at for at, step in enumerate(steps) if step.role == "assistant"]
     # Calls are kept in the order of their replies. Several agents may work at once, and then that is not the steps'.
-    is_serial = len({steps[at].agent for at in replies}) == 1
+    is_serial = in_turn or len({steps[at].agent for at in replies}) == 1
     if is_serial and [[name for name, _ in steps[at].tools] for at in replies] == [call.tools for call in calls]:
         for at, call in zip(replies, calls, strict=True):
             steps[at] = steps[at]._replace(call=call)

@@ -10,7 +10,9 @@ async function load(address) {
   const reply = await fetch(address);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   if (mine !== latest) return;
-  if (!reply.ok && find("main[data-live]") && reply.status >= 500) throw new Error(find(".lead", page)?.textContent);
+  if (!find("main", page)) throw new TypeError("Another server has this port now.");
+  if (reply.status >= 500 && find("main[data-live]") && !find("#problem")) throw new Error(find("#problem", page).textContent);
+  if (find("nav").outerHTML !== find("nav", page).outerHTML) find("nav").replaceWith(find("nav", page));
   const main = find("main");
   const fresh = parts(page);
   main.toggleAttribute("data-live", find("main", page).hasAttribute("data-live"));
@@ -66,7 +68,7 @@ addEventListener("submit", (event) => {
   clearTimeout(pause);
   filter(event.target, true);
 });
-addEventListener("popstate", () => find("#cases") && location.reload());
+addEventListener("popstate", () => location.reload());
 
 for (const part of parts(document)) drawn.set(part.id, part.outerHTML);
 markSearch();
