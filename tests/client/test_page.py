@@ -80,6 +80,7 @@ def test_no_text_is_cut_and_it_says_which_trials_are_left_out(store):
     html, data = rendered(store)
     assert re.findall(r'data-trial="(\w+)', data["lines"][0]["html"])[:3] == ["v0", "v11", "v10"]
     assert "the outputs of 10 of 12 Trials" in html
+    assert ("focus=v3&" in html, "focus=v2&" in html) == (True, False)  # No figure leads to outputs that it lacks.
     assert data["lines"][0]["html"].count("x" * 9000) == 10
 
 

@@ -12,7 +12,8 @@ import pytest
 @contextmanager
 def served(folder, *arguments, **variables):
     """Gives the address that it prints."""
-    command = [sys.executable, "-m", "bakeoff", "ui", "--no-browser", "--port", "0", *arguments]
+    command = [sys.executable, "-m", "bakeoff", "ui", "--port", "0", *arguments]
+    command += [] if "BROWSER" in variables else ["--no-browser"]
     environment = {name: value for name, value in os.environ.items() if name != "BAKEOFF_STORE"} | variables
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as server:
         try:

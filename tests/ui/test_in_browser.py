@@ -1,6 +1,7 @@
 """The web app and the one-file report of real runs, in Chromium. What both must do is tested on both."""
 
 import json
+import os
 import random
 import re
 import time
@@ -358,8 +359,13 @@ def test_a_port_in_use_is_refused(base):
 
 
 def test_an_empty_store_fills_a_run_is_followed_and_expired_text_is_explained(tab, tmp_path):
-    with served(tmp_path) as base:
-        tab.goto(base)
+    (tmp_path / "browser").write_text('#!/bin/sh\necho "$1" > opened\n')
+    (tmp_path / "browser").chmod(0o755)
+    os.mkfifo(tmp_path / "opened")
+    with served(tmp_path, BROWSER=str(tmp_path / "browser")) as base:
+        opening = (tmp_path / "opened").read_text().strip()
+        tab.goto(opening)
+        assert (tab.url, fetched(opening)[0]) == (base, 403)  # The browser's command line held no lasting token.
         assert "bakeoff run" in tab.text_content("#problem")
         assert not (tmp_path / ".bakeoff").exists()
         with Store(tmp_path / ".bakeoff") as store:
@@ -405,8 +411,9 @@ SEARCH = {"algorithm": "grid", "space": {"python.config.skill": {"values": [0.3,
         spec_of("old", "mid", "new"),
         spec_of("old", "new", repeats=3),
         spec_of("old", search=SEARCH, race={"enabled": False}),
+        spec_of("old", search=SEARCH),
     ],
-    ids=["three Trials", "repeats", "holdout"],
+    ids=["three Trials", "repeats", "holdout", "race"],
 )
 def test_better_and_worse_cases_are_those_that_the_leaderboard_counts(tab, store, tmp_path, spec):
     def answer(variant, row, repeat):

@@ -1,7 +1,7 @@
 """A view of a run's cases, as an address and in words."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
@@ -99,11 +99,14 @@ class Links:
 class LinksInFile(Links):
     """It notes each view that it links to, as the file must hold that view's list of cases."""
 
-    def __init__(self) -> None:
+    def __init__(self, trials: Collection[str]) -> None:
+        self._trials = trials
         self.views: dict[str, Browse] = {}
 
     def cases(self, view: Browse = _DEFAULT, **changes: Any) -> str:
         view = msgspec.structs.replace(view, **changes)
+        if view.focus is not None and view.focus not in self._trials:
+            return ""  # The file lacks that Trial's outputs.
         self.views[query := query_of(view)] = view
         return f"#cases?{query}"
 

@@ -63,6 +63,7 @@ class CaseWriter:
         spec = ExperimentSpec.model_validate(definition.spec)
         self.titles = {result.name: trials.short_name(result) for result in card.results}
         self._repeats, self._baseline = spec.repeats, card.baseline
+        self._classifications = set(spec.classifications)
         self._expected = {spec.dataset.expected, *(metric.expected for metric in spec.metrics)}
         outputs = {column for each in spec.variants if each.recorded for column in each.recorded.columns.values()}
         self._shown_elsewhere = {*outputs, spec.dataset.id} - self._expected
@@ -104,7 +105,8 @@ class CaseWriter:
             tone = tone if metric == SCORE or tone != "good" else "plain"  # A measure has no full marks.
             main = self._score(metric, value) if metric == SCORE else Mark(metric, wording.figure(metric, value))
             main = main._replace(tone="plain") if main.tone == "good" and tone != "good" else main
-        if main and len(marks) == 1 and marks[0].figure == main.figure and not (marks[0].reasons or marks[0].question):
+        is_bare = len(marks) == 1 and not (marks[0].reasons or marks[0].question)
+        if main and is_bare and (marks[0].figure, marks[0].tone) == (main.figure, main.tone):
             marks = []
         side = side._replace(tone=tone, main=main, marks=marks)
         if output is None:
@@ -149,7 +151,8 @@ class CaseWriter:
         is_unwanted = any(rule.metric == name and rule.at_most is not None for rule in self._rules)
         gain = 1 - value if is_unwanted else value
         tone: Tone = "good" if gain >= 1 else "bad" if gain <= 0 else "unsure"
-        return Mark(name, f"{value:.3g}", "plain" if is_pairwise and value == 0.5 else tone, reasons, asked)
+        figure = ("right" if value else "wrong") if name in self._classifications else f"{value:.3g}"
+        return Mark(name, figure, "plain" if is_pairwise and value == 0.5 else tone, reasons, asked)
 
 
 def apart(value: Any) -> list[Any]:

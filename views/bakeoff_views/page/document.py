@@ -25,9 +25,9 @@ _START = "<!doctype html>\n<!-- bakeoff report -->\n"
 
 def render(reader: Reader, shown: Shown, wanted: Filter, as_yaml: run.AsYaml) -> str:
     card, name = Scorecard.model_validate_json(shown.scorecard), reference_to(shown.run)
-    metric, links = trials.quality_metric(card), addresses.LinksInFile()
+    metric = trials.quality_metric(card)
     lineup = reader.ask(protocol.ChooseLineup(name, metric, wanted))
-    names = lineup.trials
+    names, links = lineup.trials, addresses.LinksInFile(lineup.trials)
     focus = next((each for each in names if each != card.baseline), None) if wanted else None
     for only in ("all", "failing", "errors", *(["differing"] if len(names) > 1 else [])):
         links.cases(Browse(), only=only, focus=focus)
@@ -67,7 +67,7 @@ def _lines(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """By slot: each line as it is drawn and as it is searched, until the file is full."""
     macros: Any = templates.environment().get_template("lines.html").module
-    links, asked, size = addresses.LinksInFile(), 0, 0
+    links, asked, size = addresses.LinksInFile(names), 0, 0
     while size < MOST_BYTES and (some := slots[asked : asked + protocol.MOST_SLOTS]):
         largest_image = _LARGEST_IMAGE if size < _BYTES_WITH_IMAGES else 0
         found = reader.ask(protocol.ReadLines(reference_to(shown.run), names, some, largest_image))
