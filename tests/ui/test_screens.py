@@ -8,7 +8,7 @@ from multidict import MultiDict
 from yarl import URL
 
 from bakeoff.ui import routes, screens
-from bakeoff.ui.site import Site, Visit
+from bakeoff.ui.base import Visit, WebApp
 from bakeoff_core.queries.protocol import Between, Browse, Obstacle, Show
 from bakeoff_core.records.evidence import ModelCall, Output, Usage
 from bakeoff_views.page import addresses, timeline
@@ -17,7 +17,7 @@ from tests.simulation import ERROR, MISSING, Runner, Simulation, by_name, spec_o
 
 
 def drawn(reader, screen, **query):
-    status, page = routes.answer(Site(reader, "/", "here"), screen, Visit("test", MultiDict(query), {}))
+    status, page = routes.answer(WebApp(reader, "/", "here"), screen, Visit("test", MultiDict(query), {}))
     assert status == 200, page[page.index("<main") :][:1000]
     return html.unescape(page[page.index("<main") :])
 

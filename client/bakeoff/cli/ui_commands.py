@@ -39,7 +39,7 @@ def ui(
     """
     from bakeoff.readers import local_store_location, open_reader
     from bakeoff.ui import server
-    from bakeoff.ui.site import Site
+    from bakeoff.ui.base import WebApp
     from bakeoff_core import loops
 
     in_cluster = context.obj == KUBECTL or namespace is not None
@@ -51,5 +51,5 @@ def ui(
         say("Anyone on this machine who has this address can read your cases. Stop it with Ctrl-C.")
         collector.resume()
         with suppress(KeyboardInterrupt):
-            site = Site(reader, server.new_base(), place, files or ())
-            loops.run(server.serve(site, listener, browser=not no_browser))
+            web_app = WebApp(reader, server.new_base(), place, files or ())
+            loops.run(server.serve(web_app, listener, browser=not no_browser))

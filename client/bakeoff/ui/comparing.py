@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from msgspec.structs import replace
 
-from bakeoff.ui.site import OpenRun, Site, Visit, evidence_of
+from bakeoff.ui.base import OpenRun, Visit, WebApp, evidence_of
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.protocol import MOST_ROWS, Browse, Compare, Comparison, Filter, Line, ListRuns
 from bakeoff_core.queries.references import reference_to
@@ -17,9 +17,9 @@ _EXAMPLES = 5
 _MOST_RUNS = 200
 
 
-def compare(site: Site, visit: Visit) -> str:
-    opened = site.open(visit.name)
-    runs = [each.run for each in site.reader.ask(ListRuns(limit=_MOST_RUNS)).runs]
+def compare(app: WebApp, visit: Visit) -> str:
+    opened = app.open(visit.name)
+    runs = [each.run for each in app.reader.ask(ListRuns(limit=_MOST_RUNS)).runs]
     own = [each for each in runs if each.name == opened.run.name]
     before, after = _usual_sides(opened, own)
     query = Compare(
@@ -38,14 +38,14 @@ def compare(site: Site, visit: Visit) -> str:
     sides["From the address"] = [(each, each) for each in (query.before, query.after) if each not in offered]
     values: dict[str, Any] = {"blocks": [], "examples": [], "refusal": ""}
     try:
-        found = site.reader.ask(query)
+        found = app.reader.ask(query)
     except InvalidInput as error:  # It is shown below the form, so that another pair can be chosen.
         values["refusal"] = str(error)
     else:
         bare = replace(found, pairs=[replace(pair, fixed_cases=[], broken_cases=[]) for pair in found.pairs])
         _title, *values["blocks"] = comparison.blocks(bare, full=True)
-        values["examples"] = list(_moved(site, found, query, visit))
-    return site.draw("compare.html", "Compare", opened.run, sides=sides, asked=query, metrics=opened.metrics, **values)
+        values["examples"] = list(_moved(app, found, query, visit))
+    return app.draw("compare.html", "Compare", opened.run, sides=sides, asked=query, metrics=opened.metrics, **values)
 
 
 def _usual_sides(opened: OpenRun, own: list[RunSummary]) -> tuple[str, str]:
@@ -56,9 +56,9 @@ def _usual_sides(opened: OpenRun, own: list[RunSummary]) -> tuple[str, str]:
     return (f"{opened.name}/{names[0]}", f"{opened.name}/{names[1]}") if names[1:] else (opened.name, opened.name)
 
 
-def _moved(site: Site, found: Comparison, query: Compare, visit: Visit) -> Iterator[dict[str, Any]]:
+def _moved(app: WebApp, found: Comparison, query: Compare, visit: Visit) -> Iterator[dict[str, Any]]:
     """For each pair of Trials: some cases that broke, and some that were fixed."""
-    writer, links = site.open(reference_to(found.after)).writer, site.links(found.after)
+    writer, links = app.open(reference_to(found.after)).writer, app.links(found.after)
     in_one_run = found.before.id == found.after.id
     for pair in found.pairs:
         sides = (found.before, pair.before), (found.after, pair.after)

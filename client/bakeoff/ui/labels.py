@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 from bakeoff import labelling
 from bakeoff.labelling import Session, Topic
-from bakeoff.ui.site import Redirect, Site, Visit, evidence_of
+from bakeoff.ui.base import Redirect, Visit, WebApp, evidence_of
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.protocol import Describe, Evidence, Line
 from bakeoff_core.queries.references import reference_to
@@ -22,14 +22,14 @@ class Labeller:
         self._sessions: dict[tuple[object, ...], Session] = {}
         self._found: dict[str, list[Topic]] = {}
 
-    def ask(self, site: Site, visit: Visit) -> str:
-        run, topics = self._topics(site, visit)
+    def ask(self, app: WebApp, visit: Visit) -> str:
+        run, topics = self._topics(app, visit)
         if not topics:
-            return site.notice("Label", _NO_JUDGE, run, advice="Add a `judge` metric, and run the Experiment again.")
-        session, kept = self._session(site, visit, run, topics), _kept(visit)
+            return app.notice("Label", _NO_JUDGE, run, advice="Add a `judge` metric, and run the Experiment again.")
+        session, kept = self._session(app, visit, run, topics), _kept(visit)
         query = visit.query
         item = session.item(query["case"]) if "case" in query else session.next(query.getall("skip", []))
-        return site.draw(
+        return app.draw(
             "label.html",
             "Label",
             run,
@@ -45,36 +45,36 @@ class Labeller:
             timeline=timeline.of,
         )
 
-    def save(self, site: Site, visit: Visit) -> Redirect:
-        run, topics = self._topics(site, visit)
+    def save(self, app: WebApp, visit: Visit) -> Redirect:
+        run, topics = self._topics(app, visit)
         case, label = visit.form.get("case", ""), visit.form.get("label") or visit.form.get("share", "")
-        self._session(site, visit, run, topics).answer(case, label)
-        return Redirect(f"{site.links(run).run}/label?{urlencode([*_kept(visit), ('last', case)])}")
+        self._session(app, visit, run, topics).answer(case, label)
+        return Redirect(f"{app.links(run).run}/label?{urlencode([*_kept(visit), ('last', case)])}")
 
-    def disputes(self, site: Site, visit: Visit) -> str:
-        run, topics = self._topics(site, visit)
-        opened, offset, topic = site.open(reference_to(run)), visit.number("offset"), _chosen(visit, topics)
-        found, metric, lines = labelling.disputes(site.reader, topic, opened.name, offset), topic.metric.name, []
+    def disputes(self, app: WebApp, visit: Visit) -> str:
+        run, topics = self._topics(app, visit)
+        opened, offset, topic = app.open(reference_to(run)), visit.number("offset"), _chosen(visit, topics)
+        found, metric, lines = labelling.disputes(app.reader, topic, opened.name, offset), topic.metric.name, []
         for row, label in ((each.row, each.label) for each in found.disputes):
             results = {opened.card.baseline or "": Evidence(row.baseline, None, {}, {})} if row.baseline else {}
             results[row.trial] = evidence_of(row)
             line = opened.writer.write(Line(row.case, row.slot, list(results.values())), list(results), metric)
             lines.append((line, f"people gave {label:.3g}, the Judge {row.measures[metric]:.3g}"))
         values = {"metrics": list(topics), "metric": metric, "lines": lines, "offset": offset}
-        return site.draw("label.html", "Label", run, disputes=found, **values)
+        return app.draw("label.html", "Label", run, disputes=found, **values)
 
-    def _topics(self, site: Site, visit: Visit) -> tuple[RunSummary, dict[str, Topic]]:
+    def _topics(self, app: WebApp, visit: Visit) -> tuple[RunSummary, dict[str, Topic]]:
         """Manifests are looked for when someone comes to the screen, and not at each answer."""
-        name = reference_to(run := site.reader.ask(Describe(visit.name)).run)
+        name = reference_to(run := app.reader.ask(Describe(visit.name)).run)
         if name not in self._found or not (visit.form or "last" in visit.query):
-            self._found[name] = labelling.topics_of(site.reader, name, site.files)
+            self._found[name] = labelling.topics_of(app.reader, name, app.files)
         return run, {each.metric.name: each for each in self._found[name]}
 
-    def _session(self, site: Site, visit: Visit, run: RunSummary, topics: dict[str, Topic]) -> Session:
+    def _session(self, app: WebApp, visit: Visit, run: RunSummary, topics: dict[str, Topic]) -> Session:
         topic, variant = _chosen(visit, topics), visit.query.get("variant")
         key = run.id, run.created_at, topic.metric.name, topic.file, variant
         if key not in self._sessions:
-            self._sessions[key] = Session(site.reader, topic, reference_to(run), variant, None)
+            self._sessions[key] = Session(app.reader, topic, reference_to(run), variant, None)
         return self._sessions[key]
 
 

@@ -4,8 +4,8 @@ import logging
 
 from bakeoff.cluster.kubectl import ClusterError
 from bakeoff.ui import comparing, screens
+from bakeoff.ui.base import Redirect, Screen, Visit, WebApp
 from bakeoff.ui.labels import Labeller
-from bakeoff.ui.site import Redirect, Screen, Site, Visit
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.protocol import NoRuns, NoSuchRun, RunPruned
 from bakeoff_core.store import StoreError
@@ -31,28 +31,28 @@ def table() -> list[tuple[str, str, Screen]]:
     ]
 
 
-def _unknown(_: Site, visit: Visit) -> str:
+def _unknown(_: WebApp, visit: Visit) -> str:
     raise NoSuchRun(f"Nothing is at {visit.name[:200]!r}.")
 
 
-def answer(site: Site, screen: Screen, visit: Visit) -> tuple[int, str | Redirect]:
+def answer(app: WebApp, screen: Screen, visit: Visit) -> tuple[int, str | Redirect]:
     """A page, with its HTTP status."""
-    home = "All Experiments", site.base
+    home = "All Experiments", app.base
     try:
-        return 200, screen(site, visit)
+        return 200, screen(app, visit)
     except NoRuns as error:
         advice = "Run an Experiment, and it will appear here. This makes one that needs no key:"
-        return 200, site.notice("Nothing has been run yet", str(error), advice=advice, commands=_FIRST_STEPS, live=True)
+        return 200, app.notice("Nothing has been run yet", str(error), advice=advice, commands=_FIRST_STEPS, live=True)
     except RunPruned as error:
         advice = "To keep a run, give it a tag: `bakeoff run --tag NAME`."
-        others = "Its other runs", f"{site.base}experiments/{visit.name.partition('@')[0]}"
-        return 410, site.notice("This run was pruned", str(error), advice=advice, way_out=others)
+        others = "Its other runs", f"{app.base}experiments/{visit.name.partition('@')[0]}"
+        return 410, app.notice("This run was pruned", str(error), advice=advice, way_out=others)
     except NoSuchRun as error:
-        return 404, site.notice("There is no such page", str(error), way_out=home)
+        return 404, app.notice("There is no such page", str(error), way_out=home)
     except InvalidInput as error:
-        way_out = ("Back to the run", Links(site.base, visit.name).run) if visit.name else home
+        way_out = ("Back to the run", Links(app.base, visit.name).run) if visit.name else home
         title = "The label was not saved" if visit.form else "That cannot be shown"
-        return 400, site.notice(title, str(error), way_out=way_out)
+        return 400, app.notice(title, str(error), way_out=way_out)
     except ClusterError as error:
         title, cause = "The cluster cannot be reached", str(error)
         advice = "Check your connection and your login with `kubectl get experiments`."
@@ -60,7 +60,7 @@ def answer(site: Site, screen: Screen, visit: Visit) -> tuple[int, str | Redirec
         title, cause, advice = "A file or the store cannot be used", str(error), ""
     except Exception:
         logging.exception("This is a fault in bakeoff.")
-        return 500, site.notice("This is a fault in bakeoff", "The terminal has the details.", way_out=home)
+        return 500, app.notice("This is a fault in bakeoff", "The terminal has the details.", way_out=home)
     if visit.form:  # Trying again would show the next output, as if this label had been saved.
-        return 503, site.notice("The label was not saved", cause, advice=f"{advice} Then reload this page.")
-    return 503, site.notice(title, cause, advice=f"{advice} {_TRIES_AGAIN}", live=True)
+        return 503, app.notice("The label was not saved", cause, advice=f"{advice} Then reload this page.")
+    return 503, app.notice(title, cause, advice=f"{advice} {_TRIES_AGAIN}", live=True)

@@ -3,7 +3,7 @@
 from urllib.parse import urlencode
 
 from bakeoff import winners
-from bakeoff.ui.site import Site, Visit
+from bakeoff.ui.base import Visit, WebApp
 from bakeoff_core.queries import protocol
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.metrics import SCORE
@@ -13,20 +13,20 @@ from bakeoff_views.page.history import charts, groups
 from bakeoff_views.report.history import what_changed
 
 
-def experiments(site: Site, visit: Visit) -> str:
+def experiments(app: WebApp, visit: Visit) -> str:
     query = protocol.ListExperiments(visit.number("offset"))
-    found = site.reader.ask(query)
+    found = app.reader.ask(query)
     if not (found or query.offset):
-        raise protocol.NoRuns(f"There are no runs in {site.place}.")
+        raise protocol.NoRuns(f"There are no runs in {app.place}.")
     following = query.offset + query.limit if len(found) == query.limit else None
-    return site.draw("experiments.html", "Experiments", None, experiments=found, following=following, live=True)
+    return app.draw("experiments.html", "Experiments", None, experiments=found, following=following, live=True)
 
 
-def history(site: Site, visit: Visit) -> str:
+def history(app: WebApp, visit: Visit) -> str:
     offset, wanted = visit.number("offset"), protocol.Filter(visit.query.get("variant"))
-    found = site.reader.ask(protocol.ReadHistory(visit.name, wanted, visit.query.get("metric") or None, offset))
+    found = app.reader.ask(protocol.ReadHistory(visit.name, wanted, visit.query.get("metric") or None, offset))
     latest = found.runs[0].run if found.runs else None
-    return site.draw(
+    return app.draw(
         "history.html",
         "History",
         latest,
@@ -39,26 +39,26 @@ def history(site: Site, visit: Visit) -> str:
     )
 
 
-def verdict(site: Site, visit: Visit) -> str:
-    shown = site.reader.ask(protocol.Show(visit.name))
+def verdict(app: WebApp, visit: Visit) -> str:
+    shown = app.reader.ask(protocol.Show(visit.name))
     card = Scorecard.model_validate_json(shown.scorecard)
-    values = run.values(site.reader, shown, card, winners.as_yaml)
-    sections = templates.draw("run.html", **values, links=site.links(shown.run), served=True)
+    values = run.values(app.reader, shown, card, winners.as_yaml)
+    sections = templates.draw("run.html", **values, links=app.links(shown.run), served=True)
     # A run that stalled or was interrupted goes on once its cause is gone.
     is_live = card.phase not in (Phase.SUCCEEDED, Phase.FAILED) and not shown.run.status.superseded
-    return site.draw("app.html", "Verdict", shown.run, sections=sections, live=is_live)
+    return app.draw("app.html", "Verdict", shown.run, sections=sections, live=is_live)
 
 
-def cases(site: Site, visit: Visit) -> str:
-    opened = site.open(visit.name)
+def cases(app: WebApp, visit: Visit) -> str:
+    opened = app.open(visit.name)
     view, card, writer = addresses.view_of(opened.name, visit.query.items()), opened.card, opened.writer
     if not (card.dataset.holdout or (card.gate and card.gate.early)):
         view.counted = False  # Every case counts, so it is no filter worth showing.
-    page = site.reader.ask(view)
+    page = app.reader.ask(view)
     values = {column: list(counts) for column, counts in page.slices.items()}
     for column, value in view.slices.items():  # A link may name a rare value, or a column that is no slice.
         values[column] = list(dict.fromkeys([*values.get(column, ()), value]))
-    return site.draw(
+    return app.draw(
         "cases.html",
         "Cases",
         page.run,
@@ -75,12 +75,12 @@ def cases(site: Site, visit: Visit) -> str:
     )
 
 
-def case(site: Site, visit: Visit) -> str:
-    opened, id_, first = site.open(visit.name), visit.query.get("id", ""), visit.number("repeat")
+def case(app: WebApp, visit: Visit) -> str:
+    opened, id_, first = app.open(visit.name), visit.query.get("id", ""), visit.number("repeat")
     trials = visit.query.getall("with", [])[: protocol.MOST_LINEUP_TRIALS]
-    found = site.reader.ask(protocol.ReadCase(opened.name, id_, trials, first))
+    found = app.reader.ask(protocol.ReadCase(opened.name, id_, trials, first, visit.number("slot")))
     later = first + len(found.lines)
-    return site.draw(
+    return app.draw(
         "case.html",
         "Cases",
         found.run,

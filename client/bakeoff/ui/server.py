@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bakeoff.ui import routes
-from bakeoff.ui.site import Redirect, Screen, Site, Visit
+from bakeoff.ui.base import Redirect, Screen, Visit, WebApp
 from bakeoff_core.errors import InvalidInput
 from bakeoff_views.page import templates
 
@@ -40,16 +40,16 @@ def listen(port: int | None) -> socket.socket:
         raise InvalidInput(f"Port {port} cannot be used ({error.strerror}). Choose another with --port.") from None
 
 
-async def serve(site: Site, listener: socket.socket, *, browser: bool) -> None:
+async def serve(app: WebApp, listener: socket.socket, *, browser: bool) -> None:
     """Until it is cancelled."""
     origin = f"http://{_ADDRESS}:{listener.getsockname()[1]}"
     # Other users can read a browser's command line, so that gets an address which works only once.
     openings = {new_base()} if browser else set()
-    runner = web.AppRunner(_application(site, openings), access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(_application(app, openings), access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
-        print(origin + site.base, flush=True)
+        print(origin + app.base, flush=True)
         for opening in list(openings):
             await asyncio.to_thread(webbrowser.open, origin + opening)
         await asyncio.Event().wait()
@@ -57,8 +57,8 @@ async def serve(site: Site, listener: socket.socket, *, browser: bool) -> None:
         await runner.cleanup()
 
 
-def _application(site: Site, openings: set[str]) -> web.Application:
-    base = site.base
+def _application(app: WebApp, openings: set[str]) -> web.Application:
+    base = app.base
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -81,7 +81,7 @@ def _application(site: Site, openings: set[str]) -> web.Application:
         async def handle(request: web.Request) -> web.Response:
             form = {name: value for name, value in (await request.post()).items() if isinstance(value, str)}
             visit = Visit(request.match_info.get("name", ""), request.query, form)
-            status, page = await asyncio.to_thread(routes.answer, site, screen, visit)
+            status, page = await asyncio.to_thread(routes.answer, app, screen, visit)
             if isinstance(page, Redirect):
                 raise web.HTTPSeeOther(page.address)
             return web.Response(status=status, text=page, content_type="text/html")
@@ -91,7 +91,9 @@ def _application(site: Site, openings: set[str]) -> web.Application:
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
 
-    app = web.Application(middlewares=[guard])
-    app.on_response_prepare.append(add_headers)
-    app.router.add_routes(web.route(method, base + path, handler_of(screen)) for method, path, screen in routes.table())
-    return app
+    served = web.Application(middlewares=[guard])
+    served.on_response_prepare.append(add_headers)
+    served.router.add_routes(
+        web.route(method, base + path, handler_of(screen)) for method, path, screen in routes.table()
+    )
+    return served

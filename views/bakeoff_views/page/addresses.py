@@ -92,8 +92,9 @@ class Links:
     def cases(self, view: Browse = _DEFAULT, **changes: Any) -> str:
         return f"{self.run}/cases?{query_of(msgspec.structs.replace(view, **changes))}".removesuffix("?")
 
-    def case(self, id_: str) -> str:
-        return f"{self.run}/case?{urlencode({'id': id_})}"
+    def case(self, id_: str, slot: int) -> str:
+        """Its slot saves the store from looking through every id."""
+        return f"{self.run}/case?{urlencode({'id': id_, 'slot': slot})}"
 
 
 class LinksInFile(Links):
@@ -110,5 +111,5 @@ class LinksInFile(Links):
         self.views[query := query_of(view)] = view
         return f"#cases?{query}"
 
-    def case(self, id_: str) -> str:
+    def case(self, id_: str, slot: int) -> str:
         return f"#cases?{urlencode({'case': id_})}"

@@ -12,7 +12,7 @@ from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Scorecard
 from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.spec.metrics import RESERVED, SCORE
 from bakeoff_views.page import texts, timeline
-from bakeoff_views.page.texts import Text
+from bakeoff_views.page.texts import DrawnText
 from bakeoff_views.page.timeline import Timeline
 from bakeoff_views.report import trials
 from bakeoff_views.report.blocks import Tone
@@ -40,7 +40,7 @@ class Side(NamedTuple):
     is_baseline: bool
     state: str = "absent"  # Or error, missing, truncated, expired, or nothing.
     tone: Tone = "plain"
-    text: Text | None = None
+    text: DrawnText | None = None
     main: Mark | None = None
     marks: Sequence[Mark] = ()
     thinking: str = ""
@@ -50,8 +50,9 @@ class Side(NamedTuple):
 
 class ShownCase(NamedTuple):
     id: str
+    slot: int
     repeat: int | None
-    fields: list[tuple[str, str, Text]]  # Each with what it is: an input, "expected", "withheld" or "before".
+    fields: list[tuple[str, str, DrawnText]]  # Each with what it is: an input, "expected", "withheld" or "before".
     sides: list[Side]
     expired: bool
 
@@ -82,9 +83,10 @@ class CaseWriter:
         answers = texts.compared([None if side.state in ("error", "missing") else side.text for side in sides])
         sides = [side._replace(text=answer or side.text) for side, answer in zip(sides, answers, strict=True)]
         repeat = line.slot % self._repeats if self._repeats > 1 else None
-        return ShownCase(line.case.id, repeat, list(self._fields(line.case, earlier or line.case)), sides, expired)
+        fields = list(self._fields(line.case, earlier or line.case))
+        return ShownCase(line.case.id, line.slot, repeat, fields, sides, expired)
 
-    def _fields(self, case: Case, earlier: Case) -> Iterator[tuple[str, str, Text]]:
+    def _fields(self, case: Case, earlier: Case) -> Iterator[tuple[str, str, DrawnText]]:
         for name, value in case.columns.items():
             if name not in self._shown_elsewhere:
                 role = "expected" if name in self._expected else "withheld" if name in case.hidden else ""

@@ -38,7 +38,7 @@ _CODE = {
 _TOKEN = re.compile(r"(<[^>]*>|&#?\w+;|\d+(?:[.,]\d+)+|[^\s!-/:-@\[-`{-~\u3000-\u9fff]+|\S)")
 
 
-class Text(NamedTuple):
+class DrawnText(NamedTuple):
     kind: str  # image, empty, prose, markdown or code.
     html: Markup  # For an image, its data URI.
     source: str = ""  # As it was written, if formatting changed that.
@@ -51,18 +51,18 @@ def readable(text: str) -> str:
     return _UNREADABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def formatted(value: Any) -> Text:
+def formatted(value: Any) -> DrawnText:
     written = readable(wording.as_text(value))
     if written == EMPTY_IMAGE:
-        return Text("empty", Markup("(an image, left out)"))
+        return DrawnText("empty", Markup("(an image, left out)"))
     if wording.is_image(written):
-        return Text("image", Markup(written))
+        return DrawnText("image", Markup(written))
     if value is None or not written.strip():
-        return Text("empty", Markup("(empty)"))
+        return DrawnText("empty", Markup("(empty)"))
     kind, html, shown = _drawn(written)
     is_long = len(shown) > _FOLD_CHARACTERS or shown.count("\n") > _FOLD_LINES
     changed = isinstance(value, str) and (kind == "markdown" or shown != written)
-    return Text(kind, Markup(html), written if changed else "", len(written) if is_long else 0)
+    return DrawnText(kind, Markup(html), written if changed else "", len(written) if is_long else 0)
 
 
 def _drawn(text: str) -> tuple[str, str, str]:
@@ -112,7 +112,7 @@ def _markdown() -> MarkdownIt:
     return parser
 
 
-def compared(texts: Sequence[Text | None]) -> list[Text | None]:
+def compared(texts: Sequence[DrawnText | None]) -> list[DrawnText | None]:
     """Marks the words of each that the first lacks. With only two, it also marks the first's that the other lacks."""
     if len(texts) < 2:
         return list(texts)
@@ -123,7 +123,7 @@ def compared(texts: Sequence[Text | None]) -> list[Text | None]:
     return marked
 
 
-def _marked(text: Text | None, other: Text | None, tag: str) -> Text | None:
+def _marked(text: DrawnText | None, other: DrawnText | None, tag: str) -> DrawnText | None:
     if not (text and other) or text.html == other.html or {text.kind, other.kind} & {"image", "empty"}:
         return text
     parts = _TOKEN.split(str(text.html))

@@ -24,7 +24,7 @@ async function load(address) {
     if (!old) return main.insertBefore(part, main.children[place]);
     if (unchanged || (old.id === "choosing" && old.contains(document.activeElement))) return;
     if (old.id !== "cases") findAll("details", old).forEach((each, at) => findAll("details", part)[at]?.toggleAttribute("open", each.open));
-    const focusable = "a, button, summary, [tabindex]";
+    const focusable = "a, button, input, summary, [tabindex]";
     const focused = findAll(focusable, old).indexOf(document.activeElement);
     old.replaceWith(part);
     findAll(focusable, part)[focused]?.focus({ preventScroll: true });

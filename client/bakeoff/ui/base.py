@@ -49,7 +49,7 @@ class OpenRun(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Site:
+class WebApp:
     reader: Reader
     base: str  # The start of every path.
     place: str  # Which store it reads, in words.
@@ -73,7 +73,7 @@ class Site:
         return self.draw("problem.html", title, run, message=message, **unset | values)
 
 
-Screen = Callable[[Site, Visit], str | Redirect]
+Screen = Callable[[WebApp, Visit], str | Redirect]
 
 
 def evidence_of(row: Row) -> Evidence:
