@@ -238,6 +238,7 @@ class Session:
 
     def next(self, skipped: Collection[str] = ()) -> Item | None:
         with self._lock:
+            self._drop_expired()
             return next((self.shown(row) for row in self.unlabelled() if row.case.id not in skipped), None)
 
     def item(self, case: str) -> Item:
@@ -262,7 +263,14 @@ class Session:
                     self._rows += self._reader.ask(msgspec.structs.replace(self._query, offset=len(self._rows))).rows
             yield from self._rows[place : place + 1]
 
+    def _drop_expired(self) -> None:
+        """A server keeps a session for days, and may not show text that the store has deleted."""
+        with self._lock:
+            if (size := self._reader.ask(msgspec.structs.replace(self._query, limit=1)).total) != self.size:
+                self.size, self._rows, self._texts = size, [], {}
+
     def _row(self, case: str) -> Row:
+        self._drop_expired()
         near = itertools.islice(self.sample(), len(self._met()) + _MOST_SKIPS)
         if (row := next((each for each in near if each.case.id == case), None)) is None:
             raise InvalidInput(f"The sample of {self.trial} has not come to a case {case[:80]!r}.")

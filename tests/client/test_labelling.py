@@ -11,6 +11,7 @@ from bakeoff import labelling
 from bakeoff.readers import open_reader
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.store import Store, expiry, schema
 from tests.client.commandline import bakeoff, enter, printed_json, recorded, resource, save, words
 from tests.stub_model import StubModel
 
@@ -217,3 +218,17 @@ def test_a_stored_run_is_labelled_beside_its_manifest_and_shows_where_people_dis
         with pytest.raises(InvalidInput, match="Name the manifests"):
             labelling.topics_of(reader, "quiz")
         assert labelling.topics_of(reader, "quiz", [Path("evals")])[0].file == session.path
+
+
+def test_a_session_shows_no_text_that_has_expired_since_it_began(stub):
+    write(stub)
+    bakeoff("run", "e.yaml")
+    with open_reader(lasting=True) as reader, Store(".bakeoff") as store:
+        session = labelling.Session(reader, labelling.topics_of(reader, "quiz")[0], "quiz", None, None)
+        assert session.next()
+        with store.write() as db:
+            kept = {"namespace": "", "source": "s", "sample": 1, "keep": 1, "since": 0, "until": 0, "hidden": ()}
+            db.execute(schema.subscriptions.insert().values(run_id=1, wanted=0, cursor=0, erased=0, settled=0, **kept))
+            expiry.note_arrivals(db, 1, 0, [0] * 40)
+            expiry.expire(db, 50)
+        assert session.next() is None

@@ -1,13 +1,17 @@
 """The queries behind the web app: their counts are the scorecard's, whether the run has ended or not."""
 
+import itertools
 import random
+import time
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from bakeoff_core.coordinator import Coordinator, Setup
 from bakeoff_core.digests import digest
-from bakeoff_core.queries import protocol
+from bakeoff_core.errors import InvalidInput
+from bakeoff_core.queries import following, protocol
 from bakeoff_core.queries.handlers import answer
 from bakeoff_core.queries.protocol import Between, Browse, Filter, Show
 from bakeoff_core.queries.text_search import searched_text
@@ -158,6 +162,21 @@ def test_a_run_in_another_process_is_seen_as_it_is_now(store):
     assert (shown.budget["calls"], shown.budget["usd"]) == (500, None)
 
 
+def test_progress_stays_fresh_where_the_sums_are_too_slow_to_repeat(store, monkeypatch):
+    clocks = SimpleNamespace(time=time.time, monotonic=lambda: 0, thread_time=itertools.count().__next__)
+    monkeypatch.setattr(following, "time", clocks)
+    runner = Runner(live := Simulation(store).open(spec_of("a"), 60), lambda *_: 1)
+    runner.report()
+    live.refresh()
+    seen = []
+    for _ in range(4):
+        runner.evaluate(3)
+        runner.report()
+        card = Scorecard.model_validate_json(ask(store, Show()).scorecard)
+        seen.append((card.progress.done, card.results[0].cases))
+    assert seen == [(3, 3), (6, 6), (9, 6), (12, 6)]
+
+
 def test_numbers_that_were_saved_are_not_used_once_the_run_goes_on(store):
     simulation = Simulation(store)
     simulation.run(spec_of("a"), 40, by_name(a=[MISSING] + [1] * 39))
@@ -228,6 +247,8 @@ def test_either_database_saves_the_numbers_and_searches(either_store):
 def test_the_text_of_a_search_is_not_found_once_it_has_expired(store):
     Simulation(store).run(spec_of("a"), 4, lambda *_: Output(1.0, thinking="private"))
     assert len(ids(store, words="private")) == 4
+    with pytest.raises(InvalidInput, match="at most 20 words"):
+        ids(store, words=" ".join(map(str, range(21))))
     with store.write() as db:
         kept = {"namespace": "team", "source": "s", "sample": 1, "keep": 1, "since": 0, "until": 0, "hidden": ()}
         db.execute(schema.subscriptions.insert().values(run_id=1, wanted=0, cursor=0, erased=0, settled=0, **kept))

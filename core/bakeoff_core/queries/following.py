@@ -14,9 +14,13 @@ from bakeoff_core.planner import planning
 from bakeoff_core.queries.recent import Recent
 from bakeoff_core.records.stored import RunRecord
 from bakeoff_core.scorecard import arrays
+from bakeoff_core.scorecard.progress import progress
+from bakeoff_core.scorecard.summing import spent
 from bakeoff_core.spec import Scorecard
 from bakeoff_core.spec.reasons import Phase, Reason
 from bakeoff_core.store import cases, leases, results, trials
+
+_QUICK_SECONDS = 0.5
 
 
 class Follower:
@@ -26,23 +30,30 @@ class Follower:
         self._lock = threading.Lock()
         self._ledger: _ReadLedger | None = None
         self._card: Scorecard | None = None
-        self._card_until = 0.0
+        self._next_sum = self._last_cost = 0.0
 
     def scorecard(self, db: sa.Connection, record: RunRecord) -> Scorecard:
-        """It never says that the run succeeded, as only a driver gives a verdict."""
+        """Its progress and spend are of this moment. So is the rest, unless summing takes too long to do each time."""
         with self._lock:
-            if self._card and time.monotonic() < self._card_until:
-                return self._card
-            ledger, start = self._caught_up(db, record), time.thread_time()
-            ledger.run.in_flight = any(lease.tasks for lease in ledger.live_leases)
-            ledger.run.spent = shares.total_spent(ledger.leases.values())
-            step = ledger.step = planning.plan(ledger.run)
-            if step.phase == Phase.SUCCEEDED:
+            ledger = self._caught_up(db, record)
+            run = ledger.run
+            run.in_flight = any(lease.tasks for lease in ledger.live_leases)
+            run.spent = shares.total_spent(ledger.leases.values())
+            if self._card and time.monotonic() < self._next_sum:
+                return self._card.model_copy(update={"progress": progress(run, ledger.step), "spent": spent(run)})
+            start = time.thread_time()
+            step = ledger.step = planning.plan(run)
+            if step.phase == Phase.SUCCEEDED:  # Only a driver gives a verdict.
                 step.phase, step.reason = Phase.RUNNING, Reason.EVALUATING
             self._card = ledger.scorecard(db)
-            # In a cluster the operator does these sums, so they get at most a twentieth of its time.
-            self._card_until = time.monotonic() + 20 * (time.thread_time() - start) if record.namespace else 0
+            self._rest(time.thread_time() - start, in_operator=bool(record.namespace))
             return self._card
+
+    def _rest(self, cost: float, *, in_operator: bool) -> None:
+        """The operator's time is the run's own, so there the sums get at most a twentieth of it."""
+        cost, self._last_cost = min(cost, self._last_cost), cost  # One slow sum may only have been importing.
+        pause = 20 * cost if in_operator else 5 * cost if cost > _QUICK_SECONDS else 0
+        self._next_sum = time.monotonic() + pause
 
     def arrays(self, db: sa.Connection, record: RunRecord, trial: int | None) -> dict[str, arrays.NamedArray]:
         """A Trial's, or with None those of the cases."""
@@ -55,7 +66,7 @@ class Follower:
     def _caught_up(self, db: sa.Connection, record: RunRecord, only: list[int] | None = None) -> "_ReadLedger":
         ledger, self._ledger = self._ledger, None  # One that fails half way is not kept.
         if ledger is None or _basis(ledger.run.record) != _basis(record):
-            ledger = _ReadLedger(db, record)
+            ledger, self._card = _ReadLedger(db, record), None
         ledger.catch_up(db, record, only)
         self._ledger = ledger
         return ledger

@@ -14,6 +14,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from bakeoff_core.analysis.layout import Flags
+from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries.protocol import Line
 from bakeoff_core.queries.recent import Recent
 from bakeoff_core.queries.stored import StoredRun
@@ -23,6 +24,8 @@ from bakeoff_core.store.schema import cases, results
 
 _BYTES_AT_A_TIME = 2_000_000
 _SAMPLE = 50
+_SMALLEST_ROW = 200  # What is assumed, as the first rows may have lost their text to `keep`.
+_MOST_TERMS = 20
 _PARTS = ("content", "agent", "tool_calls")  # Of a message.
 _IMAGE = "data:image/"
 
@@ -48,6 +51,8 @@ _searches = Recent[Flags](8)
 
 def find(run: StoredRun, trials: Sequence[TrialRecord], terms: Sequence[str]) -> Flags:
     """The slots in which every term is somewhere: in the case, or in one of these Trials' results."""
+    if len(terms) > _MOST_TERMS:
+        raise InvalidInput(f'A search takes at most {_MOST_TERMS} words. Put a longer passage in "quotes".')
 
     def search() -> Flags:
         repeats, ids = run.summary.repeats, [each.id for each in trials]
@@ -79,7 +84,7 @@ class _Scan:
         key, like = (sa.literal_column("rowid"), sa.Column.like) if is_sqlite else (place, sa.Column.ilike)
         first, last = run.db.execute(sa.select(sa.func.min(key), sa.func.max(key)).where(owner.in_(owners))).one()
         size = run.db.scalar(sa.select(sa.func.avg(sa.func.length(row))).where(owner.in_(owners), place < _SAMPLE))
-        self.starts = range(first or 0, (last or 0) + 1, int(_BYTES_AT_A_TIME / (size or 1000)) + 1)
+        self.starts = range(first or 0, (last or 0) + 1, _BYTES_AT_A_TIME // max(int(size or 0), _SMALLEST_ROW) + 1)
         self.query = sa.select(sa.func.aggregate_strings(row + "]", ",")).where(
             key.between(sa.bindparam("first"), sa.bindparam("last")),
             (owner + 0 if is_sqlite else owner).in_(owners),

@@ -30,8 +30,6 @@ _ROOM_FOR_CLASSES, _LEAST_ROOM = 3 * aggregates.MOST_CLASSES, 10
 
 def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
     verdict, evidence = gate.decide(run, step, human)
-    reused = sum(trial.tally.reused for trial in run.trials)
-    obtained = sum(trial.tally.done - trial.tally.lost for trial in run.trials)
     card = Scorecard(
         experiment=run.record.name,
         run=run.record.number,
@@ -42,7 +40,7 @@ def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
         verdict=verdict,
         gate=evidence,
         ranked_by=run.objective,
-        spent=_spent(run.spent, obtained - reused, reused),
+        spent=spent(run),
     )
     if not run.layout:
         return card
@@ -53,15 +51,17 @@ def scorecard(run: RunState, step: Plan, human: HumanScores) -> Scorecard:
     return card.model_copy(update=fields)
 
 
-def _spent(charged: Usage, evaluated: int, reused: int) -> Spent:
-    reserved = charged.reserved or Usage()
+def spent(run: RunState) -> Spent:
+    reused = sum(trial.tally.reused for trial in run.trials)
+    obtained = sum(trial.tally.done - trial.tally.lost for trial in run.trials)
+    charged, reserved = run.spent, run.spent.reserved or Usage()
     amounts = {"usd": round(reserved.usd, 10), "calls": reserved.calls, "tokens": reserved.tokens}
     return Spent(
         usd=None if charged.cost is None else round(max(charged.usd - reserved.usd, 0), 10),
         calls=charged.calls - reserved.calls,
         tokens=charged.tokens - reserved.tokens,
         reserved={name: amount for name, amount in amounts.items() if amount},
-        evaluated=evaluated,
+        evaluated=obtained - reused,
         reused=reused,
     )
 
