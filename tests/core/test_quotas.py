@@ -63,6 +63,14 @@ def test_a_report_that_comes_twice_is_counted_once(sim):
         assert spending.ever(db) == {("team", "m"): Amount(calls=2), ("team", "other"): Amount(calls=1)}
 
 
+def test_it_holds_from_the_first_report_after_a_restart(sim):
+    runner = runner_of(sim, "one")
+    sim.store.engine.dispose()
+    sim.restart()
+    runner.live = sim.coordinator.run(runner.live.id)
+    assert runner.report(funds=asking(99)).ceiling.calls == 10
+
+
 def test_a_lowered_quota_takes_back_what_was_granted(sim):
     runner = runner_of(sim, "one")
     runner.report(funds=asking(9))

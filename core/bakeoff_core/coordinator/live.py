@@ -64,11 +64,12 @@ class LiveRun:
                 found = call_cache.recall(db, self.record, asked)
             self._recalled.extend(found)
             return {asked[key]: value for key, value in found.items()}
+        # Before any transaction: the first call reads the store, and a new connection would wait for our own write.
+        quotas = self._teams.quotas(self.record.namespace)
         if isinstance(request, Report):
             return self._exchange(caller, request)
         if type(request) not in _HANDLERS:
             raise Refused("That is no request.")
-        quotas = self._teams.quotas(self.record.namespace)
         with self._open() as (db, ledger):
             answer = _HANDLERS[type(request)](db, ledger, caller, quotas.explained(request))
         return quotas.for_loader(answer) if isinstance(answer, wire.Assignment) and answer.load else answer
