@@ -44,9 +44,8 @@ def answer(app: WebApp, screen: Screen, visit: Visit) -> tuple[int, str | Redire
         advice = "Run an Experiment, and it will appear here. This makes one that needs no key:"
         return 200, app.notice("Nothing has been run yet", str(error), advice=advice, commands=_FIRST_STEPS, live=True)
     except RunPruned as error:
-        advice = "To keep a run, give it a tag: `bakeoff run --tag NAME`."
         others = "Its other runs", f"{app.base}experiments/{visit.name.partition('@')[0]}"
-        return 410, app.notice("This run was pruned", str(error), advice=advice, way_out=others)
+        return 410, app.notice("This run was pruned", str(error), way_out=others)
     except NoSuchRun as error:
         return 404, app.notice("There is no such page", str(error), way_out=home)
     except InvalidInput as error:
