@@ -75,7 +75,7 @@ def test_an_image_installs_the_libraries_that_it_imports_and_no_others(graph, na
 
 
 def test_the_runner_has_every_extra_but_those_of_other_images():
-    assert set(EXTRAS) - {extra for image in IMAGES.values() for extra in image.extras} == {"ray"}
+    assert set(EXTRAS) - {extra for image in IMAGES.values() for extra in image.extras} == {"ray", "sheets"}
 
 
 @pytest.mark.parametrize("name", IMAGES)

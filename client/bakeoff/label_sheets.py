@@ -76,7 +76,7 @@ def _cells(session: Session, row: Row) -> dict[str, str]:
 
 def _workbook(names: Sequence[str], rows: Sequence[dict[str, str]], labels: list[str], session: Session) -> bytes:
     file = io.BytesIO()
-    with optional("xlsxwriter", "files", "--to").Workbook(file, {"in_memory": True}) as book:
+    with optional("xlsxwriter", "sheets", "--to").Workbook(file, {"in_memory": True}) as book:
         sheet, cell = book.add_worksheet("Review"), {"text_wrap": True, "valign": "top"}
         # As text, or Excel would make a date of the answer 2/3.
         to_fill = book.add_format(cell | {"num_format": "@", "bg_color": "#FFF8DC", "border": 1})

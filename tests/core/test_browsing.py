@@ -155,6 +155,7 @@ def test_a_run_in_another_process_is_seen_as_it_is_now(store):
             runner.evaluate(5)
             runner.report()
             shown = ask(store, Show(), "")
+            assert shown.run.phase == ask(store, protocol.ListExperiments(), "")[0].latest.run.phase == "Running"
             seen, real = Scorecard.model_validate_json(shown.scorecard), live.refresh().scorecard
             assert (seen.phase, seen.progress, seen.results) == ("Running", real.progress, real.results)
             totals = [ask(store, Browse(focus=name), "").total for name in "ab"]

@@ -55,7 +55,10 @@ class StoredRun:
     def card(self) -> Scorecard:
         saved, run = runs.scorecard(self.db, self.summary.id), self.summary
         if self.may_lag and not (saved and saved.phase == run.phase == Phase.SUSPENDED):
-            return self.recounted()
+            card = self.recounted()
+            if card.phase in ACTIVE_PHASES:  # With no terminal to draw on, it stores no phase until it ends.
+                run.phase = card.phase
+            return card
         if saved and saved.phase == run.phase == Phase.RUNNING:
             # Only the operator knows what its run waits for.
             said = {"phase": saved.phase, "reason": saved.reason, "message": saved.message}

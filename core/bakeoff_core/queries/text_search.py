@@ -88,7 +88,7 @@ class _Scan:
         self.query = sa.select(sa.func.aggregate_strings(row + "]", ",")).where(
             key.between(sa.bindparam("first"), sa.bindparam("last")),
             (owner + 0 if is_sqlite else owner).in_(owners),
-            sa.or_(*(like(text, _pattern(term), "/") for term in terms for text in texts)),  # type: ignore[arg-type]
+            sa.or_(*(like(text, _pattern(term), "/") for term in terms for text in texts)),
         )
 
     def find(self, found: Flags, decoder: msgspec.json.Decoder[Any], values_of: Any) -> Flags:

@@ -65,7 +65,8 @@ class TrialValues:
 
     def slots_that(self, bits: int) -> Flags:
         """Those that have any of these bits of `arrays.STATE`."""
-        return np.not_equal(self._array(arrays.STATE, np.uint8) & bits, 0)
+        found: Flags = self._array(arrays.STATE, np.uint8) & bits > 0
+        return found
 
     def with_lost(self, metric: str) -> Floats:
         """By slot, with LOST for a value that a fault lost."""
