@@ -193,6 +193,30 @@ async def test_a_list_price_wins_over_a_teams_own_at_any_address(team):
     assert (await team.status())["used"]["usd"] == pytest.approx(10 * (2.5 + 15) / 1e6)
 
 
+@pytest.mark.parametrize("unit", ["usd", "tokens"])
+async def test_dollars_and_tokens_stay_under_the_cap_by_the_providers_count(team, unit):
+    team.quota(**{unit: 300})
+    team.experiment(cases=150, chat={"price": DOLLAR_A_TOKEN, "maxTokens": 5}, repeats=2)
+    assert await team.run() == STALLED
+    status = await team.status()
+    assert 100 < team.stub.tokens == status["used"][unit] <= 300
+    assert is_exhausted(status)
+
+
+async def test_an_optimizers_own_calls_are_held_to_the_quota(team):
+    team.stub.reply = lambda request: "wrong" if request.body["model"] == "stub" else "```\nSay {{ word }}\n```"
+    proposer = {"model": "openai/writer", "baseUrl": team.stub.url}
+    search = {"algorithm": "gepa", "space": {"chat.prompt": {"text": {}}}, "proposer": proposer, "trials": 20}
+    team.quota(calls=12)
+    team.experiment(search=search)
+    await team.look()
+    optimizer = session.work(LocalLink(team.live(), Pool("optimize"), "optimizer"), team.folder)
+    await asyncio.gather(team.runner(), optimizer)
+    assert await team.look() == STALLED
+    assert "writer" in {request.body["model"] for request in team.stub.requests}
+    assert team.stub.calls == (await team.status())["used"]["calls"] == 12
+
+
 @pytest.mark.parametrize("model", ["cluster/fast", "hosted_vllm/stub"])
 async def test_a_cluster_models_price_wins_however_the_model_is_named(team, model):
     team.apply("ClusterModel", "fast", {"model": "openai/stub", "baseUrl": team.stub.url, "price": DOLLAR_A_TOKEN})
