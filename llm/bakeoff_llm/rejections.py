@@ -1,7 +1,8 @@
 """Tells whether a 400 that names no cause is the fault of one input."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from bakeoff_core.digests import digest
 from bakeoff_core.spec.base import Json
@@ -11,8 +12,7 @@ MANY_INPUTS, LARGE_SHARE = 5, 0.1
 _REMEMBERED_TEXTS = 1000
 
 
-@dataclass
-class _Met:
+class _Met(Struct):
     answers_before: int
     inputs: set[str] = field(default_factory=set)
 

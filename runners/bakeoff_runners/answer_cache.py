@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from msgspec import Struct, field
 
 from bakeoff_core.digests import digest
 from bakeoff_core.reuse import TRUSTED_SECONDS, addresses_here, addresses_of, model_can_change_unseen
@@ -18,8 +19,7 @@ T = TypeVar("T")
 Buy = Callable[[Meter], Awaitable[Any]]
 
 
-@dataclass
-class AnswerSource:
+class AnswerSource(Struct):
     """Who answers: a model, with its settings and tools."""
 
     key: str

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from bakeoff.folders import working_folder
 from bakeoff.local.engine import LocalRun
@@ -20,8 +21,7 @@ from bakeoff_core.spec.teams import ClusterModelSpec, cluster_names
 from bakeoff_core.spec.variants import Price
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(Struct, frozen=True):
     experiments: list[ExperimentSource]
     judges: dict[str, JudgeSource]
     models: dict[str, ClusterModelSpec] = field(default_factory=dict)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from bakeoff_core.analysis.estimates import ALPHA
 from bakeoff_core.analysis.layout import Floats, known
@@ -17,8 +17,7 @@ ENOUGH_LABELS = 50  # For the gate to use it, even if the labels agree with the 
 _SLIP = 0.01  # So that one stray label does not contradict a Judge that passes nearly everything.
 
 
-@dataclass(frozen=True)
-class Labels:
+class Labels(Struct, frozen=True):
     scores: Mapping[int, float]  # By the case's position.
     random: bool = True  # False once some sampled outputs have changed, as those that stayed are no random sample.
 

@@ -5,11 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 from bakeoff_core.analysis.state import TrialState
 from bakeoff_core.coordinator import dispatch, looks, resuming
@@ -34,8 +34,7 @@ from bakeoff_core.store import Store, StoreError, call_cache, leases, results, r
 _SAVE_EVERY = 5.0
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True):
     """What to show of a run, and which runners it needs."""
 
     scorecard: Scorecard

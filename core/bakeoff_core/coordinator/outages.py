@@ -1,6 +1,6 @@
 """In a cluster nobody is there to run it again, so a Trial waits out an outage and tries the same cases later."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from bakeoff_core.analysis.state import TOLERATED, TrialState
 from bakeoff_core.records.evidence import Result
@@ -10,8 +10,7 @@ _PAUSES = (2.0, 60.0)  # The first, and the longest.
 _TRIES_ALONE = 3
 
 
-@dataclass
-class _Outage:
+class _Outage(Struct):
     since: float
     cause: str
     until: float = 0.0

@@ -1,8 +1,9 @@
 """What starts a new run, and what continues the current one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from bakeoff_core.analysis.space import Space
 from bakeoff_core.digests import digest
@@ -26,8 +27,7 @@ _CONTINUES: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(Struct, frozen=True):
     """An Experiment, with all that it depends on."""
 
     namespace: str  # "" on a laptop.

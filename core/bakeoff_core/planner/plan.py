@@ -1,7 +1,8 @@
 """What the planner says."""
 
 from collections.abc import MutableMapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from bakeoff_core.analysis.state import EarlyVerdict, TrialState
 from bakeoff_core.records.stored import Origin
@@ -10,8 +11,7 @@ from bakeoff_core.spec.reasons import Phase, Reason
 from bakeoff_core.spec.scorecard import RunPhase
 
 
-@dataclass(frozen=True)
-class NewTrial:
+class NewTrial(Struct, frozen=True):
     variant: str
     params: Json
     origin: Origin
@@ -19,8 +19,7 @@ class NewTrial:
     reason: str = ""
 
 
-@dataclass
-class Plan:
+class Plan(Struct):
     phase: RunPhase = Phase.RUNNING
     reason: str = Reason.EVALUATING
     message: str = ""

@@ -5,9 +5,9 @@ Scores are in 0..1. A pause is final only once the leader has finished, so a wro
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from bakeoff_core.analysis.layout import Floats
@@ -19,15 +19,13 @@ CONFIDENCE = 0.985
 DOUBT = 0.5  # added to every sum of squares, so that a few equal scores do not pass for certainty
 
 
-@dataclass(frozen=True)
-class Entrant:
+class Entrant(Struct, frozen=True):
     scores: Floats  # on the first units of the shared order; NaN where one is missing
     busy: bool = False  # more scores are on the way
     finishes: bool = False  # runs to the end whatever the race says
 
 
-@dataclass(frozen=True)
-class RaceStep:
+class RaceStep(Struct, frozen=True):
     advance: dict[int, int]  # entrant index -> new target in units; the leader first, and then by upper bound
     estimates: list[float]  # of each mean over all units; NaN with no scores
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import msgspec
+from msgspec import Struct, field
 from pydantic import BaseModel, ValidationError
 
 from bakeoff_core import kubeyaml
@@ -36,14 +36,12 @@ _LARGE_PARTS = (Defaults, Variant, Metric, ExperimentSpec, Scorecard)
 _PASTED_KEY = re.compile(r"\W|(?=[^\W_]*[a-z])(?=[^\W_]*\d)[^\W_]{20}")
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     path: Path
     body: Json
 
 
-@dataclass
-class Bundle:
+class Bundle(Struct):
     """What some files declare. Each path is the file that a resource came from."""
 
     experiments: list[tuple[Experiment, Path]] = field(default_factory=list)

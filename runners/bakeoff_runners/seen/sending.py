@@ -1,9 +1,10 @@
 """Sends one of an app's requests until it is answered, within the budget, and reads the reply."""
 
-from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.spec.reasons import Reason
@@ -37,8 +38,7 @@ class TimedOut(Declined):
         self.has_a_part = has_a_part  # The app has read the start of the reply.
 
 
-@dataclass(slots=True)
-class Answered:
+class Answered(Struct):
     content_type: str
     body: bytes
     response: ModelResponse[Any] | None  # None if it cannot be read, or the app did not wait for all of it.

@@ -6,9 +6,10 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
+
+from msgspec import Struct, field
 
 from bakeoff_core.records import notes
 from bakeoff_llm import Meter, ModelClient
@@ -41,8 +42,7 @@ _STOPPED = "This case has been stopped."
 _IDLE_WINDOW, _IDLE_SHARE = 0.1, 0.03
 
 
-@dataclass(slots=True, eq=False)
-class _Pending:
+class _Pending(Struct, eq=False):
     message: Load | Call
     meter: Meter
     timeout: float
@@ -57,8 +57,7 @@ class _Pending:
     context: contextvars.Context = field(default_factory=contextvars.copy_context)  # It holds the case's span.
 
 
-@dataclass(slots=True)
-class _Relayed:
+class _Relayed(Struct):
     """A request to a model that user code's own client holds."""
 
     task: asyncio.Task[None] | None = None

@@ -4,7 +4,8 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from bakeoff_runners.usercode.hosting.timing import BRIEF
 from bakeoff_runners.usercode.messages import Timing
@@ -13,8 +14,7 @@ _TOLERATED = 0.05  # Of a call's time, spent waiting for others.
 _NO_LOAD, _MOST_LOAD = 0.0001, 0.8
 
 
-@dataclass(eq=False)
-class CallPattern:
+class CallPattern(Struct, eq=False):
     """How one function behaves under one config. Until a call has shown otherwise, it is taken to compute."""
 
     process: Hashable

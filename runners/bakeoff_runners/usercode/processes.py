@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from bakeoff_core.records.wire import MOST_PROCESSES
+from bakeoff_llm import Meter
 
 if TYPE_CHECKING:
     from bakeoff_runners.usercode.connection import Connection
@@ -22,15 +23,19 @@ class Processes:
         self._users: Counter[Hashable] = Counter()
         self._freed = asyncio.Event()
 
-    async def take(self, key: Hashable) -> Connection:
+    async def take(self, key: Hashable, meter: Meter) -> Connection:
         while key not in self._live and len(self._live) >= MOST_PROCESSES:
             if idle := [each for each in self._live if not self._users[each]]:
                 self._live.pop(idle[0]).close()
             else:
                 self._freed.clear()
-                await self._freed.wait()
+                with meter.waiting():
+                    await self._freed.wait()
         host = self._live.pop(key, None)
-        self._live[key] = host = self._connect() if host is None or host.retired else host
+        if host is None or host.retired:
+            with meter.waiting():
+                host = self._connect()
+        self._live[key] = host
         self._users[key] += 1
         return host
 

@@ -226,8 +226,7 @@ class UserCode:
 
     async def _on_usual_host(self, target: Target, attempt: Callable[[Connection], Awaitable[T]], meter: Meter) -> T:
         if target.is_variant and not target.here:
-            with meter.waiting():
-                own = await self._processes.take(target.group)
+            own = await self._processes.take(target.group, meter)
             try:
                 return await attempt(own)
             finally:

@@ -1,8 +1,9 @@
 """The checks that the kinds of variant share. None makes a call."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.records.evidence import Snapshot
@@ -12,8 +13,7 @@ from bakeoff_runners.templates import Template, check_template
 from bakeoff_runners.usercode.sources import check_function
 
 
-@dataclass
-class VariantChecker:
+class VariantChecker(Struct):
     """Each check raises InvalidInput. A prompt file is taken from the snapshot, or else read into it."""
 
     spec: ExperimentSpec
