@@ -167,6 +167,20 @@ def test_time_in_a_queue_does_not_count_towards_a_stall(kind, reason):
     assert (blocked(5), blocked(400).reason) == (None, reason)
 
 
+@pytest.mark.parametrize(
+    ("kind", "status"),
+    [
+        (jobs, {"conditions": [{"type": "Suspended", "status": "True"}]}),
+        (rayjobs, {"jobDeploymentStatus": "Suspended", "startTime": timestamp(0)}),
+        (rayjobs, {"startTime": timestamp(0)}),
+    ],
+)
+def test_a_workload_whose_turn_has_just_come_does_not_stall(kind, status):
+    workload = made("job", 9000, status=status, spec={"suspend": False})
+    workload["metadata"]["labels"] = QUEUE
+    assert kind.read(workload, [], {}, GracePeriods(), NOW).blocked.reason == "Queued"
+
+
 def test_the_init_container_that_failed_or_hangs_is_named():
     def pod(phase, **states):
         found = [{"name": name, "state": state, "ready": name == "proxy"} for name, state in states.items()]

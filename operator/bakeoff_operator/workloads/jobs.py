@@ -76,7 +76,7 @@ def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], grace: Gr
         timed_out = Crash(Reason.RUNNER_TIMED_OUT, f"The Job {name} ran out of time.", permanent=True)
         crash = timed_out if end.get("reason") == "DeadlineExceeded" else _last_crash(pods)
         return Workload(job, ended_at=seconds(end["lastTransitionTime"]), crash=crash)
-    if waiting := queued(job):
+    if waiting := queued(job, shows_suspended=bool(true_condition(job, "Suspended"))):
         return Workload(job, blocked=waiting)
     if any(map(diagnosis.is_running, pods)):
         return Workload(job, running=True)

@@ -29,7 +29,7 @@ _OUR_VOLUMES = r"identity|tmp|files|claim-\d+|invitation|agent-tmp"
 _KUEUE = "kueue.x-k8s.io/"
 _QUEUE = f"{_KUEUE}queue-name"
 # Kueue reads these from a Job or a RayJob, and not from its pods.
-_QUEUE_LABELS = (_QUEUE, f"{_KUEUE}priority-class", f"{_KUEUE}max-exec-time-seconds")
+_QUEUE_LABELS = (_QUEUE, f"{_KUEUE}priority-class")
 _NOT_COPIED = {"labels", "annotations", "volume_mounts", "init_containers"}
 _FILES = PurePosixPath("/bakeoff/files")
 _IDENTITY = PurePosixPath("/bakeoff/identity")
@@ -75,11 +75,14 @@ class PodRequest:
         return body
 
 
-def queued(workload: Json) -> Blocker | None:
-    """Kueue keeps a Job or a RayJob suspended until its turn, and suspends it again to preempt it."""
+def queued(workload: Json, *, shows_suspended: bool) -> Blocker | None:
+    """Kueue keeps a Job or a RayJob suspended until its turn, and suspends it again to preempt it.
+
+    Just after its turn has come, its status still `shows_suspended`, and has no new start time to count from.
+    """
     metadata = workload["metadata"]
     queue = metadata.get("labels", {}).get(_QUEUE)
-    if not (queue and workload.get("spec", {}).get("suspend")):
+    if not (queue and (shows_suspended or workload.get("spec", {}).get("suspend"))):
         return None
     message = f"A runner waits in the queue {queue}. `kubectl describe -n {metadata['namespace']} kwl` says why."
     return Blocker(Reason.QUEUED, message, NEVER_STALLS)

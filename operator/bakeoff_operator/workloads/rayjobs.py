@@ -118,7 +118,9 @@ def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], grace: Gr
     if stage in ("Complete", "Failed", "ValidationFailed"):
         ended_at = seconds(status["endTime"]) if status.get("endTime") else created(job)
         return Workload(job, ended_at=ended_at, crash=_crash(job))
-    if waiting := queued(job):
+    # On its way from Suspended to Initializing, a RayJob has no stage for a moment.
+    suspended = stage in ("Suspending", "Suspended") or (not stage and "startTime" in status)
+    if waiting := queued(job, shows_suspended=suspended):
         return Workload(job, blocked=waiting)
     cluster = {"status": status.get("rayClusterStatus", {})}
     if stage == "Running":
@@ -134,10 +136,10 @@ def read(job: Json, pods: Sequence[Json], warnings: Mapping[str, str], grace: Gr
         blockers.append(diagnosis.refused(refusal.get("message", ""), grace))
     if blocker := worst(blockers):
         return Workload(job, blocked=blocker)
-    if not stage and age > grace.missing:
+    if not (stage or suspended) and age > grace.missing:
         message = f"No controller has taken up the RayJob {name}. {_WITHOUT_KUBERAY}"
         return Workload(job, blocked=Blocker(Reason.KUBE_RAY_MISSING, message))
-    if stage in ("Suspending", "Suspended"):
+    if suspended:
         message = f"The RayJob {name} is suspended."
         return Workload(job, blocked=Blocker(Reason.RAY_JOB_SUSPENDED, message, grace.capacity))
     if age > grace.capacity:
