@@ -2,8 +2,10 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from bakeoff_core.coordinator import Coordinator, LiveRun, Setup
 from bakeoff_core.coordinator.teams.binding import Endpoints, bind_experiment
