@@ -18,7 +18,11 @@ REQUESTS = {
             {"role": "tool", "tool_call_id": "c", "content": "7"},
         ],
         "tools": [{"type": "function", "function": {"name": "f"}}],
-        "n": 2, "max_tokens": 5, "stream": True, "stream_options": {}, "service_tier": "flex",
+        "n": 2,
+        "max_tokens": 5,
+        "stream": True,
+        "stream_options": {},
+        "service_tier": "flex",
     },
     "responses": {
         "model": "m",
@@ -41,7 +45,9 @@ REQUESTS = {
             {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": [TEXT]}]},
         ],
         "tools": [{"name": "f", "input_schema": SCHEMA}],
-        "max_tokens": 5, "tool_choice": {"type": "any"}, "output_config": {"format": {"schema": SCHEMA}},
+        "max_tokens": 5,
+        "tool_choice": {"type": "any"},
+        "output_config": {"format": {"schema": SCHEMA}},
     },
     GEMINI: {
         "systemInstruction": {"parts": [{"text": "Help."}]},

@@ -20,6 +20,7 @@ class Meter:
         self.reads: dict[str, str] = {}  # The project's files that its code has read, as in a Provenance.
         self.measures: dict[str, float] = {}  # Named figures of the case, such as firstToken.
         self.unknown: dict[str, str] = {}  # As in an Output.
+        self.notes: dict[str, str] = {}  # As in an Output.
         self._started = self._held_since = perf_counter()
         self._waited = 0.0
         self._held = 0

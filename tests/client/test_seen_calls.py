@@ -245,7 +245,7 @@ def test_rewrite_changes_only_the_model_that_it_names(stub):
     assert mean(results, "cost") == 4
 
 
-@pytest.mark.parametrize(("by", "only", "advice"), [("by_httpx", "n", "calls m;"), ("by_urllib", None, "are seen")])
+@pytest.mark.parametrize(("by", "only", "advice"), [("by_httpx", "n", "calls m;"), ("by_urllib", "m", "are seen")])
 def test_a_rewrite_that_changes_nothing_stops_the_run(stub, by, only, advice):
     results = run(agent(f'return quietly("a", "{by}")', rewrite={"model": "small", "only": only}), cases=3)
     assert advice in results.message
@@ -374,6 +374,9 @@ def program(*lines):
         ("python", "headers={'Authorization': 'Bearer ' + key}", "return bakeoff.Result({'a': [said]}, trajectory=t)"),
         ("python", "headers={'X-Goog-Api-Key': key}", "raise ValueError(said)"),
         ("python", "params={'key': key}", "return said"),
+        ("python", "params={'api_key': key}", "return said"),
+        ("python", "headers={'Helicone-Auth': 'Bearer ' + key}", "return said"),
+        ("command", "headers={'Ocp-Apim-Subscription-Key': key}", "print(said)"),
         ("command", "headers={'api-key': key}", "print(said)"),
         ("command", "headers={'x-api-key': key}", "raise ValueError(said)"),
     ],

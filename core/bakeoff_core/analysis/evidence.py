@@ -14,6 +14,8 @@ from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import RuleResult
 from bakeoff_core.wording import count
 
+_CACHE_ADVICE = "If the app caches replies, turn that off, and run with `--fresh`."
+
 
 class GateEvidence:
     """What a candidate showed on some cases, and which of it each rule may rest on."""
@@ -69,9 +71,58 @@ class GateEvidence:
         result = rules.evaluate_rule(
             rule, self.candidate, self.baseline, self.cases, alpha, counted, corrections, next_alpha
         )
+        if result.verdict != GateVerdict.FAILED and (doubt := self._doubt_about_calls(rule)):
+            return rules.undecided(rule, doubt)
+        if result.verdict == GateVerdict.PASSED and (doubt := self._doubt_about_ties(rule, counted, corrections)):
+            return rules.undecided(rule, doubt)
         if self.cases.start and not self.candidate.tally.layout.holdout:
             remarks.append(f"The {self.cases.start:,} cases that searches used are left out.")
         return result.model_copy(update={"message": " ".join([result.message, *remarks])})
+
+    def _doubt_about_calls(self, rule: Rule) -> str | None:
+        """If an app's outputs did not come from the calls that its Trial stands for."""
+        for trial in filter(None, [self.candidate, self.baseline if self.compares(rule) else None]):
+            is_watched = (notes.REWRITTEN, notes.NO) in trial.tally.notes
+            if is_watched and not trial.noted(notes.REWRITTEN, notes.YES, self.cases).any():
+                return f"The `rewrite` of {trial.name} has changed no request that was answered. Check its `only`."
+            if cached := self._cached_outputs(trial):
+                return (
+                    f"{trial.name} gave {cached:,} outputs with no call to a model, where another repeat or variant "
+                    f"of the same app made one. {_CACHE_ADVICE}"
+                )
+        return None
+
+    def _cached_outputs(self, trial: TrialState) -> int:
+        """0 if they are few. An app that has a fixed answer for a case never asks a model for it."""
+        run, cases, repeats = self.run, self.cases, self.run.spec.repeats
+        if (notes.ASKED, notes.NO) not in trial.tally.notes:
+            return 0
+        ours, needs_model = run.resolved(trial), np.zeros(len(cases), dtype=bool)
+        for other in run.trials:
+            if other.facts.sees_calls and (notes.ASKED, notes.YES) in other.tally.notes:
+                theirs = run.resolved(other)
+                if (theirs.settings, theirs.runner) == (ours.settings, ours.runner):
+                    needs_model |= other.noted(notes.ASKED, notes.YES, cases).reshape(-1, repeats).any(axis=1)
+        unasked = trial.noted(notes.ASKED, notes.NO, cases) & (trial.tally.by_slot("errors", cases) == 0)
+        cached = int(unasked.reshape(-1, repeats)[needs_model].sum())
+        # A call for a single case may only have warmed the app up.
+        return cached if cached > max(TOLERATED * needs_model.sum(), 1) * repeats else 0
+
+    def _doubt_about_ties(self, rule: Rule, counted: Flags | None, corrections: Corrections) -> str | None:
+        """A cache that was filled before the run looks like fixed answers, and its ties would hide a worse model."""
+        candidate, cases = self.candidate, self.cases
+        if counted is None or not rule.relative or (notes.REWRITTEN, notes.YES) not in candidate.tally.notes:
+            return None
+        unasked = candidate.noted(notes.ASKED, notes.NO, cases)
+        if unasked.mean() <= TOLERATED:
+            return None
+        means = rules.evaluate_rule(rule, candidate, self.baseline, cases, 0.5, counted & ~unasked, corrections)
+        if means.verdict != GateVerdict.FAILED:
+            return None
+        return (
+            f"It holds only thanks to {unasked.sum():,} outputs for which {candidate.name} called no model, so they "
+            f"did not try its `rewrite`. {_CACHE_ADVICE} If those cases need no model, leave them out."
+        )
 
     def _skip(self, rule: Rule) -> RuleResult:
         name, tally = self.candidate.name, self.candidate.tally

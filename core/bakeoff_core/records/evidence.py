@@ -111,6 +111,7 @@ class Output(Struct, omit_defaults=True):
     calls: list[ModelCall] = []  # Those of our own client, then seen ones, each in the order of their replies.
     measures: dict[str, float] = {}  # The variant's own, such as firstToken.
     conversation: list[dict[str, Any]] = []  # With a simulated user: its messages and the replies, ending with `value`.
+    notes: dict[str, str] = {}  # ASKED and REWRITTEN, where they are known.
 
     @property
     def replies(self) -> list[Any]:
@@ -149,7 +150,7 @@ class Result(Struct, omit_defaults=True):
     def notes(self) -> dict[str, str]:
         """By metric or measure."""
         of_scores = {name: score.note for name, score in (self.scores or {}).items() if score.note}
-        return self.output.unknown | of_scores if self.output else of_scores
+        return self.output.unknown | self.output.notes | of_scores if self.output else of_scores
 
 
 class HumanLabel(Struct):

@@ -30,6 +30,11 @@ UNFINISHED_CALL = "UnfinishedCall"  # The app ended with a call to a model still
 TIMED_OUT_CALL = "TimedOutCall"  # The app stopped waiting for a call to a model, which may still be billed.
 REUSED_CALL = "ReusedCall"  # A stored reply took no time.
 
+# On an app's output, each with YES or NO. No metric can have such a name.
+ASKED = "\tasked"  # Whether the app asked a model for anything but embeddings.
+REWRITTEN = "\trewritten"  # Whether a request that `rewrite` changed had been answered by then, in any case.
+YES, NO = "Yes", "No"
+
 
 def predicted_class(truth: str, rightness: float | None, note: str) -> str | None:
     """Of one result of a `classification` metric. None if it named no class."""

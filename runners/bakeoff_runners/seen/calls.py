@@ -51,6 +51,8 @@ class SeenCalls:
         assert context.variant
         self.context, self.variant = context, context.variant
         self.any_seen = self.any_rewritten = False
+        self.rewrite_answered = False
+        self.rewrite_declined: str | None = None  # What the provider last said, when it turned down a changed request.
         self.under_way: set[CaseCalls] = set()
         self.last_fault: tuple[float, Exception] | None = None  # That any case's request met, and when.
         self.longest = 0  # The most tokens in one call, which is what the provider's state may add to the next.
@@ -62,9 +64,17 @@ class SeenCalls:
         return CaseCalls(self, case, meter)
 
     def check_rewrite(self) -> None:
-        """After each case. A `rewrite` that changes nothing would pass the app off as another."""
+        """After each case. A `rewrite` that has no effect would pass the app off as another."""
         self._cases_to_rewrite -= 1
-        if self.variant.rewrite and not self.any_rewritten and self._cases_to_rewrite <= 0:
+        if not self.variant.rewrite or self.rewrite_answered or self._cases_to_rewrite > 0:
+            return
+        if self.rewrite_declined is not None:
+            raise Fatal(
+                Reason.REQUEST_REJECTED,
+                f"No request that the `rewrite` of {self.variant.name} changed has been answered. Check its `model` "
+                f"and `extra`. The provider said: {scrub(self.rewrite_declined, 500)}",
+            )
+        if not self.any_rewritten:
             called = ", ".join(sorted({model for _, model in self._models}))
             why = f"The app calls {called}; check `only`." if called else "None of the app's calls to models are seen."
             raise Fatal(Reason.INVALID_SPEC, f"The `rewrite` of {self.variant.name} has changed no request. {why}")
@@ -102,7 +112,8 @@ class CaseCalls:
         self.any_unread = False  # It sent a POST to a model's path that could not be read.
         self._trial, self._case, self._meter = trial, case, meter
         self._began, self._own_calls = 0.0, 0  # When this run of the app began, and how many the meter then had.
-        self._is_shared = False
+        self._is_shared = self._has_asked = False
+        self._refused_rewrites: set[str] = set()  # Those of `_broken` that `rewrite` changed.
         self._made: dict[tuple[str, int], _Made] = {}  # By a digest of the request, and its number among equal ones.
         self._taken: set[tuple[str, int]] = set()  # The same, for this run of the app.
         self._broken: dict[str, Exception] = {}  # By request. The app may yet mend these, by asking again.
@@ -209,6 +220,12 @@ class CaseCalls:
         meter = self._meter
         meter.calls = [] if self._is_shared else [made.call for made in self._made.values()]
         meter.unknown |= self._unknown
+        if self._has_asked or meter.own_calls:
+            meter.notes[notes.ASKED] = notes.YES
+        elif not self._is_shared and notes.OTHER_THREAD not in meter.unknown.values():
+            meter.notes[notes.ASKED] = notes.NO
+        if self._trial.variant.rewrite:
+            meter.notes[notes.REWRITTEN] = notes.YES if self._trial.rewrite_answered else notes.NO
         if "cost" in self._unknown:
             meter.usage.unpriced += 1
 
@@ -217,6 +234,7 @@ class CaseCalls:
             self.any_unread = True
             return Ending.UNREAD
         self._trial.any_seen = True
+        self._has_asked |= not request.is_embedding
         if self.fault:
             return refusal(str(self.fault))
         if (rewrite := self._trial.variant.rewrite) and request.rewrite(rewrite):
@@ -256,7 +274,12 @@ class CaseCalls:
         finally:
             self._open.discard(task)
         # Going on to another model, as after a 404, is the app's right. After a passing fault it would be a score.
-        self._broken = {k: v for k, v in self._broken.items() if k != asked and not isinstance(v, Fatal)}
+        # Nor may it go on from the model that `rewrite` is there to try.
+        standing = () if request.is_rewritten else self._refused_rewrites
+        self._broken = {
+            k: v for k, v in self._broken.items() if k != asked and (k in standing or not isinstance(v, Fatal))
+        }
+        self._trial.rewrite_answered |= request.is_rewritten
         if answered.seconds is not None:
             return Ending.AS_RECEIVED
         self.leave_unknown(notes.REUSED_CALL, "latency")
@@ -276,10 +299,14 @@ class CaseCalls:
     def _failed(self, request: SeenRequest, asked: str, fault: Exception) -> Substitute | Ending:
         if not isinstance(fault, Declined):
             self._trial.last_fault = perf_counter(), fault
+        elif request.is_rewritten:
+            self._trial.rewrite_declined = str(fault)
         if isinstance(fault, Declined | Fatal) and request.leans_on_state and self._forget_reused():
             self.fault = Transient("StaleReply", "the provider no longer has a reply that was reused")
         elif isinstance(fault, Transient) or (isinstance(fault, Fatal) and fault.reason in ONE_MODELS_FAULTS):
             self._broken[asked] = fault
+            if request.is_rewritten:
+                self._refused_rewrites.add(asked)
         elif not isinstance(fault, Declined):
             self.fault = fault
             return refusal(str(fault))

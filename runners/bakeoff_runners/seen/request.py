@@ -30,7 +30,7 @@ class SeenRequest:
         self.asked_for = model  # By the app.
         self.streams = fields.get("stream") is True or url.endswith(":streamGenerateContent")
         self.is_limited_by_us = False
-        self._is_rewritten = False
+        self.is_rewritten = False
 
     @classmethod
     def read(cls, url: str, body: bytes) -> "SeenRequest | None":
@@ -125,7 +125,7 @@ class SeenRequest:
             self.url = MODEL_IN_PATH.sub(lambda _: self.model, self.url)
         else:
             self.fields["model"] = self.model
-        self.body, self._is_rewritten = msgspec.json.encode(self.fields), True
+        self.body, self.is_rewritten = msgspec.json.encode(self.fields), True
         return True
 
     def limit(self, tokens: int) -> None:
@@ -139,11 +139,11 @@ class SeenRequest:
 
     def to_send(self, *, asks_for_usage: bool) -> Send:
         """`body` is left as it is, as that is what a stored reply is found by."""
-        body = self.body if self._is_rewritten else None
+        body = self.body if self.is_rewritten else None
         if asks_for_usage or self.is_limited_by_us:
             fields = _with(self.fields, "stream_options.include_usage", True) if asks_for_usage else self.fields
             body = msgspec.json.encode(fields)
-        path = urlsplit(self.url).path if self._is_rewritten and MODEL_IN_PATH.search(self.url) else None
+        path = urlsplit(self.url).path if self.is_rewritten and MODEL_IN_PATH.search(self.url) else None
         return Send(self.streams, body, path, asks_for_usage)
 
     def _get(self, path: str) -> Any:

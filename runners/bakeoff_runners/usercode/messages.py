@@ -62,6 +62,7 @@ class Traffic(Struct):
     turned_away: int = 0
     other: bool = False  # It started a program, or spoke another protocol, or may have.
     unseen: int = 0  # How often it did that, or sent a request of a kind that can call a model.
+    called_model: bool = False  # One of its requests surely did.
 
     def note_other(self) -> None:
         self.other = True

@@ -87,6 +87,7 @@ class Account:
     def __init__(self, spending: Spending, meter: Meter, is_variant: bool, calls: CaseRelay | None) -> None:
         self.calls = calls  # Those that it makes through an SDK. Only a variant's are seen.
         self.unseen = 0  # As in its last attempt's Traffic.
+        self.called_model_unseen = False
         self.chats: list[list[Chat]] = []  # Of each attempt.
         self.gap: str | None = None  # The note that says why something is missing from whatever it reports.
         self.all_seen = False  # All that its last attempt did with a model was seen, or went through `bakeoff.chat`.
@@ -136,6 +137,7 @@ class Account:
 
     def ended(self, done: Done) -> None:
         spending, traffic, failed = self._spending, done.traffic or Traffic(), done.error is not None
+        self.called_model_unseen |= traffic.called_model
         usage = None if failed else getattr(done.value, "usage", None)
         # A tool or a check that only starts a program, or asks a database, is taken to be free.
         went_out = done.traffic is not None if self._is_variant else traffic.requests > 0

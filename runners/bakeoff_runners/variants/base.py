@@ -63,6 +63,7 @@ class KindRunner(Generic[S]):
             output = Output(
                 value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
             )
+            output.notes = meter.notes
             if meter.calls or len(meter.own_calls) > 1:  # Its usage says all about a single call of our own.
                 output.calls = meter.own_calls + meter.calls
             if meter.measures:

@@ -61,6 +61,13 @@ class PythonVariant:
         except VariantError:
             self._conclude(Returned(None, notes.NOT_REPORTED, notes.NOT_REPORTED), account, calls, meter, trajectory)
             raise
+        variant = self._seen.variant
+        if account.called_model_unseen and variant.rewrite and not variant.rewrite.only:
+            raise Fatal(
+                Reason.INVALID_SPEC,
+                f"The `rewrite` of {variant.name} cannot reach one of the app's calls to a model, as it is not sent "
+                "through httpx, aiohttp or requests. Change the client, or name the model to replace in `only`.",
+            )
         self._conclude(answer, account, calls, meter, trajectory)
         meter.measures |= answer.measures
         return answer.output

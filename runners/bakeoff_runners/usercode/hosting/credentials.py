@@ -3,18 +3,27 @@
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import parse_qs
+from functools import lru_cache
+from urllib.parse import parse_qsl
 
-_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+# Gateways have headers of their own. Not every key is a secret: there is Idempotency-Key.
+_KEY_NAME = re.compile(
+    r"(?i)(^key|auth|authorization|(api|access|subscription|virtual)[-_]?key|token|secret|password)$"
+)
 _KEY_VARIABLE = re.compile(r"(?i)(KEY|TOKEN|SECRET|PASSWORD)$")
 
 
 def keys_in(headers: Mapping[str, str | bytes], query: str) -> list[str]:
-    """A request's credentials, without a scheme such as Bearer. `headers` must ignore the case of names."""
-    values = (headers.get(name) or "" for name in _KEY_HEADERS)
+    """A request's credentials, without a scheme such as Bearer."""
+    values = (value or "" for name, value in headers.items() if _is_key(name))
     texts = (value.decode("latin-1") if isinstance(value, bytes) else value for value in values)
     keys = [text.split()[-1] for text in texts if text.strip()]
-    return keys + parse_qs(query).get("key", []) if query else keys
+    return keys + [value for name, value in parse_qsl(query) if _is_key(name)] if query else keys
+
+
+@lru_cache(maxsize=256)
+def _is_key(name: str | bytes) -> bool:
+    return bool(_KEY_NAME.search(name.decode("latin-1") if isinstance(name, bytes) else name))
 
 
 def keys_in_head(request: bytes) -> list[str]:

@@ -10,6 +10,9 @@ from weakref import WeakKeyDictionary
 from bakeoff_runners.usercode.messages import Traffic
 
 _REQUEST = re.compile(rb"(GET|POST|PUT|PATCH|DELETE) ")
+_MODEL_CALL = re.compile(
+    rb"POST \S*(/chat/completions|/v1/messages|/v1/responses|:\w*[gG]enerateContent|/converse(-stream)?)[ ?]"
+)
 _TURNED_AWAY = re.compile(rb"HTTP/1\.[01] (4\d\d|503|529)")
 _TUNNEL = re.compile(rb"[\x14-\x17]\x03|CONNECT ")  # What passes through TLS or a proxy is seen in the clear too.
 
@@ -28,6 +31,8 @@ def watch(current: Callable[[], Traffic | None], on_request: Callable[[memoryvie
                 on_request(memoryview(data))
             if not is_local and not _TUNNEL.match(start) and (traffic := current()):
                 _sent(connection, start, traffic)
+                if start.startswith(b"POST ") and _MODEL_CALL.match(memoryview(data)):
+                    traffic.called_model = True
             return send(connection, data, *more)
 
         return watched

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Output, Usage
 from bakeoff_core.spec import Variant
 from bakeoff_core.spec.base import Json
@@ -124,6 +125,7 @@ def _add_reply(whole: Output, reply: Output) -> None:
     whole.calls += reply.calls
     whole.truncated |= reply.truncated
     whole.unknown |= reply.unknown
+    whole.notes = reply.notes | {name: note for name, note in whole.notes.items() if note == notes.YES}
     whole.models = sorted({*whole.models, *reply.models})
     whole.thinking = joined([whole.thinking, reply.thinking])
 
