@@ -3,13 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
+from urllib.parse import quote, unquote
 
 from bakeoff_llm.faults import Fatal
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 # Providers quote a wrong key with its middle starred out, and a URL can hold a password.
-_LOOKS_SECRET = re.compile(r"\bsk-[\w*.-]{8,}|(?<=://)[^/\s@]+(?=@)")
+# That password is sent in base64, after "Basic".
+_LOOKS_SECRET = re.compile(r"\bsk-[\w*.-]{8,}|(?<=://)[^/\s@]+(?=@)|(?<=Basic )(?=.[a-z]*[A-Z\d])[A-Za-z\d+/]{8,}=*")
+_NEVER_ESCAPED = re.compile(r"[\w.-]+", re.ASCII)
 _handed_out: set[str] = set()
 # A local server takes any word for a key, such as "test" or "not-needed", and an answer may well hold that word.
 _NO_STAND_IN = re.compile(r".{16}|(?=.*\d).{8}")
@@ -65,7 +69,7 @@ def scrub(text: str, limit: int = 1000) -> str:
     named = (value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name))
     keys = {key for key in named if len(key) >= 8} | {key for key in _handed_out if len(key) >= 4} | set(_app_keys)
     # All are found before any is replaced, because replacing one would break up another that overlaps it.
-    secrets = [(start, start + len(key)) for key in keys for start in _starts(key, text)]
+    secrets = [span for key in keys for span in _spans(key, text)]
     text = text[: 2 * limit + sum(end - start for start, end in secrets)]  # The rest cannot come into view.
     secrets += [found.span() for found in _LOOKS_SECRET.finditer(text)]
     shown, position = "", 0
@@ -79,7 +83,23 @@ def scrub(text: str, limit: int = 1000) -> str:
     return shown if len(shown) <= limit else f"{shown[:limit]}..."
 
 
-def _starts(key: str, text: str) -> Iterator[int]:
+def _spans(key: str, text: str) -> Iterator[tuple[int, int]]:
     start = -1
     while (start := text.find(key, start + 1)) >= 0:
-        yield start
+        yield start, start + len(key)
+    if not _NEVER_ESCAPED.fullmatch(key):
+        yield from (found.span() for found in _escaped(key).finditer(text))
+
+
+@lru_cache(maxsize=2 * _MOST_APP_KEYS)
+def _escaped(key: str) -> re.Pattern[str]:
+    """A server may quote a key as a URL, JSON or HTML spells it, and each escapes other characters."""
+
+    def spellings(character: str) -> str:
+        if _NEVER_ESCAPED.match(character):
+            return re.escape(character)
+        code, in_url = ord(character), quote(character, safe="", errors="replace").replace("%", "%(?:25)?")
+        plain = "[ +]" if character in " +" else re.escape(character)
+        return rf"(?:(?i:{in_url}|\\+u{code:04x}|&#x0*{code:x};)|&#0*{code};|&(?:amp|lt|gt|quot);|\\{{0,3}}{plain})"
+
+    return re.compile("|".join("".join(map(spellings, form)) for form in dict.fromkeys((key, unquote(key)))))
