@@ -25,6 +25,18 @@ EMAIL = r"[\w.+-]+@[\w-]+(\.[\w-]+)+"
         ("Authorization: Bearer %s", "abcdef0123456789abcd", r"[0-9a-f]{20}"),
         ("My password: %s, thanks", "hunter2", r"[a-z]{6}\d"),
         ("postgres://%s@db.example.com/shop", "app:hunter2", r"\w{3}:\w{7}"),
+        ("Authorization: Basic %s", "Ym9iOmh1bnRlcjI=", r"\w{15}="),
+        ("Cookie: session=%s", "a1b2c3; other=hunter2", r"\w{6}; \w{5}=\w{7}"),
+        ("AWS_SECRET_ACCESS_KEY=%s", "abcd/efgh1", r"\w{4}/\w{5}"),
+        ("https://example.com/mcp?token=%s&page=2", "planted1planted", r"\w{15}"),
+        ("https://example.com/f?X-Amz-Signature=%s", "planted1planted", r"\w{15}"),
+        ("<password>%s</password>", "hunter2", r"\w{7}"),
+        ("My password is %s.", "hunter2", r"\w{7}"),
+        ("curl -u bob:%s example.com", "hunter2", r"\w{7}"),
+        (r'Got "{\"api_key\": \"%s\"}"', "hunter2", r"\w{7}"),
+        (r'Got {"a": "use\n%s"}', KEY, r"sk-proj-\w{24}"),
+        (r'Got {"a": "to\n%s"}', "ada@gmail.com", EMAIL),
+        ("?next=to%3D%s", "ada%40gmail.com", r"[a-z]+%40[a-z.]+"),
         ("Paid with %s.", "4242 4242 4242 4242", r"4242( \d{4}){3}"),
         ("Paid.%s", "378282246310005", r"3782\d{11}"),
         ("It is %s 2 times", "+44 20 7946 0958", r"\+44 20 7\d{3} \d{4}"),
@@ -42,7 +54,7 @@ EMAIL = r"[\w.+-]+@[\w-]+(\.[\w-]+)+"
 )
 def test_a_detail_becomes_another_of_the_same_form(around, private, form):
     before, after = around.split("%s")
-    left = Redactor(patterns=[r"ORD-\d+", r"\bR[A-F]{6}", "Alice|Bob"])(around % private)
+    left = Redactor(patterns=[r"ORD-\d+", r"\bR[A-F]{6}", "Alice|Bob"])(before + private + after)
     assert re.fullmatch(re.escape(before) + form + re.escape(after), left)
     assert private not in left
 
@@ -53,6 +65,18 @@ def test_a_text_that_was_harmless_in_one_capture_is_replaced_where_it_is_not():
     assert redact({"phone": "2025550143"}) != {"phone": "2025550143"}
     assert redact({"password": "hunter22"}) != {"password": "hunter22"}
     assert "hunter22" not in str(redact(["hunter22", "password: hunter22"]))
+
+
+def test_opaque_headers_and_numeric_passwords_are_replaced():
+    left = Redactor()({"headers": {"X-Own": "planted1planted", "Accept": "application/json"}, "password": 987654})
+    assert left["headers"]["Accept"] == "application/json"
+    assert "planted" not in str(left)
+    assert left["password"] != 987654
+
+
+@pytest.mark.parametrize("text", ["My password is wrong.", "The token: expired", "?key=colour", "Cookie: chocolate"])
+def test_words_about_secrets_stay(text):
+    assert Redactor()(text) == text
 
 
 def test_fields_are_known_by_their_names():

@@ -11,7 +11,12 @@ from typing import Any
 
 Span = tuple[int, int]
 
-SECRET_NAME = r"(?:api[_-]?key|secret(?:[_-]?key)?|password|passwd|(?:access|auth|refresh|session|api)[_-]?token)"
+SECRET_NAME = (
+    r"(?:(?:api|access|secret|private|subscription)[_-]?key|secret|pass(?:word|wd|phrase)"
+    r"|(?:access|auth|refresh|session|api)[_-]?token)"
+)
+# A value that is long and has a digit. After a word as common as "token", only such a value is taken for a secret.
+OPAQUE = r"(?=[\w.~+/=%-]{0,200}\d)[\w.~+/=%-]{12,}"
 _KEY_PREFIX = r"[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|gsk_|AIza"
 KEY_START = rf"(?:{_KEY_PREFIX})(?:proj-|svcacct-|ant-(?:api\d\d-)?|or-v1-|live_|test_)?|A[KS]IA|eyJ"
 
@@ -21,20 +26,37 @@ _KEYS = re.compile(
 )
 _BEARER = re.compile(r"(?<=Bearer )[\w.~+/=-]{16,}", re.ASCII)
 _LOGIN = re.compile(r"(?<=://)([^\s/:@]{1,128}):([^\s/@]{1,256})(?=@)")
-_ASSIGNED = re.compile(rf"""(?i){SECRET_NAME}["']? ?[:=] ?["']?([^\s"'&]{{4,}})""")
+_QUOTE = r"""(?:\\{0,3}["'])?"""
+_IS = rf"{_QUOTE} ?[:=] ?{_QUOTE}"
+_VALUE = r"""[^\s"'&]{4,}"""
+# What comes before a secret, by a word that every match holds. Each has the secret as its only group.
+_INTRODUCED = [
+    (cues, re.compile(pattern, re.IGNORECASE))
+    for cues, pattern in (
+        (("key", "secret", "passw", "passp", "token"), rf"{SECRET_NAME}{_IS}({_VALUE})"),
+        (("key>", "secret>", "<pass", "token>"), rf"{SECRET_NAME}>([^\s<]{{4,256}})</"),
+        (("password is", "key is"), rf"{SECRET_NAME} is:? {_QUOTE}(?=\S{{0,64}}\d)({_VALUE})"),
+        (("token",), rf"token{_IS}({OPAQUE})"),
+        (("key=", "sig=", "signature="), rf"(?:[?&;](?:key|sig)|signature|accountkey)=({OPAQUE})"),
+        (("authorization",), rf"authorization{_IS}(?:Basic|Bearer|Token) ([\w.~+/=-]{{8,}})"),
+        (("cookie",), rf"""cookie{_IS}[\w.-]{{1,64}}=([^\s"';]+(?:; ?[\w.-]{{1,64}}=[^\s"';]*)*)"""),
+        (("curl ",), rf"""\s(?:-u|--user) {_QUOTE}[^\s:]{{1,128}}:({_VALUE})"""),
+    )
+]
+# In JSON or a URL inside a text, these end a word as the characters that they stand for do.
+_ESCAPE = re.compile(r"\\[nrt]|%(?:0A|2[026C]|3[ADF])")
 # Every match holds one of these, which take a tenth of the time to look for.
 _KEY_CUES = (
     *("k-", "k_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xox", "hf_"),
     *("AIza", "AKIA", "ASIA", "eyJ"),
 )
-_ASSIGNED_CUES = ("key", "secret", "passw", "token")
 _NUMBER_CUE = re.compile(r"[+\d](?:\d\d|(?<=\+)\d)|\d\d[ .-]\d\d")
 
 # Scripts that put no space between an address and the words around it.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\ud7a3"
 _LETTER = rf"[^\W{_UNSPACED}]"
 _EMAIL = re.compile(
-    rf"(?<!{_LETTER})(?<![.+-])(?:{_LETTER}|[.+-])+@(?P<domain>(?:{_LETTER}|-)+(?:\.(?:{_LETTER}|-)+)+)"
+    rf"(?<!{_LETTER})(?<![.+-])(?:{_LETTER}|[.+-])+(?:@|%40)(?P<domain>(?:{_LETTER}|-)+(?:\.(?:{_LETTER}|-)+)+)"
     rf"|(?<![{_UNSPACED}])[{_UNSPACED}]+@[\w-]+(?:\.[\w-]+)+"
 )
 _CARD = re.compile(r"(?<!\d)(?<!\d\.)[2-6]\d{3}(?:\d{9,15}|[ -]\d{6}[ -]\d{4,5}|(?:[ -]\d{4}){3})(?!\d)")
@@ -53,6 +75,11 @@ _ZERO_REGIONS = ("GB", "DE", "FR", "IN", "JP", "AU", "NL", "ID", "KR", "CN", "TR
 _OTHER_REGIONS = ("CN", "BR", "MX", "ES", "IT", "RU", "IN", "US")
 
 
+def without_escapes(text: str) -> str:
+    """With spaces in their place, so that every detail keeps its position."""
+    return _ESCAPE.sub(lambda found: " " * len(found[0]), text) if "\\" in text or "%" in text else text
+
+
 def keys(text: str) -> Iterator[Span]:
     """Secrets that their shape gives away."""
     if any(map(text.__contains__, _KEY_CUES)):
@@ -65,16 +92,18 @@ def named_secrets(text: str) -> Iterator[Span]:
         yield from (_unpunctuated(text, *found.span()) for found in _BEARER.finditer(text))
     if "://" in text:
         yield from (found.span(part) for found in _LOGIN.finditer(text) for part in (1, 2))
-    if (":" in text or "=" in text) and any(map(text.casefold().__contains__, _ASSIGNED_CUES)):
-        yield from (_unpunctuated(text, *found.span(1)) for found in _ASSIGNED.finditer(text))
+    folded = text.casefold()
+    for cues, pattern in _INTRODUCED:
+        if any(map(folded.__contains__, cues)):
+            yield from (_unpunctuated(text, *found.span(1)) for found in pattern.finditer(text))
 
 
 def _unpunctuated(text: str, start: int, end: int) -> Span:
-    return start, start + len(text[start:end].rstrip(".,;)]}") or text[start:end])
+    return start, start + len(text[start:end].rstrip(".,;)]}\\") or text[start:end])
 
 
 def emails(text: str) -> Iterator[Span]:
-    if "@" not in text:
+    if "@" not in text and "%40" not in text:
         return
     logins = {found.end() for found in _LOGIN.finditer(text)}
     for found in _EMAIL.finditer(text):

@@ -18,8 +18,8 @@ _HEX = "0123456789abcdef"
 _AT_A_TIME = 32  # Characters that are permuted as one number.
 _ROUNDS = 8
 _MOST_TRIES = 300
-# The parts that are kept, as they show only what kind of secret it is.
-_SECRET_FORM = re.compile(rf"^(?:{KEY_START})|\.eyJ|-----(?:BEGIN|END) [A-Z ]{{0,32}}-----")
+# The parts that are kept, as they show only what kind of secret it is. So are escapes, or JSON would break.
+_SECRET_FORM = re.compile(rf"^(?:{KEY_START})|\\[nrt]|\.eyJ|-----(?:BEGIN|END) [A-Z ]{{0,32}}-----")
 _PATTERN_SYNTAX = re.compile(r"\\[A-Za-z]|\[(?:\\.|[^\]])*\]|\{[\d,]*\}|\(\?(?:P<\w+>|[a-z]*)")
 
 
@@ -29,6 +29,8 @@ class MadeUp:
 
     def email(self, address: str) -> str:
         """Under example.com, where no mail is delivered. Addresses of one domain still share one."""
+        if "%40" in address:  # As a URL spells it.
+            return self.email(address.replace("%40", "@")).replace("@", "%40")
         domain = address.rpartition("@")[2]
         name, host = self._letters(address.casefold(), 12), self._letters(domain.casefold(), 8)
         made = f"{name}@{host}.example.com"

@@ -19,6 +19,8 @@ KINDS = ("email", "card", "phone")
 
 _DEEPEST = 64
 _SECRET_FIELD = re.compile(rf"(?i)(?:{details.SECRET_NAME}|authorization|cookies?|(?<![a-z])token)$")
+_PASSWORD_FIELD = re.compile(rf"(?i){details.SECRET_NAME}$")
+_HEADER_SECRET = re.compile(rf"(?:\w+ )?{details.OPAQUE}")
 _SCHEME = re.compile(r"(?:Bearer |Basic )?")
 _INLINE_FILE = re.compile(r"data:[\w.+/-]+;base64,[\w+/=]*")
 # Few details span lines, so a text is taken some lines at a time, and other threads get a turn in between.
@@ -59,6 +61,14 @@ class Redactor:
         return capture.value(value, "", 0) if capture.follow() else clean
 
 
+def _field_name(parent: str, key: str, value: Any) -> str:
+    """A cookie, or a header with an opaque value, is a secret whatever its own name is."""
+    if parent == "cookies":
+        return parent
+    is_header = parent.lower().endswith("headers") and isinstance(value, str)
+    return "authorization" if is_header and _HEADER_SECRET.fullmatch(value) else key
+
+
 class _Capture:
     """Redacts one capture. A detail found in one place, as after "password:", is also replaced where it is repeated."""
 
@@ -89,9 +99,11 @@ class _Capture:
             return [self.value(item, name, depth + 1, done) for item in value]
         if isinstance(value, dict):
             return {
-                self._text(key, "", done): self.value(item, name if name == "cookies" else key, depth + 1, done)
+                self._text(key, "", done): self.value(item, _field_name(name, key, item), depth + 1, done)
                 for key, item in value.items()
             }
+        if type(value) is int and value >= 1000 and _PASSWORD_FIELD.search(name):
+            return int(self._string(str(value), name, depth, done))
         if type(value) is int and value >= 10**7 and (made := self._text(str(value), name, done)).isdecimal():
             return int(made)
         return value
@@ -136,7 +148,7 @@ class _Capture:
         return found
 
     def _find(self, text: str, announced: bool) -> Iterator[tuple[details.Span, Callable[[str], str]]]:
-        made_up = self._made_up
+        made_up, written, text = self._made_up, text, details.without_escapes(text)
         yield from ((span, made_up.secret) for span in details.keys(text))
         if "email" in self._kinds:
             yield from ((span, made_up.email) for span in details.emails(text))
@@ -145,8 +157,8 @@ class _Capture:
         for start, end in details.phones(text, announced=announced) if "phone" in self._kinds else ():
             self._meet("[ .-]?".join(re.findall(r"\d", text[start:end])[-7:]) + r"(?!\d)", made_up.phone)
             yield (start, end), made_up.phone
-        for start, end in details.named_secrets(text):
-            self._meet_secret(text[start:end])
+        for start, end in details.named_secrets(written):  # A password may hold what looks like an escape.
+            self._meet_secret(written[start:end])
             yield (start, end), made_up.secret
 
     def _own_details(self, text: str) -> Iterator[_Detail]:
