@@ -140,6 +140,12 @@ def test_a_worked_answer_keeps_its_sign(stub, reply, score):
     assert plan_and_score(stub, "{question}", "rows.jsonl", rows, lambda n, _: reply.format(n)) == score
 
 
+@pytest.mark.parametrize(("reply", "score"), [("She earns **$1,23{}**.", 1), ("Answer: 123{} - 34 = 1200", 0)])
+def test_worked_answers_are_numbers_however_few_differ(stub, reply, score):
+    rows = lines(lambda n, k: {"question": question(n), "answer": f"Add them.\n#### 123{n % 2}"})
+    assert plan_and_score(stub, "{question}", "rows.jsonl", rows, lambda n, _: reply.format(n % 2)) == score
+
+
 @pytest.mark.parametrize(("extra", "score"), [("", 1), (" ]", 0)])
 def test_a_sequence_of_symbols_must_be_whole(stub, extra, score):
     rows = lines(lambda n, k: {"input": question(n), "target": "] " * (n % 2) + ")"})

@@ -58,6 +58,8 @@ class Drafter:
         inputs = {*self.prompt.shown, *(options.columns if options else ())}
         self.profile = profiling.profile(table, self.shape.expected if is_known else None, inputs)
         self.answers = next(iter(self.profile.having("expected")), None)
+        if self.answers and self.shape.is_worked and "".join(self.answers.labels).isdigit():
+            self.answers.kind, self.answers.labels = "number", {}
         self.key = AnswerKey(self.answers, self.rows, self.prompt) if self.answers else None
         self.labels = self.key.labels() if self.key else []
 

@@ -36,6 +36,7 @@ class Shape:
     derive: dict[str, str] = field(default_factory=dict)
     options: AnswerOptions | None = None
     notes: list[str] = field(default_factory=list)
+    is_worked: bool = False  # The answers end worked solutions, so they are results, however few differ.
 
 
 def shape_of(table: LocatedRows, expected: str | None, prompt: str) -> Shape:
@@ -103,6 +104,7 @@ def _bare_answers(shape: Shape, name: str, cells: list[Any]) -> None:
         shape.derive[name] = f"[{answer}.value] + {answer}.aliases"
     elif all(isinstance(cell, str) and _WORKED.search(cell) for cell in cells):
         shape.derive[name] = f"{answer}.split('####')[-1] | trim"
+        shape.is_worked = True
 
 
 def _as_the_prompt_words_them(shape: Shape, name: str, cells: list[Any], prompt: str) -> None:
