@@ -101,6 +101,45 @@ async def test_a_pairwise_verdict_on_proxied_traffic_and_then_keep(run, store, s
     assert json.loads(cli(store, "show", "-o", "json").stdout)["results"] == card.model_dump(mode="json")["results"]
 
 
+async def test_productions_reply_can_be_the_right_answer(run, store, stub):
+    metrics = [{"name": "same", "exact": {}}, {"name": "close", "fuzzy": {}}]
+    gate = {"candidate": "small", "rules": [{"metric": "same", "maxRegression": 0.3}]}
+    async with gateway_on(LocalSink(store.folder, "shop"), upstream=stub.url) as gateway:
+        running = run(PRODUCTION, "small", "twin", expected="response", metrics=metrics, gate=gate)
+        await until(lambda: gateway.recorder.sample)
+        await send(gateway.chat, 12)
+        card = await running
+    assert [card.result(name).metrics["same"].mean for name in ("production", "twin", "small")] == [1, 1, 0]
+    assert (card.verdict, card.result("twin").metrics["close"].mean) == ("Failed", 1)
+
+
+def logged(tmp_path, store, rows, variants, **fields):
+    spec = {"dataset": {"cases": rows}, "variants": variants, **fields}
+    experiment = Experiment.model_validate({"metadata": {"name": "log"}, "spec": spec})
+    return engine.run(engine.LocalRun(experiment, tmp_path, {}), store)
+
+
+async def test_words_beside_tool_calls_are_checked_and_judged(store, stub, tmp_path):
+    call = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    rows = [{"question": "Well?", "response": {"role": "assistant", "content": "You fool.", "tool_calls": [call]}}]
+    metrics = [
+        {"name": "word", "contains": {"text": "fool", "negate": True}},
+        {"name": "pattern", "regex": {"pattern": "fool", "negate": True}},
+        {"name": "kind", "judge": {"model": "openai/judge", "baseUrl": stub.url, "ask": "Is it kind?"}},
+    ]
+    stub.reply = lambda request: json.dumps({"reason": "", "verdict": "no" if "fool" in request.text else "yes"})
+    card = await logged(tmp_path, store, rows, [PRODUCTION], metrics=metrics)
+    assert [card.result("production").metrics[each["name"]].mean for each in metrics] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("spelt", [dict, json.dumps])
+async def test_exported_traffic_keeps_its_cost(store, tmp_path, spelt):
+    rows = [{"question": "Well?", "response": "Yes", "usage": spelt({"prompt_tokens": 7, "usd": 0.25})}]
+    variant = {"name": "production", "recorded": {"column": "response", "usageColumn": "usage"}}
+    card = await logged(tmp_path, store, rows, [variant], metrics=[{"name": "cheap", "cost": {"atMost": 1}}])
+    assert card.result("production").metrics["cost"].mean == 0.25
+
+
 def cli(store, *arguments):
     from typer.testing import CliRunner
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bakeoff_runners.text.choices import Choices
+from bakeoff_runners.text.choices import Choices, picks
 
 LETTERS, MOODS = list("ABCD"), ["positive", "negative", "not sure"]
 
@@ -19,6 +19,8 @@ LETTERS, MOODS = list("ABCD"), ["positive", "negative", "not sure"]
         (LETTERS, "The answer is not B.", None),
         (LETTERS, "The answer is A or B.", None),
         (LETTERS, "A, B, C, D", None),
+        (LETTERS, '{"reasoning":"A is wrong","answer":"B"}', "B"),
+        (LETTERS, "B. Paris is tempting, but the capital is Oslo (C).", "C"),
         (LETTERS, "A. Lima\nB. Oslo\nC. Rome", None),
         (LETTERS, "A good question, which I cannot answer.", None),
         (["(A)", "(I)"], "I think it is A.", "(A)"),
@@ -35,3 +37,17 @@ LETTERS, MOODS = list("ABCD"), ["positive", "negative", "not sure"]
 )
 def test_the_label_that_a_reply_picks(labels, reply, picked):
     assert Choices(labels).picked(reply) == picked
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_cut_short", "is_right"),
+    [
+        ("Answer: B. Paris", False, True),
+        ("Answer: B. Oslo", False, False),
+        ("Let me check each option.\n\nB) Paris: this", True, False),
+        ("Let me check.\nThe answer is B, since", True, True),
+        ("It is B because", True, True),
+    ],
+)
+def test_an_option_that_is_contradicted_or_only_being_weighed_is_not_picked(reply, is_cut_short, is_right):
+    assert picks(reply, "A. Rome\nB. Paris\nC. Oslo", "B", is_cut_short) == is_right

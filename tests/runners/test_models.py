@@ -13,7 +13,7 @@ from bakeoff_llm.allowance import Allowance
 from bakeoff_llm.apis.chat_completions import response_format
 from bakeoff_llm.faults import Fatal, OutOfBudget, Unavailable, VariantError
 from bakeoff_llm.litellm_adapter import import_litellm
-from bakeoff_runners.variants.turn import output_of
+from bakeoff_runners.checks.outputs import output_of
 from tests.stub_model import Fault, Raw, Say, StubModel, embedding, tool_call
 
 HELLO = [{"role": "user", "content": "hello there"}]

@@ -136,8 +136,13 @@ def _why_unknown(trial: TrialState, metric: str) -> str:
             return f"it is a time, and {_why_unknown(trial, 'latency')}"
         source = "set `stream: true`" if metric == FIRST_TOKEN else "return it in `bakeoff.Result(measures=...)`"
         return f"it was not reported; {source}"
+    if trial.logged and metric == "latency":
+        return "it was not recorded; name a log's times in `latencyColumn`"
     if trial.logged:
-        return "it was not recorded; a log gives only times, through `latencyColumn`"
+        return (
+            "it was not recorded; a captured chat stream has it only with `stream_options.include_usage`, "
+            "a model only if its list price is known, and a file only through `usageColumn`"
+        )
     if metric == "latency":
         if ("latency", notes.CONTENTION) in noted:
             return "its cases waited for one another in the runner; set `limits.concurrency: 1`"

@@ -83,6 +83,9 @@ def _take(db: sa.Connection, ledger: Ledger, wish: Subscription) -> Subscription
         runs.update(db, record.id, snapshot=snapshot)
     cases.add(db, record.id, size, [_hiding(case, wish.hidden) for case in batch])
     expiry.note_arrivals(db, record.id, size, times)
+    if earlier := sum(time < record.created_at for time in times):
+        record.status.earlier_requests += earlier
+        ledger.save_status(db)
     ledger.lay_out(db)
     return wish._replace(cursor=ids[-1])
 

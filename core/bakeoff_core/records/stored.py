@@ -50,6 +50,7 @@ class RunStatus(Struct, omit_defaults=True):
     continued: int = 0  # How many of its results were there when it last went on after a stop.
     scoring_reads: dict[str, str] = {}  # As in a Provenance, for the code of its checks.
     skipped: dict[str, int] = {}  # Live requests that were not captured while it asked, by reason.
+    earlier_requests: int = 0  # How many of its cases were captured before it began.
 
 
 class RunSummary(Struct):

@@ -312,6 +312,7 @@ class Recorded(Model, VariantKind):
     column: str | None = Field(None, description="A column of the dataset.")
     error_column: str | None = Field(None, description="With `column`: where this is filled, the output failed.")
     latency_column: str | None = Field(None, description="With `column`: the seconds that each output took.")
+    usage_column: str | None = added(None, description="With `column`: each output's tokens and `usd`, as an object.")
     run: str | None = Field(None, description="An earlier run: lastPassed, previous, or a tag.")
     variant: str | None = Field(None, description="Whose outputs in that run. Default: its candidate, or its best.")
     if_none: Literal["skip"] | None = Field(
@@ -321,14 +322,14 @@ class Recorded(Model, VariantKind):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.chosen(("column", "run")) == "run" and self.columns:
-            raise ValueError("errorColumn and latencyColumn go with `column`; an earlier run has its own")
+            raise ValueError("errorColumn, latencyColumn and usageColumn go with `column`; an earlier run has its own")
         return self
 
     @property
     def columns(self) -> dict[str, str]:
         """Those that it names, by field."""
         named = {"column": self.column, "errorColumn": self.error_column, "latencyColumn": self.latency_column}
-        return {field: name for field, name in named.items() if name}
+        return {field: name for field, name in (named | {"usageColumn": self.usage_column}).items() if name}
 
     def facts(self) -> Facts:
         return Facts(
@@ -343,7 +344,8 @@ class Recorded(Model, VariantKind):
     def unmeasured(self, dataset: Dataset) -> set[str]:
         if not self.column or dataset.traffic:
             return set()
-        return {"cost"} if self.latency_column else {"cost", "latency"}
+        sources = {"cost": self.usage_column, "latency": self.latency_column}
+        return {measure for measure, column in sources.items() if not column}
 
 
 class Anchor(VariantKind):

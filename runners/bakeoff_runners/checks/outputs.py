@@ -4,8 +4,11 @@ from typing import Any
 
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Output, Score
+from bakeoff_core.spec.base import Json
+from bakeoff_llm.protocol import text_of
 from bakeoff_llm.thinking import joined, split_thinking
 from bakeoff_runners.checks.tool_calls import ToolCall, calls_in, made_call
+from bakeoff_runners.tools import read_call
 
 _HOW_TO_GIVE_ONE = (
     "A Python variant gives one with `bakeoff.Result(output, trajectory=messages)`; `trajectory=[]` says that it "
@@ -30,6 +33,30 @@ class UnknownTrajectory(Exception):
     def __init__(self, note: str) -> None:
         cause = _WHY_UNKNOWN.get(note, f"was not reported. {_HOW_TO_GIVE_ONE}")
         self.score = Score(None, f"The trajectory {cause}", notes.NO_TRAJECTORY)
+
+
+def output_of(said: Json) -> Any:
+    """An assistant message's text or, for a tool-call turn, its calls without their ids, which always differ."""
+    if calls := said.get("tool_calls"):
+        return [{"name": name, "arguments": arguments} for name, arguments in map(read_call, calls)]
+    return text_of(said.get("content"))
+
+
+def is_reply(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("role") == "assistant"
+
+
+def as_output(logged: Any) -> Any:
+    """What a variant's output would be, if this is an assistant's message, or messages that end in one."""
+    last = logged[-1] if isinstance(logged, list) and logged else logged
+    return output_of(last) if is_reply(last) else logged
+
+
+def words_beside_calls(output: Output) -> str:
+    """What a reply said along with the tool calls that are its output. The user reads that too."""
+    if not isinstance(output.value, list) or not output.trajectory or not is_reply(last := output.trajectory[-1]):
+        return ""
+    return split_thinking(text_of(last.get("content"))).answer.strip() if last.get("tool_calls") else ""
 
 
 def set_thinking_aside(output: Output) -> None:

@@ -9,6 +9,7 @@ from bakeoff_core.records.evidence import Case, Output
 from bakeoff_core.spec.metrics import Alternatives, Metric
 from bakeoff_llm.faults import Unavailable
 from bakeoff_llm.thinking import split_thinking
+from bakeoff_runners.checks.outputs import as_output, words_beside_calls
 from bakeoff_runners.text import values
 from bakeoff_runners.text.choices import Choices
 from bakeoff_runners.text.paths import compile_path
@@ -42,6 +43,15 @@ class Subject(NamedTuple):
     @property
     def is_part(self) -> bool:
         return bool(self.value != self.output.value)
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.output.truncated and not self.is_part
+
+    @property
+    def words(self) -> str:
+        """Those said beside the tool calls that are its value."""
+        return "" if self.is_part else words_beside_calls(self.output)
 
 
 def cell(case: Case, column: str) -> Any:
@@ -90,7 +100,10 @@ class Selection:
 
     def subjects(self, case: Case, output: Output) -> tuple[list[Subject], str]:
         """The output against each acceptable answer, and a note for its score. Raises NothingExtracted, Unavailable."""
-        value, note = self._noted_part(output.value) if self._extract else (output.value, "")
+        value = output.value
+        if self._reader and not isinstance(value, str):  # Messages are read in one way on both sides.
+            value = as_output(value)
+        value, note = self._noted_part(value, output.truncated) if self._extract else (value, "")
         try:
             answers, are_alternatives = self.answers(case, value)
         except ValueError as error:
@@ -107,8 +120,15 @@ class Selection:
                 earlier[at], _ = self._noted_part(reply)
         return [*earlier, subject.value]
 
+    def texts(self, subject: Subject) -> list[str]:
+        """All that the user was told."""
+        said = list(map(values.as_text, self.replies(subject)))
+        return [subject.words, *said] if subject.words else said
+
     def has_no_answer(self, case: Case) -> bool:
-        return self.column is not None and values.as_text(cell(case, self.column)).strip() in ("", "[]", "{}")
+        if self.column is None:
+            return False
+        return values.as_text(as_output(cell(case, self.column))).strip() in ("", "[]", "{}")
 
     def paired(self, subject: Subject, baseline: Output) -> Subject | None:
         """The subject with the baseline's output beside it. None if the baseline gave nothing to compare."""
@@ -120,12 +140,14 @@ class Selection:
             return None
         return subject._replace(baseline=subject._replace(output=baseline, value=value))
 
-    def _noted_part(self, value: Any) -> tuple[Any, str]:
-        return self._in_text(self._at_path(value, values.find_json))
+    def _noted_part(self, value: Any, is_cut_short: bool = False) -> tuple[Any, str]:
+        return self._in_text(self._at_path(value, values.find_json), is_cut_short)
 
     def _cell(self, case: Case) -> Any:
         value = cell(case, self.column) if self.column else None
-        if self._reader and isinstance(value, str) and not value.isalnum():  # It may be a logged reply.
+        if self._reader:  # It may be a logged reply, such as production's.
+            value = as_output(value)
+        if self._reader and isinstance(value, str) and not value.isalnum():
             value = split_thinking(value).answer
         if values.is_blank(value):
             if self._reader:
@@ -152,7 +174,7 @@ class Selection:
             raise NothingExtracted(f"has nothing at the path {self._path.expression!r}")
         return value
 
-    def _in_text(self, value: Any) -> tuple[Any, str]:
+    def _in_text(self, value: Any, is_cut_short: bool = False) -> tuple[Any, str]:
         extract, note = self._extract, ""
         if extract and extract.regex:
             found = captures(extract.regex, values.as_text(value))
@@ -161,6 +183,6 @@ class Selection:
             value = found[-1 if extract.match == "last" else 0]
             if len(found) > 1 and any(not values.same(each, value, strict=False) for each in set(found)):
                 note = notes.MATCHES_DIFFER
-        if self._choices and (value := self._choices.picked(values.as_text(value))) is None:
+        if self._choices and (value := self._choices.picked(values.as_text(value), is_cut_short)) is None:
             raise NothingExtracted("does not pick one of the labels")
         return value, note

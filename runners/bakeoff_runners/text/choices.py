@@ -14,6 +14,7 @@ _CALLED_RIGHT = re.compile(
     r"(?:(?:is|-) (?:the )?(?:correct|right|answer)(?: \w+)?\W{0,2}(?:[.,\n]|\Z)|[✅✓✔])"
 )
 _ENDS_A_SENTENCE = re.compile(r"[*)$}]*(?:[.!\n]|\Z)")
+_SENTENCE_END = re.compile(r"\w\W*?(?:[.!?]\s|\n)")
 _SAME_MEANING = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 _OPTION = re.compile(r"^\(?(\w+)[.)] (.*)", re.MULTILINE)
 
@@ -37,15 +38,18 @@ class Choices:
         self._another = re.compile(rf"\W{{0,3}}(?:\band\b|/|,){_FILLER}{label}(?!\W{{0,3}} (?!or |and )[a-z])")
         self._alternative = re.compile(rf"(?:\W{{0,3}}\b[Oo]r\b(?: \w+)??|[^\0]{{0,60}}?\balso be){_FILLER}{label}")
 
-    def picked(self, reply: str) -> str | None:
+    def picked(self, reply: str, is_cut_short: bool = False) -> str | None:
         """The last that it calls its answer, or else the one that it opens with, or else the only one that it names.
 
-        None if it names none, or denies, doubts or takes back that one.
+        None if it names none, or denies, doubts or takes back that one. A reply that was cut short may have been
+        weighing the labels, so one that it does not call its answer counts only in its first sentence.
         """
         if whole := self._labels.get(_key(reply)):
             return whole
         held = self._held(reply)
-        choice = self._marked(reply, held) or self._unmarked(reply, held)
+        choice = self._marked(reply, held)
+        if choice is None and not (is_cut_short and held and _SENTENCE_END.search(reply, 0, held[0].start(1))):
+            choice = self._unmarked(reply, held)
         if choice is None:
             return None
         if (again := statements.second_thoughts(reply, choice.end(1))) is not None:
@@ -107,7 +111,7 @@ class Choices:
 _choices = lru_cache(maxsize=64)(Choices)
 
 
-def picks(reply: str, listed: str, answer: str) -> bool:
+def picks(reply: str, listed: str, answer: str, is_cut_short: bool = False) -> bool:
     """Whether the reply picks the answer among options that are listed as `A. Lima`, by its label or by its text."""
     options: Mapping[str, str] = dict(_OPTION.findall(listed))
     if not options:
@@ -115,15 +119,15 @@ def picks(reply: str, listed: str, answer: str) -> bool:
     choices = _choices(tuple(options))
     if not any(texts.alike(answer, label) for label in options) and (several := choices.spell(answer)):
         return choices.all_picked(reply) == several
-    label = choices.picked(reply)
+    label = choices.picked(reply, is_cut_short)
+    said = (statements.marked(reply) or (reply, ""))[0]
     if label is None:
-        said = (statements.marked(reply) or (reply, ""))[0]
         named = [label for label, text in options.items() if texts.alike(said, text)]
         return len(named) == 1 and texts.alike(named[0], answer)
     # "B. Rome" is no answer where Rome is C.
-    beside = reply.strip("*( ").removeprefix(label).lstrip(".:) ")
+    beside = said.strip("*( ").removeprefix(label).lstrip(".:)* ")
     named = [each for each, text in options.items() if texts.alike(beside, text)]
-    return texts.alike(label, answer) and (not named or label in named or texts.alike(reply, label))
+    return texts.alike(label, answer) and (not named or label in named or texts.alike(said, label))
 
 
 def _bare(label: str) -> str:

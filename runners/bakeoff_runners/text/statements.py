@@ -16,7 +16,7 @@ _RETRACTION = (
     r"(?i)(?:[.!?,\n—…]|\bbut\b)\W{0,4}(?:wait|actually|on (?:reflection|second thought)|i mean|scratch that)\b"
 )
 _REGRET = r"(?i)\W*(?:no\b|(?:that|this)(?: is|['’]s| was) (?:wrong|incorrect|not))"
-_CLAUSE_END = r"(?i)[.!?;,:](?=[\s*])|[\n。，；]|\b(?:but|so|because|since|therefore|thus)\b"
+_CLAUSE_END = r"(?i)[.!?;,:](?=[\s*])|\",\"|[\n。，；]|\b(?:but|so|because|since|therefore|thus)\b"
 _NEGATION = (
     r"(?i)\b(?:not|no(?! doubt)|never|nothing|neither|nor|cannot|hardly|rather than|instead of|far from|rules? out"
     r"|eliminate|wrong|incorrect|nicht)\b|n['’]t\b|不|~~\Z"
@@ -28,7 +28,7 @@ _DOUBT = (
 _DISMISSAL = (
     r"(?i)(?-i:(?<=\b[A-Z])[.)](?: [A-Z][a-z]+){1,3})?[ *)\"']{0,4}"
     r"(?:\b(?:is|are|was|seems)\b|[-–—:(])[ *]*(?:an? |also |clearly |common )*"
-    r"(?:wrong|incorrect|not (?:the |a )?(?:correct|right|answer)|ruled out|distractor)\b"
+    r"(?:wrong|incorrect|not (?:the |a )?(?:correct|right|answer)|ruled out|distractor|tempting)\b"
     r"""|["']: ?false|\W{0,2}\?|\W{0,3}[❌✗]"""
 )
 _GIVES_UP = r"(?i)\bI (?:do not|don['’]t|cannot|can['’]t|am not|have no) |\bnone of the\b|\b(?:maybe|cannot say)\b"

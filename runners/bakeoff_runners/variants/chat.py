@@ -16,6 +16,7 @@ from bakeoff_llm import Meter, Reply, check_model
 from bakeoff_llm.apis.replay import carried_over
 from bakeoff_llm.faults import Unavailable, VariantError
 from bakeoff_llm.protocol import ChatRequest
+from bakeoff_runners.checks.outputs import output_of
 from bakeoff_runners.context import Context
 from bakeoff_runners.forecasting import Span
 from bakeoff_runners.prompt_files import prompt_text
@@ -23,7 +24,7 @@ from bakeoff_runners.templates import Template, as_text, check_column
 from bakeoff_runners.text.values import is_blank, parse_cell, parse_json, quoted
 from bakeoff_runners.variants.base import KindRunner
 from bakeoff_runners.variants.sizing import CaseSizer
-from bakeoff_runners.variants.turn import Answerer, Turn, message, output_of, without_images
+from bakeoff_runners.variants.turn import Answerer, Turn, message, without_images
 from bakeoff_runners.variants.validation import VariantChecker
 
 T = TypeVar("T")

@@ -14,13 +14,12 @@ from bakeoff_core.spec.dataset import Dataset
 from bakeoff_core.spec.variants import Recorded
 from bakeoff_llm.faults import Unavailable
 from bakeoff_llm.thinking import thinking_in
-from bakeoff_runners.checks.outputs import set_thinking_aside
+from bakeoff_runners.checks.outputs import is_reply, output_of, set_thinking_aside
 from bakeoff_runners.context import Context
 from bakeoff_runners.templates import check_column
-from bakeoff_runners.text.values import as_text, is_blank
+from bakeoff_runners.text.values import as_text, is_blank, parse_cell
 from bakeoff_runners.usercode.values import usage_of
 from bakeoff_runners.variants.base import KindRunner, Producer
-from bakeoff_runners.variants.turn import output_of
 from bakeoff_runners.variants.validation import VariantChecker
 
 _NO_ERROR = re.compile(r"\s*(0+([.,]0*)?|false|no|none|null|nan|\[\]|\{\})?\s*", re.IGNORECASE)
@@ -45,11 +44,11 @@ class RecordedVariant:
     def __init__(self, recorded: Recorded, dataset: Dataset) -> None:
         self._column, self._error, self._latency = recorded.column, recorded.error_column, recorded.latency_column
         self._blank_is_null = bool(_HAS_NO_NULL.search(dataset.path or (dataset.url or "").partition("?")[0]))
-        self._usage = None
+        self._usage = recorded.usage_column
         if dataset.traffic and recorded.column:
             branch = BranchColumns.beside(recorded.column)
             self._error = self._error or (branch.error if branch.response == recorded.column else None)
-            self._latency, self._usage = self._latency or branch.latency, branch.usage
+            self._latency, self._usage = self._latency or branch.latency, self._usage or branch.usage
 
     async def __call__(self, case: Case, repeat: int) -> Output:
         if self._column is None:
@@ -67,27 +66,23 @@ class RecordedVariant:
             output.latency = _seconds(seconds, self._latency)
         if self._usage:
             with suppress(ValueError):
-                output.usage = usage_of(columns.get(self._usage))
+                output.usage = usage_of(parse_cell(columns.get(self._usage)))
         return output
 
 
 def _read_messages(output: Output, is_one_turn: bool) -> None:
     """An answer alone does not say which tools were called before it, unless it is the reply to the case's messages."""
     value = output.value
-    if _is_reply(value):
+    if is_reply(value):
         output.value, output.thinking = output_of(value), thinking_in(value)
         if value.get("tool_calls"):
             output.trajectory = [value]
         if output.trajectory or is_one_turn:
             return
-    elif isinstance(value, list) and value and _is_reply(value[-1]) and all(isinstance(each, dict) for each in value):
+    elif isinstance(value, list) and value and is_reply(value[-1]) and all(isinstance(each, dict) for each in value):
         output.value, output.thinking, output.trajectory = output_of(value[-1]), thinking_in(value[-1]), value
         return
     output.unknown = dict(_NO_TRAJECTORY)
-
-
-def _is_reply(said: Any) -> bool:
-    return isinstance(said, dict) and said.get("role") == "assistant"
 
 
 def _seconds(cell: Any, column: str) -> float:

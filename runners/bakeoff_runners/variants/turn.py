@@ -10,7 +10,6 @@ from bakeoff_core.spec.base import Json
 from bakeoff_llm import Meter
 from bakeoff_llm.protocol import text_of
 from bakeoff_runners.templates import Template
-from bakeoff_runners.tools import read_call
 
 # Gives a case's output, and adds to the trajectory as it goes, so that a fault leaves the steps before it.
 Answerer = Callable[[Case, Meter, list[Json]], Awaitable[Any]]
@@ -53,10 +52,3 @@ def without_images(said: Json) -> Json:
         return said
     shown = [{"type": "text", "text": "[image]"} if part.get("type") == "image_url" else part for part in parts]
     return said | {"content": text_of(shown)}
-
-
-def output_of(said: Json) -> Any:
-    """An assistant message's text or, for a tool-call turn, its calls without their ids, which always differ."""
-    if calls := said.get("tool_calls"):
-        return [{"name": name, "arguments": arguments} for name, arguments in map(read_call, calls)]
-    return text_of(said.get("content"))

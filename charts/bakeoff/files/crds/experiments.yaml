@@ -860,6 +860,9 @@ spec:
                         latencyColumn:
                           type: string
                           description: 'With `column`: the seconds that each output took.'
+                        usageColumn:
+                          type: string
+                          description: 'With `column`: each output''s tokens and `usd`, as an object.'
                         run:
                           type: string
                           description: 'An earlier run: lastPassed, previous, or a tag.'

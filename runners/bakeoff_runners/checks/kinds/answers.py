@@ -43,7 +43,8 @@ class ExactCheck(PlainCheck[metrics.Exact], kind="exact"):
     def score(self, subject: Subject) -> Score:
         value, expected = subject.value, subject.expected
         if self._options:
-            is_right = choices.picks(as_text(value), self._options.render(subject.case.columns), as_text(expected))
+            listed = self._options.render(subject.case.columns)
+            is_right = choices.picks(as_text(value), listed, as_text(expected), subject.is_cut_short)
             return PASS if is_right else fail(f"does not pick {quoted(expected)}")
         if isinstance(value, str) and isinstance(expected, str) and len(value) + len(expected) <= _LONGEST_LABEL:
             return PASS if value == expected else self._compare_labels(value, expected, subject.is_part)
@@ -146,8 +147,8 @@ class ContainsCheck(PlainCheck[metrics.Contains], kind="contains"):
 
     def score(self, subject: Subject) -> Score:
         reply = as_text(subject.value)
-        if subject.output.conversation and not self.settings.as_answer:
-            reply = "\n".join(map(as_text, self.selection.replies(subject)))
+        if (subject.output.conversation or subject.output.trajectory) and not self.settings.as_answer:
+            reply = "\n".join(self.selection.texts(subject))
         wanted = [_text_to_find(self._template, subject.case)] if self._template else subject.expected
         if self.settings.as_answer:
             for each in wanted:
@@ -175,7 +176,7 @@ def _text_to_find(template: Template, case: Case) -> str:
 
 class RegexCheck(PlainCheck[metrics.Regex], kind="regex"):
     def score(self, subject: Subject) -> Score:
-        matches = (search(self.settings.pattern, as_text(reply)) for reply in self.selection.replies(subject))
+        matches = (search(self.settings.pattern, text) for text in self.selection.texts(subject))
         match = next(filter(None, matches), None)
         if bool(match) != self.settings.negate:
             return PASS
@@ -190,7 +191,7 @@ class NumberCheck(PlainCheck[metrics.Number], kind="number"):
         self._tolerance = Decimal(str(self.settings.tolerance))
 
     def score(self, subject: Subject) -> Score:
-        is_cut_short = subject.output.truncated and not subject.is_part
+        is_cut_short = subject.is_cut_short
         found = statements.number(as_text(subject.value), is_cut_short)
         if found is None and is_cut_short:
             return fail(f"expected {subject.expected}, but `maxTokens` cut the reply short of an answer")

@@ -47,7 +47,7 @@ class ClassificationCheck(PlainCheck[metrics.Classification], kind="classificati
         reply, expected = as_text(subject.value), subject.expected
         if reply == expected:
             return PASS
-        named = (self._read_label if len(reply) <= _LONGEST_CLASS else self._read)(reply)
+        named = (self._read_label if len(reply) <= _LONGEST_CLASS else self._read)(reply, subject.is_cut_short)
         if named is None:
             return fail(
                 f"expected {quoted(expected)}, got no class" + (f" in {quoted(reply)}" if subject.is_part else "")
@@ -56,7 +56,7 @@ class ClassificationCheck(PlainCheck[metrics.Classification], kind="classificati
             return PASS
         return Score(0.0, f"expected {quoted(expected)}, got {quoted(named)}", TAKEN_FOR + named)
 
-    def _read(self, reply: str) -> str | None:
+    def _read(self, reply: str, is_cut_short: bool) -> str | None:
         if not self._classes:
             return None
         folded = texts.folded(reply)
@@ -67,7 +67,7 @@ class ClassificationCheck(PlainCheck[metrics.Classification], kind="classificati
         # A made-up label such as not_fraud or card_arrival_late holds a class, and is not that class.
         if "_" in folded and re.fullmatch(r"\w+", folded):
             return None
-        picked = self._choices.picked(reply)
+        picked = self._choices.picked(reply, is_cut_short)
         return picked and self._classes.get(_key(picked))
 
     @cached_property

@@ -154,7 +154,8 @@ class VerdictCheck(ModelCheck[metrics.JudgeCheck], kind="judge"):
         if context and context.name not in subject.case.columns:
             replies = list(map(context.answer_in, replies))
         if not output.conversation:
-            return Answer.of(output, replies[0])
+            shown = {"text": subject.words, "tool_calls": replies[0]} if subject.words else replies[0]
+            return Answer.of(output, shown)
         parts = iter(replies)
         turns = [
             said | {"content": next(parts)} if said["role"] == "assistant" else said for said in output.conversation
