@@ -8,7 +8,9 @@ from msgspec import Struct
 
 from bakeoff_core.analysis.estimates import ALPHA
 from bakeoff_core.analysis.layout import Floats, known
-from bakeoff_core.analysis.state import TrialState
+from bakeoff_core.analysis.state import RunState, TrialState
+from bakeoff_core.calibration import agreements
+from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.stats.intervals import Interval, bounded_interval
 from bakeoff_core.stats.judges import corrected_interval
 
@@ -24,6 +26,20 @@ class Labels(Struct, frozen=True):
 
 # By Trial name and metric.
 HumanScores = Mapping[tuple[str, str], Labels]
+
+
+def poor_agreement(run: RunState, metric: str) -> str | None:
+    """Says so if calibration found the metric's Judge little better than chance. A `minKappa` sets that bar itself."""
+    asked = questions_asked(run.spec.metrics, run.judges).get(metric)
+    if asked is None or asked.judge.calibration is None or asked.judge.calibration.min_kappa is not None:
+        return None
+    for each in agreements(run.record.definition.calibrations.get(asked.judge_name)):
+        if each.name == asked.question.name and each.is_poor:
+            return (
+                f"The Judge of {metric} agrees with people little more than chance would "
+                f"(kappa {each.kappa.mean:.2f} on {each.labels:,} labels)."
+            )
+    return None
 
 
 class Correction:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bakeoff_core.analysis import rules
 from bakeoff_core.analysis.bounds import Corrections, Undecidable
-from bakeoff_core.analysis.correction import ENOUGH_LABELS, Correction, HumanScores
+from bakeoff_core.analysis.correction import ENOUGH_LABELS, Correction, HumanScores, poor_agreement
 from bakeoff_core.analysis.layout import Flags
 from bakeoff_core.analysis.state import TOLERATED, RunState, TrialState
 from bakeoff_core.records import notes
@@ -187,7 +187,11 @@ class GateEvidence:
             both = rule.relative and metric not in self.run.pairwise
             trials = [self.candidate, self.baseline] if both and self.baseline else [self.candidate]
             labelled = {trial: each for trial in trials if (each := self._correction(trial, metric))}
-            if not any(each.binds for each in labelled.values()):
+            # What calibration showed of the Judge still holds when the labelled outputs are gone.
+            poor = poor_agreement(self.run, metric)
+            if poor and (rule.columns or rule.tries):
+                raise Undecidable(f"{poor} Labels cannot correct this figure. Mend the Judge.")
+            if not (poor or any(each.binds for each in labelled.values())):
                 continue
             contradicted = any(each.contradicts for each in labelled.values())
             for trial, side in zip(trials, found, strict=False):
@@ -198,6 +202,11 @@ class GateEvidence:
                         f"People's labels contradict the Judge on {metric}, and {trial.name} has no random sample of "
                         f"labels for its present outputs. Label {ENOUGH_LABELS} with `bakeoff label`, or mend "
                         "the Judge."
+                    )
+                elif poor:
+                    raise Undecidable(
+                        f"{poor} Mend it, or label {ENOUGH_LABELS} present outputs of {trial.name} with "
+                        "`bakeoff label`."
                     )
         return found
 

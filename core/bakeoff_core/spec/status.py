@@ -57,6 +57,10 @@ class Tuning(Model):
     kappa_after: float | None = Field(None, description="Kappa on the other half, with the examples.")
 
 
+_POOR_KAPPA = 0.2
+_NEARLY_ALWAYS = 0.99
+
+
 class QuestionAgreement(Model):
     """How far a Judge agrees with people on one question."""
 
@@ -73,6 +77,11 @@ class QuestionAgreement(Model):
     kappa_original: Estimate | None = Field(None, description="Pairwise: kappa with `output` shown first.")
     kappa_swapped: Estimate | None = Field(None, description="Pairwise: kappa with `other` shown first.")
     tuning: Tuning | None = Field(None, description="What `tune` found.")
+
+    @property
+    def is_poor(self) -> bool:
+        """Little better than chance. Where nearly all labels are alike, a stray one or two also give a low kappa."""
+        return self.kappa.mean < _POOR_KAPPA and self.accuracy.high is not None and self.accuracy.high < _NEARLY_ALWAYS
 
 
 class JudgeStatus(Status):

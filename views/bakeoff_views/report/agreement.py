@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bakeoff_core import wording
+from bakeoff_core.calibration import agreements
 from bakeoff_core.records.evidence import Calibration
 from bakeoff_core.spec.status import QuestionAgreement, Tuning
 from bakeoff_views.report.blocks import Block, Fields, Heading, Paragraph, Table
@@ -20,7 +21,13 @@ _FIGURES = {
 
 def blocks(judge: str, calibration: Calibration, shortfall: str | None) -> Iterator[Block]:
     yield Heading(f"Judge {judge}", level=1)
-    yield Paragraph(f"Not ready. {shortfall}", "bad") if shortfall else Paragraph("Ready to use.", "good")
+    if shortfall:
+        yield Paragraph(f"Not ready. {shortfall}", "bad")
+    elif poor := [each.name for each in agreements(calibration) if each.is_poor]:
+        said = f"It can run, but on {wording.some(poor)} it agrees with people little more than chance would."
+        yield Paragraph(f"{said} Reword the question, or try another model.", "unsure")
+    else:
+        yield Paragraph("Ready to use.", "good")
     yield from questions(calibration.questions)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from bakeoff_core import wording
+from bakeoff_core.analysis.correction import poor_agreement
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
@@ -39,7 +40,8 @@ def findings(
         ("missing", "lost some results to faults around it; they are left out, and count against it in a gate"),
         ("truncated", "had replies cut short by `maxTokens`"),
     ):
-        if affected := [f"{t.name} ({getattr(t.tally, count):,})" for t in run.trials if getattr(t.tally, count)]:
+        counts = ((trial.name, getattr(trial.tally, count)) for trial in run.trials)
+        if affected := [f"{name} ({wording.count(number, 'result')})" for name, number in counts if number]:
             yield f"{_some(affected)} {what}."
     if failed := [trial.name for trial in run.trials if trial.record.failure and trial.record.origin != "declared"]:
         yield f"{_some(failed)} failed, and so had no chance to win."
@@ -48,6 +50,7 @@ def findings(
         yield f"No Trial was raced, as a race goes by `score` and they are ranked by {run.quality}."
     yield from about_anchors
     yield from _about_judges(run)
+    yield from filter(None, (poor_agreement(run, metric.name) for metric in spec.metrics))
     for metric in spec.metrics:
         if metric.weight and metric.name not in spec.weights:
             yield f"{metric.name} measures only some variants, so it is reported but left out of `score`."
