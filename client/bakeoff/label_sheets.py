@@ -1,7 +1,7 @@
 """The sample to label as a spreadsheet, for someone with no terminal, and their answers back from it.
 
-Only two columns are read back. A row's id says which output it showed, so nothing that a spreadsheet does to the
-other cells matters.
+A row's id says which output it showed, so a spreadsheet may change the other cells. They only show whether a sort has
+parted the ids from their texts.
 """
 
 import csv
@@ -115,8 +115,9 @@ def read(reader: Reader, topic: Topic, path: Path, run: str | None, to: Path | N
     """Saves all of the sheet's labels, or, if any cannot be used, none."""
     problems: list[tuple[int, str]] = []
     answers: dict[tuple[str, str], dict[str, tuple[int, str]]] = defaultdict(dict)
-    blank = 0
-    for line, id_, typed in _answers(path):
+    blank, beside = 0, {}
+    for line, id_, typed, cells in _answers(path):
+        beside[line] = cells
         if not str(typed).strip():
             blank += bool(id_)
         elif not (parts := _ID_PARTS.fullmatch(id_)):
@@ -132,13 +133,16 @@ def read(reader: Reader, topic: Topic, path: Path, run: str | None, to: Path | N
                 problems.append((line, f"row {other} has the same `{_ID}` and another label. Keep one."))
     found: list[tuple[Session, list[tuple[Row, str]]]] = []
     for (number, trial), left in answers.items():
-        session, labels = _session(reader, topic, run, number, trial, to), []
+        session, labels, rows = _session(reader, topic, run, number, trial, to), [], {}
         for row in itertools.islice(session.sample(), session.labelled + 2 * MOST_ROWS):
             if answer := left.pop(_id_of(session, row).rpartition("-")[2], None):
                 labels.append((row, session.unswapped(row, answer[1])))
+                rows[answer[0]] = row
             if not left:
                 break
         found.append((session, labels))
+        moved = f"its texts are those of another `{_ID}`. Undo the sort, and sort all columns together."
+        problems += [(line, moved) for line in _misplaced(session, rows, beside)]
         lacks = f"{session.run} has no such output for the question {topic.question.name}. Check --run and --question."
         problems += [(line, lacks) for line, _ in left.values()]
     if problems:
@@ -155,6 +159,18 @@ def read(reader: Reader, topic: Topic, path: Path, run: str | None, to: Path | N
     return Imported([session for session, _ in found], added, replaced, same, blank)
 
 
+def _misplaced(session: Session, rows: dict[int, Row], beside: dict[int, dict[str, Any]]) -> list[int]:
+    """The lines that show exactly what another line's id stands for. Text that was only damaged matches none."""
+    written = {line: _cells(session, row) for line, row in rows.items()}
+    columns = {name for line, cells in written.items() for name in cells if name in beside[line]} - {_ID, _LABEL, _ASK}
+
+    def texts(cells: dict[str, Any]) -> tuple[str, ...]:
+        return tuple(" ".join(str(cells.get(name, "")).split()) for name in columns)
+
+    known = set(map(texts, written.values()))
+    return [line for line in rows if (shown := texts(beside[line])) in known and shown != texts(written[line])]
+
+
 def _session(reader: Reader, topic: Topic, run: str | None, number: str, trial: str, to: Path | None) -> Session:
     name = topic.experiment.name
     try:
@@ -168,8 +184,8 @@ def _session(reader: Reader, topic: Topic, run: str | None, number: str, trial: 
     raise InvalidInput(f"{run} does not have the Trial that this sheet was made from. Name its run with --run.")
 
 
-def _answers(path: Path) -> Iterator[tuple[int, str, Any]]:
-    """The number, id and label of each row under a header, in every sheet that has one."""
+def _answers(path: Path) -> Iterator[tuple[int, str, Any, dict[str, Any]]]:
+    """The number, id, label and cells of each row under a header, in every sheet that has one."""
     data, has_header = read_bytes(path, _LARGEST_FILE), False
     for grid in (
         workbooks.grids(io.BytesIO(data), str(path))
@@ -177,12 +193,13 @@ def _answers(path: Path) -> Iterator[tuple[int, str, Any]]:
         else _text_grids(data, path)
     ):
         columns: list[int] | None = None
+        names: list[str] = []
         for line, cells in enumerate(grid, 1):
             if header := _header(cells):
-                columns, has_header = header, True
+                columns, names, has_header = header, list(map(str, cells)), True
             elif columns:
                 id_, typed = (cells[at] if at < len(cells) else "" for at in columns)
-                yield line, str(id_).strip().lower(), typed
+                yield line, str(id_).strip().lower(), typed, dict(zip(names, cells, strict=False))
     if not has_header:
         raise InvalidInput(f"{path} has no columns `{_ID}` and `{_LABEL}`. Give a sheet that `label --to` wrote.")
 

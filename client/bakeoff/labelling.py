@@ -67,6 +67,20 @@ class Topic:
     def file(self) -> Path:
         return self.declared_file or self.folder / self.default_file
 
+    def apart_from_others(self) -> "Topic":
+        """A row does not name its Judge, so two Judges in a folder may not add to one file by default."""
+        shared, own = self.folder / DEFAULT_FILE, f"labels-{self.judge.name}.jsonl"
+        if self.declared_file:
+            return self
+        others = [
+            replace(self, judge=judge).declared_file
+            for bundle in _bundles_in(self.folder, ["Judge"])
+            for judge, _ in bundle.judges.values()
+            if judge.name != self.judge.name
+        ]
+        is_apart = (self.folder / own).exists() or shared in others or (None in others and not shared.exists())
+        return replace(self, default_file=own) if is_apart else self
+
 
 def _topics(bundle: Bundle) -> list[Topic]:
     topics = []
@@ -99,13 +113,18 @@ def topics_of(reader: Reader, run: str, files: Sequence[Path] = ()) -> list[Topi
 
 def _bundles_here(names: Collection[str]) -> Iterator[Bundle]:
     """Of each manifest under this folder that has one of these names in it."""
-    for folder, inner, files in itertools.islice(os.walk("."), _MOST_FOLDERS):
-        is_installed = "pyvenv.cfg" in files
+    for folder, inner, _ in itertools.islice(os.walk("."), _MOST_FOLDERS):
+        is_installed = Path(folder, "pyvenv.cfg").exists()
         inner[:] = sorted(each for each in inner if not (is_installed or each.startswith((".", "node_modules"))))
-        for path in (Path(folder, file) for file in sorted(files) if file.lower().endswith((".yaml", ".yml"))):
+        yield from _bundles_in(Path(folder), names)
+
+
+def _bundles_in(folder: Path, words: Collection[str]) -> Iterator[Bundle]:
+    for path in sorted(folder.glob("*.[yY]*")):
+        if path.suffix.lower() in (".yaml", ".yml"):
             with suppress(InvalidInput):
                 text = read_bytes(path, kubeyaml.MAX_SIZE)
-                if b"bakeoff.dev" in text and any(name.encode() in text for name in names):
+                if b"bakeoff.dev" in text and any(word.encode() in text for word in words):
                     yield load_bundle([path])
 
 
@@ -122,7 +141,7 @@ def _placed(topic: Topic, written: Sequence[Bundle]) -> Topic:
         paths = wording.some([str(path) for _, path in found])
         raise InvalidInput(f"Labels for {judge.name} could go beside {paths}. Name the manifests: bakeoff ui FILE.")
     if places:
-        topic, calibration = places[0], places[0].judge.spec.calibration
+        topic, calibration = places[0].apart_from_others(), places[0].judge.spec.calibration
     else:  # A labels.jsonl here may be another Judge's.
         topic = replace(topic, default_file=f"labels-{judge.name}.jsonl")
     return replace(
@@ -146,7 +165,7 @@ def choose_topic(bundle: Bundle, judge: str | None, question: str | None, run: s
         if wanted is None and len(names) > 1:
             raise InvalidInput(f"Choose with {option}: {', '.join(names)}.")
         topics = [topic for topic in topics if wanted in (None, name_of(topic))]
-    return topics[0]
+    return topics[0].apart_from_others()
 
 
 class Choice(NamedTuple):
