@@ -298,8 +298,11 @@ def test_labelling_is_blind_saved_at_each_key_and_shows_where_the_judge_disagree
     assert "It reads well" not in tab.content()
     skipped = tab.input_value("[name=case]")
     press("ArrowRight")
+    press("ArrowLeft")
+    assert tab.input_value("[name=case]") == skipped
+    press("ArrowRight")
     first = tab.input_value("[name=case]")
-    press("y")
+    press("Y")  # With Caps Lock.
     assert [(row["case"], row["label"]) for row in saved()] == [(first, "yes")]
     assert tab.input_value("[name=case]") not in (first, skipped)
     press("ArrowLeft")

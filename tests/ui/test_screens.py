@@ -16,8 +16,8 @@ from tests.client.test_page import Remote
 from tests.simulation import ERROR, MISSING, Runner, Simulation, by_name, spec_of
 
 
-def drawn(reader, screen, **query):
-    status, page = routes.answer(WebApp(reader, "/", "here"), screen, Visit("test", MultiDict(query), {}))
+def drawn(reader, screen, name="test", **query):
+    status, page = routes.answer(WebApp(reader, "/", "here"), screen, Visit(name, MultiDict(query), {}))
     assert status == 200, page[page.index("<main") :][:1000]
     return html.unescape(page[page.index("<main") :])
 

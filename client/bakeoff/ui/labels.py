@@ -39,7 +39,7 @@ class Labeller:
             session=session,
             item=item,
             here=urlencode(kept),
-            skipping=item and urlencode([*kept, ("skip", item.case)]),
+            skipping=item and urlencode([*kept, ("skip", item.case), ("last", item.case)]),
             back="last" in query and urlencode([*kept, ("case", query["last"])]),
             apart=apart,
             timeline=timeline.of,

@@ -52,7 +52,8 @@ def verdict(app: WebApp, visit: Visit) -> str:
 def cases(app: WebApp, visit: Visit) -> str:
     opened = app.open(visit.name)
     view, card, writer = addresses.view_of(opened.name, visit.query.items()), opened.card, opened.writer
-    if not (card.dataset.holdout or (card.gate and card.gate.early)):
+    has_uncounted = bool(card.dataset.holdout or (card.gate and card.gate.early))
+    if not has_uncounted:
         view.counted = False  # Every case counts, so it is no filter worth showing.
     page = app.reader.ask(view)
     values = {column: list(counts) for column, counts in page.slices.items()}
@@ -64,6 +65,7 @@ def cases(app: WebApp, visit: Visit) -> str:
         page.run,
         view=view,
         page=page,
+        has_uncounted=has_uncounted,
         lines=[writer.write(each, page.trials, page.metric, expired=each.slot < page.expired) for each in page.lines],
         slices={
             column: [(addresses.slice_term(column, each), each[:60] or "(empty)") for each in choices]

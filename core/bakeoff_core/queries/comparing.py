@@ -125,6 +125,11 @@ class _Pairing:
     """`origins` gives each of the later run's cases its position in the earlier, or -1."""
 
     def __init__(self, before: TrialValues, after: TrialValues, origins: NDArray[np.intp], metric: str | None) -> None:
+        # A search's winner was chosen for its results on the other cases, so those would flatter it.
+        results = (side.run.card.result(side.trial.name) for side in (before, after))
+        on_holdout = before.run is after.run and all(each and each.split == "holdout" for each in results)
+        if on_holdout:
+            origins = np.where(after.counted[:: after.layout.repeats], origins, -1)
         self.before, self.after, self.origins = before, after, origins
         metric = metric or next((name for name in self._f1s if name == after.run.card.ranked_by), None)
         self.metric = metric or (SCORE if SCORE in before.metrics | after.metrics else "errors")
@@ -134,7 +139,7 @@ class _Pairing:
                 f"The times of {before.trial.name} and {after.trial.name} were not taken together, so a difference may "
                 "be the provider's. Put both in one Experiment, run it with --fresh, and name the two Trials."
             )
-        had = len(known(before.by_case(self.metric)))
+        had = len(known(old if on_holdout else before.by_case(self.metric)))
         gone = had - len(known(old[~after.inapplicable(self.metric)]))
         self.is_thinned = gone > MOST_GONE * had
         self.gaps = after.by_case(self.metric) - old
@@ -148,6 +153,7 @@ class _Pairing:
             broke=int(broke.sum()),
             lost=int((after.missing(self.metric) & ~np.isnan(old) & ~broke).sum()),
             gone=gone,
+            on_holdout=on_holdout,
         )
 
     @property

@@ -231,7 +231,7 @@ def _listed(stored: StoredRun, wanted: protocol.Filter) -> Listed:
     return Listed(
         *(run, name, card.ranked_by, found.get("mean"), card.dataset.get("cases", 0), card.spent.get("usd", 0)),
         *(found.get("low"), found.get("high"), card.description, state.reason, state.message),
-        *(card.progress.get("done", 0), card.progress.get("planned", 0)),
+        *(card.progress.get("done", 0), card.progress.get("planned", 0), found.get("cases", 0)),
     )
 
 

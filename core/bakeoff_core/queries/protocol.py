@@ -76,6 +76,7 @@ class Listed(Struct):
     message: str = ""
     done: int = 0
     planned: int = 0
+    scored: int = 0  # The cases that `mean` rests on.
 
 
 class Listing(Struct):
@@ -491,6 +492,7 @@ class Pair(Struct):
     classes: list[ClassChange] = []  # Those that moved furthest.
     fixed_cases: list[CaseChange] = []
     broken_cases: list[CaseChange] = []
+    on_holdout: bool = False  # Whether the cases of their search are left out.
 
 
 class Comparison(Struct):

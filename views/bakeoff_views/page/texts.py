@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 import pygments
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
 from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
@@ -29,6 +31,7 @@ _UNREADABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]
 _LANGUAGES = {"python", "py", "javascript", "js", "typescript", "ts", "json", "yaml", "sql", "bash", "sh", "go", "rust"}
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _MARKDOWN = re.compile(r"^(#{1,6} |```|[-*] \S|1\. \S|> |\|.*\|$)|\*\*\w[^*\n]*\*\*|`[^`\n]+`", re.MULTILINE)
+_OPERATOR = re.compile(r"(?<=[0-9A-Za-z)\]])\*+(?=[0-9A-Za-z(])")
 _CODE = {
     "python": re.compile(r"^(def \w+\(|class \w+[(:]|import [\w.]+$|from [\w.]+ import )", re.MULTILINE),
     "javascript": re.compile(r"^(export )?(function \w+\(|const \w+ = )", re.MULTILINE),
@@ -109,7 +112,22 @@ def _markdown() -> MarkdownIt:
     tags = {"heading_open": '<p class="heading">', "heading_close": "</p>", "th_open": "<th>", "td_open": "<td>"}
     for rule, tag in tags.items():
         parser.add_render_rule(rule, lambda *_, tag=tag: tag)
+    parser.add_render_rule("list_item_open", _list_item)
+    parser.inline.ruler.before("emphasis", "operator", _operator)
     return parser
+
+
+def _list_item(_renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> str:
+    """With the number that was written. A browser would count on from the first, and hide a wrong one."""
+    return f'<li value="{int(tokens[at].info)}">' if tokens[at].info else "<li>"
+
+
+def _operator(state: StateInline, silent: bool) -> bool:
+    """Stars inside a word or a sum stay. As emphasis, they would make 234 of 2*3*4."""
+    if found := _OPERATOR.match(state.src, state.pos, state.posMax):
+        state.pending += "" if silent else found[0]
+        state.pos = found.end()
+    return bool(found)
 
 
 def compared(texts: Sequence[DrawnText | None]) -> list[DrawnText | None]:

@@ -58,13 +58,16 @@ def _confusion(focus: TrialResult, metric: str) -> Iterator[Block]:
     mistakes = [(truth, said, count) for truth, row in table.items() for said, count in row.items() if said != truth]
     if not mistakes:
         return
+    classes = focus.metrics[metric].classes
+    is_repeated = any(sum(row.values()) > classes[truth].cases for truth, row in table.items() if truth in classes)
+    unit = ", counting each repeat" if is_repeated else ""
     columns = sorted({said for row in table.values() for said in row}, key=lambda name: (name == UNCLASSED, name))
     if max(map(len, [*table, "True class"])) + sum(max(len(name), 5) + 2 for name in columns) <= _WIDEST_TABLE:
-        yield Heading("What each class was taken for", level=3)
+        yield Heading(f"What each class was taken for{unit}", level=3)
         rows = [[truth, *(cell(truth, said) for said in columns)] for truth in sorted(table)]
         yield Table(["True class", *columns], rows)
         return
     commonest = sorted(mistakes, key=lambda each: -each[2])[:_MOST_MISTAKES]
-    yield Heading("The commonest mistakes", level=3)
+    yield Heading(f"The commonest mistakes{unit}", level=3)
     rows = [[truth, said, cell(truth, said)] for truth, said, _ in commonest]
     yield Table(["True class", "taken for", "times"], rows, prose=(0, 1))

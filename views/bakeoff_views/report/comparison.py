@@ -66,6 +66,8 @@ def _changes(changes: list[Change], same: list[str], *, full: bool) -> Iterator[
 def _pair(pair: Pair, *, full: bool) -> Iterator[Block]:
     yield Heading(pair.after if pair.before == pair.after else f"{pair.before} -> {pair.after}")
     yield _summary(pair)
+    if pair.on_holdout:
+        yield Paragraph("These are the holdout's cases. The search's own would flatter its winner.", "quiet")
     if not (pair.changes or pair.fixed or pair.broke or pair.lost or pair.classes):
         return
     yield from _changes(pair.changes, pair.same, full=full)

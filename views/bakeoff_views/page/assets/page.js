@@ -59,7 +59,7 @@ addEventListener("click", ({ target }) => {
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
   if (event.target.matches("select, input:not([type=checkbox])")) return;
-  const keyed = findAll("[data-key]").find((each) => each.dataset.key === event.key);
+  const keyed = findAll("[data-key]").find((each) => each.dataset.key.toLowerCase() === event.key.toLowerCase());
   if (keyed) {
     event.preventDefault();
     keyed.matches("input") ? keyed.focus() : keyed.click();
