@@ -74,6 +74,12 @@ def test_opaque_headers_and_numeric_passwords_are_replaced():
     assert left["password"] != 987654
 
 
+def test_lists_of_secrets_are_replaced_and_a_tools_schema_is_not():
+    schema = {"properties": {"cookies": {"type": "array", "items": {"type": "string"}}}}
+    assert Redactor()(schema) == schema
+    assert "planted" not in str(Redactor()({"secrets": ["planted"], "cookies": {"id": "planted2"}}))
+
+
 @pytest.mark.parametrize("text", ["My password is wrong.", "The token: expired", "?key=colour", "Cookie: chocolate"])
 def test_words_about_secrets_stay(text):
     assert Redactor()(text) == text

@@ -18,9 +18,11 @@ from bakeoff_core.errors import InvalidInput, suggest
 KINDS = ("email", "card", "phone")
 
 _DEEPEST = 64
-_SECRET_FIELD = re.compile(rf"(?i)(?:{details.SECRET_NAME}|authorization|cookies?|(?<![a-z])token)$")
+_SECRET_FIELD = re.compile(rf"(?i)(?:{details.SECRET_NAME}s?|authorization|cookies?|(?<![a-z])token)$")
 _PASSWORD_FIELD = re.compile(rf"(?i){details.SECRET_NAME}$")
 _HEADER_SECRET = re.compile(rf"(?:\w+ )?{details.OPAQUE}")
+# A tool may have a parameter named cookies, and its schema has to stay valid.
+_SCHEMA_WORDS = ("type", "description", "items", "properties", "additionalProperties", "required", "anyOf")
 _SCHEME = re.compile(r"(?:Bearer |Basic )?")
 _INLINE_FILE = re.compile(r"data:[\w.+/-]+;base64,[\w+/=]*")
 # Few details span lines, so a text is taken some lines at a time, and other threads get a turn in between.
@@ -63,7 +65,7 @@ class Redactor:
 
 def _field_name(parent: str, key: str, value: Any) -> str:
     """A cookie, or a header with an opaque value, is a secret whatever its own name is."""
-    if parent == "cookies":
+    if parent == "cookies" and key not in _SCHEMA_WORDS:
         return parent
     is_header = parent.lower().endswith("headers") and isinstance(value, str)
     return "authorization" if is_header and _HEADER_SECRET.fullmatch(value) else key
