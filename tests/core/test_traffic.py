@@ -139,6 +139,14 @@ def test_an_edit_meets_the_same_requests_and_a_fresh_run_new_ones(world, trigger
     assert len(taken(world, ask(world, "a", "c"))) == 4
 
 
+def test_a_verdict_on_stored_requests_says_so(world):
+    live = ask(world)
+    arrive(world, 10)
+    assert "before this run" not in str(work(live).findings)
+    world.clock.now += 1
+    assert "10 of the 10 requests came before this run began" in str(work(ask(world, "a", "b")).findings)
+
+
 @on_both_stores
 def test_keep_deletes_each_case_at_its_own_time_and_leaves_the_numbers(world):
     live = ask(world, gate=GATE)

@@ -26,6 +26,11 @@ def findings(
     assert layout
     if layout.size == 1:
         yield "There is one case, so the results hold for this task only, and its repeats are the units."
+    if earlier := run.record.status.earlier_requests:
+        yield (
+            f"{earlier:,} of the {layout.size:,} requests came before this run began. "
+            "To judge only new ones, use `--fresh` or `bakeoff rerun`."
+        )
     if step.early:
         yield (
             f"The gate stopped early, so the scores are of {layout.size:,} cases and lean a little toward its verdict. "
