@@ -140,6 +140,17 @@ async def test_exported_traffic_keeps_its_cost(store, tmp_path, spelt):
     assert card.result("production").metrics["cost"].mean == 0.25
 
 
+async def test_prices_give_production_a_cost_where_it_reported_tokens(store, tmp_path):
+    usages = [{"prompt_tokens": 3, "completion_tokens": 2}, None]
+    rows = [{"n": n, "request": {"model": "own"}, "response": "Yes", "usage": each} for n, each in enumerate(usages)]
+    variant = {"name": "production", "recorded": {"column": "response", "usageColumn": "usage"}}
+    prices = {"own": {"inputPerMillion": 1e6, "outputPerMillion": 2e6}}
+    card = await logged(
+        tmp_path, store, rows, [variant], metrics=[{"name": "any", "regex": {"pattern": "."}}], prices=prices
+    )
+    assert card.result("production").metrics["cost"].mean == 7
+
+
 def cli(store, *arguments):
     from typer.testing import CliRunner
 

@@ -140,8 +140,8 @@ def _why_unknown(trial: TrialState, metric: str) -> str:
         return "it was not recorded; name a log's times in `latencyColumn`"
     if trial.logged:
         return (
-            "it was not recorded; a captured chat stream has it only with `stream_options.include_usage`, "
-            "a model only if its list price is known, and a file only through `usageColumn`"
+            "it was not recorded; add its model to `prices`, have chat streams set `stream_options.include_usage`, "
+            "and for a file set `usageColumn`"
         )
     if metric == "latency":
         if ("latency", notes.CONTENTION) in noted:

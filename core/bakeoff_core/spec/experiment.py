@@ -67,7 +67,7 @@ class ExperimentSpec(Model):
     race: Race = Field(default_factory=Race, description="Pause Trials that cannot lead.")
     search: Search | None = Field(None, description="Look for better settings of one variant.")
     gate: Gate | None = Field(None, description="What a candidate must show to pass.")
-    prices: dict[str, Price] = added({}, description="For the models that an app calls, by the name in its request.")
+    prices: dict[str, Price] = added({}, description="For an app's calls and captured traffic, by the request's model.")
     budget: Budget = Field(default_factory=Budget, description="The most that a run may spend.")
     limits: Limits = Field(default_factory=Limits, description="How fast a run may go.")
     runner: Runner = Field(default_factory=Runner, description="The pods that do the work.")

@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from bakeoff_core.errors import InvalidInput
+from bakeoff_core.prices import Tariff
 from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Output, Usage
 from bakeoff_core.records.traffic import BranchColumns
 from bakeoff_core.spec.dataset import Dataset
-from bakeoff_core.spec.variants import Recorded
+from bakeoff_core.spec.variants import Price, Recorded
 from bakeoff_llm.faults import Unavailable
 from bakeoff_llm.thinking import thinking_in
 from bakeoff_runners.checks.outputs import is_reply, output_of, set_thinking_aside
@@ -37,11 +38,12 @@ class RecordedRunner(KindRunner[Recorded]):
 
     def producer(self, recorded: Recorded, context: Context, stack: AsyncExitStack, _: Sequence[Case]) -> Producer:
         """Its usage and latency are the recorded ones."""
-        return RecordedVariant(recorded, context.spec.dataset)
+        return RecordedVariant(recorded, context.spec.dataset, context.spec.prices)
 
 
 class RecordedVariant:
-    def __init__(self, recorded: Recorded, dataset: Dataset) -> None:
+    def __init__(self, recorded: Recorded, dataset: Dataset, prices: Mapping[str, Price]) -> None:
+        self._tariffs = {name: Tariff(price) for name, price in prices.items()}
         self._column, self._error, self._latency = recorded.column, recorded.error_column, recorded.latency_column
         self._blank_is_null = bool(_HAS_NO_NULL.search(dataset.path or (dataset.url or "").partition("?")[0]))
         self._usage = recorded.usage_column
@@ -67,7 +69,14 @@ class RecordedVariant:
         if self._usage:
             with suppress(ValueError):
                 output.usage = usage_of(parse_cell(columns.get(self._usage)))
+                self._price(output.usage, parse_cell(columns.get("request") or {}))
         return output
+
+    def _price(self, usage: Usage, request: Any) -> None:
+        """The gateway knows list prices only in front of a known provider."""
+        tariff = self._tariffs.get(as_text(request.get("model"))) if isinstance(request, dict) else None
+        if tariff and usage.input_tokens and usage.output_tokens:
+            usage.usd, usage.unpriced = tariff.cost(usage.input_tokens, usage.output_tokens), 0
 
 
 def _read_messages(output: Output, is_one_turn: bool) -> None:

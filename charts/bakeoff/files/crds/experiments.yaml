@@ -1827,7 +1827,7 @@ spec:
                 - rules
                 type: object
               prices:
-                description: For the models that an app calls, by the name in its request.
+                description: For an app's calls and captured traffic, by the request's model.
                 type: object
                 additionalProperties:
                   description: Dollars for a million tokens.
