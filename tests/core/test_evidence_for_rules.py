@@ -30,6 +30,20 @@ def test_the_gate_goes_by_peoples_labels(store, metric, human, labels, verdict):
     )
 
 
+@pytest.mark.parametrize(
+    ("metric", "old", "new", "verdict"),
+    [
+        ("quality", [0] * 200, [0] * 200, "Inconclusive"),
+        ("score", [0] * 200, [0] * 200, "Inconclusive"),
+        ("quality", [0] * 200, HALF, "Passed"),
+        ("errors", [0] * 200, [0] * 200, "Passed"),
+    ],
+)
+def test_to_match_a_baseline_that_scores_nothing_is_no_pass(store, metric, old, new, verdict):
+    spec = spec_of("old", "new", gate=gate(metric, maxRegression=0.1))
+    assert Simulation(store).run(spec, 200, by_name(old=old, new=new)).verdict == verdict
+
+
 def test_fifty_labels_that_agree_bound_the_score_as_the_report_does(store):
     spec = spec_of("a", metrics=JUDGED, gate=gate(atLeast=0.97))
     few, enough = (

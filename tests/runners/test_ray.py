@@ -189,4 +189,4 @@ def test_a_lost_actor_frees_its_cases_and_not_its_allowance(store):
     for _ in range(2):
         lost.send(Report(lost.name, lost.sequence + 1, lost=True))
     grant = heir.report(funds=Funds(wanted=Amount(calls=100)))
-    assert (grant.tasks, grant.ceiling.calls, live.refresh().scorecard.spent.calls) == (held, 70, 30)
+    assert (grant.tasks, grant.ceiling.calls, live.refresh().scorecard.spent.reserved["calls"]) == (held, 70, 30)

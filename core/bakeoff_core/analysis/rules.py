@@ -3,7 +3,16 @@
 import math
 
 from bakeoff_core.analysis import class_bounds, slices
-from bakeoff_core.analysis.bounds import UNCORRECTED, Bounds, Corrections, Undecidable, absolute, relative, value_range
+from bakeoff_core.analysis.bounds import (
+    UNCORRECTED,
+    Bounds,
+    Corrections,
+    Undecidable,
+    ValueRange,
+    absolute,
+    relative,
+    value_range,
+)
 from bakeoff_core.analysis.estimates import finite
 from bakeoff_core.analysis.layout import Flags, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
@@ -82,7 +91,14 @@ def _evaluate(
         if not rule.relative:
             return absolute(rule, ours, level, corrections)
         assert baseline
-        return relative(rule, ours, value_range(rule, baseline, cases, counted), level, corrections)
+        theirs = value_range(rule, baseline, cases, counted)
+        found = relative(rule, ours, theirs, level, corrections)
+        if found.verdict == GateVerdict.PASSED and found.sign > 0 and not rule.columns and _all_zero(ours, theirs):
+            raise Undecidable(
+                f"Both score 0 for {rule.metric} on every case, so matching the baseline proves nothing. "
+                "Check that the metric reads the right answer and the right part of the output."
+            )
+        return found
 
     try:
         ours = value_range(rule, candidate, cases, counted)
@@ -132,6 +148,10 @@ def _evaluate(
         cases_needed=needed,
         message=message,
     )
+
+
+def _all_zero(*sides: ValueRange) -> bool:
+    return not any(known(side.values).any() for side in sides)
 
 
 def _asks_for_certainty(rule: Rule) -> bool:
