@@ -21,7 +21,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec import Experiment, ExperimentSpec, Judge, Scorecard
 from bakeoff_core.spec.base import Json, Model
 from bakeoff_core.spec.manifests import parse
-from bakeoff_core.spec.overrides import loosened
+from bakeoff_core.spec.manifests.overrides import loosened
 from bakeoff_core.spec.paths import set_paths
 from bakeoff_core.store import Store
 from bakeoff_runners.usercode.identity import own_changes_ignored

@@ -7,7 +7,8 @@ import pytest
 import xlsxwriter
 from python_calamine import CalamineWorkbook
 
-from bakeoff import labelling
+from bakeoff.labelling.session import Session
+from bakeoff.labelling.topics import read_disputes, topics_of
 from bakeoff.readers import open_reader
 from bakeoff_core import kubeyaml
 from bakeoff_core.errors import InvalidInput
@@ -203,8 +204,8 @@ def test_a_stored_run_is_labelled_beside_its_manifest_and_shows_where_people_dis
     Path("e.yaml").rename("evals/e.yaml")
     bakeoff("run", "evals/e.yaml")
     with open_reader(lasting=True) as reader:
-        [topic] = labelling.topics_of(reader, "quiz")
-        session = labelling.Session(reader, topic, "quiz", None, None)
+        [topic] = topics_of(reader, "quiz")
+        session = Session(reader, topic, "quiz", None, None)
         first = session.next()
         second = session.next([first.case])
         session.answer(first.case, "no")
@@ -212,19 +213,19 @@ def test_a_stored_run_is_labelled_beside_its_manifest_and_shows_where_people_dis
         session.answer(first.case, "yes")
         assert "3 of 40" in bakeoff("label", "evals/e.yaml", typed="y\n").stdout
         assert (session.labelled, session.path) == (3, Path("evals/labels.jsonl"))
-        found = labelling.disputes(reader, topic, "quiz")
+        found = read_disputes(reader, topic, "quiz")
         assert (found.compared, [each.row.case.id for each in found.disputes]) == (3, [second.case])
         Path("copy.yaml").write_text(Path("evals/e.yaml").read_text())
         with pytest.raises(InvalidInput, match="Name the manifests"):
-            labelling.topics_of(reader, "quiz")
-        assert labelling.topics_of(reader, "quiz", [Path("evals")])[0].file == session.path
+            topics_of(reader, "quiz")
+        assert topics_of(reader, "quiz", [Path("evals")])[0].file == session.path
 
 
 def test_a_session_shows_no_text_that_has_expired_since_it_began(stub):
     write(stub)
     bakeoff("run", "e.yaml")
     with open_reader(lasting=True) as reader, Store(".bakeoff") as store:
-        session = labelling.Session(reader, labelling.topics_of(reader, "quiz")[0], "quiz", None, None)
+        session = Session(reader, topics_of(reader, "quiz")[0], "quiz", None, None)
         assert session.next()
         with store.write() as db:
             kept = {"namespace": "", "source": "s", "sample": 1, "keep": 1, "since": 0, "until": 0, "hidden": ()}

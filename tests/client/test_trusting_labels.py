@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bakeoff import labelling
+from bakeoff.labelling.session import Session
+from bakeoff.labelling.topics import topics_of
 from bakeoff.readers import open_reader
 from tests.client.commandline import bakeoff, enter, recorded, resource, save, words
 from tests.client.test_labelling import CALIBRATED, filled, labels, save_as_csv, saying, write
@@ -71,6 +72,6 @@ def test_two_judges_in_a_folder_keep_their_labels_apart(stub, other):
     bakeoff("label", "e.yaml", "--count", "1", typed="y\n")
     Path("labels.jsonl").touch(exist_ok=False)
     with open_reader(lasting=True) as reader:
-        [topic] = labelling.topics_of(reader, "quiz")
-        assert labelling.Session(reader, topic, "quiz", None, None).labelled == 1
+        [topic] = topics_of(reader, "quiz")
+        assert Session(reader, topic, "quiz", None, None).labelled == 1
     assert (topic.file, labels()) == (Path("labels-critic.jsonl"), [])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from bakeoff.authoring.profiling import Column
-from bakeoff.authoring.prompts import Prompt
+from bakeoff.authoring.prompts import DraftPrompt
 from bakeoff_core.spec.base import Json
 from bakeoff_runners.datasets import derived, names
 from bakeoff_runners.text.texts import folded
@@ -19,7 +19,7 @@ Commented = tuple[Json, str]
 
 
 class AnswerKey:
-    def __init__(self, column: Column, rows: list[Json], prompt: Prompt) -> None:
+    def __init__(self, column: Column, rows: list[Json], prompt: DraftPrompt) -> None:
         self.column, self.rows, self.prompt, self.options = column, rows, prompt, prompt.options
         self.cells = [row[column.name] for row in rows if not is_blank(row.get(column.name))]
 

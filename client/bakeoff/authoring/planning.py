@@ -39,7 +39,7 @@ class PlanRequest:
 class Drafter:
     def __init__(self, request: PlanRequest) -> None:
         self.request, self.model = request, models.steady(request.model or models.FALLBACK)
-        self.prompt = prompts.Prompt(request.prompt)
+        self.prompt = prompts.DraftPrompt(request.prompt)
         self.source, table, self.notes, _ = reading.read(request.data, self._is_named)
         request.folder.mkdir(parents=True, exist_ok=True)  # The draft's paths are tried from there.
         self.rows = table.rows

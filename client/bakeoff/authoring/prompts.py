@@ -31,7 +31,7 @@ def read_prompt(given: str) -> tuple[str, Path | None]:
     return text, Path(given) if is_file else None
 
 
-class Prompt:
+class DraftPrompt:
     """`typed` is the user's text, and `text` the template that the draft sends."""
 
     def __init__(self, given: str) -> None:

@@ -1,7 +1,7 @@
 """`bakeoff label`: shows each output, and takes a person's answer."""
 
 from bakeoff.cli.output import say, show
-from bakeoff.labelling import Session
+from bakeoff.labelling.session import Session
 from bakeoff_core import wording
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.judge import Question

@@ -47,25 +47,27 @@ def label(
       bakeoff label experiment.yaml judge.yaml --to review.xlsx
       bakeoff label experiment.yaml judge.yaml --from review.xlsx
     """
-    from bakeoff import label_sheets, labelling
     from bakeoff.cli.interview import advise, interview
+    from bakeoff.labelling import sheets
+    from bakeoff.labelling.session import Session
+    from bakeoff.labelling.topics import choose_topic
     from bakeoff_core import wording
     from bakeoff_core.spec.manifests import load_bundle
 
-    topic = labelling.choose_topic(load_bundle(files), judge, question, run)
+    topic = choose_topic(load_bundle(files), judge, question, run)
     with reader_for(context, namespace) as reader:
         if sheet:
-            found = label_sheets.read(reader, topic, sheet, run, to)
+            found = sheets.read(reader, topic, sheet, run, to)
             others = {"Changed": found.replaced, "Saved before": found.same, "Left blank": found.blank}
             rest = "".join(f" {what}: {number:,}." for what, number in others.items() if number)
             say(f"Added {wording.count(found.added, 'label')} to {found.sessions[0].path}.{rest}")
             advise(found.sessions[0])
-        elif to and to.suffix.lower() in label_sheets.SUFFIXES:
-            written = label_sheets.write(labelling.Session(reader, topic, run, variant, None), to, count)
+        elif to and to.suffix.lower() in sheets.SUFFIXES:
+            written = sheets.write(Session(reader, topic, run, variant, None), to, count)
             say(f"Wrote {wording.count(written, 'output')} to {to}. Share it as you would the dataset.")
             say(f"When the column `your label` is filled in, run this again with --from {to} in place of --to.")
         else:
-            interview(labelling.Session(reader, topic, run, variant, to), count)
+            interview(Session(reader, topic, run, variant, to), count)
 
 
 @app.command()

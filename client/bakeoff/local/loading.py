@@ -16,7 +16,7 @@ from bakeoff_core.coordinator.teams.binding import bind_experiment, bind_judge, 
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.spec import Experiment
 from bakeoff_core.spec.manifests import Bundle, load_bundle, parse
-from bakeoff_core.spec.overrides import loosened
+from bakeoff_core.spec.manifests.overrides import loosened
 from bakeoff_core.spec.teams import ClusterModelSpec, cluster_names
 from bakeoff_core.spec.variants import Price
 

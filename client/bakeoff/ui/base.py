@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from multidict import MultiMapping
 
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.queries.protocol import Evidence, ReadDefinition, Reader, Row, Show
+from bakeoff_core.queries.protocol import LineResult, ReadDefinition, Reader, Row, Show
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.records.stored import RunSummary
 from bakeoff_core.spec import Scorecard
@@ -76,5 +76,5 @@ class WebApp:
 Screen = Callable[[WebApp, Visit], str | Redirect]
 
 
-def evidence_of(row: Row) -> Evidence:
-    return Evidence(row.output, row.missing, row.measures, row.reasons)
+def evidence_of(row: Row) -> LineResult:
+    return LineResult(row.output, row.missing, row.measures, row.reasons)

@@ -2,11 +2,11 @@
 
 from urllib.parse import urlencode
 
-from bakeoff import labelling
-from bakeoff.labelling import Session, Topic
+from bakeoff.labelling.session import Session
+from bakeoff.labelling.topics import Topic, read_disputes, topics_of
 from bakeoff.ui.base import Redirect, Visit, WebApp, evidence_of
 from bakeoff_core.errors import InvalidInput
-from bakeoff_core.queries.protocol import Describe, Evidence, Line
+from bakeoff_core.queries.protocol import Describe, Line, LineResult
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.records.stored import RunSummary
 from bakeoff_views.page import timeline
@@ -54,9 +54,9 @@ class Labeller:
     def disputes(self, app: WebApp, visit: Visit) -> str:
         run, topics = self._topics(app, visit)
         opened, offset, topic = app.open(reference_to(run)), visit.number("offset"), _chosen(visit, topics)
-        found, metric, lines = labelling.disputes(app.reader, topic, opened.name, offset), topic.metric.name, []
+        found, metric, lines = read_disputes(app.reader, topic, opened.name, offset), topic.metric.name, []
         for row, label in ((each.row, each.label) for each in found.disputes):
-            results = {opened.card.baseline or "": Evidence(row.baseline, None, {}, {})} if row.baseline else {}
+            results = {opened.card.baseline or "": LineResult(row.baseline, None, {}, {})} if row.baseline else {}
             results[row.trial] = evidence_of(row)
             line = opened.writer.write(Line(row.case, row.slot, list(results.values())), list(results), metric)
             lines.append((line, f"people gave {label:.3g}, the Judge {row.measures[metric]:.3g}"))
@@ -67,7 +67,7 @@ class Labeller:
         """Manifests are looked for when someone comes to the screen, and not at each answer."""
         name = reference_to(run := app.reader.ask(Describe(visit.name)).run)
         if name not in self._found or not (visit.form or "last" in visit.query):
-            self._found[name] = labelling.topics_of(app.reader, name, app.files)
+            self._found[name] = topics_of(app.reader, name, app.files)
         return run, {each.metric.name: each for each in self._found[name]}
 
     def _session(self, app: WebApp, visit: Visit, run: RunSummary, topics: dict[str, Topic]) -> Session:

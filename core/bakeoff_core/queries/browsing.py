@@ -10,7 +10,7 @@ from bakeoff_core.batches import batch
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries import protocol, text_search
 from bakeoff_core.queries.protocol import Browse, CasePage, Matches, WholeCase
-from bakeoff_core.queries.selecting import Selection, Slots, first
+from bakeoff_core.queries.selecting import CaseFilter, Slots, first
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.queries.values import RunValues
 from bakeoff_core.records.stored import TrialRecord
@@ -73,7 +73,7 @@ def whole_case(run: StoredRun, query: protocol.ReadCase) -> WholeCase:
 class _Found:
     def __init__(self, values: RunValues, query: Browse) -> None:
         run = values.run
-        self.values, self.query, self.selection = values, query, Selection(values, query)
+        self.values, self.query, self.selection = values, query, CaseFilter(values, query)
         self.metric = self.selection.query.metric or run.quality
         self.focus: TrialRecord = run.named(query.focus) if query.focus else run.challenger or run.trials[0]
         against = run.named(query.against) if query.against else run.trial(run.card.baseline)

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from bakeoff_core.errors import InvalidInput, suggest
 from bakeoff_core.queries import changes
-from bakeoff_core.queries.protocol import Filter, History, PastRun, ReadHistory, TrialFigure
+from bakeoff_core.queries.protocol import Filter, PastRun, ReadHistory, RunHistory, TrialFigure
 from bakeoff_core.queries.references import Catalogue
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.records.stored import TrialRecord
@@ -13,7 +13,7 @@ from bakeoff_core.spec.metrics import RESERVED, SCORE
 _MOST_TRIALS = 20
 
 
-def history(db: sa.Connection, catalogue: Catalogue, query: ReadHistory) -> History:
+def history(db: sa.Connection, catalogue: Catalogue, query: ReadHistory) -> RunHistory:
     name = catalogue.find(query.name).name
     own = [run for run in catalogue.runs if run.name == name]
     # With one more, for what changed in the oldest.
@@ -26,7 +26,7 @@ def history(db: sa.Connection, catalogue: Catalogue, query: ReadHistory) -> Hist
     if shown and not any(run.matching(query.trials) for run in shown):
         shown[0].chosen(query.trials)  # It says what is wrong with the filter.
     past = [_past(run, runs[at + 1 :], query.trials, metric) for at, run in enumerate(shown)]
-    return History(name, metric, metrics, past, more=len(runs) > len(shown))
+    return RunHistory(name, metric, metrics, past, more=len(runs) > len(shown))
 
 
 def _past(run: StoredRun, earlier: list[StoredRun], wanted: Filter, metric: str) -> PastRun:

@@ -261,7 +261,7 @@ class ChooseLineup(Query[Lineup]):
     trials: Filter = Filter()
 
 
-class Evidence(Struct, array_like=True):
+class LineResult(Struct, array_like=True):
     """One result, as in a Row."""
 
     output: Output | None
@@ -275,7 +275,7 @@ class Line(Struct, array_like=True):
 
     case: Case
     slot: int
-    results: list[Evidence | None]
+    results: list[LineResult | None]
 
 
 class ReadLines(Query[list[Line | None]]):
@@ -438,7 +438,7 @@ class PastRun(Struct):
     candidate: str | None = None  # The Trial that its gate judged.
 
 
-class History(Struct):
+class RunHistory(Struct):
     name: str
     metric: str
     metrics: list[str]  # All that these runs have.
@@ -446,7 +446,7 @@ class History(Struct):
     more: bool
 
 
-class ReadHistory(Query[History]):
+class ReadHistory(Query[RunHistory]):
     name: str  # An Experiment's, or its start.
     trials: Filter = Filter()
     metric: str | None = None  # Default: the one that ranks the latest run.

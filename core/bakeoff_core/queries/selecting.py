@@ -25,7 +25,7 @@ from bakeoff_core.stats.classification import NO_CLASS
 Slots = NDArray[np.intp]
 
 
-class Selection:
+class CaseFilter:
     """A query's metric, bounds, slices, class and rule."""
 
     def __init__(self, values: RunValues, query: Browse) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from bakeoff_core import wording
 from bakeoff_core.errors import InvalidInput, suggest
-from bakeoff_core.queries.protocol import EMPTY_IMAGE, Evidence, Filter, Line, Row, RunPruned
+from bakeoff_core.queries.protocol import EMPTY_IMAGE, Filter, Line, LineResult, Row, RunPruned
 from bakeoff_core.queries.references import reference_to
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.notes import predicted_class
@@ -276,9 +276,11 @@ class StoredRun:
                     row.predicted[metric] = name
             yield row
 
-    def _evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, Evidence]:
+    def _evidence(self, trial: TrialRecord, slots: list[int]) -> dict[int, LineResult]:
         found = self.db.execute(_at, {"trial": trial.id, "slots": slots}).all()
-        return {slot: Evidence(output, lost, measures or {}, why or {}) for slot, output, lost, measures, why in found}
+        return {
+            slot: LineResult(output, lost, measures or {}, why or {}) for slot, output, lost, measures, why in found
+        }
 
 
 def _within(largest_image: int, value: Any) -> Any:

@@ -10,7 +10,7 @@ from bakeoff_core.errors import InvalidInput
 from bakeoff_core.queries import changes
 from bakeoff_core.queries.protocol import Browse, Rows, Worst
 from bakeoff_core.queries.references import Catalogue
-from bakeoff_core.queries.selecting import Selection, first
+from bakeoff_core.queries.selecting import CaseFilter, first
 from bakeoff_core.queries.stored import StoredRun
 from bakeoff_core.queries.values import RunValues, TrialValues
 from bakeoff_core.records.stored import TrialRecord
@@ -20,7 +20,7 @@ from bakeoff_core.spec.metrics import SCORE
 
 def worst(run: StoredRun, catalogue: Catalogue, query: Worst) -> Rows:
     values = RunValues(run)
-    selection = Selection(
+    selection = CaseFilter(
         values, Browse(metric=query.metric, slices=query.slices, class_=query.class_, rule=query.rule)
     )
     named = selection.query.metric

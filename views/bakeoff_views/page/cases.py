@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bakeoff_core import wording
-from bakeoff_core.queries.protocol import Evidence, Line
+from bakeoff_core.queries.protocol import Line, LineResult
 from bakeoff_core.records.evidence import Case
 from bakeoff_core.records.stored import Definition
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Scorecard
@@ -94,7 +94,7 @@ class CaseWriter:
                 if (was := earlier.columns.get(name, value)) != value:
                     yield from ((name, "before", texts.formatted(each)) for each in apart(was))
 
-    def _side(self, name: str, result: Evidence | None, case: Case, metric: str, expired: bool) -> Side:
+    def _side(self, name: str, result: LineResult | None, case: Case, metric: str, expired: bool) -> Side:
         side = Side(name, self.titles.get(name, name), name == self._baseline)
         if result is None:
             return side
@@ -122,7 +122,7 @@ class CaseWriter:
             used=used(result.measures, output, [each for each in output.unknown if each in RESERVED]),
         )
 
-    def _marks(self, result: Evidence, case: Case, is_baseline: bool) -> Iterator[Mark]:
+    def _marks(self, result: LineResult, case: Case, is_baseline: bool) -> Iterator[Mark]:
         output, scores = result.output, scores_of(result.measures, result.output)
         rules = [r for r in self._rules if all(case.slices.get(k) == str(v) for k, v in r.slice.items())]
         for name, value in scores.items():

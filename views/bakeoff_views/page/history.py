@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bakeoff_core import wording
-from bakeoff_core.queries.protocol import History, PastRun, TrialFigure
+from bakeoff_core.queries.protocol import PastRun, RunHistory, TrialFigure
 from bakeoff_views.page.charts import Chart, Point, vertical_scale
 from bakeoff_views.page.intervals import Scale
 
@@ -16,13 +16,13 @@ def leaders(past: PastRun) -> list[TrialFigure]:
     return [trial for trial in past.trials if best[trial.variant] is trial]
 
 
-def groups(history: History) -> dict[str, str]:
+def groups(history: RunHistory) -> dict[str, str]:
     """By variant: its colour. The variants of the latest runs come first."""
     variants = list({trial.variant: None for past in history.runs for trial in past.trials})[:_COLOURS]
     return {variant: f"series{place}" for place, variant in enumerate(variants)}
 
 
-def charts(history: History) -> Iterator[Chart]:
+def charts(history: RunHistory) -> Iterator[Chart]:
     runs, colours = history.runs[::-1], groups(history)
     for field, metric, title in (
         ("mean", history.metric, history.metric),

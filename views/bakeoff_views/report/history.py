@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from bakeoff_core import wording
-from bakeoff_core.queries.protocol import Change, History, PastRun, TrialFigure
+from bakeoff_core.queries.protocol import Change, PastRun, RunHistory, TrialFigure
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Phase
 from bakeoff_core.spec.scorecard import Estimate
@@ -31,7 +31,7 @@ def _part(part: str, changes: list[Change]) -> str:
     return wording.some(names)
 
 
-def blocks(history: History) -> Iterator[Block]:
+def blocks(history: RunHistory) -> Iterator[Block]:
     """A table for each variant, oldest run first."""
     yield Heading(f"{history.name}: {history.metric} over {wording.count(len(history.runs), 'run')}", level=1)
     figures = [(past, each) for past in reversed(history.runs) for each in past.trials]
@@ -71,7 +71,7 @@ def _note(past: PastRun, each: TrialFigure) -> str:
     return "; ".join(filter(None, notes))
 
 
-def as_json(history: History) -> Json:
+def as_json(history: RunHistory) -> Json:
     runs = [
         {
             "run": past.run.number,

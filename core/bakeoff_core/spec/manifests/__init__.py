@@ -16,8 +16,8 @@ from bakeoff_core.spec import Experiment, ExperimentSpec, Judge, Trial, Variant
 from bakeoff_core.spec.base import API_VERSION, GROUP, Json
 from bakeoff_core.spec.credentials import refuse_secrets
 from bakeoff_core.spec.dataset import Dataset
+from bakeoff_core.spec.manifests.overrides import loosened
 from bakeoff_core.spec.metrics import Metric
-from bakeoff_core.spec.overrides import loosened
 from bakeoff_core.spec.paths import set_paths
 from bakeoff_core.spec.problems import explain, type_inside
 from bakeoff_core.spec.scorecard import Scorecard

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bakeoff import exporting
-from bakeoff.labelling import Session, Topic, hint_for, texts_of
+from bakeoff.labelling.session import Session, hint_for, texts_of
+from bakeoff.labelling.topics import Topic
 from bakeoff_core import wording
 from bakeoff_core.digests import digest
 from bakeoff_core.errors import InvalidInput

@@ -1,0 +1,1 @@
+"""People's labels, against which a Judge is checked."""
