@@ -150,3 +150,15 @@ def test_a_provider_that_reports_a_rate_limit_is_asked_again():
     tests = [{"vars": {"q": error}, "assert": [{"type": "equals", "value": "fine"}]} for error in errors]
     _, rows = run({"prompts": ["{{q}}"], "providers": ["file://app.py"], "tests": tests})
     assert sorted(row["score"] for row in rows) == [0, 1, 1]
+
+
+def test_a_named_metric_that_is_split_says_so():
+    checks = [{"type": kind, "value": "a", "metric": "Tone"} for kind in ("contains", "equals")]
+    checks += [{"type": "contains", "value": value} for value in "ab"]
+    write(
+        "config.yaml", {"prompts": ["{{q}}"], "providers": ["echo"], "tests": [{"vars": {"q": "a"}, "assert": checks}]}
+    )
+    _, notes = convert(Path("config.yaml"), None, None, Path())
+    assert [note for note in notes if "became" in note] == [
+        "Changed (metric Tone): its assertions became 2 metrics, which are reported apart: tone and tone-2."
+    ]

@@ -14,6 +14,7 @@ from bakeoff.importing.promptfoo.tests import Test
 from bakeoff_core.errors import InvalidInput
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.metrics import RESERVED
+from bakeoff_core.wording import some
 from bakeoff_runners.text.values import as_text
 
 _MOST_METRICS = 100
@@ -23,6 +24,7 @@ def build_metrics(tests: list[Test], cases: list[Json], assertions: Assertions, 
     """Also adds the columns that the metrics read to `cases`, and any Judge to `result`."""
     groups: dict[tuple[bytes, int], dict[int, Any]] = defaultdict(dict)
     places = defaultdict(list)
+    named = set()  # The titles that the config gave.
     for row, test in enumerate(tests):
         seen: Counter[bytes] = Counter()
         for where, assertion in _flattened(test.assertions, result):
@@ -32,11 +34,14 @@ def build_metrics(tests: list[Test], cases: list[Json], assertions: Assertions, 
                 result.lose(where, f"{assertion.get('type', 'an assertion')}: {str(error).rstrip('.')}")
                 continue
             title = str(assertion.get("metric") or assertion["type"])
+            if assertion.get("metric"):
+                named.add(title)
             shape = msgspec.json.encode([title, assertion.get("weight", 1), check._replace(value=None)])
             seen[shape] += 1
             groups[shape, seen[shape]][row] = check.value
             places[shape, seen[shape]].append(where)
     found: dict[str, Json] = {}
+    names = defaultdict(list)
     for key, values in groups.items():
         title, weight, parts = msgspec.json.decode(key[0])
         if len(found) == _MOST_METRICS:
@@ -46,6 +51,11 @@ def build_metrics(tests: list[Test], cases: list[Json], assertions: Assertions, 
         name = slug(f"{title}-limit" if title in RESERVED else title, "check", [*RESERVED, *found])
         found[name] = {"name": name} | _metric(name, Check(*parts), values, cases, result)
         found[name] |= {} if weight == 1 else {"weight": weight}
+        names[title].append(name)
+    for title, split in names.items():
+        if title in named and len(split) > 1:
+            how = f"its assertions became {len(split)} metrics, which are reported apart: {some(split, 10)}"
+            result.change(f"metric {title}", how)
     return list(found.values())
 
 
