@@ -37,7 +37,7 @@ def poor_agreement(run: RunState, metric: str) -> str | None:
         if each.name == asked.question.name and each.is_poor:
             return (
                 f"The Judge of {metric} agrees with people little more than chance would "
-                f"(kappa {each.kappa.mean:.2f} on {each.labels:,} labels)."
+                f"(kappa {each.fair_kappa:.2f} on {each.labels:,} labels)."
             )
     return None
 

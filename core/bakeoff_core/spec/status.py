@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from bakeoff_core.spec.base import Model
+from bakeoff_core.spec.base import Model, added
 from bakeoff_core.spec.scorecard import Estimate, RunPhase, Spent, TrialResult, Verdict
 
 
@@ -58,7 +58,8 @@ class Tuning(Model):
 
 
 _POOR_KAPPA = 0.2
-_NEARLY_ALWAYS = 0.99
+_NEARLY_ALWAYS, _MOSTLY = 0.99, 0.9
+_STRAY_LABELS = 2
 
 
 class QuestionAgreement(Model):
@@ -69,6 +70,8 @@ class QuestionAgreement(Model):
     missing: int = Field(0, description="Labels on which the judge gave no verdict.")
     accuracy: Estimate = Field(description="The share of verdicts that equal the label.")
     kappa: Estimate = Field(description="Cohen's kappa.")
+    weighted_kappa: float | None = added(None, description="Levels: kappa in which a near miss counts little.")
+    level_bias: float | None = added(None, description="Levels: by how many its mean verdict is above the labels'.")
     confusion: dict[str, dict[str, int]] = Field(description="Counts by label, then by verdict.")
     position_bias: Estimate | None = Field(
         None, description="Pairwise: 1 if the answer shown first always wins, -1 if the second does, 0 with no bias."
@@ -79,9 +82,19 @@ class QuestionAgreement(Model):
     tuning: Tuning | None = Field(None, description="What `tune` found.")
 
     @property
+    def fair_kappa(self) -> float:
+        """Near misses are forgiven only if they go both ways."""
+        if self.weighted_kappa is None:
+            return self.kappa.mean
+        return self.weighted_kappa if abs(self.level_bias or 0) <= 0.5 else min(self.weighted_kappa, self.kappa.mean)
+
+    @property
     def is_poor(self) -> bool:
-        """Little better than chance. Where nearly all labels are alike, a stray one or two also give a low kappa."""
-        return self.kappa.mean < _POOR_KAPPA and self.accuracy.high is not None and self.accuracy.high < _NEARLY_ALWAYS
+        """Little better than chance. Where nearly all labels are alike, a good Judge has a low kappa too."""
+        commonest = max((sum(row.values()) for row in self.confusion.values()), default=0)
+        if self.labels - commonest <= _STRAY_LABELS and self.accuracy.mean >= _MOSTLY:
+            return False
+        return self.fair_kappa < _POOR_KAPPA and self.accuracy.high is not None and self.accuracy.high < _NEARLY_ALWAYS
 
 
 class JudgeStatus(Status):

@@ -46,6 +46,13 @@ def _kappa(counts: NDArray[np.int64]) -> Interval:
     return Interval(kappa, error.stderr, max(kappa + float(error.low), -1.0), min(kappa + float(error.high), 1.0))
 
 
+def weighted_kappa(labels: ArrayLike, verdicts: ArrayLike) -> float:
+    """Cohen's kappa with quadratic weights, for positions on a scale."""
+    people, judge = np.asarray(labels, dtype=float), np.asarray(verdicts, dtype=float)
+    by_chance = people.var() + judge.var() + (people.mean() - judge.mean()) ** 2
+    return float(1 - np.mean((people - judge) ** 2) / by_chance) if by_chance else 0.0
+
+
 def corrected_interval(
     judged: ArrayLike,
     sample_judged: ArrayLike,

@@ -14,6 +14,7 @@ from bakeoff_core.spec.judge import JudgeSpec, Question
 from bakeoff_core.spec.scorecard import Estimate
 from bakeoff_core.spec.status import QuestionAgreement, Tuning
 from bakeoff_core.stats import Interval, agreement, bounded_interval
+from bakeoff_core.stats.judges import weighted_kappa
 from bakeoff_llm import ModelClient
 from bakeoff_llm.faults import Outage, Unavailable
 from bakeoff_runners.answer_cache import AnswerCache, all_of
@@ -174,6 +175,10 @@ def _agreement(question: Question, judged: _Judged, tuning: Tuning | None) -> Qu
             "kappa_original": _estimate(agreement(labels, original).kappa),
             "kappa_swapped": _estimate(agreement(labels, swapped).kappa),
         }
+    by_level: Json = {}
+    if len(levels := scale(question)) > 2 and not question.pairwise:
+        said, given = [levels.index(each) for each in labels], [levels.index(each.outcome) for each in verdicts]
+        by_level = {"weighted_kappa": weighted_kappa(said, given), "level_bias": (sum(given) - sum(said)) / len(said)}
     return QuestionAgreement(
         name=question.name,
         labels=len(places),
@@ -183,6 +188,7 @@ def _agreement(question: Question, judged: _Judged, tuning: Tuning | None) -> Qu
         confusion={label: overall.confusion[label] for label in scale(question) if label in overall.confusion},
         tuning=tuning,
         **by_position,
+        **by_level,
     )
 
 

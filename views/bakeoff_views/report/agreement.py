@@ -36,7 +36,10 @@ def questions(measured: list[dict[str, Any]], level: int = 2) -> Iterator[Block]
         missing = f", and {question.missing:,} with no verdict" if question.missing else ""
         yield Heading(f"{question.name}: {wording.count(question.labels, 'label')}{missing}", level)
         found = ((title, getattr(question, field)) for field, title in _FIGURES.items())
-        yield Fields([(title, wording.estimate(title, estimate)) for title, estimate in found if estimate])
+        figures = [(title, wording.estimate(title, estimate)) for title, estimate in found if estimate]
+        if question.weighted_kappa is not None:
+            figures.append(("weighted kappa", f"{question.weighted_kappa:.3f}"))
+        yield Fields(figures)
         confusion = question.confusion
         verdicts = list(dict.fromkeys([*confusion, *(verdict for row in confusion.values() for verdict in row)]))
         rows = [[label, *(f"{row.get(verdict, 0):,}" for verdict in verdicts)] for label, row in confusion.items()]
