@@ -212,6 +212,7 @@ class ModelClient:
             response.value = model.reply(response)
         if response.model and isinstance(response.model, str):
             meter.models.add(response.model)
+            meter.answered_as[model.settings.model] = response.model, None
         return response
 
     async def _with_retries(self, model: _Model, body: Json, meter: Meter) -> ModelResponse[Any]:

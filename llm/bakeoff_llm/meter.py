@@ -16,6 +16,8 @@ class Meter:
         self.by_model: dict[str, Usage] = {}  # Of the replies that had token counts, by the model's name in the spec.
         self.truncated = False  # Whether a reply stopped at its token limit.
         self.models: set[str] = set()  # The ids that the replies gave.
+        # By a model's name: the id that it last gave, and for a stored reply the run that got it.
+        self.answered_as: dict[str, tuple[str, int | None]] = {}
         self.thinking: list[str] = []  # Of each reply that had any.
         self.reads: dict[str, str] = {}  # The project's files that its code has read, as in a Provenance.
         self.measures: dict[str, float] = {}  # Named figures of the case, such as firstToken.

@@ -1,10 +1,12 @@
 """A gate does not pass an app on outputs that the candidate's own calls did not make."""
 
+import itertools
+
 import pytest
 
-from tests.client.test_python_variants import folder, run  # noqa: F401
+from tests.client.test_python_variants import app, folder, run  # noqa: F401
 from tests.client.test_seen_calls import agent, stub  # noqa: F401
-from tests.stub_model import Fault
+from tests.stub_model import Fault, Raw
 
 # ruff: noqa: F811
 
@@ -76,3 +78,74 @@ def test_a_cache_that_was_filled_earlier_does_not_hide_a_worse_model(stub):
     results = compare('return "ok" if case["n"] >= 4 else say(case["n"])', cases=40)
     assert results.verdict == "Inconclusive"
     assert "36 outputs" in results.gate.rules[0].message
+
+
+@pytest.mark.parametrize(("declined", "cases"), [(36, 40), (4, 8)])
+def test_a_gate_does_not_pass_on_what_the_fallback_answered(stub, declined, cases):
+    too_long = Fault(400, "maximum context length is 5")
+    stub.reply = lambda request: (
+        too_long if request.body["model"] == "small" and int(request.prompt) < declined else "ok"
+    )
+    results = compare('return say(case["n"]) or say(case["n"], "spare")', cases=cases)
+    assert results.verdict == "Inconclusive"
+    assert f"{declined} outputs for which the app fell back" in results.gate.rules[0].message
+
+
+def test_a_shorter_request_to_the_rewritten_model_is_no_fallback(stub):
+    stub.reply = lambda request: Fault(400, "maximum context length is 5") if request.prompt == "long" else "ok"
+    assert compare('return say("long") or say("short") and say("safe?", "guard")').verdict == "Passed"
+
+
+@pytest.mark.parametrize("cases", [100, 300])
+def test_an_app_that_seldom_needs_a_model_is_not_stopped(stub, cases):
+    asks_late = "import itertools\nnumbers = itertools.count()"
+    current = agent('return say(1) if next(numbers) >= 80 else "ok"', before=ASK + asks_late, name="current")
+    results = run(current, current | {"name": "v", "rewrite": {"model": "small"}}, cases=cases, gate=AS_GOOD)
+    assert results.ready
+
+
+def answering_as(*ids):
+    def reply(request):
+        choice = {"message": {"role": "assistant", "content": "ok"}, "finish_reason": "stop"}
+        return Raw({"model": ids[int(request.prompt) % len(ids)], "choices": [choice]})
+
+    return reply
+
+
+@pytest.mark.parametrize("kind", ["chat", "outputs", "calls"])
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"), [("a", "b", "Inconclusive"), ("a", "a", "Passed"), ("ab", "ab", "Passed")]
+)
+def test_reused_replies_of_a_model_that_no_longer_answers_pass_no_gate(stub, kind, before, after, verdict):
+    def verdict_on(cases, version="1"):
+        variant = agent('return say(case["n"])', f"# {next(edits) if kind == 'calls' else ''}", before=ASK)
+        if kind == "chat":
+            variant = {"name": "v", "chat": {"model": "openai/m", "prompt": "{{ n }}"}}
+        gate = {"rules": [{"metric": "score", "atLeast": 0.3}]}
+        return run(variant | {"version": version}, cases=cases, gate=gate).verdict
+
+    edits = itertools.count()
+    stub.reply = answering_as(*before)
+    assert verdict_on(8) == "Passed"
+    stub.reply = answering_as(*after)
+    assert [verdict_on(12), verdict_on(12)] == [verdict, verdict]
+    assert stub.calls == 12
+    assert verdict_on(12, version="2") == "Passed"
+
+
+@pytest.mark.parametrize(
+    ("value", "rule", "verdict"),
+    [
+        (0, {"atMost": 0.01}, "Inconclusive"),
+        (0, {"atMost": 0.2}, "Passed"),
+        (1, {"atLeast": 0.99}, "Inconclusive"),
+        (0, {"maxRegression": 0.01}, "Inconclusive"),
+        (3, {"atMost": 3}, "Passed"),
+    ],
+)
+def test_a_few_cases_do_not_show_that_a_measured_event_never_happens(value, rule, verdict):
+    source = f"import bakeoff\ndef answer(case): return bakeoff.Result('ok', measures={{'leaks': {value}}})"
+    gate = {"candidate": "v", "rules": [{"metric": "leaks", **rule}]}
+    results = run(*app(source, current={}, v={}), cases=20, gate=gate)
+    assert results.verdict == verdict
+    assert ("Less is taken as better" in results.gate.rules[0].message) == ("maxRegression" in rule)

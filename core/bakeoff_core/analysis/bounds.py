@@ -80,6 +80,7 @@ class ValueRange:
     lowest: Floats
     highest: Floats
     is_measure: bool = False
+    is_bounded: bool = True  # By 0 and 1.
 
     @property
     def units(self) -> tuple[Floats, Floats]:
@@ -110,8 +111,11 @@ def value_range(rule: Rule, trial: TrialState, cases: range, counted: Flags | No
     if unknown.sum() > TOLERATED * len(known(errors)):
         cause = "they failed" if (errors == 1).sum() * 2 > unknown.sum() else _why_unknown(trial, metric)
         raise Undecidable(f"{trial.name} has no {metric} that counts for {unknown.sum():,} outputs: {cause}.")
-    low, high = np.where(unknown, min(measured.min(), 0), values), np.where(unknown, measured.max(), values)
-    return ValueRange(tally.layout, cases, values, low, high, is_measure=True)
+    # A measure that is only ever 0 or 1 is a rate. One that has been 0 so far may still be 1 on the next case.
+    is_rate = metric not in UNBOUNDED and not is_time(metric) and bool(np.isin(measured, (0, 1)).all())
+    low = np.where(unknown, min(measured.min(), 0), values)
+    high = np.where(unknown, 1 if is_rate else measured.max(), values)
+    return ValueRange(tally.layout, cases, values, low, high, is_measure=True, is_bounded=is_rate)
 
 
 def _over_tries(rule: Rule, layout: Layout, by_slot: Floats) -> Floats:
@@ -208,7 +212,7 @@ def absolute(rule: Rule, span: ValueRange, alpha: float, corrections: Correction
         # A p95 is within a limit when 95% of the outputs are, and that share is a mean.
         within = known(span.highest) <= threshold
         return replace(evidence, units_needed=cases_to_decide(within, _share(rule), alpha))
-    limits = (-math.inf, math.inf) if span.is_measure else (0.0, 1.0)
+    limits = (0.0, 1.0) if span.is_bounded else (-math.inf, math.inf)
     if sign > 0 and [share for share, _ in corrections.candidate] == [1]:  # The corrected score itself.
         found = corrections.candidate[0][1].interval(alpha)
         return Bounds(found.mean, found.low, found.high, threshold, sign)
@@ -234,7 +238,7 @@ def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: flo
         evidence = Bounds(ours[0] - scaled[0], ours[1] - scaled[2], ours[2] - scaled[1], threshold, sign)
     else:
         (our_low, our_high), (their_low, their_high) = candidate.units, baseline.units
-        limits = (-math.inf, math.inf) if candidate.is_measure else (-scale, 1.0)
+        limits = (-scale, 1.0) if candidate.is_bounded and baseline.is_bounded else (-math.inf, math.inf)
         evidence = _mean(our_low - scale * their_high, our_high - scale * their_low, alpha, limits, threshold, sign)
         against = [(-scale * share, correction) for share, correction in corrections.baseline]
         evidence = _corrected(evidence, [*corrections.candidate, *against], alpha)

@@ -75,13 +75,17 @@ class GateEvidence:
             return rules.undecided(rule, doubt)
         if result.verdict == GateVerdict.PASSED and (doubt := self._doubt_about_ties(rule, counted, corrections)):
             return rules.undecided(rule, doubt)
+        if result.verdict == GateVerdict.PASSED and (doubt := self._doubt_about_fallback(rule, alpha, counted)):
+            return rules.undecided(rule, doubt)
         if self.cases.start and not self.candidate.tally.layout.holdout:
             remarks.append(f"The {self.cases.start:,} cases that searches used are left out.")
         return result.model_copy(update={"message": " ".join([result.message, *remarks])})
 
     def _doubt_about_calls(self, rule: Rule) -> str | None:
-        """If an app's outputs did not come from the calls that its Trial stands for."""
+        """If outputs did not come from the calls that its Trial stands for."""
         for trial in filter(None, [self.candidate, self.baseline if self.compares(rule) else None]):
+            if changed := trial.changed_model():
+                return changed
             is_watched = (notes.REWRITTEN, notes.NO) in trial.tally.notes
             if is_watched and not trial.noted(notes.REWRITTEN, notes.YES, self.cases).any():
                 return f"The `rewrite` of {trial.name} has changed no request that was answered. Check its `only`."
@@ -122,6 +126,22 @@ class GateEvidence:
         return (
             f"It holds only thanks to {unasked.sum():,} outputs for which {candidate.name} called no model, so they "
             f"did not try its `rewrite`. {_CACHE_ADVICE} If those cases need no model, leave them out."
+        )
+
+    def _doubt_about_fallback(self, rule: Rule, alpha: float, counted: Flags | None) -> str | None:
+        """What the app's fallback answered says nothing for the rewritten model."""
+        candidate, cases = self.candidate, self.cases
+        if (notes.FELL_BACK, notes.YES) not in candidate.tally.notes:
+            return None
+        fell_back = candidate.noted(notes.FELL_BACK, notes.YES, cases)
+        if fell_back.sum() * 2 <= candidate.noted(notes.ASKED, notes.YES, cases).sum():
+            others = ~fell_back if counted is None else counted & ~fell_back
+            without = rules.evaluate_rule(rule, candidate, self.baseline, cases, alpha, others, self._corrections(rule))
+            if without.verdict == GateVerdict.PASSED:
+                return None
+        return (
+            f"It rests on {count(int(fell_back.sum()), 'output')} for which the app fell back, as a request that the "
+            f"`rewrite` of {candidate.name} changed was declined or timed out. Check its `model` and `extra`."
         )
 
     def _skip(self, rule: Rule) -> RuleResult:

@@ -17,6 +17,7 @@ from bakeoff_core.analysis.estimates import finite
 from bakeoff_core.analysis.layout import Flags, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
 from bakeoff_core.spec.gate import Rule
+from bakeoff_core.spec.metrics import UNBOUNDED, is_time
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import RuleResult
 from bakeoff_core.wording import count, precisely
@@ -114,6 +115,8 @@ def _evaluate(
     )
     side = "at least" if evidence.sign > 0 else "at most"
     message = f"{subject} is {value} (bounds {low} to {high}), and must be {side} {threshold}."
+    if rule.relative and ours.is_measure and rule.metric not in UNBOUNDED and not is_time(rule.metric):
+        message += " Less is taken as better. If more is better, use `atLeast`."
     measured = len(known(candidate.tally.layout.by_case(ours.lowest)))
     if rule.class_ is not None:
         message += f" The class has {count(class_bounds.cases_of(rule, ours), 'case')}."
@@ -125,7 +128,7 @@ def _evaluate(
         message += f" The Judge's scores are corrected by {labels:,} labels from people."
         message += " More labels would narrow the bounds." if verdict == GateVerdict.INCONCLUSIVE else ""
     needed = None
-    if verdict == GateVerdict.INCONCLUSIVE and not ours.is_measure and _asks_for_certainty(rule):
+    if verdict == GateVerdict.INCONCLUSIVE and ours.is_bounded and _asks_for_certainty(rule):
         message += " No number of cases can show that. To demand it of these cases alone, set `gate.confidence: 0.5`."
     elif verdict == GateVerdict.INCONCLUSIVE:
         if candidate.tally.missing or (rule.relative and baseline and baseline.tally.missing):

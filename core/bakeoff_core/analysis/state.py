@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from bakeoff_core.analysis.tally import Tally
 from bakeoff_core.digests import digest
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.records.looks import Look, Seen
+from bakeoff_core.records.notes import ANSWERED_AS
 from bakeoff_core.records.stored import Conclusion, RunRecord, TrialRecord
 from bakeoff_core.reuse import timed_metrics
 from bakeoff_core.spec import ExperimentSpec, JudgeSpec, Variant
@@ -80,6 +82,23 @@ class TrialState:
         flags = np.zeros(len(self.tally.state), dtype=bool)
         flags[self.tally.notes.get((metric, note), [])] = True
         return flags[self.tally.layout.slots(cases)]
+
+    def changed_model(self) -> str | None:
+        """Says so if the model behind a name changed between the runs that its outputs or calls come from."""
+        ids: dict[str, dict[int, set[str]]] = {}
+        for subject, note in self.tally.notes:
+            if subject.startswith(ANSWERED_AS):
+                run, _, model = note.partition(" ")
+                ids.setdefault(subject.removeprefix(ANSWERED_AS), {}).setdefault(int(run), set()).add(model)
+        for name, by_run in sorted(ids.items()):
+            # A router's name has several ids, but the same ones from run to run.
+            for before, after in pairwise(by_run[run] for run in sorted(by_run)):
+                if before.isdisjoint(after):
+                    return (
+                        f"{self.name} mixes two models' outputs: {name} answered as {min(before)}, and later as "
+                        f"{min(after)}. Give it a new `version`, or run with `--fresh`."
+                    )
+        return None
 
     def timed_with(self, other: "TrialState", cases: range) -> Flags:
         """For each slot, whether one run timed both, as a provider's speed drifts. A log's times stand as they are."""

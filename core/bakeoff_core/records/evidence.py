@@ -111,7 +111,7 @@ class Output(Struct, omit_defaults=True):
     calls: list[ModelCall] = []  # Those of our own client, then seen ones, each in the order of their replies.
     measures: dict[str, float] = {}  # The variant's own, such as firstToken.
     conversation: list[dict[str, Any]] = []  # With a simulated user: its messages and the replies, ending with `value`.
-    notes: dict[str, str] = {}  # ASKED and REWRITTEN, where they are known.
+    notes: dict[str, str] = {}  # On its calls to models, such as ASKED.
 
     @property
     def replies(self) -> list[Any]:

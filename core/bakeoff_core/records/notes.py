@@ -33,7 +33,11 @@ REUSED_CALL = "ReusedCall"  # A stored reply took no time.
 # On an app's output, each with YES or NO. No metric can have such a name.
 ASKED = "\tasked"  # Whether the app asked a model for anything but embeddings.
 REWRITTEN = "\trewritten"  # Whether a request that `rewrite` changed had been answered by then, in any case.
+FELL_BACK = "\tfell back"  # Only YES: a changed request was declined or timed out, and an unchanged one was answered.
 YES, NO = "Yes", "No"
+
+# Before a model's name, on the output of a variant with a `version`. The note is "RUN ID": which id answered, and when.
+ANSWERED_AS = "\tanswered as "
 
 
 def predicted_class(truth: str, rightness: float | None, note: str) -> str | None:

@@ -57,16 +57,20 @@ class SeenCalls:
         self.last_fault: tuple[float, Exception] | None = None  # That any case's request met, and when.
         self.longest = 0  # The most tokens in one call, which is what the provider's state may add to the next.
         self.stored = StoredReplies(context, self.variant)
-        self._cases_to_rewrite = min(context.snapshot.size, _CASES_TO_REWRITE)
+        self._cases_left, self._busy_cases_left = context.snapshot.size, _CASES_TO_REWRITE
         self._models: dict[tuple[str, str], SeenModel] = {}
 
     def of_case(self, case: Case, meter: Meter) -> "CaseCalls":
         return CaseCalls(self, case, meter)
 
-    def check_rewrite(self) -> None:
-        """After each case. A `rewrite` that has no effect would pass the app off as another."""
-        self._cases_to_rewrite -= 1
-        if not self.variant.rewrite or self.rewrite_answered or self._cases_to_rewrite > 0:
+    def check_rewrite(self, was_busy: bool) -> None:
+        """After each case. A `rewrite` that has no effect would pass the app off as another.
+
+        A case that sent nothing shows nothing, as the app may need a model only for a few.
+        """
+        self._cases_left -= 1
+        self._busy_cases_left -= was_busy
+        if not self.variant.rewrite or self.rewrite_answered or min(self._cases_left, self._busy_cases_left) > 0:
             return
         if self.rewrite_declined is not None:
             raise Fatal(
@@ -113,6 +117,7 @@ class CaseCalls:
         self._trial, self._case, self._meter = trial, case, meter
         self._began, self._own_calls = 0.0, 0  # When this run of the app began, and how many the meter then had.
         self._is_shared = self._has_asked = False
+        self._rewrite_failed = self._fell_back = False  # Its last changed request got no answer; another stood in.
         self._refused_rewrites: set[str] = set()  # Those of `_broken` that `rewrite` changed.
         self._made: dict[tuple[str, int], _Made] = {}  # By a digest of the request, and its number among equal ones.
         self._taken: set[tuple[str, int]] = set()  # The same, for this run of the app.
@@ -135,7 +140,7 @@ class CaseCalls:
         """What each call adds to the trajectory, with the time of its reply."""
         return [] if self._is_shared else [(made.at, made.turns) for made in self._made.values()]
 
-    async def run(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def run(self, attempt: Callable[[], Awaitable[T]], went_out: Callable[[], bool] = lambda: True) -> T:
         """Runs the app, and again if it was given a reply that broke off. The calls before that are not sent again."""
         backoff, before = None, self._meter.latency
         self._trial.under_way.add(self)
@@ -145,7 +150,7 @@ class CaseCalls:
                 try:
                     result = await attempt()
                     if (fault := self._outcome()) is None:
-                        self._trial.check_rewrite()
+                        self._trial.check_rewrite(self._has_asked or went_out())
                         return result
                 except (VariantError, Unavailable):
                     if (fault := self._outcome()) is None:
@@ -163,6 +168,7 @@ class CaseCalls:
         self._began, self._own_calls = perf_counter(), len(self._meter.own_calls)
         self._taken.clear()
         self._broken.clear()
+        self._rewrite_failed = self._fell_back = False
         self._unseen = self.unseen_in_tools = 0
         if isinstance(self.fault, Transient):
             self.fault = None
@@ -226,6 +232,8 @@ class CaseCalls:
             meter.notes[notes.ASKED] = notes.NO
         if self._trial.variant.rewrite:
             meter.notes[notes.REWRITTEN] = notes.YES if self._trial.rewrite_answered else notes.NO
+        if self._fell_back:
+            meter.notes[notes.FELL_BACK] = notes.YES
         if "cost" in self._unknown:
             meter.usage.unpriced += 1
 
@@ -256,12 +264,12 @@ class CaseCalls:
             if self._meter.waited - waited > _NOTICEABLE_WAIT:
                 self._broken[asked] = Transient("Timeout", f"the app stopped waiting while {request.model} was busy")
             elif self._meter.usage.calls > sent:  # A program that times out just closes its connection.
-                self._note_timeout()
+                self._note_timeout(request)
                 self._trial.context.models.allowance.charge(Usage(unpriced=1))
             raise
         except TimedOut as timeout:
             self._taken.discard(key)
-            self._note_timeout()
+            self._note_timeout(request)
             if timeout.has_a_part:
                 self.leave_unknown(notes.TIMED_OUT_CALL, "trajectory")
             return Ending.AS_RECEIVED
@@ -280,13 +288,17 @@ class CaseCalls:
             k: v for k, v in self._broken.items() if k != asked and (k in standing or not isinstance(v, Fatal))
         }
         self._trial.rewrite_answered |= request.is_rewritten
+        if self._rewrite_failed and not request.is_embedding:
+            self._fell_back |= not request.is_rewritten
+            self._rewrite_failed = False
         if answered.seconds is not None:
             return Ending.AS_RECEIVED
         self.leave_unknown(notes.REUSED_CALL, "latency")
         copy = StreamCopy(request.hides_usage)
         return Substitute(200, {"content-type": answered.content_type}, copy.add(answered.body) + copy.held)
 
-    def _note_timeout(self) -> None:
+    def _note_timeout(self, request: SeenRequest) -> None:
+        self._rewrite_failed |= request.is_rewritten
         self._unknown = dict.fromkeys(("cost", "tokens"), notes.TIMED_OUT_CALL) | self._unknown
 
     def _has_talked(self) -> bool:
@@ -300,7 +312,7 @@ class CaseCalls:
         if not isinstance(fault, Declined):
             self._trial.last_fault = perf_counter(), fault
         elif request.is_rewritten:
-            self._trial.rewrite_declined = str(fault)
+            self._trial.rewrite_declined, self._rewrite_failed = str(fault), True
         if isinstance(fault, Declined | Fatal) and request.leans_on_state and self._forget_reused():
             self.fault = Transient("StaleReply", "the provider no longer has a reply that was reused")
         elif isinstance(fault, Transient) or (isinstance(fault, Fatal) and fault.reason in ONE_MODELS_FAULTS):
@@ -388,6 +400,7 @@ class CaseCalls:
             self.leave_unknown(notes.UNREADABLE_CALL, "trajectory")
         if response and response.model and isinstance(response.model, str):
             meter.models.add(response.model)
+            meter.answered_as[request.model] = response.model, answered.made_in
         if response is None or not isinstance(reply := response.value, Reply):
             return call, []
         meter.truncated |= answered.is_cut

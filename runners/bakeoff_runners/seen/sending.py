@@ -45,6 +45,7 @@ class Answered(Struct):
     seconds: float | None = None  # None if it was stored.
     usage: Usage | None = None  # Of one that was sent.
     abandoned: bool = False  # The app stopped reading it.
+    made_in: int | None = None  # The run that got it, if it was stored.
 
     @property
     def is_cut(self) -> bool:

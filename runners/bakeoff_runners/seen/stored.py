@@ -25,7 +25,7 @@ class StoredReplies:
     """Of one variant. A reply is known by its request's address and model, and by a name that tells the rest."""
 
     def __init__(self, context: Context, variant: Variant) -> None:
-        self._call_cache, self._variant = context.call_cache, variant
+        self._call_cache, self._variant, self._run = context.call_cache, variant, context.run
         self._cache = AnswerCache(context.call_cache, context.run, context.snapshot.redirected)
         self._takes_time = needs_latency(context.spec)  # A stored reply takes none.
         self._sources: dict[tuple[str, str], AnswerSource] = {}
@@ -52,7 +52,7 @@ class StoredReplies:
         sent: Answered | None = None
         is_sending = False
 
-        async def buy(bought: Meter) -> list[str]:
+        async def buy(bought: Meter) -> tuple[str, str, int]:
             nonlocal sent, is_sending
             is_sending = True
             meter.release()  # Only the look-up is a wait.
@@ -67,7 +67,7 @@ class StoredReplies:
             if without_app_keys(text) != text:
                 raise _NotKept
             bought.models = {response.model} if isinstance(response.model, str) else set()
-            return [sent.content_type, text]
+            return sent.content_type, text, self._run
 
         source = self._source(request)
         meter.hold(perf_counter())
@@ -75,9 +75,10 @@ class StoredReplies:
             if is_new:
                 await self._cache.anew(source, source.cache_key(name), buy)
             else:
-                content_type, text = await self._cache.once(source, name, buy)
+                content_type, text, run = await self._cache.once(source, name, buy)
                 if sent is None:
-                    return Answered(content_type, text.encode(), read_reply(request, content_type, text.encode()))
+                    body = text.encode()
+                    return Answered(content_type, body, read_reply(request, content_type, body), made_in=run)
         except _NotKept:
             pass
         except (Declined, Transient, Fatal):
@@ -90,5 +91,6 @@ class StoredReplies:
     def _source(self, request: SeenRequest) -> AnswerSource:
         key, version = (request.url, request.model), self._variant.version
         if key not in self._sources:
-            self._sources[key] = AnswerSource(digest(*key, self._variant.name, version), "", version is not None)
+            who = digest("seen reply", *key, self._variant.name, version)
+            self._sources[key] = AnswerSource(who, "", version is not None)
         return self._sources[key]

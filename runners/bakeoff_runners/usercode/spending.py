@@ -88,6 +88,7 @@ class Account:
         self.calls = calls  # Those that it makes through an SDK. Only a variant's are seen.
         self.unseen = 0  # As in its last attempt's Traffic.
         self.called_model_unseen = False
+        self.went_out = False  # It used the network or another program, past what was seen.
         self.chats: list[list[Chat]] = []  # Of each attempt.
         self.gap: str | None = None  # The note that says why something is missing from whatever it reports.
         self.all_seen = False  # All that its last attempt did with a model was seen, or went through `bakeoff.chat`.
@@ -144,6 +145,7 @@ class Account:
         if self.calls and self.calls.any_seen:  # Its client is one that is watched, so a connection hides nothing.
             went_out, self.unseen = traffic.other or traffic.unseen > 0, traffic.unseen
             usage = self.calls.beyond(usage, went_out) if isinstance(usage, Usage) else None
+        self.went_out |= went_out
         self.all_seen = (spending.chats or bool(self.calls and self.calls.any_seen)) and not went_out
         self._acted_unseen = went_out and failed and not _was_kept_out(traffic, done.cause)
         if isinstance(usage, Usage):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import Generic, TypeVar
 
+from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Case, Output, Usage
 from bakeoff_core.spec import ExperimentSpec
 from bakeoff_core.spec.base import Json
@@ -50,6 +51,7 @@ class KindRunner(Generic[S]):
         answerer = self.open(settings, context, stack, examples)
         told: dict[str, str] = {}  # The files that this Trial is already known to read.
         named: set[str] = set()  # Its measures so far.
+        has_version = context.variant is not None and context.variant.version is not None
 
         async def produce(case: Case, repeat: int) -> Output:
             meter, value, error = Meter(repeat), None, None
@@ -64,6 +66,9 @@ class KindRunner(Generic[S]):
                 value, error, meter.usage, latency, trajectory, meter.truncated, meter.unknown, sorted(meter.models)
             )
             output.notes = meter.notes
+            if has_version:  # Its outputs are reused whichever model answers now.
+                for name, (model, run) in meter.answered_as.items():
+                    output.notes[notes.ANSWERED_AS + name] = f"{run or context.run} {model}"
             if meter.calls or len(meter.own_calls) > 1:  # Its usage says all about a single call of our own.
                 output.calls = meter.own_calls + meter.calls
             if meter.measures:

@@ -57,7 +57,7 @@ class PythonVariant:
         account = self._code.account(self._target, meter, calls)
         attempt = partial(self._code.run, self._target, (case.inputs, *self._after_case), {}, meter, timeout, account)
         try:
-            answer: Returned = await calls.run(attempt)
+            answer: Returned = await calls.run(attempt, lambda: account.went_out)
         except VariantError:
             self._conclude(Returned(None, notes.NOT_REPORTED, notes.NOT_REPORTED), account, calls, meter, trajectory)
             raise

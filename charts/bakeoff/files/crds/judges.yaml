@@ -523,6 +523,12 @@ spec:
                       - mean
                       - stderr
                       type: object
+                    weightedKappa:
+                      type: number
+                      description: 'Levels: kappa in which a near miss counts little.'
+                    levelBias:
+                      type: number
+                      description: 'Levels: by how many its mean verdict is above the labels''.'
                     confusion:
                       description: Counts by label, then by verdict.
                       type: object

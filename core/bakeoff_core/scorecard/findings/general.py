@@ -8,6 +8,7 @@ from bakeoff_core.analysis.correction import poor_agreement
 from bakeoff_core.analysis.layout import Layout
 from bakeoff_core.analysis.state import RunState, TrialState
 from bakeoff_core.planner.plan import Plan
+from bakeoff_core.records import notes
 from bakeoff_core.records.evidence import Usage
 from bakeoff_core.scorecard.findings.collapses import about_collapses
 from bakeoff_core.scorecard.findings.metrics import about_metrics, about_unknown_measures
@@ -15,6 +16,7 @@ from bakeoff_core.spec.judge import questions_asked
 from bakeoff_core.spec.metrics import SCORE
 from bakeoff_core.spec.reasons import Phase
 
+_MOST_CHANGED = 3
 _HOUR, _DAY = 3600, 86400
 _some = partial(wording.some, most=5)
 
@@ -55,6 +57,7 @@ def findings(
         yield f"No Trial was raced, as a race goes by `score` and they are ranked by {run.quality}."
     yield from about_anchors
     yield from _about_judges(run)
+    yield from _about_fallbacks(run)
     yield from filter(None, (poor_agreement(run, metric.name) for metric in spec.metrics))
     for metric in spec.metrics:
         if metric.weight and metric.name not in spec.weights:
@@ -121,6 +124,12 @@ def _about_judges(run: RunState) -> Iterator[str]:
             yield f"The Judge {name} is also a contestant: it may favour {_some(list(rivals))}, on the same model."
 
 
+def _about_fallbacks(run: RunState) -> Iterator[str]:
+    counts = ((trial.name, len(trial.tally.notes.get((notes.FELL_BACK, notes.YES), ()))) for trial in run.trials)
+    if affected := [f"{name} ({wording.count(number, 'output')})" for name, number in counts if number]:
+        yield f"{_some(affected)} used the app's fallback, as a rewritten request was declined or timed out."
+
+
 def _about_reuse(run: RunState) -> Iterator[str]:
     """Results that were not all made just now, or not by one model."""
     record = run.record
@@ -132,7 +141,9 @@ def _about_reuse(run: RunState) -> Iterator[str]:
         length, unit = (_DAY, "day") if oldest >= _DAY else (_HOUR, "hour")
         age = wording.count(int(oldest // length), unit)
         yield f"{_some(old)} reused outputs that are up to {age} old."
-    if mixed := [trial for trial in run.trials if _has_more_models_than_names(run, trial)]:
+    changed = {trial: said for trial in run.trials if (said := trial.changed_model())}
+    yield from list(changed.values())[:_MOST_CHANGED]
+    if mixed := [trial for trial in run.trials if trial not in changed and _has_more_models_than_names(run, trial)]:
         ids = _some(sorted(mixed[0].record.provenance.models))
         yield f"More than one model answered under the same name for {mixed[0].name}: {ids}."
     if record.number > record.epoch:
