@@ -63,11 +63,12 @@ def tariff_of(settings: ModelSettings, served: Mapping[str, str] | None = None) 
 
 
 def tariff_under_quota(
-    settings: ModelSettings, shared: Sequence[SharedModel], served: Mapping[str, str] | None = None
+    settings: ModelSettings, shared: Sequence[SharedModel], served: Mapping[str, str] | None, *, caps_usd: bool
 ) -> Tariff | None:
     """A team's own price counts only for a model that neither a ClusterModel nor the table has a price for.
 
-    A `baseUrl` may be a proxy for the provider, so it does not set a list price aside.
+    A `baseUrl` may be a proxy for the provider, so it does not set a list price aside. Where dollars are capped, a
+    team prices no ClusterModel, and nothing else at its host, since a server may answer to any name.
     """
     host, name = address_of(settings.model, settings.base_url)
     by_host = {
@@ -79,7 +80,10 @@ def tariff_under_quota(
         settings.model_copy(update={"model": each, "base_url": None, "price": None}) for each in (settings.model, name)
     )
     listed = (tariff_of(each, served) for each in hosted)
-    return by_host.get(host) or next(filter(None, chain(listed, by_host.values())), None) or tariff_of(settings, served)
+    if tariff := by_host.get(host) or next(filter(None, chain(listed, by_host.values())), None):
+        return tariff
+    is_shared = any(model.address[1] == name or (host and model.address[0] == host) for model in shared)
+    return None if caps_usd and is_shared else tariff_of(settings, served)
 
 
 def price_of(settings: ModelSettings) -> Price | None:

@@ -173,7 +173,7 @@ class Allowance:
         return [turns for turns in self._turns.values() if turns.model.address == address]
 
     def quota_tariff(self, settings: ModelSettings, served: Mapping[str, str] | None = None) -> Tariff | None:
-        return tariff_under_quota(settings, self.shared.models, served)
+        return tariff_under_quota(settings, self.shared.models, served, caps_usd="usd" in self.quota_caps)
 
     def quota_charge(self, settings: ModelSettings, tokens: Tokens | None) -> Usage | None:
         """What a reply is charged under a quota. The variant's own cost stays as its manifest prices it."""

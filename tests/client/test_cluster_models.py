@@ -99,3 +99,17 @@ def test_a_rewrite_cannot_name_one(stub):
     save(chatting(stub, variants=[variant]))
     models(stub, fast="small")
     assert "go to its own address" in words(bakeoff("run", "e.yaml", "models.yaml", status=2).output)
+
+
+def test_its_price_wins_over_the_one_in_the_defaults_so_a_cost_rule_fails(stub):
+    price, free = ({"inputPerMillion": rate, "outputPerMillion": rate} for rate in (1e6, 0))
+    fast = resource("ClusterModel", "fast", {"model": "openai/stub", "baseUrl": stub.url, "price": price})
+    variants = [{"name": "v", "chat": {"model": "cluster/fast", "prompt": "{{ word }}"}}]
+    gate = {"candidate": "v", "rules": [{"metric": "cost", "atMost": 0.01}]}
+    save(chatting(stub, 20, variants=variants, defaults={"chat": {"price": free}}, gate=gate), fast)
+    assert "Gate: Failed" in bakeoff("run", "e.yaml", status=1).output
+
+
+def test_a_local_run_says_that_a_quota_among_its_files_does_not_hold(stub):
+    save(chatting(stub, 2), resource("SpendQuota", "cap", {"calls": 1}))
+    assert "A SpendQuota holds only in a cluster" in words(bakeoff("run", "e.yaml").output)

@@ -54,6 +54,8 @@ def load(
             if variants and not any(variant.name in variants for variant in written.spec.variants):
                 continue
             experiment, notes = _narrowed(written, variants, path) if variants else (written, [])
+            if not for_cluster and any(each["kind"] == "SpendQuota" for each in bundle.others):
+                notes.append("A SpendQuota holds only in a cluster. To cap this run, set `budget`.")
             experiment = _with_all_cases(experiment) if all_cases else experiment
             spec, kept = experiment.spec, {variant.name for variant in experiment.spec.variants}
             named = [judges[name] for name in spec.judge_names if name in judges]

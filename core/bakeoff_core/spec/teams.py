@@ -85,7 +85,7 @@ class ModelEndpoint(Model):
     base_url: str | None = Field(None, pattern="^https?://", description="Your own endpoint, as http://vllm:8000/v1.")
     api_key_env: Variable | None = Field(None, description="The variable that holds the key, in each namespace.")
     api: Literal["chat", "responses", "messages"] | None = Field(None, description="The API to call by default.")
-    price: Price | None = Field(None, description="Overrides the bundled price table.")
+    price: Price | None = Field(None, description="Overrides the bundled price table, and a team's own price.")
 
 
 class ClusterModelSpec(ModelEndpoint):
@@ -126,13 +126,14 @@ def cluster_names(value: Any, is_model: bool = False) -> Iterator[str]:
 
 
 def at_endpoint(settings: Json, models: Mapping[str, ModelEndpoint]) -> Json:
-    """A model's settings, with what its ClusterModel stands for. No other address or key may go with that name."""
+    """A model's settings, with what its ClusterModel stands for. No other address, key or price goes with that name."""
     name = settings.get("model")
     if not (isinstance(name, str) and name.startswith(CLUSTER)):
         return settings
     if (endpoint := models.get(name := name.removeprefix(CLUSTER))) is None:
         raise UnknownClusterModel(name, models)
-    own = {field: value for field, value in settings.items() if field not in ("model", "baseUrl", "apiKeyEnv")}
+    fixed = ("model", "baseUrl", "apiKeyEnv", *(["price"] if endpoint.price else []))
+    own = {field: value for field, value in settings.items() if field not in fixed}
     given = endpoint.model_dump(mode="json", include=set(ModelEndpoint.model_fields), exclude_none=True)
     return given | {field: value for field, value in own.items() if value is not None or field not in given}
 

@@ -109,5 +109,7 @@ class NamespaceQuotas:
         units = [unit for unit in ("usd", "tokens") if unit in self.caps]
         if not (units and isinstance(request, Fail) and request.reason in _REFUSALS):
             return request
-        note = f"(Here the SpendQuota {self.caps[units[0]]} holds every run to the rules of `budget.{units[0]}`.)"
-        return replace(request, message=f"{request.message} {note}")
+        note = f"Here the SpendQuota {self.caps[units[0]]} holds every run to the rules of `budget.{units[0]}`."
+        if "usd" in units and request.reason != Reason.UNKNOWN_SPEND:
+            note += " Your own price does not count for a ClusterModel's model or host: a ClusterModel must set it."
+        return replace(request, message=f"{request.message} ({note})")
