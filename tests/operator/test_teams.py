@@ -10,6 +10,7 @@ from uuid import uuid4
 import pytest
 
 from bakeoff.local.engine import LocalLink
+from bakeoff_core.crds.names import digest_of
 from bakeoff_core.records.wire import Pool
 from bakeoff_core.spec.base import API_VERSION
 from bakeoff_core.store import retention
@@ -226,6 +227,20 @@ async def test_a_cluster_models_price_wins_however_the_model_is_named(team, mode
     assert (await team.status())["used"]["usd"] == team.stub.tokens == 20
 
 
+@pytest.mark.parametrize(("model", "price"), [("cluster/fast", None), ("openai/STUB", DOLLAR_A_TOKEN)])
+async def test_a_team_cannot_price_what_a_cluster_models_host_serves(team, model, price):
+    fast = {"model": "openai/stub", "baseUrl": team.stub.url}
+    team.apply("ClusterModel", "fast", fast | ({"price": price} if price else {}))
+    team.quota(usd=1)
+    team.experiment(chat={"model": model, "price": FREE, "maxTokens": 5})
+    assert (await team.run())[0] == "Stalled"
+    assert "a ClusterModel must set it" in team.condition["message"]
+    assert team.stub.calls == 0
+    team.quota(calls=100)
+    team.experiment("other", chat={"model": model, "price": FREE, "maxTokens": 5}, budget={"usd": 1})
+    assert await team.run("other") == READY
+
+
 ASKS = """
 import json, os, sys, urllib.request
 body = {"model": "cheap", "max_tokens": 5, "messages": [{"role": "user", "content": json.load(sys.stdin)["word"]}]}
@@ -270,6 +285,26 @@ async def test_a_command_whose_calls_are_not_seen_is_not_free(team, quota, end):
     team.quota(**quota)
     team.experiment(cases=3, variant={"command": {"run": ["cat"]}})
     assert await team.run() == end
+
+
+@pytest.mark.parametrize(("quota", "started"), [({"calls": 2}, 2), ({"calls": 13}, 13), ({"usd": 1}, 10)])
+async def test_no_more_unseen_commands_start_than_the_quota_allows(team, quota, started):
+    team.quota(**quota)
+    team.experiment(cases=30, variant={"command": {"run": ["sh", "-c", "echo >>ran; cat"]}})
+    assert (await team.run())[0] == "Stalled"
+    assert len((team.folder / "ran").read_text()) == started
+
+
+async def test_a_verdict_says_which_cluster_models_it_rests_on(team):
+    for name in ("fast", "judge", "unused"):
+        team.apply("ClusterModel", name, {"model": "openai/stub", "baseUrl": team.stub.url})
+    team.apply("Judge", "judge", {"model": "cluster/judge", "questions": [{"name": "good", "ask": "Good?"}]})
+    team.experiment(chat={"model": "cluster/fast"}, metrics=[{"name": "good", "judge": {"name": "judge"}}])
+    await team.look()
+    judged, models = team.find("Experiment", "demo")["status"]["judged"], "clustermodels.bakeoff.dev"
+    assert {entry: digest for entry, digest in judged.items() if entry.startswith(models)} == {
+        f"{models}/{name}": digest_of(models, team.find("ClusterModel", name)) for name in ("fast", "judge")
+    }
 
 
 @pytest.mark.parametrize("variant", [{"command": {"run": ["touch", "ran"]}}, {"python": {"function": "app:answer"}}])

@@ -39,3 +39,19 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bakeoff-api}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+# To know that a verdict is not an old one, `bakeoff wait` reads the ClusterModels that it rests on. They hold no key.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "bakeoff.prefix" $ }}-get-models
+rules:
+  - {apiGroups: [bakeoff.dev], resources: [clustermodels], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "bakeoff.prefix" $ }}-get-models
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "bakeoff.prefix" $ }}-get-models}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

@@ -1,8 +1,8 @@
 #!/bin/sh
 # Does what `bakeoff wait` does, with only kubectl and sha256sum:
 #   sh wait.sh EXPERIMENT [SECONDS] [--namespace=NAME and other options of kubectl]
-# It exits with 0 if the Experiment is Ready for its spec, ConfigMaps, Judges and annotations as they are now, with 1
-# if it is Stalled for them, and with 3 if the time runs out or kubectl fails.
+# It exits with 0 if the Experiment is Ready for its spec, ConfigMaps, Judges, ClusterModels and annotations as they are
+# now, with 1 if it is Stalled for them, and with 3 if the time runs out or kubectl fails.
 # shellcheck disable=SC2016
 set -eu
 experiment=experiments.bakeoff.dev/$1

@@ -75,14 +75,61 @@ class CommandVariant:
         self._run, self._folder, self._allowance = command.run, context.folder.absolute(), context.models.allowance
         self._seen = SeenCalls(context)
         self._unseen_cases_left = min(context.snapshot.size, _MOST_UNSEEN_CASES)
+        self._one_at_a_time = asyncio.Lock()
         self._proxy = CommandProxy(self._seen, context.models.web)
         stack.push_async_callback(self._proxy.close)
         self._sources, self._opened = SourceFiles(command.run, self._folder), str(time.time())
 
     async def __call__(self, case: Case, meter: Meter, trajectory: list[Json]) -> str:
-        if not self._seen.any_seen:
-            with meter.waiting():
-                await self._allowance.require_room()
+        """Its calls may go past bakeoff. Until one is seen, a quota can only count each case as a call."""
+        if self._may_spend_unseen:
+            async with AsyncExitStack() as turn:
+                with meter.waiting():
+                    await turn.enter_async_context(self._one_at_a_time)
+                if self._may_spend_unseen and self._unseen_cases_left > 0:
+                    return await self._try_alone(case, meter, trajectory)
+        if self._may_spend_unseen:
+            self._require_cap_on_calls()
+            await self._count_case(meter)
+        return await self._run_case(case, meter, trajectory)
+
+    @property
+    def _may_spend_unseen(self) -> bool:
+        return bool(self._allowance.quota_caps) and not self._seen.any_seen
+
+    async def _try_alone(self, case: Case, meter: Meter, trajectory: list[Json]) -> str:
+        """It is counted only when it has ended, so cases that ran together would all start on the room for one."""
+        with meter.waiting():
+            await self._allowance.require_room()
+        try:
+            answer = await self._run_case(case, meter, trajectory)
+        except VariantError:
+            await self._count_if_unseen(meter)
+            raise
+        await self._count_if_unseen(meter)
+        return answer
+
+    async def _count_if_unseen(self, meter: Meter) -> None:
+        if self._may_spend_unseen:
+            await self._count_case(meter)
+            self._unseen_cases_left -= 1
+            if self._unseen_cases_left <= 0:
+                self._require_cap_on_calls()
+
+    async def _count_case(self, meter: Meter) -> None:
+        with meter.waiting():
+            await self._allowance.reserve(Amount(calls=1))
+        self._allowance.settle(Amount(calls=1), Usage(calls=1, unpriced=1))
+
+    def _require_cap_on_calls(self) -> None:
+        if "calls" not in self._allowance.quota_caps:
+            raise Fatal(
+                Reason.UNKNOWN_SPEND,
+                f"None of the calls of {self._run[0]} are seen, and no SpendQuota caps `calls`. Have it take its "
+                "provider's address from the environment, or have `calls` added to the quota.",
+            )
+
+    async def _run_case(self, case: Case, meter: Meter, trajectory: list[Json]) -> str:
         calls = self._seen.of_case(case, meter)
 
         async def attempt() -> str:
@@ -92,29 +139,9 @@ class CommandVariant:
                 return await self._answer(case, addresses, meter)
 
         try:
-            answer = await calls.run(attempt)
-        except VariantError:
-            await self._count_unseen(meter)
-            raise
+            return await calls.run(attempt)
         finally:
             calls.conclude(trajectory)
-        await self._count_unseen(meter)
-        return answer
-
-    async def _count_unseen(self, meter: Meter) -> None:
-        """Its calls may go past bakeoff. So, as with a service, a quota can only count each case as a call."""
-        if self._seen.any_seen or not self._allowance.quota_caps:
-            return
-        with meter.waiting():
-            await self._allowance.reserve(Amount(calls=1))
-        self._allowance.settle(Amount(calls=1), Usage(calls=1, unpriced=1))
-        self._unseen_cases_left -= 1
-        if self._unseen_cases_left <= 0 and "calls" not in self._allowance.quota_caps:
-            raise Fatal(
-                Reason.UNKNOWN_SPEND,
-                f"None of the calls of {self._run[0]} are seen, and no SpendQuota caps `calls`. Have it take its "
-                "provider's address from the environment, or have `calls` added to the quota.",
-            )
 
     async def _answer(self, case: Case, addresses: Mapping[str, str], meter: Meter) -> str:
         timeout, program = self._allowance.case_timeout, self._run[0]

@@ -65,7 +65,7 @@ spec:
                 type: string
                 description: The API to call by default.
               price:
-                description: Overrides the bundled price table.
+                description: Overrides the bundled price table, and a team's own price.
                 properties:
                   inputPerMillion:
                     description: Dollars for a million input tokens.
