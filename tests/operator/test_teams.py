@@ -280,6 +280,15 @@ async def test_a_service_runs_only_where_its_requests_are_capped(team):
     assert team.stub.calls == 3
 
 
+async def test_an_http_variant_cannot_call_a_cluster_model_past_a_cap_on_dollars(team):
+    team.apply("ClusterModel", "fast", {"model": "openai/stub", "baseUrl": team.stub.url, "price": DOLLAR_A_TOKEN})
+    team.quota(usd=1, calls=1000)
+    team.experiment(variant={"http": {"url": team.stub.url + "/chat/completions", "body": {"word": "{{ word }}"}}})
+    assert await team.run() == ("Stalled", "UnknownSpend")
+    assert "`model: cluster/fast`" in team.condition["message"]
+    assert team.stub.calls == 0
+
+
 @pytest.mark.parametrize(("quota", "end"), [({"usd": 1}, ("Stalled", "UnknownSpend")), ({"calls": 2}, STALLED)])
 async def test_a_command_whose_calls_are_not_seen_is_not_free(team, quota, end):
     team.quota(**quota)

@@ -54,7 +54,7 @@ class Teams:
     def quotas(self, namespace: str) -> NamespaceQuotas:
         if namespace:  # A local run has none.
             self._restore()
-        return NamespaceQuotas(namespace, self._quotas.get(namespace, {}), self._clock())
+        return NamespaceQuotas(namespace, self._quotas.get(namespace, {}), self._clock(), self._models)
 
     def set_quotas(self, namespace: str, quotas: Mapping[str, SpendQuotaSpec]) -> None:
         self._restore()

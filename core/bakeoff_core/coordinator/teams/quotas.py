@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from bakeoff_core.records.wire import Amount, Assignment, Fail, Report, Request
 from bakeoff_core.spec.base import Json
 from bakeoff_core.spec.reasons import Reason
-from bakeoff_core.spec.teams import SpendQuotaSpec
+from bakeoff_core.spec.teams import ModelEndpoint, SpendQuotaSpec
 from bakeoff_core.store import spending
 
 OTHER = "other"  # In place of a model, for what user code says that it spent.
@@ -25,6 +26,7 @@ class NamespaceQuotas:
     namespace: str
     by_name: Mapping[str, SpendQuotaSpec]
     now: float
+    models: Mapping[str, ModelEndpoint] = field(default_factory=dict)
 
     @property
     def caps(self) -> dict[str, str]:
@@ -89,7 +91,17 @@ class NamespaceQuotas:
                 f"What `search.proposer.command` spends cannot be seen, so the SpendQuota {min(self.by_name)} cannot "
                 "cap it. Use `proposer.model`."
             )
-        service = next((variant["name"] for variant in spec["variants"] if variant.get("http") is not None), None)
+        default = (spec.get("defaults") or {}).get("http") or {}
+        services = [variant for variant in spec["variants"] if variant.get("http") is not None]
+        urls = {variant["name"]: (default | variant["http"]).get("url") or "" for variant in services}
+        if quota := caps.get("usd") or caps.get("tokens"):
+            for (variant, url), (name, model) in product(urls.items(), self.models.items()):
+                if model.base_url and url.startswith(model.base_url.rstrip("/") + "/"):
+                    return Reason.UNKNOWN_SPEND, (
+                        f"The http variant {variant} calls the ClusterModel {name}, where the SpendQuota {quota} "
+                        f"cannot count its tokens. Use a chat variant with `model: cluster/{name}`."
+                    )
+        service = next(iter(urls), None)
         if service and caps and "calls" not in caps:
             return Reason.UNKNOWN_SPEND, (
                 f"Only the requests of the http variant {service} can be counted, and no SpendQuota caps `calls`. "
