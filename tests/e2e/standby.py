@@ -66,10 +66,12 @@ def served_by():
 
 
 def leading_process():
-    """When the one that answers for the Service started."""
+    """The pod that answers for the Service, and when its process started. Two pods may start in the same tick."""
+    names = served_by()
     text = kubectl("get", "--request-timeout=1s", "--raw", f"{OPERATOR}:metrics/proxy/metrics")
+    assert len(names) == 1
     assert "bakeoff_operator_queue_depth" in text
-    return re.search(r"^process_start_time_seconds (.*)", text, re.MULTILINE)[1]
+    return names[0], re.search(r"^process_start_time_seconds (.*)", text, re.MULTILINE)[1]
 
 
 def leader_and_standby():
