@@ -105,6 +105,8 @@ class Leadership:
     async def _keep_label(self) -> None:
         while self._pod:
             try:
+                if not self.labelled.is_set():
+                    await self._leave_if_deleted(self._pod)
                 labelled = {Key.of(pod) for pod in await self._labelled_pods(self._pod)}
                 if labelled != {self._pod}:
                     await self.require()
@@ -117,6 +119,11 @@ class Leadership:
                 _log.warning("This pod could not be labelled as the leader: %s", error)
                 await asyncio.sleep(1)
         self.labelled.set()
+
+    async def _leave_if_deleted(self, own: Key) -> None:
+        """A SIGTERM that came while Python started was lost. The Service sends nothing to such a pod."""
+        if (pod := await self._kube.get(own)) is None or is_deleted(pod):
+            signal.raise_signal(signal.SIGTERM)
 
     async def _has_rival(self) -> bool:
         pods = await self._labelled_pods(self._pod) if self._pod else []

@@ -4,6 +4,7 @@ import itertools
 import tracemalloc
 from pathlib import Path
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -90,6 +91,14 @@ def test_a_copy_that_fails_leaves_the_target_empty(new_postgres):
     refusal = bakeoff("copy-store", "source", url := new_postgres(), status=3).stderr
     assert ("NUL" in refusal, "source" in refusal) == (True, False)
     assert not any(contents(url).values())
+
+
+def test_a_database_whose_encoding_lacks_a_character_says_so(postgres_server):
+    with psycopg.connect(postgres_server.url("postgres"), autocommit=True) as admin:
+        admin.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    with Store("source") as store:
+        fill(store, schema.calibrations, 1, text="日本")
+    assert "LATIN1" in bakeoff("copy-store", "source", postgres_server.url("latin"), status=3).stderr
 
 
 def test_memory_does_not_grow_with_the_store(new_postgres):

@@ -87,6 +87,7 @@ def test_an_upgrade_keeps_a_finished_and_a_running_experiment(install_released, 
             assert "w39" in bakeoff(namespace, "cases", "finished", "--limit=40").stdout
 
         helm("upgrade", "bakeoff", standby.CHART, "--wait", where, f"--set=replicas={1 if on_sqlite else 2}")
+        eventually(standby.leading_process)
         goes_on()
         if on_sqlite:
             copy_to_postgres()

@@ -85,6 +85,20 @@ async def test_a_pod_cut_off_from_the_store_writes_only_while_no_other_leads():
             await asyncio.wait_for(Leadership(cut_off, Kube(api), own).wait(), 0.3)
 
 
+async def test_a_pod_that_was_deleted_as_it_started_does_not_stay_to_lead(tmp_path, monkeypatch):
+    cluster, evidence, raised = ApiServer(), Evidence(str(tmp_path)), asyncio.Queue()
+    monkeypatch.setattr(signal, "raise_signal", raised.put_nowait)
+    own = operator_pod(cluster, "own", leads=True)
+    own["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    async with cluster.connected() as api:
+        leadership = Leadership(evidence, Kube(api), Key.of(own))
+        keeping = asyncio.create_task(leadership.keep())
+        await leadership.labelled.wait()
+        keeping.cancel()
+    assert raised.get_nowait() == signal.SIGTERM
+    evidence.release()
+
+
 FREEZES_BEFORE_A_WRITE = """
 import asyncio, os, signal, sys
 from bakeoff_operator.evidence import Evidence

@@ -227,7 +227,9 @@ def _postgres(location: str) -> sa.Engine:
     if scheme not in ("postgres", "postgresql"):
         raise InvalidInput(f"A store is a folder or a postgresql:// URL, not {scheme}://.")
     try:
-        return sa.create_engine(f"postgresql+psycopg://{rest}", pool_pre_ping=True, connect_args=_TIMEOUTS)
+        # With UTF-8 here, a database in another encoding says itself which text it cannot hold.
+        options = {"client_encoding": "utf8", **_TIMEOUTS}
+        return sa.create_engine(f"postgresql+psycopg://{rest}", pool_pre_ping=True, connect_args=options)
     except ImportError:
         raise InvalidInput("PostgreSQL needs the extra `postgres`. In a checkout: pip install '.[postgres]'") from None
 
