@@ -1,5 +1,6 @@
 """What a callable is, when it is given as an object: its code, and all the state that the code can reach."""
 
+import copyreg
 import functools
 import hashlib
 import secrets
@@ -103,7 +104,9 @@ def _of_object(value: Any) -> list[Any]:
     if isinstance(value, property):
         return [value.fget]
     with suppress(Exception):
-        reduced = value.__reduce_ex__(4)  # What pickle would keep of it.
+        # What pickle would keep of it. Some types, such as a compiled pattern, say so only through the table.
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if not isinstance(reduced, str):
             return [list(part) if isinstance(part, Iterator) else part for part in reduced]
     return [type(value), getattr(value, "__name__", None), getattr(value, "__dict__", None)]
@@ -120,7 +123,7 @@ def _of_function(function: Any) -> list[Any]:
     used = _named(function.__globals__, names)
     modules = [each for each in (*parts, *used.values()) if isinstance(each, types.ModuleType)]
     through_modules = [_named(vars(each), names) for each in modules if _is_users(each.__name__)]
-    return [function.__code__, function.__doc__, *parts, used, *through_modules]
+    return [function.__code__, function.__doc__, vars(function), *parts, used, *through_modules]
 
 
 def _named(namespace: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
