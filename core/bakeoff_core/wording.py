@@ -91,11 +91,11 @@ def fixed_and_broke(metric: str, found: Difference | None) -> str:
     return f"{found.fixed:,}/{found.broke:,}" if found and metric not in UNBOUNDED else NOTHING
 
 
-def clear_gain(metric: str, found: Difference | None) -> int:
+def clear_gain(metric: str, found: Difference | None, sign: int | None = None) -> int:
     """1 if the whole interval is on the better side of zero, -1 if on the worse, and 0 otherwise."""
     if found is None:
         return 0
-    return direction(metric) * (((found.low or 0) > 0) - ((found.high or 0) < 0))
+    return (sign or direction(metric)) * (((found.low or 0) > 0) - ((found.high or 0) < 0))
 
 
 def usage(spent: Spent) -> str:

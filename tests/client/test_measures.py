@@ -80,12 +80,12 @@ def test_rules_on_measures():
     rules = [
         ({"metric": "steps", "atMost": 7}, "Passed"),
         ({"metric": "steps", "statistic": "p50", "atMost": 3}, "Failed"),
-        ({"metric": "steps", "maxRegression": "10%"}, "Failed"),
-        ({"metric": "steps", "maxRegression": 3}, "Passed"),
-        ({"metric": "steps", "minImprovement": 1}, "Failed"),
+        ({"metric": "steps", "maxRegression": "10%", "better": "lower"}, "Failed"),
+        ({"metric": "steps", "maxRegression": 3, "better": "lower"}, "Passed"),
+        ({"metric": "steps", "minImprovement": 1, "better": "lower"}, "Failed"),
         ({"metric": "balance", "atLeast": -1}, "Failed"),
         ({"metric": "balance", "statistic": "p50", "atLeast": -1}, "Failed"),
-        ({"metric": "balance", "maxRegression": "10%"}, "Inconclusive"),
+        ({"metric": "balance", "maxRegression": "10%", "better": "lower"}, "Inconclusive"),
         ({"metric": "rare", "atMost": 100}, "Inconclusive"),
         ({"metric": "never", "atMost": 100}, "Inconclusive"),
         ({"metric": "firstToken", "atMost": 100}, "Inconclusive"),
@@ -100,13 +100,57 @@ def test_rules_on_measures():
 
 @pytest.mark.parametrize(("name", "reused"), [("steps", 40), ("searchSeconds", 0), ("firstToken", 0)])
 def test_times_are_compared_only_if_one_run_took_both(name, reused):
-    rules = [{"metric": name, "maxRegression": 1}]
+    rules = [{"metric": name, "maxRegression": 1} | ({} if name == "firstToken" else {"better": "lower"})]
     experiment(f"{{'{name}': 2 + n % 2}}", f"{{'{name}': n % 3}}", rules=rules)
     run()
     assert run().spent.reused == 80
     experiment(f"{{'{name}': 2 + n % 2}}", f"{{'{name}': n % 4}}", rules=rules)
     card = run()
     assert (card.spent.reused, card.verdict) == (reused, "Passed")
+
+
+HIGH, LOW = "{'grounded': 8 + n % 2}", "{'grounded': 4 + n % 3}"
+
+
+def strict_diff():
+    return CliRunner().invoke(app, ["diff", "old", "new", "--metric", "grounded", "--fail-on-regression"])
+
+
+@pytest.mark.parametrize(("better", "verdict"), [("higher", "Failed"), ("lower", "Passed")])
+def test_a_fall_is_judged_by_the_direction_that_the_rule_states(better, verdict):
+    tests = [{"maxRegression": 1}, {"maxRegression": "10%"}, {"minImprovement": 1}]
+    tests.append({"statistic": "p50", "maxRegression": 1})
+    experiment(HIGH, LOW, rules=[{"metric": "grounded", "better": better, **each} for each in tests])
+    card, is_worse = run(), verdict == "Failed"
+    assert [each.verdict for each in card.gate.rules] == [verdict] * 4
+    assert card.result("new").metrics["grounded"].vs_baseline.broke == 40 * is_worse
+    compared = strict_diff()
+    assert compared.exit_code == is_worse
+    assert f"{'Worse' if is_worse else 'Better'}: grounded" in compared.stdout
+
+
+def test_diff_does_not_guess_a_direction():
+    experiment(HIGH, LOW)
+    run()
+    compared = strict_diff()
+    assert compared.exit_code == 1
+    assert "40 fell and 0 rose" in words(compared.stdout)
+
+
+@pytest.mark.parametrize(
+    ("rules", "said"),
+    [
+        ([{"metric": "grounded", "maxRegression": 1}], "`better: higher`"),
+        ([{"metric": "tokensPerSecond", "minImprovement": 1}], "`better: higher`"),
+        ([{"metric": "right", "maxRegression": 1, "better": "lower"}], "leave it out"),
+        ([{"metric": "grounded", "maxRegression": 1, "better": each} for each in ("higher", "lower")], "disagree"),
+    ],
+)
+def test_a_rule_with_no_clear_direction_is_refused(rules, said):
+    experiment(HIGH, LOW, rules=rules)
+    refused = bakeoff_run()
+    assert refused.exit_code == 2
+    assert said in words(refused.output)
 
 
 def test_a_time_is_told_by_a_whole_word():

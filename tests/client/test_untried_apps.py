@@ -139,7 +139,7 @@ def test_reused_replies_of_a_model_that_no_longer_answers_pass_no_gate(stub, kin
         (0, {"atMost": 0.01}, "Inconclusive"),
         (0, {"atMost": 0.2}, "Passed"),
         (1, {"atLeast": 0.99}, "Inconclusive"),
-        (0, {"maxRegression": 0.01}, "Inconclusive"),
+        (0, {"maxRegression": 0.01, "better": "lower"}, "Inconclusive"),
         (3, {"atMost": 3}, "Passed"),
     ],
 )
@@ -148,4 +148,3 @@ def test_a_few_cases_do_not_show_that_a_measured_event_never_happens(value, rule
     gate = {"candidate": "v", "rules": [{"metric": "leaks", **rule}]}
     results = run(*app(source, current={}, v={}), cases=20, gate=gate)
     assert results.verdict == verdict
-    assert ("Less is taken as better" in results.gate.rules[0].message) == ("maxRegression" in rule)

@@ -211,7 +211,9 @@ def diff(
     if found.after.phase != Phase.SUCCEEDED or found.before.phase != Phase.SUCCEEDED:
         say("A run did not finish, so a regression cannot be ruled out.")
         raise typer.Exit(ExitStatus.UNFINISHED)
-    if found.regressed:
+    if any(pair.direction is None for pair in found.pairs):
+        say(f"Nothing says which way {metric} improves. Give a gate rule on it `better: higher` or `better: lower`.")
+    elif found.regressed:
         say("Some cases got worse.")
     elif not found.compared:
         say("No case can be compared, so nothing is shown to hold.")

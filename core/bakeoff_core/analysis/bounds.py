@@ -11,7 +11,7 @@ from bakeoff_core.analysis.layout import Flags, Floats, Layout, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
 from bakeoff_core.records import notes
 from bakeoff_core.spec.gate import Rule
-from bakeoff_core.spec.metrics import FIRST_TOKEN, UNBOUNDED, direction, is_time
+from bakeoff_core.spec.metrics import FIRST_TOKEN, UNBOUNDED, is_time
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import Verdict
 from bakeoff_core.stats.intervals import bounded_interval, percentile_interval
@@ -219,9 +219,9 @@ def absolute(rule: Rule, span: ValueRange, alpha: float, corrections: Correction
     return _corrected(_mean(*span.units, alpha, limits, threshold, sign), corrections.candidate, alpha)
 
 
-def margin_of(rule: Rule, is_measure: bool = False) -> tuple[float, float]:
+def margin_of(rule: Rule) -> tuple[float, float]:
     """A relative rule as a scale and a threshold for `candidate - scale * baseline`."""
-    toward = direction(rule.metric, is_measure) * (1 if rule.max_regression is None else -1)
+    toward = rule.direction * (1 if rule.max_regression is None else -1)
     if isinstance(rule.limit, str):
         return max(1 + toward * float(rule.limit[:-1]) / 100, 0), 0.0
     return 1, toward * rule.limit
@@ -229,7 +229,7 @@ def margin_of(rule: Rule, is_measure: bool = False) -> tuple[float, float]:
 
 def relative(rule: Rule, candidate: ValueRange, baseline: ValueRange, alpha: float, corrections: Corrections) -> Bounds:
     """Bounds `candidate - scale * baseline`, so that a relative margin carries the baseline's own uncertainty."""
-    sign, (scale, threshold) = direction(rule.metric, candidate.is_measure), margin_of(rule, candidate.is_measure)
+    sign, (scale, threshold) = rule.direction, margin_of(rule)
     if rule.is_percentile:
         each = alpha if alpha >= 0.5 else alpha / 2
         ours, theirs = _percentile(rule, candidate, each), _percentile(rule, baseline, each)

@@ -35,9 +35,20 @@ def mean_with_copies(layout: Layout, by_slot: Floats, cases: range) -> float | N
 
 
 def difference(
-    trial: TrialState, other: TrialState, metric: str, cases: range, comparisons: int, *, timed: bool = False
+    trial: TrialState,
+    other: TrialState,
+    metric: str,
+    cases: range,
+    comparisons: int,
+    *,
+    timed: bool = False,
+    sign: int | None = None,
 ) -> Difference | None:
-    """Paired, on the cases that both have, and corrected for the number of comparisons."""
+    """Paired, on the cases that both have, and corrected for the number of comparisons.
+
+    `sign` is the direction of a variant's own measure, which its name does not tell.
+    """
+    sign = sign or direction(metric)
     layout = trial.tally.layout
     by_slot = trial.tally.by_slot(metric, cases) - other.tally.by_slot(metric, cases)
     if timed:
@@ -45,24 +56,24 @@ def difference(
     units = known(layout.by_unit(by_slot, cases))
     if metric in layout.classes and len(units):
         average, ours, theirs = classes.shared(trial.tally, other.tally, metric, cases)
-        return as_difference(metric, average.gap(ours, theirs, ALPHA / max(comparisons, 1)), layout.by_case(by_slot))
+        return as_difference(sign, average.gap(ours, theirs, ALPHA / max(comparisons, 1)), layout.by_case(by_slot))
     mean = mean_with_copies(layout, by_slot, cases)
-    return paired(metric, trial.tally.is_measure(metric), units, layout.by_case(by_slot), comparisons, mean)
+    return paired(sign, trial.tally.is_measure(metric), units, layout.by_case(by_slot), comparisons, mean)
 
 
 def paired(
-    metric: str, is_measure: bool, by_unit: Floats, by_case: Floats, comparisons: int, mean: float | None = None
+    sign: int, is_measure: bool, by_unit: Floats, by_case: Floats, comparisons: int, mean: float | None = None
 ) -> Difference | None:
     """From the gaps between two sets of values: the units give the interval, and the cases are counted."""
     if not len(by_unit):
         return None
     limit = math.inf if is_measure else 1
     found = holding(stats.bounded_interval(by_unit, ALPHA / max(comparisons, 1), lowest=-limit, highest=limit), mean)
-    return as_difference(metric, found, by_case, is_measure)
+    return as_difference(sign, found, by_case)
 
 
-def as_difference(metric: str, found: stats.Interval, by_case: Floats, is_measure: bool = False) -> Difference:
-    fixed, broke = fixed_and_broke(direction(metric, is_measure), by_case)
+def as_difference(sign: int, found: stats.Interval, by_case: Floats) -> Difference:
+    fixed, broke = fixed_and_broke(sign, by_case)
     return Difference(
         delta=found.mean,
         stderr=found.stderr,

@@ -17,7 +17,6 @@ from bakeoff_core.analysis.estimates import finite
 from bakeoff_core.analysis.layout import Flags, known
 from bakeoff_core.analysis.state import TOLERATED, TrialState
 from bakeoff_core.spec.gate import Rule
-from bakeoff_core.spec.metrics import UNBOUNDED, is_time
 from bakeoff_core.spec.reasons import GateVerdict
 from bakeoff_core.spec.scorecard import RuleResult
 from bakeoff_core.wording import count, precisely
@@ -115,8 +114,6 @@ def _evaluate(
     )
     side = "at least" if evidence.sign > 0 else "at most"
     message = f"{subject} is {value} (bounds {low} to {high}), and must be {side} {threshold}."
-    if rule.relative and ours.is_measure and rule.metric not in UNBOUNDED and not is_time(rule.metric):
-        message += " Less is taken as better. If more is better, use `atLeast`."
     measured = len(known(candidate.tally.layout.by_case(ours.lowest)))
     if rule.class_ is not None:
         message += f" The class has {count(class_bounds.cases_of(rule, ours), 'case')}."

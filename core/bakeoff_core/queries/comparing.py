@@ -154,6 +154,7 @@ class _Pairing:
             lost=int((after.missing(self.metric) & ~np.isnan(old) & ~broke).sum()),
             gone=gone,
             on_holdout=on_holdout,
+            direction=after.run.stated_direction(self.metric),
         )
 
     @property
@@ -232,7 +233,7 @@ class _Pairing:
             return None
         if metric in self._f1s:
             average, (was, now) = Figure("f1", layout.classes[metric].average), self._predictions(metric)
-            gap = estimates.as_difference(metric, average.gap(now, was, estimates.ALPHA / comparisons), gaps)
+            gap = estimates.as_difference(1, average.gap(now, was, estimates.ALPHA / comparisons), gaps)
             return MetricChange(metric, average.value(was), average.value(now), gap.model_dump())
         if metric in layout.classes or metric in self.before.layout.classes:
             return None  # It is an F1 on one side, and a plain mean on the other.
@@ -244,7 +245,8 @@ class _Pairing:
 
         cases = range(layout.size)
         by_unit = known(layout.by_unit(by_slot(gaps), cases))
-        difference = estimates.paired(metric, self.after.run.is_measure(metric), by_unit, gaps, comparisons)
+        run = self.after.run
+        difference = estimates.paired(run.direction(metric), run.is_measure(metric), by_unit, gaps, comparisons)
         assert difference
         before, after = (layout.mean(by_slot(each), cases) for each in (old, new))
         return MetricChange(metric, before, after, difference.model_dump() | {"delta": after - before})

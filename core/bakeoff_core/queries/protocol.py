@@ -493,6 +493,7 @@ class Pair(Struct):
     fixed_cases: list[CaseChange] = []
     broken_cases: list[CaseChange] = []
     on_holdout: bool = False  # Whether the cases of their search are left out.
+    direction: int | None = 1  # Of `metric`. None if nobody said which way is better: then `broke` counts the rises.
 
 
 class Comparison(Struct):

@@ -125,8 +125,11 @@ class StoredRun:
     def is_measure(self, name: str) -> bool:
         return name in UNBOUNDED or name in self.own_measures
 
+    def stated_direction(self, metric: str) -> int | None:
+        return self.spec.stated_direction(metric) if metric in self.own_measures else direction(metric)
+
     def direction(self, metric: str) -> int:
-        return direction(metric, self.is_measure(metric))
+        return self.spec.direction(metric) if metric in self.own_measures else direction(metric)
 
     @property
     def expected(self) -> str | None:

@@ -155,7 +155,7 @@ class _Table:
 
     def _difference(self, trial: TrialState, other: TrialState, metric: str, cases: range, k: int) -> Difference | None:
         timed = metric in self.run.timed or (self.run.spec.is_own_measure(metric) and is_time(metric))
-        return estimates.difference(trial, other, metric, cases, k, timed=timed)
+        return estimates.difference(trial, other, metric, cases, k, timed=timed, sign=self.run.spec.direction(metric))
 
     def _tied(self, trial: TrialState, best: TrialState) -> bool:
         cases, objective = self._cases(best), self.run.objective

@@ -11,7 +11,7 @@ from bakeoff_core.errors import suggest
 from bakeoff_core.spec.base import Duration, Model, Name, Resource, added, require_unique
 from bakeoff_core.spec.dataset import Dataset
 from bakeoff_core.spec.gate import Gate, Rule
-from bakeoff_core.spec.metrics import FIRST_TOKEN, RESERVED, SCORE, UNBOUNDED, Metric
+from bakeoff_core.spec.metrics import FIRST_TOKEN, RESERVED, SCORE, UNBOUNDED, Metric, direction
 from bakeoff_core.spec.runner import FileSource, Runner
 from bakeoff_core.spec.search import Race, Search
 from bakeoff_core.spec.status import ExperimentStatus
@@ -138,6 +138,32 @@ class ExperimentSpec(Model):
             )
         if rule.tries and self.is_own_measure(rule.metric):
             raise ValueError(f"gate.rules: {rule.statistic} is for a metric that passes or fails, not for a measure")
+        self._check_direction(rule)
+
+    def _check_direction(self, rule: Rule) -> None:
+        must_be_stated = self.is_own_measure(rule.metric) and rule.metric != FIRST_TOKEN
+        if rule.better and not must_be_stated:
+            raise ValueError(f"gate.rules.better: it is for measures of your own; leave it out for {rule.metric}")
+        if must_be_stated and rule.relative and not rule.better:
+            raise ValueError(
+                f"gate.rules: {rule.metric} is no metric, so it is taken for a measure of your own. "
+                "To compare it with the baseline's, add `better: higher` or `better: lower` to the rule"
+            )
+        if rule.better and rule.direction != self.stated_direction(rule.metric):
+            raise ValueError(f"gate.rules.better: the rules on {rule.metric} disagree; give them all the same")
+
+    def stated_direction(self, name: str) -> int | None:
+        """1 where more is better, and -1 where less is. None for a variant's own measure, unless a rule says which."""
+        if not self.is_own_measure(name):
+            return direction(name)
+        if name == FIRST_TOKEN:
+            return -1
+        rules = self.gate.rules if self.gate else []
+        return next((rule.direction for rule in rules if rule.metric == name and rule.better), None)
+
+    def direction(self, name: str) -> int:
+        """For sorting and counting cases, never for a verdict: an unstated one is taken as less is better."""
+        return self.stated_direction(name) or -1
 
     def _may_be_reported(self, name: str, known: Collection[str]) -> bool:
         """Whether a variant may report a measure of this name. One that is a slip of a known name is taken for that."""
@@ -153,7 +179,7 @@ class ExperimentSpec(Model):
         return name not in RESERVED and all(metric.name != name.split(".")[0] for metric in self.metrics)
 
     def is_measure(self, name: str) -> bool:
-        """Whether it is an amount, of which less is better, and not a score from 0 to 1."""
+        """Whether it is an amount, and not a score from 0 to 1."""
         return name in UNBOUNDED or self.is_own_measure(name)
 
     @model_validator(mode="after")

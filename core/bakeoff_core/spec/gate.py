@@ -1,12 +1,12 @@
 """What a candidate must show to pass."""
 
 from collections.abc import Collection
-from typing import Annotated, Final, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from bakeoff_core.spec.base import Model, added
-from bakeoff_core.spec.metrics import LOWER_IS_BETTER
+from bakeoff_core.spec.metrics import FIRST_TOKEN, LOWER_IS_BETTER, direction
 
 TESTS = ("at_least", "at_most", "max_regression", "min_improvement")
 Margin = Annotated[float, Field(ge=0)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)?%$")]
@@ -44,6 +44,9 @@ class Rule(Model):
     at_most: float | None = Field(None, description="The candidate's value is at most this.")
     max_regression: Margin | None = Field(None, description="It is no worse than the baseline by more than this.")
     min_improvement: Margin | None = Field(None, description="It is better than the baseline by at least this.")
+    better: Literal["higher", "lower"] | None = added(
+        None, description="Which way a measure of your own improves. A relative rule on one needs it."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -77,6 +80,13 @@ class Rule(Model):
         """The one number or percentage that it sets."""
         limit: float | str = getattr(self, self.chosen(TESTS))
         return limit
+
+    @property
+    def direction(self) -> int:
+        """Of a relative rule: 1 where more is better, and -1 where less is."""
+        if self.better:
+            return 1 if self.better == "higher" else -1
+        return -1 if self.metric == FIRST_TOKEN else direction(self.metric)
 
     @property
     def relative(self) -> bool:

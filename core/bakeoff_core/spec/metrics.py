@@ -20,9 +20,9 @@ FIRST_TOKEN = "firstToken"  # One of a variant's own measures, which a streamed 
 _TIME_WORDS = r"s|secs?|seconds?|ms|millis|milliseconds|minutes?|time|latency|duration|elapsed|delay|wait|ttf[bt]"
 
 
-def direction(metric: str, is_measure: bool = False) -> int:
-    """1 where more is better, and -1 where less is. A variant's own measure cannot be told by its name."""
-    return -1 if is_measure or metric in LOWER_IS_BETTER else 1
+def direction(metric: str) -> int:
+    """1 where more is better, and -1 where less is. For a variant's own measure, ask the spec."""
+    return -1 if metric in LOWER_IS_BETTER else 1
 
 
 @lru_cache(maxsize=1024)

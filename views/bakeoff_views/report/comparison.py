@@ -86,12 +86,15 @@ def _pair(pair: Pair, *, full: bool) -> Iterator[Block]:
     if pair.classes:
         rows = [[each.name, each.metric, f"{each.before:.3f}", f"{each.after:.3f}"] for each in pair.classes]
         yield Table(["Class that moved most", "Metric", "F1 before", "F1 after"], rows, prose=(0, 1))
-    for title, total, examples in (("Broke", pair.broke, pair.broken_cases), ("Fixed", pair.fixed, pair.fixed_cases)):
+    worse, better = ("Broke", "Fixed") if pair.direction else ("Rose", "Fell")
+    for title, total, examples in ((worse, pair.broke, pair.broken_cases), (better, pair.fixed, pair.fixed_cases)):
         for example in examples:
             yield Heading(f"{title}: case {example.after.case.id}", level=3)
             yield _example(example, full=full)
         if examples:
-            yield from left_out(total, len(examples), f"cases that {'broke' if title == 'Broke' else 'were fixed'}", "")
+            yield from left_out(
+                total, len(examples), f"cases that {'were fixed' if title == 'Fixed' else title.lower()}", ""
+            )
 
 
 def _summary(pair: Pair) -> Paragraph:
@@ -103,7 +106,10 @@ def _summary(pair: Pair) -> Paragraph:
         untouched = "" if pair.changes else " The variant is the same."
         return Paragraph(f"No change in {pair.metric} on any of {wording.count(pair.cases, 'case')}.{lost}{untouched}")
     gap = Difference.model_validate(main.difference)
-    reading, tone = _READINGS[wording.clear_gain(pair.metric, gap)]
+    if pair.direction is None:
+        counts = f"Of {wording.count(pair.cases, 'case')}, {pair.fixed:,} fell and {pair.broke:,} rose."
+        return Paragraph(f"Changed: {pair.metric} {wording.difference(pair.metric, gap)}. {counts}{lost}")
+    reading, tone = _READINGS[wording.clear_gain(pair.metric, gap, pair.direction)]
     counts = f"Of {wording.count(pair.cases, 'case')}, {pair.fixed:,} got fixed and {pair.broke:,} broke."
     return Paragraph(f"{reading}: {pair.metric} {wording.difference(pair.metric, gap)}. {counts}{lost}", tone)
 

@@ -112,7 +112,10 @@ def _metrics(report: Report) -> Iterator[Block]:
 def _gap(result: TrialResult, metric: str) -> str:
     """It leads to the cases that moved the same way."""
     gap = found.vs_baseline if (found := result.metrics.get(metric)) else None
-    gained = gap and found and direction(metric, found.is_measure) * gap.delta > 0
+    if gap and found and found.is_measure and metric not in UNBOUNDED:  # Only its counts tell which way is better.
+        gained = gap.fixed > gap.broke
+    else:
+        gained = gap is not None and direction(metric) * gap.delta > 0
     return linked(wording.difference(metric, gap), result, metric, only="fixed" if gained else "broke")
 
 

@@ -1812,6 +1812,12 @@ spec:
                             - true
                             - false
                           x-kubernetes-preserve-unknown-fields: true
+                        better:
+                          enum:
+                          - higher
+                          - lower
+                          type: string
+                          description: Which way a measure of your own improves. A relative rule on one needs it.
                       required:
                       - metric
                       type: object
