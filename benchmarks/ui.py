@@ -102,6 +102,16 @@ def visit(tab, address, shown):
     return time.perf_counter() - start
 
 
+def load(tab, address, shown):
+    """As `visit`, for a page that comes whole. It ends at the first frame, as `wait_for` looks only now and then."""
+    start = time.perf_counter()
+    assert tab.goto(address, timeout=0).ok, address
+    tab.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    took = time.perf_counter() - start
+    assert tab.locator(shown).first.is_visible(), address
+    return took
+
+
 def fill(store, results):
     if not store.exists():
         subprocess.run([sys.executable, "-m", "benchmarks.big_run", store, str(results)], check=True)
@@ -114,12 +124,12 @@ def large(folder, results=1_000_000):
             tab, start = browser.new_page(), time.perf_counter()
             with app(folder) as (server, base):
                 ready, before = time.perf_counter() - start, cpu(server)
-                took = visit(tab, base + path, "article.line" if path == CASES else "main a")
+                took = load(tab, base + path, "article.line" if path == CASES else "main a")
                 used = f"{cpu(server) - before:.2f} s of the server's CPU"
                 print(f"first screen, {name}: {took:.2f} s ({used}), after {ready:.2f} s to start", flush=True)
                 for step, query in STEPS.items() if path == CASES else ():
                     before = cpu(server)
-                    took = visit(tab, f"{base}{CASES}?{query}", "#count")
+                    took = load(tab, f"{base}{CASES}?{query}", "#count")
                     found = " ".join(tab.text_content("#count").split())
                     print(f"{step}: {took:.2f} s ({cpu(server) - before:.2f} s of CPU). {found}", flush=True)
                 print(f"  the server's peak: {peak_mib(server):.0f} MiB")

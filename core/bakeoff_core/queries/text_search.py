@@ -44,8 +44,9 @@ class _OutputText(msgspec.Struct, gc=False):
     conversation: tuple[dict[str, Any], ...] = ()
 
 
-_cases = msgspec.json.Decoder(list[tuple[int, _CaseText]])
-_results = msgspec.json.Decoder(list[tuple[int, _OutputText | None, dict[str, str] | None, str | None]])
+_rows = msgspec.json.Decoder(list[tuple[int, msgspec.Raw]])
+_cases = msgspec.json.Decoder(tuple[_CaseText])
+_results = msgspec.json.Decoder(tuple[_OutputText | None, dict[str, str] | None, str | None])
 _searches = Recent[Flags](8)
 
 
@@ -77,15 +78,15 @@ class _Scan:
         self.engine, self.terms = run.db.engine, terms
         texts = [sa.type_coerce(each, sa.Text) for each in columns]
         row = "[" + sa.cast(place, sa.Text)
-        for text in texts:
-            row += "," + sa.func.coalesce(text, "null")
+        for number, text in enumerate(texts):
+            row += ("," if number else ",[") + sa.func.coalesce(text, "null")
         # SQLite is four times as quick in the order of its rows, which `+ 0` keeps it to. Its LIKE ignores case.
         is_sqlite = self.engine.dialect.name == "sqlite"
         key, like = (sa.literal_column("rowid"), sa.Column.like) if is_sqlite else (place, sa.Column.ilike)
         first, last = run.db.execute(sa.select(sa.func.min(key), sa.func.max(key)).where(owner.in_(owners))).one()
         size = run.db.scalar(sa.select(sa.func.avg(sa.func.length(row))).where(owner.in_(owners), place < _SAMPLE))
         self.starts = range(first or 0, (last or 0) + 1, _BYTES_AT_A_TIME // max(int(size or 0), _SMALLEST_ROW) + 1)
-        self.query = sa.select(sa.func.aggregate_strings(row + "]", ",")).where(
+        self.query = sa.select(sa.func.aggregate_strings(row + "]]", ",")).where(
             key.between(sa.bindparam("first"), sa.bindparam("last")),
             (owner + 0 if is_sqlite else owner).in_(owners),
             sa.or_(*(like(text, _pattern(term), "/") for term in terms for text in texts)),
@@ -97,10 +98,17 @@ class _Scan:
         def scan(start: int) -> None:
             with self.engine.connect() as db:
                 text = db.scalar(self.query, {"first": start, "last": start + self.starts.step - 1})
-            rows = decoder.decode(f"[{text or ''}]")
-            texts = [_joined(values_of(*row[1:])) for row in rows]
+            rows, texts = _rows.decode(f"[{text or ''}]"), dict[int, str]()
             for flags, term in zip(found, self.terms, strict=True):
-                places = np.array([row[0] for row, each in zip(rows, texts, strict=True) if term in each], np.intp)
+                matches: set[int] = set()
+                for number, (place, columns) in enumerate(rows):
+                    if place in matches:  # One Trial's result is enough.
+                        continue
+                    if number not in texts:
+                        texts[number] = _joined(values_of(*decoder.decode(columns)))
+                    if term in texts[number]:
+                        matches.add(place)
+                places = np.fromiter(matches, np.intp)
                 flags[places[places < len(flags)]] = True  # Live traffic may have added some meanwhile.
 
         with ThreadPoolExecutor(2) as threads:  # The database does most of the work, and holds no lock of Python's.
