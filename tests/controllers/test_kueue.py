@@ -64,8 +64,10 @@ def queueing(kuberay, tmp_path_factory):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("name", "ray"), [("job", None), ("rayjob", {"workers": 1, "cpus": 0.1})])
-def test_work_waits_for_its_turn_and_goes_on_after_it_is_preempted(queueing, slow_echo, name, ray):
+@pytest.mark.parametrize(("name", "ray", "cases"), [("job", None, 100), ("rayjob", {"workers": 1, "cpus": 0.1}, 220)])
+def test_work_waits_for_its_turn_and_goes_on_after_it_is_preempted(queueing, slow_echo, name, ray, cases):
+    """Ray's pods work on through their 30 s of grace, so their run must last longer than that."""
+
     def set_queue(policy):
         queueing.patch("clusterqueue", "all", {"spec": {"stopPolicy": policy}})
 
@@ -77,7 +79,7 @@ def test_work_waits_for_its_turn_and_goes_on_after_it_is_preempted(queueing, slo
 
     set_queue("Hold")
     runner = {"pod": {"labels": {"kueue.x-k8s.io/queue-name": "evals"}}} | ({"ray": ray} if ray else {})
-    queueing.experiment(name, echo_spec(slow_echo, 100, runner=runner, limits={"concurrency": 1}))
+    queueing.experiment(name, echo_spec(slow_echo, cases, runner=runner, limits={"concurrency": 1}))
     first = waits()
     set_queue("None")
     eventually(lambda: not queueing.get("bexp", name)["status"]["progress"].startswith("0/"), 300)
@@ -86,4 +88,4 @@ def test_work_waits_for_its_turn_and_goes_on_after_it_is_preempted(queueing, slo
     set_queue("None")
     queueing.wait(name, seconds=300)
     [result] = queueing.results(name)["results"]
-    assert (result["cases"], result["metrics"]["accuracy"]["mean"], queueing.warnings(name)) == (100, 1, set())
+    assert (result["cases"], result["metrics"]["accuracy"]["mean"], queueing.warnings(name)) == (cases, 1, set())

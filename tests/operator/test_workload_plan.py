@@ -45,6 +45,7 @@ def names(bodies):
         ([desired("a", has_work=False)], [workload("a", running=True)], "", ""),
         ([desired("a", has_work=False)], [workload("a", ended_at=0)], "a", ""),
         ([desired("a", has_work=False)], [workload("a", blocked=QUOTA)], "a", ""),
+        ([desired("a", has_work=False)], [workload("a", blocked=Blocker("Queued", "It waits."))], "", ""),
         ([desired("a")], [workload("a", ended_at=0)], "a", "a"),
         ([desired("a")], [workload("a", blocked=QUOTA)], "", ""),
         (

@@ -120,6 +120,9 @@ def plan_workloads(desired: Sequence[DesiredWorkload], seen: ObservedWorkloads, 
             plan.create.append(wanted.with_history(CrashHistory(wanted.progress)))
         elif workload is None:
             plan.has_empty_pool = True
+        elif workload.blocked and workload.blocked.reason == Reason.QUEUED:
+            # It keeps its place, as the pods of one that was preempted may hold the last cases until they end.
+            plan.blockers.append(workload.blocked)
         elif workload.ended_at is not None or workload.blocked:
             # An idle runner is left to exit by itself, since a race or a search may bring more work.
             plan.delete.append(workload.body)
