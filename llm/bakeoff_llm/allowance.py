@@ -156,10 +156,9 @@ class Allowance:
             self._admit()
 
     async def require_room(self) -> None:
-        """Before code that may spend unseen. Otherwise each new run would get one try past a quota that is used up."""
-        if self.quota_caps:
-            await self.reserve(Amount(calls=1))
-            self.settle(Amount(calls=1), Usage())
+        """Before code that may spend unseen. Otherwise each new run would get one try past a cap that is used up."""
+        await self.reserve(Amount(calls=1))
+        self.settle(Amount(calls=1), Usage())
 
     def charge(self, used: Usage) -> None:
         """Counts what user code says that it spent past the model client."""

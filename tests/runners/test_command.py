@@ -170,3 +170,18 @@ def test_the_files_that_it_names_are_packed(runner):
     places = {each["configMap"]: each.get("at", "") for each in made["spec"]["files"]}
     packed = {str(Path(places[each["metadata"]["name"]], name)) for each in config_maps for name in each["data"]}
     assert packed == files.keys()
+
+
+@pytest.mark.parametrize(
+    ("budget", "ran", "said"),
+    [
+        ({"usd": 1}, 10, "`budget.usd` cannot hold"),
+        ({"usd": 1, "calls": 12}, 12, "budget"),
+        ({"calls": 3}, 3, "budget"),
+    ],
+)
+def test_a_budget_stops_a_command_whose_calls_are_not_seen(tmp_path_factory, budget, ran, said):
+    log = tmp_path_factory.mktemp("outside") / "log"
+    experiment(["sh", "-c", f"echo >> {log}; echo w"], cases=30, budget=budget)
+    assert said in words(bakeoff("run", "e.yaml", status=3).output)
+    assert len(log.read_text()) == ran

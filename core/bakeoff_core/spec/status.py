@@ -35,7 +35,9 @@ class ExperimentStatus(Status):
     verdict: Verdict | None = Field(None, description="The gate's verdict.")
     spent: Spent | None = Field(None, description="What the run used.")
     judged: dict[str, str] | None = Field(
-        None, description="By kind/name, a digest of each ConfigMap and Judge as it was read, and of the annotations."
+        None,
+        description="By kind/name, a digest of each ConfigMap, Judge and ClusterModel as it was read, and of the "
+        "annotations.",
     )
     first_passed: str | None = Field(None, description="When the first run that passed began.")
 

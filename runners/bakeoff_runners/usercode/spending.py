@@ -105,7 +105,7 @@ class Account:
         if self.calls:
             self.calls.begin()
         self._is_running = True
-        if self._is_variant and not self._spending.shown:
+        if self._is_variant and not self._spending.shown and self._spending.allowance.quota_caps:
             with self._meter.waiting():
                 await self._spending.allowance.require_room()
         await self.reserve()

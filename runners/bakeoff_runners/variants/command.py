@@ -81,7 +81,7 @@ class CommandVariant:
         self._sources, self._opened = SourceFiles(command.run, self._folder), str(time.time())
 
     async def __call__(self, case: Case, meter: Meter, trajectory: list[Json]) -> str:
-        """Its calls may go past bakeoff. Until one is seen, a quota can only count each case as a call."""
+        """Its calls may go past bakeoff. Until one is seen, a budget or a quota can only count each case as a call."""
         if self._may_spend_unseen:
             async with AsyncExitStack() as turn:
                 with meter.waiting():
@@ -95,7 +95,7 @@ class CommandVariant:
 
     @property
     def _may_spend_unseen(self) -> bool:
-        return bool(self._allowance.quota_caps) and not self._seen.any_seen
+        return bool(self._allowance.capped) and not self._seen.any_seen
 
     async def _try_alone(self, case: Case, meter: Meter, trajectory: list[Json]) -> str:
         """It is counted only when it has ended, so cases that ran together would all start on the room for one."""
@@ -122,12 +122,18 @@ class CommandVariant:
         self._allowance.settle(Amount(calls=1), Usage(calls=1, unpriced=1))
 
     def _require_cap_on_calls(self) -> None:
-        if "calls" not in self._allowance.quota_caps:
-            raise Fatal(
-                Reason.UNKNOWN_SPEND,
-                f"None of the calls of {self._run[0]} are seen, and no SpendQuota caps `calls`. Have it take its "
-                "provider's address from the environment, or have `calls` added to the quota.",
-            )
+        allowance = self._allowance
+        if "calls" in (allowance.quota_caps or allowance.capped):
+            return
+        if allowance.quota_caps:
+            lack, fix = "and no SpendQuota caps `calls`", "have `calls` added to the quota"
+        else:
+            lack, fix = f"so `budget.{allowance.capped[0]}` cannot hold", "set `budget.calls`, which counts its cases"
+        raise Fatal(
+            Reason.UNKNOWN_SPEND,
+            f"None of the calls of {self._run[0]} are seen, {lack}. Have it take its provider's address from the "
+            f"environment, or {fix}.",
+        )
 
     async def _run_case(self, case: Case, meter: Meter, trajectory: list[Json]) -> str:
         calls = self._seen.of_case(case, meter)

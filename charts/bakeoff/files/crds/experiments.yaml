@@ -2141,7 +2141,7 @@ spec:
                 type: object
               judged:
                 type: object
-                description: By kind/name, a digest of each ConfigMap and Judge as it was read, and of the annotations.
+                description: By kind/name, a digest of each ConfigMap, Judge and ClusterModel as it was read, and of the annotations.
                 additionalProperties:
                   type: string
               firstPassed:
