@@ -54,11 +54,11 @@ def _start(name: str, caller: str | None) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or importing NumPy sets a thread spinning on every core.
-    collector.hold_back()
     # Typer builds every command that it has before it runs one, so it keeps only the group of the one that is named.
     if named := [group for group in app.registered_groups if _has_command(group.typer_instance, sys.argv[1:2])]:
         app.registered_groups = named
-    app(prog_name=name, obj=caller)
+    with collector.held_back():
+        app(prog_name=name, obj=caller)
 
 
 def _has_command(group: typer.Typer | None, names: list[str]) -> bool:

@@ -2,12 +2,31 @@
 
 import atexit
 import gc
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 
-def hold_back() -> None:
-    """For a command's start. The threshold is above all that imports make."""
+@contextmanager
+def held_back() -> Iterator[None]:
+    """Around a command. The threshold is above all that imports make, and nothing is freed as the process ends."""
+    status = None
+
+    @atexit.register  # It runs once threads have ended, and after the handlers that the command registers.
+    def exit_at_once() -> None:
+        if isinstance(status, int):
+            with suppress(OSError, ValueError, AttributeError):  # A stream is closed, which Python's own exit reports.
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
+
     gc.set_threshold(400_000)
-    atexit.register(gc.freeze)  # Or Python would search them all for cycles again as it ends.
+    try:
+        yield
+    except SystemExit as end:
+        status = end.code
+        raise
 
 
 def resume() -> None:
