@@ -278,7 +278,8 @@ class Leaders:
         before = eventually(standby.leading_process)
         fault(leader)
         began = time.monotonic()
-        eventually(lambda: standby.leading_process() != before)
+        # Kubernetes' own controllers may wait a minute after their API server has been restarted.
+        eventually(lambda: standby.leading_process() != before, seconds=180)
         self.seconds[how].append(round(time.monotonic() - began, 1))
         return leader
 
