@@ -100,8 +100,9 @@ def test_a_shorter_request_to_the_rewritten_model_is_no_fallback(stub):
 def test_an_app_that_seldom_needs_a_model_is_not_stopped(stub, cases):
     asks_late = "import itertools\nnumbers = itertools.count()"
     current = agent('return say(1) if next(numbers) >= 80 else "ok"', before=ASK + asks_late, name="current")
-    results = run(current, current | {"name": "v", "rewrite": {"model": "small"}}, cases=cases, gate=AS_GOOD)
-    assert results.ready
+    cheaper = current | {"name": "v", "rewrite": {"model": "small"}}
+    # One at a time, so that both need the model for the same cases.
+    assert run(current, cheaper, cases=cases, gate=AS_GOOD, limits=ONE_AT_A_TIME).ready
 
 
 def answering_as(*ids):
