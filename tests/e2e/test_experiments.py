@@ -118,7 +118,11 @@ def test_a_gate_follows_edits_and_pays_only_for_them(namespace, servers, echo):
     assert namespace.finished_run("gated", 3)["spent"]["reused"] == 0
 
     namespace.kubectl("delete", "experiment", "gated")
-    eventually(lambda: f'namespace="{namespace.name}"' not in metrics())
+
+    def series_left():
+        return [line for line in metrics().splitlines() if f'namespace="{namespace.name}"' in line]
+
+    eventually(lambda: all(line.startswith("bakeoff_spend_") for line in series_left()))  # Those never reset.
     eventually(lambda: not namespace.all("trials,jobs,pods,configmaps", "-lapp.kubernetes.io/managed-by=bakeoff"))
 
 
